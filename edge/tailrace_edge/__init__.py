@@ -1,0 +1,1 @@
+"""The edge: holds subscribers, and gives each what follows its cursor."""

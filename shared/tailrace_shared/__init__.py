@@ -1,0 +1,1 @@
+"""What the edge and the writer both need. It imports neither."""

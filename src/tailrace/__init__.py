@@ -1,0 +1,1 @@
+"""Realtime pub/sub with history."""
