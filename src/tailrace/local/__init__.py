@@ -1,0 +1,1 @@
+"""Running Tailrace on one machine: the programs, files and processes behind `tailrace dev`."""
