@@ -1,0 +1,108 @@
+"""Fixtures over real processes.
+
+`stack` is shared, so a test keeps to its own channels there. One that stops a server, flushes Redis or
+needs other settings calls `build_stack`. Async tests carry `pytest.mark.anyio`.
+"""
+
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from tests.harness import LANES, TRANSPORTS, Sse, Stack, WebSocket, unique
+
+_STACKS = pytest.StashKey[list]()
+
+
+def pytest_configure():
+    # Servers are in process groups of their own, so only our teardown can end them.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for stack in item.stash.get(_STACKS, []):
+            for process in stack.processes:
+                if process.log_path.exists():
+                    report.sections.append((str(process.log_path), process.log[-3000:]))
+    return report
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(params=LANES)
+def lane(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def shared_stack(tmp_path_factory):
+    """Returns the one stack with these `Stack` options, starting it on first use."""
+    stacks = {}
+    with ExitStack() as cleanup:
+
+        def get(**options):
+            key = repr(sorted(options.items()))
+            if key not in stacks:
+                stacks[key] = cleanup.enter_context(Stack(tmp_path_factory.mktemp("stack"), **options))
+            return stacks[key]
+
+        yield get
+
+
+@pytest.fixture
+def stack(request, shared_stack, lane):
+    """Redis, a writer and two edges, on each lane. A traceback in any of their logs fails the test."""
+    stack = shared_stack(lane=lane, edges=2)
+    request.node.stash.setdefault(_STACKS, []).append(stack)
+    read = {process: len(process.log) for process in stack.processes}
+    yield stack
+    for process, start in read.items():
+        assert process.running, f"{process.log_path.stem} died"
+        assert "Traceback" not in process.log[start:]
+
+
+@pytest.fixture
+def build_stack(request, tmp_path_factory):
+    """Starts a `Stack` for this test alone."""
+    with ExitStack() as cleanup:
+
+        def build(**options):
+            stack = cleanup.enter_context(Stack(tmp_path_factory.mktemp("stack"), **options))
+            request.node.stash.setdefault(_STACKS, []).append(stack)
+            return stack
+
+        yield build
+
+
+@pytest.fixture(params=TRANSPORTS, ids=lambda kind: kind.name)
+def transport_class(request):
+    """Each transport, to be called with an edge."""
+    return request.param
+
+
+@pytest.fixture
+def transport(stack, transport_class):
+    """Each transport, to the shared stack's first edge."""
+    return transport_class(stack.edge)
+
+
+@pytest.fixture
+def ws(stack):
+    return WebSocket(stack.edge)
+
+
+@pytest.fixture
+def sse(stack):
+    return Sse(stack.edge)
+
+
+@pytest.fixture
+def channel():
+    """A new channel that anyone may subscribe to."""
+    return unique()

@@ -1,0 +1,116 @@
+"""A child process that can be killed, paused and restarted, with its output in a file."""
+
+import os
+import signal
+import subprocess
+from contextlib import contextmanager, suppress
+
+from .ports import is_listening
+from .waiting import PATIENCE, wait_until
+
+
+class Process:
+    """A server on `port`. Leaving its `with` block ends it and everything that it started."""
+
+    def __init__(self, command, *, port, log_path, env=None):
+        self.command = [str(word) for word in command]
+        self.port = port
+        self.log_path = log_path
+        self.env = env
+        self._child = None
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+
+    @property
+    def pid(self):
+        return self._child.pid
+
+    @property
+    def running(self):
+        return self._child is not None and self._child.poll() is None
+
+    @property
+    def log(self):
+        """Standard output and error, of every run so far."""
+        return self.log_path.read_text(errors="replace")
+
+    def is_ready(self):
+        return is_listening(self.port)
+
+    def launch(self):
+        """Start without waiting, so that several can start at once."""
+        assert not self.running, "already running"
+        with self.log_path.open("ab") as log:
+            self._child = subprocess.Popen(
+                self.command,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # a group of its own, so that signals can reach its workers
+            )
+        return self
+
+    def wait_ready(self):
+        with self._showing_log():
+            wait_until(lambda: not self.running or self.is_ready(), "the server to be ready")
+            assert self.running, f"it exited with status {self._child.returncode}"
+        return self
+
+    def start(self):
+        return self.launch().wait_ready()
+
+    def wait(self, timeout=PATIENCE):
+        """Wait for it to exit, and return its status."""
+        with self._showing_log():
+            return self._child.wait(timeout)
+
+    def send_signal(self, number):
+        """Signal the main process alone, as a supervisor would."""
+        self._child.send_signal(number)
+
+    def terminate(self):
+        """SIGTERM, and wait for the exit status."""
+        self.send_signal(signal.SIGTERM)
+        return self.wait()
+
+    def kill(self):
+        """SIGKILL it and its workers."""
+        if self._child is None:
+            return
+        with suppress(ProcessLookupError, PermissionError):  # macOS: a group of zombies
+            os.killpg(self.pid, signal.SIGKILL)
+        self._child.wait()
+        self._child = None
+
+    def restart(self):
+        """Kill it and start it again on the same port."""
+        self.kill()
+        wait_until(lambda: not is_listening(self.port), "its workers to let go of the port")
+        return self.start()
+
+    @contextmanager
+    def paused(self):
+        """Frozen, with its sockets open: what a hung host looks like from outside."""
+        os.killpg(self.pid, signal.SIGSTOP)
+        try:
+            yield self
+        finally:
+            if self.running:
+                os.killpg(self.pid, signal.SIGCONT)
+
+    @contextmanager
+    def _showing_log(self):
+        try:
+            yield
+        except Exception as error:
+            error.add_note(f"$ {' '.join(self.command)}\n{self.log[-4000:]}")
+            raise

@@ -1,0 +1,227 @@
+"""Subscribers built on third-party clients, one class for each transport.
+
+To put a new transport through the contract suite, subclass `Transport` and list it in `TRANSPORTS`.
+"""
+
+import json
+from collections import deque
+from contextlib import aclosing, asynccontextmanager
+from urllib.parse import quote, urlencode
+
+import anyio
+import httpx
+import httpx_sse
+import websockets
+
+from .waiting import PATIENCE
+
+
+def route(name, channel=None, **query):
+    """A request target such as `/v1/sse/news?last=3`. None is left out of the query."""
+    path = f"/v1/{name}" if channel is None else f"/v1/{name}/{quote(channel, safe=':/')}"
+    query = urlencode({key: value for key, value in query.items() if value is not None}, quote_via=quote)
+    return f"{path}?{query}" if query else path
+
+
+class Event(dict):
+    """An event as it arrived, whose fields can be read as attributes."""
+
+    def __getattr__(self, name):
+        if name not in self:
+            raise AttributeError(f"no {name!r} in {self}")
+        return self[name]
+
+
+class Refused(Exception):
+    """The server answered with an error in place of a subscription."""
+
+    def __init__(self, status, headers, body):
+        super().__init__(status, body)
+        self.status, self.headers, self.body = status, headers, body
+
+    @property
+    def problem(self):
+        return Event(json.loads(self.body))
+
+
+class Ended(Exception):
+    """The connection is over. `code` is a WebSocket's close code, if the server sent one."""
+
+    def __init__(self, code=None):
+        super().__init__(code)
+        self.code = code
+
+
+class Events:
+    """What one connection receives."""
+
+    def __init__(self, headers):
+        self.headers = headers
+        self.subscribed = {}  # by channel; filled by `Transport.subscribe`
+        self._early = deque()
+
+    async def receive(self):
+        """The next event from the wire, pings included, with no deadline. Raises `Ended`."""
+        raise NotImplementedError
+
+    async def next(self, timeout=PATIENCE):
+        """The next event that is not a ping."""
+        if self._early:
+            return self._early.popleft()
+        return await self._receive_news(timeout)
+
+    async def take(self, count):
+        return [await self.next() for _ in range(count)]
+
+    async def data(self, count):
+        """The data of the next `count` events, all of which must be messages."""
+        return [event.data for event in await self.take(count)]
+
+    async def expect_subscribed(self, channels):
+        while self.subscribed.keys() != set(channels):
+            event = await self._receive_news(PATIENCE)
+            if event.type == "subscribed":
+                self.subscribed[event.channel] = event
+            else:
+                assert event.get("channel") in self.subscribed, f"{event} came before `subscribed`"
+                self._early.append(event)
+
+    async def _receive_news(self, timeout):
+        with anyio.fail_after(timeout):
+            while (event := await self.receive()).type == "ping":
+                pass
+        return event
+
+
+class Transport:
+    name: str  # as in the route
+
+    def __init__(self, edge):
+        self.edge = edge
+
+    def on(self, edge):
+        """The same transport to another edge."""
+        return type(self)(edge)
+
+    def open(self, target, headers=None):
+        """An async context manager that yields `Events` for a request target, or raises `Refused`."""
+        raise NotImplementedError
+
+    @asynccontextmanager
+    async def subscribe(self, *channels, headers=None, **query):
+        """Subscribe, and wait for each `subscribed`. `after` is a cursor, or a dict of IDs by channel."""
+        async with self.open(self.target(*channels, **query), headers) as events:
+            await events.expect_subscribed(channels)
+            yield events
+
+    def target(self, *channels, after=None, **query):
+        if len(channels) == 1 and not isinstance(after, dict):
+            return route(self.name, channels[0], after=after, **query)
+        pairs = []
+        for channel in channels:
+            pairs.append(("channel", channel))
+            if isinstance(after, dict) and channel in after:
+                pairs.append(("after", after[channel]))
+        if isinstance(after, str):
+            pairs.append(("after", after))
+        return f"/v1/{self.name}?{urlencode([*pairs, *query.items()], quote_via=quote)}"
+
+    async def refusal(self, target, headers=None):
+        """The `Refused` that opening `target` must raise."""
+        try:
+            async with self.open(target, headers) as events:
+                raise AssertionError(f"{target} was accepted: {await events.next()}")
+        except Refused as refused:
+            return refused
+
+
+class WebSocketEvents(Events):
+    def __init__(self, socket):
+        super().__init__(socket.response.headers)
+        self.socket = socket
+
+    async def receive(self):
+        try:
+            frame = await self.socket.recv()
+        except websockets.ConnectionClosed as closed:
+            raise Ended(closed.rcvd and closed.rcvd.code) from None
+        assert isinstance(frame, str), "an event is a text frame"
+        return Event(json.loads(frame))
+
+    async def command(self, op, **fields):
+        """Send a command and return its reply. Events that come first are kept for `next`."""
+        await self.socket.send(json.dumps({"op": op, **fields}))
+        return await self.reply()
+
+    async def reply(self):
+        while (event := await self._receive_news(PATIENCE)).type not in ("ok", "error"):
+            self._early.append(event)
+        return event
+
+
+class WebSocket(Transport):
+    name = "ws"
+
+    @asynccontextmanager
+    async def open(self, target="/v1/ws", headers=None):
+        try:
+            socket = await websockets.connect(
+                self.edge.ws_url + target,
+                additional_headers=headers,
+                proxy=None,
+                max_size=None,
+                ping_interval=None,
+                open_timeout=PATIENCE,
+                close_timeout=0.2,  # a test may leave events unread, and the closing reply is behind them
+            )
+        except websockets.InvalidStatus as error:
+            response = error.response
+            raise Refused(response.status_code, response.headers, bytes(response.body)) from None
+        async with socket:
+            yield WebSocketEvents(socket)
+
+
+class SseEvents(Events):
+    def __init__(self, headers, frames):
+        super().__init__(headers)
+        self.cursor = None  # what a browser would send as Last-Event-ID
+        self._frames = frames
+
+    async def frame(self):
+        """The next server-sent event that has data, undecoded."""
+        try:
+            async for frame in self._frames:
+                self.cursor = frame.id or self.cursor
+                if frame.data:
+                    return frame
+        except httpx.TransportError:
+            pass
+        raise Ended
+
+    async def receive(self):
+        frame = await self.frame()
+        event = Event(json.loads(frame.data))
+        assert frame.event == event.type, "`event:` is the event's type"
+        return event
+
+
+class Sse(Transport):
+    name = "sse"
+
+    @asynccontextmanager
+    async def open(self, target, headers=None):
+        timeout = httpx.Timeout(PATIENCE, read=None)
+        async with (
+            self.edge.client() as client,
+            httpx_sse.aconnect_sse(
+                client, "GET", target, headers={**(headers or {})}, timeout=timeout
+            ) as sse,
+        ):
+            response = sse.response
+            if response.status_code != 200:
+                raise Refused(response.status_code, response.headers, await response.aread())
+            async with aclosing(sse.aiter_sse()) as frames:
+                yield SseEvents(response.headers, frames)
+
+
+TRANSPORTS = [WebSocket, Sse]
