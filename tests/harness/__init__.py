@@ -4,8 +4,10 @@ Most tests need only the fixtures in `tests/conftest.py`.
 """
 
 from .ports import free_port
+from .problems import problem
 from .process import Process
 from .programs import require
+from .raw_http import RawHttp
 from .redis_server import RedisServer
 from .servers import API_KEY, Server, clean_environment, tailrace
 from .stack import LANES, RULES, Stack, unique
@@ -21,6 +23,7 @@ __all__ = [
     "Ended",
     "Event",
     "Process",
+    "RawHttp",
     "RedisServer",
     "Refused",
     "Server",
@@ -30,6 +33,7 @@ __all__ = [
     "clean_environment",
     "eventually",
     "free_port",
+    "problem",
     "require",
     "route",
     "tailrace",
