@@ -1,1 +1,27 @@
-"""Realtime pub/sub with history."""
+"""Realtime pub/sub with history. These names are the Python client; importing them loads no server code."""
+
+from tailrace.client.asynchronous import AsyncClient, AsyncSubscription
+from tailrace.client.blocking import Client, Subscription
+from tailrace.client.errors import Refused, TailraceError, Unavailable
+from tailrace.client.events import Deleted, Event, Gap, Message, Retracted, Subscribed
+from tailrace.client.history import Page
+from tailrace.client.publishing import Draft, Published
+
+__all__ = [
+    "AsyncClient",
+    "AsyncSubscription",
+    "Client",
+    "Deleted",
+    "Draft",
+    "Event",
+    "Gap",
+    "Message",
+    "Page",
+    "Published",
+    "Refused",
+    "Retracted",
+    "Subscribed",
+    "Subscription",
+    "TailraceError",
+    "Unavailable",
+]

@@ -1,0 +1,51 @@
+# Needs only Python 3.11+ and make. Everything is installed into .venv, without root.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Passed on to the target's command: make run ARGS="--writer-port 9081", make test ARGS="-k history"
+ARGS ?=
+
+.PHONY: help run test test-slow lint format
+
+help:
+	@echo "make run        Redis, a writer and two edges on this machine"
+	@echo "make test       the tests"
+	@echo "make test-slow  the tests that take a minute or more"
+	@echo "make lint       ruff, mypy and import-linter"
+	@echo "make format     let ruff fix what it can"
+
+run: $(VENV)/.has-local
+	@exec $(BIN)/tailrace dev $(ARGS)
+
+test: $(VENV)/.has-local $(VENV)/.has-test
+	$(BIN)/pytest -n 3 -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.has-local $(VENV)/.has-test
+	$(BIN)/pytest -n 3 -m slow $(ARGS)
+
+lint: $(VENV)/.has-local $(VENV)/.has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+format: $(VENV)/.has-lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+# Two pips must not share an environment.
+.NOTPARALLEL:
+
+# Tailrace with one extra of pyproject.toml.
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	@echo "Installing Tailrace with its '$*' extra into $(VENV) ..."
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
+
+# pip comes last in a new environment, so a half-made one is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  echo "Tailrace needs Python 3.11 or later, but $(PYTHON) is: $$($(PYTHON) --version 2>&1)"; \
+	  echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	@$(PYTHON) -m venv $(VENV) || { \
+	  echo "Could not make $(VENV). On Debian and Ubuntu, that needs the python3-venv package."; exit 1; } >&2

@@ -1,0 +1,149 @@
+"""`tailrace dev`: its flags, and what it tells the person. `tailrace.local` does the work."""
+
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from tailrace.cli.target import data_option
+from tailrace.local.folder import (
+    API_KEY,
+    DEFAULT_EDGE_PORTS,
+    DEFAULT_FOLDER,
+    DEFAULT_WRITER_PORT,
+    DevFolder,
+    FolderBusy,
+)
+from tailrace.local.programs import ProgramMissing
+from tailrace.local.stack import Plan, plan_stack
+from tailrace.local.supervisor import StartFailed, Supervisor
+
+_PORT = click.IntRange(0, 65535)
+
+
+@click.command(short_help="Run Redis, a writer and two edges on this machine.")
+@data_option
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Channel rules. By default tailrace.toml in the folder, which lets anyone subscribe to anything.",
+)
+@click.option("--redis", metavar="URL", help="Use this Redis, and start none.")
+@click.option(
+    "--edge-port",
+    "edge_ports",
+    type=_PORT,
+    metavar="PORT",
+    multiple=True,
+    default=DEFAULT_EDGE_PORTS,
+    help="Once for each edge; 0 is any free port.  [default: {}, {}]".format(*DEFAULT_EDGE_PORTS),
+)
+@click.option(
+    "--writer-port",
+    type=_PORT,
+    metavar="PORT",
+    default=DEFAULT_WRITER_PORT,
+    help=f"0 is any free port.  [default: {DEFAULT_WRITER_PORT}]",
+)
+@click.option("--redis-port", type=_PORT, metavar="PORT", default=0, help="By default, any free port.")
+@click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="warning",
+    show_default=True,
+    help="Of the writer and the edges.",
+)
+def dev(
+    data_dir: Path,
+    config: Path | None,
+    redis: str | None,
+    edge_ports: tuple[int, ...],
+    writer_port: int,
+    redis_port: int,
+    log_level: str,
+) -> None:
+    """Run Redis, a writer and two edges on loopback, until Ctrl-C.
+
+    Messages, rules and generated secrets stay in the folder for the next run. A process that dies is started
+    again. Redis comes from --redis, else from PATH, else once from conda-forge.
+
+    \b
+    Examples:
+      tailrace dev
+      tailrace dev --edge-port 9080 --edge-port 9082 --writer-port 9081
+      tailrace dev --redis redis://127.0.0.1:6379 --config rules.toml
+    """
+    if redis is not None and redis_port:
+        raise click.UsageError("--redis-port is for the Redis that is started when there is no --redis.")
+    folder = DevFolder(data_dir)
+    try:
+        with folder.hold():
+            rules = config or folder.rules()
+            plan = plan_stack(
+                folder,
+                config=rules,
+                redis=redis,
+                redis_port=redis_port,
+                writer_port=writer_port,
+                edge_ports=edge_ports,
+                log_level=log_level,
+                report=_report,
+            )
+            with Supervisor(_report) as supervisor:
+                if supervisor.start(plan.stages):
+                    folder.announce(plan.stack)
+                    click.echo(_welcome(plan, folder, rules))
+                    supervisor.watch()
+    except (FolderBusy, ProgramMissing, StartFailed, OSError) as error:
+        raise click.ClickException(str(error)) from error
+    _report("Stopped.")
+
+
+def _report(text: str) -> None:
+    with suppress(OSError):  # the terminal may be gone
+        click.echo(text, err=True)
+
+
+def _welcome(plan: Plan, folder: DevFolder, rules: Path) -> str:
+    stack, tailrace = plan.stack, _own_command()
+    data = "" if folder.path == DEFAULT_FOLDER else f" --data {shlex.quote(str(folder.path))}"
+    if stack.key_in_folder:
+        key = f"$(cat {shlex.quote(str(folder.secret_file(API_KEY)))})"
+    elif os.environ.get(API_KEY):
+        key = f"${{{API_KEY}%%,*}}"  # the first of a list
+    else:
+        key = f'$(cut -d, -f1 "${API_KEY}_FILE")'
+    return f"""
+{click.style("Tailrace is running.", bold=True)} Ctrl-C stops it.
+
+  edges   {"  ".join(stack.edges)}
+  writer  {stack.writer}
+  Redis   {plan.redis}
+  rules   {rules}
+
+In another terminal, in this folder, subscribe:
+
+  {tailrace} tail news --last 10{data}
+  curl -N '{stack.edges[-1]}/v1/sse/news?last=10'
+
+and in a third, publish:
+
+  {tailrace} publish news 'Hello'{data}
+  curl {stack.writer}/v1/publish/news -H "Authorization: Bearer {key}" -d '{{"text": "Hello"}}'
+"""
+
+
+def _own_command() -> str:
+    """How to run this installation from another terminal, where no virtual environment is active."""
+    script = Path(sysconfig.get_path("scripts"), "tailrace")
+    if not script.exists():
+        return shlex.join([sys.executable, "-m", "tailrace"])
+    on_path = shutil.which("tailrace")
+    if on_path and script.samefile(on_path) and "VIRTUAL_ENV" not in os.environ:
+        return "tailrace"
+    return shlex.quote(str(script.relative_to(Path.cwd()) if script.is_relative_to(Path.cwd()) else script))

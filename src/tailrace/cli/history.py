@@ -1,0 +1,82 @@
+"""`tailrace history`: print what a channel has retained."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import click
+
+from tailrace import Client, Event, Message
+from tailrace.cli.output import Output, json_option, note
+from tailrace.cli.target import Target, with_target
+from tailrace.client.history import LARGEST_PAGE, events_of
+
+_DEFAULT_LIMIT = 50
+
+
+@click.command(short_help="Print a channel's stored messages.")
+@click.argument("channel")
+@click.option(
+    "-n", "--limit", type=click.IntRange(min=1), metavar="N", help=f"How many.  [default: {_DEFAULT_LIMIT}]"
+)
+@click.option("--before", metavar="ID", help="The messages just before this ID.")
+@click.option("--after", metavar="ID", help="The messages just after this ID; 0 is the oldest retained.")
+@click.option("--all", "everything", is_flag=True, help="All that is retained, or all after --after.")
+@json_option
+@with_target("writer", "edge")
+def history(
+    target: Target,
+    channel: str,
+    limit: int | None,
+    before: str | None,
+    after: str | None,
+    everything: bool,
+    as_json: bool,
+) -> None:
+    """Print the newest messages of CHANNEL, oldest first.
+
+    It asks the writer if it has the API key, and else an edge, with TAILRACE_TOKEN if set.
+
+    \b
+    Examples:
+      tailrace history news
+      tailrace history news --limit 10 --before 1766656800417-42
+      tailrace history news --all > news.ndjson
+    """
+    if before is not None and after is not None:
+        raise click.UsageError("Give --before or --after, not both.")
+    if everything and (limit or before is not None):
+        raise click.UsageError("--all goes with neither --limit nor --before.")
+    output = Output(as_json)
+    with target.client(prefer_writer=True) as client:
+        events: Iterator[Event]
+        if everything:
+            events = client.iter_history(channel, after="0" if after is None else after)
+        elif after is not None:
+            events = _following(client, channel, after, limit or _DEFAULT_LIMIT)
+        else:
+            events = _preceding(client, channel, before, limit or _DEFAULT_LIMIT)
+        empty = True
+        for event in events:
+            output.event(event)
+            empty = False
+    if empty and output.for_person:
+        note("No messages.")
+
+
+def _following(client: Client, channel: str, after: str, wanted: int) -> Iterator[Event]:
+    more = True
+    while more and wanted > 0:
+        page = client.history(channel, limit=min(wanted, LARGEST_PAGE), after=after)
+        yield from events_of(page)
+        after, more, wanted = page.cursor, page.more, wanted - len(page.messages)
+
+
+def _preceding(client: Client, channel: str, before: str | None, wanted: int) -> Iterator[Event]:
+    pages: list[list[Message]] = []
+    while wanted > 0:
+        page = client.history(channel, limit=min(wanted, LARGEST_PAGE), before=before)
+        pages.append(page.messages)
+        if not (page.more and page.messages):
+            break
+        before, wanted = page.messages[0].id, wanted - len(page.messages)
+    return chain.from_iterable(reversed(pages))

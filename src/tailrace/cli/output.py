@@ -1,0 +1,103 @@
+"""How the commands print events: a line for a person, or NDJSON for a program. Users' text stays text."""
+
+import os
+import re
+import sys
+from datetime import datetime
+
+import click
+import msgspec
+
+from tailrace import Deleted, Event, Gap, Message, Retracted
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print NDJSON, as when output is piped.")
+
+# What a terminal would act on: control characters, line separators, and marks that reorder text.
+_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SHORT_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
+_BROKEN_PIPE = 141  # what a shell reports for SIGPIPE
+_BYTES_SHOWN = 16
+
+
+def inert(text: str) -> str:
+    """`text` with each active character spelled as in JSON, so that JSON keeps its meaning."""
+    return _ACTIVE.sub(lambda found: _SHORT_ESCAPES.get(found[0]) or f"\\u{ord(found[0]):04x}", text)
+
+
+def note(text: str) -> None:
+    """Tell the person something, out of the way of the output."""
+    click.secho(inert(text), err=True, dim=True)
+
+
+class Output:
+    def __init__(self, as_json: bool, *, name_channels: bool = False) -> None:
+        self.for_person = not as_json and sys.stdout.isatty()
+        self._name_channels = name_channels
+        self._encoding = sys.stdout.encoding if self.for_person else "utf-8"
+
+    def event(self, event: Event) -> None:
+        if not self.for_person:
+            self.line(inert(_one_line(event.json)))
+            return
+        columns = [_styled(_time_of(event.id), "bright_black"), _styled(event.id, "bright_black")]
+        if self._name_channels:
+            columns.append(_styled(event.channel, "cyan"))
+        self.line("  ".join(filter(None, [*columns, _describe(event)])))
+
+    def line(self, text: str) -> None:
+        try:
+            sys.stdout.buffer.write(text.encode(self._encoding, "backslashreplace") + b"\n")
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            # Or Python would complain again when it flushes on the way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if isinstance(error, BrokenPipeError):
+                raise SystemExit(_BROKEN_PIPE) from None
+            raise click.ClickException(f"Cannot write the output: {error.strerror}.") from error
+
+
+class _Envelope(msgspec.Struct):
+    data: msgspec.Raw
+
+
+def _describe(event: Event) -> str:
+    match event:
+        case Message():
+            name = _styled(f"[{event.event}]", "green") if event.event else ""
+            sender = _styled(f"<{event.sender}>", "magenta") if event.sender else ""
+            return " ".join(filter(None, [name, sender, inert(_data_of(event))]))
+        case Gap():
+            count = "some messages may be" if event.missed is None else event.missed
+            return _styled(f"-- gap: {count} missing ({event.reason}) --", "yellow")
+        case Retracted():
+            return _styled(f"-- {event.target} was retracted --", "yellow")
+        case Deleted():
+            return _styled("-- the history was erased --", "yellow")
+    return inert(event.json)
+
+
+def _data_of(message: Message) -> str:
+    data = message.data
+    if isinstance(data, str):
+        return data
+    if isinstance(data, bytes):
+        return f"({len(data)} bytes) {data[:_BYTES_SHOWN].hex(' ')}{' ...' * (len(data) > _BYTES_SHOWN)}"
+    # The server's own text, since a float would lose digits.
+    return _one_line(bytes(msgspec.json.decode(message.json, type=_Envelope).data).decode())
+
+
+def _one_line(json: str) -> str:
+    return re.sub(r"[\r\n\t]", " ", json)  # bare in JSON, these can only be spacing
+
+
+def _time_of(position: str) -> str:
+    try:
+        moment = datetime.fromtimestamp(int(position.partition("-")[0]) / 1000)
+    except (ValueError, OverflowError, OSError):
+        return ""
+    return f"{moment:%H:%M:%S}" if moment.date() == datetime.now().date() else f"{moment:%Y-%m-%d %H:%M:%S}"
+
+
+def _styled(text: str, colour: str) -> str:
+    plain = not text or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return inert(text) if plain else click.style(inert(text), fg=colour)

@@ -1,0 +1,108 @@
+"""`tailrace publish`: one message from an argument or standard input, or one for each line."""
+
+import codecs
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import click
+
+from tailrace import TailraceError
+from tailrace.cli.output import Output, inert, json_option, note
+from tailrace.cli.target import Target, with_target
+
+_CONTENT_TYPES = {
+    "auto": "application/x-www-form-urlencoded",  # curl's default, for which the server looks at the body
+    "json": "application/json",
+    "text": "text/plain; charset=utf-8",
+    "binary": "application/octet-stream",
+}
+_LARGEST_INPUT = 64 * 2**20  # bytes: far above what a server takes, but an endless pipe must end somewhere
+
+
+@click.command(short_help="Publish a message.")
+@click.argument("channel")
+@click.argument("message", required=False)
+@click.option("--event", metavar="NAME", help="A name for this kind of message.")
+@click.option("--sender", metavar="NAME", help="Who it is from.")
+@click.option(
+    "--key", metavar="KEY", help="An idempotency key: a repeat stores nothing, and gets the same ID."
+)
+@click.option(
+    "--type",
+    "kind",
+    type=click.Choice(list(_CONTENT_TYPES), case_sensitive=False),
+    default="auto",
+    help="By default: JSON if it parses, else text, else binary.",
+)
+@click.option(
+    "--lines", is_flag=True, help="Publish each line of standard input as it comes; skip blank ones."
+)
+@json_option
+@with_target("writer", "edge")
+def publish(
+    target: Target,
+    channel: str,
+    message: str | None,
+    event: str | None,
+    sender: str | None,
+    key: str | None,
+    kind: str,
+    lines: bool,
+    as_json: bool,
+) -> None:
+    """Publish MESSAGE, or else standard input, to CHANNEL, and print its ID.
+
+    It goes to the writer with the key in TAILRACE_API_KEY. In the folder of a running `tailrace dev`, nothing
+    needs setting. With only --edge, it is posted as a client would post it, with TAILRACE_TOKEN if set.
+
+    \b
+    Examples:
+      tailrace publish news 'Hello'
+      tailrace publish news '{"text": "Hello"}' --event comment --sender u17
+      tailrace publish photos --type binary < cat.png
+      tail -f app.log | tailrace publish logs --lines
+    """
+    if lines and message not in (None, "-"):
+        raise click.UsageError("--lines reads standard input, so it takes no MESSAGE.")
+    if message is None and not lines and sys.stdin.isatty():
+        raise click.UsageError("Give a MESSAGE, or pipe one in.")
+    output = Output(as_json)
+    with target.client(prefer_writer=True) as client:
+        for number, body in _lines() if lines else [(None, _whole(message))]:
+            try:
+                published = client.publish(
+                    channel,
+                    body,
+                    event=event,
+                    sender=sender,
+                    key=f"{key}:{number}" if key and number else key,
+                    content_type=_CONTENT_TYPES[kind],
+                )
+            except TailraceError:
+                if number:
+                    note(f"Stopped at line {number}. The lines before it were published.")
+                raise
+            as_text = published.id if output.for_person else json.dumps(asdict(published), ensure_ascii=False)
+            output.line(inert(as_text))
+
+
+def _whole(message: str | None) -> bytes:
+    if message is not None and message != "-":
+        return os.fsencode(message)
+    return _bounded(sys.stdin.buffer.read(_LARGEST_INPUT + 1))
+
+
+def _lines() -> Iterator[tuple[int | None, bytes]]:
+    for number, read in enumerate(iter(lambda: sys.stdin.buffer.readline(_LARGEST_INPUT + 1), b""), 1):
+        line = _bounded(read).removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").removesuffix(b"\r")
+        if line.strip():
+            yield number, line
+
+
+def _bounded(body: bytes) -> bytes:
+    if len(body) > _LARGEST_INPUT:
+        raise click.ClickException(f"The message is too large: over {_LARGEST_INPUT // 2**20} MiB.")
+    return body

@@ -1,0 +1,5 @@
+"""The Python client, whose public names are those that `tailrace` exports.
+
+Only `blocking` and `asynchronous` do I/O. What to send, what an answer means and when to try again is
+decided once, in the other modules, for both.
+"""

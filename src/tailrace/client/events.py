@@ -1,0 +1,82 @@
+"""The events that a subscriber or a history page can hold, and reading them from their JSON."""
+
+import base64
+import json
+from dataclasses import dataclass, field, fields
+from decimal import Decimal
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Event:
+    """Something that happened on `channel`. `id` is a position to resume that channel from."""
+
+    channel: str
+    id: str
+    json: str = field(default="", repr=False, compare=False)
+    """The event as the server sent it, with every digit of every number."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Subscribed(Event):
+    """Delivery starts after `id`; `head` is the channel's newest position. Comes again on each reconnect."""
+
+    head: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Message(Event):
+    """A published message. `data` is its JSON value, its text as `str`, or its bytes as `bytes`."""
+
+    data: Any
+    event: str | None = None
+    sender: str | None = None
+    info: Any = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Gap(Event):
+    """Messages are, or may be, missing here. `missed` is None where their number cannot be known."""
+
+    reason: str
+    missed: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Retracted(Event):
+    """The message whose ID is `target` was taken back."""
+
+    target: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Deleted(Event):
+    """The channel's history was erased. The subscription goes on."""
+
+
+def _integer(digits: str) -> int | Decimal:
+    try:
+        return int(digits)
+    except ValueError:  # Python refuses over 4,300 digits, and one such message must not end a subscription
+        return Decimal(digits)
+
+
+_DECODER = json.JSONDecoder(parse_int=_integer)
+_TYPES = {
+    kind.__name__.lower(): (kind, {each.name for each in fields(kind)} - {"json"})
+    for kind in (Subscribed, Message, Gap, Retracted, Deleted)
+}
+
+
+def read_event(text: str) -> Event | str:
+    """The event in `text`, or only its type's name if it has no class here. ValueError if it is no event."""
+    try:
+        found = _DECODER.decode(text)
+        if found["type"] not in _TYPES:
+            return str(found["type"])
+        kind, known = _TYPES[found["type"]]
+        if kind is Message and found.get("encoding") == "base64":
+            found["data"] = base64.b64decode(found["data"])
+        return kind(json=text, **{name: value for name, value in found.items() if name in known})
+    except (KeyError, TypeError, RecursionError) as error:
+        raise ValueError("not an event") from error

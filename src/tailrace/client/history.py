@@ -1,0 +1,58 @@
+"""Reading a page of history, as a call."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from tailrace.client.calls import Call, Server
+from tailrace.client.events import Event, Gap, Message, read_event
+
+LARGEST_PAGE = 1000  # messages: the most that a server gives at once
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Messages, oldest first. Subscribing after `cursor` neither misses nor repeats one.
+
+    `more` says that there are others in the direction asked for. `gap` is set if messages were lost between
+    `after` and this page.
+    """
+
+    messages: list[Message]
+    cursor: str
+    more: bool
+    gap: Gap | None = None
+
+
+class _Answer(msgspec.Struct):
+    messages: list[msgspec.Raw]
+    cursor: str
+    more: bool = False
+    gap: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def history_call(
+    server: Server, channel: str, limit: int, before: str | None, after: str | None
+) -> Call[Page]:
+    query = [("channel", channel), ("limit", str(limit)), ("before", before), ("after", after)]
+    return Call(server, "GET", "history", read=_read_page, query=query)
+
+
+def events_of(page: Page) -> list[Message | Gap]:
+    return [page.gap, *page.messages] if page.gap else [*page.messages]
+
+
+def _read_page(body: bytes) -> Page:
+    answer = msgspec.json.decode(body, type=_Answer)
+    gap = None if bytes(answer.gap) == b"null" else _read(Gap, answer.gap)
+    return Page([_read(Message, raw) for raw in answer.messages], answer.cursor, answer.more, gap)
+
+
+def _read(kind: type[E], raw: msgspec.Raw) -> E:
+    event = read_event(bytes(raw).decode())
+    if not isinstance(event, kind):
+        raise ValueError(f"not a {kind.__name__}")
+    return event

@@ -1,0 +1,130 @@
+"""The dev stack's data folder: its rules, its secrets, its lock, and the ports of the stack that holds it."""
+
+import fcntl
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO
+
+DEFAULT_FOLDER = Path(".tailrace")
+DEFAULT_WRITER_PORT = 8081
+DEFAULT_EDGE_PORTS = (8080, 8082)
+HOST = "127.0.0.1"
+API_KEY = "TAILRACE_API_KEY"
+
+_RULES = """\
+# Channel rules for `tailrace dev`. Edit them, then start it again. The first rule that matches wins.
+
+[[channels]]
+match = "*"              # * is the only wildcard
+subscribe = "anyone"     # or "token"; covers history too
+publish = "backend"      # only with the API key, at the writer
+keep_messages = 10000    # or "all"
+keep_for = "forever"     # or a time such as "30d"
+"""
+
+
+class FolderBusy(Exception):
+    """Another `tailrace dev` holds the folder."""
+
+
+@dataclass(frozen=True)
+class RunningStack:
+    """Ports, not addresses, so that nothing in the folder can send a key off this machine."""
+
+    writer_port: int
+    edge_ports: list[int]
+    key_in_folder: bool
+
+    @property
+    def writer(self) -> str:
+        return address(self.writer_port)
+
+    @property
+    def edges(self) -> list[str]:
+        return [address(port) for port in self.edge_ports]
+
+
+def address(port: int) -> str:
+    return f"http://{HOST}:{port:d}"
+
+
+class DevFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = path / "dev.lock"
+        self._stack = path / "stack.json"
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        """Make the folder if need be, and keep other stacks out of it. The lock dies with this process."""
+        if not self.path.exists():
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.path / ".gitignore").write_text("*\n")
+        with self._lock.open("a") as lock:
+            deadline = time.monotonic() + 0.3  # `running` takes the lock too, for an instant
+            while not _try_lock(lock, fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    raise FolderBusy(
+                        f"Another `tailrace dev` is using {self.path}. Stop it, or give this one its own "
+                        "folder with --data and its own ports."
+                    )
+                time.sleep(0.02)
+            self._stack.unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                self._stack.unlink(missing_ok=True)
+
+    def announce(self, stack: RunningStack) -> None:
+        write_private(self._stack, json.dumps(asdict(stack)))
+
+    def running(self) -> RunningStack | None:
+        """The stack that holds this folder now. A dead one's ports may be anyone's, so it does not count."""
+        try:
+            with self._lock.open() as lock:
+                if _try_lock(lock, fcntl.LOCK_SH):
+                    return None
+            return RunningStack(**json.loads(self._stack.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def rules(self) -> Path:
+        """The folder's rule file, written on first use and the user's own from then on."""
+        path = self.path / "tailrace.toml"
+        if not path.exists():
+            write_private(path, _RULES)
+        return path
+
+    def secret_file(self, variable: str) -> Path:
+        """Where the stand-in for a variable is kept: `api-key` for TAILRACE_API_KEY."""
+        return self.path / variable.removeprefix("TAILRACE_").lower().replace("_", "-")
+
+    def secret(self, variable: str) -> str:
+        """The stand-in for a variable, generated on first use."""
+        path = self.secret_file(variable)
+        if not (path.exists() and path.read_text().strip()):
+            write_private(path, secrets.token_hex(32) + "\n")
+        return path.read_text().strip()
+
+
+def write_private(path: Path, text: str) -> None:
+    """Write a file whole or not at all, readable by its owner only."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(text)
+    draft.replace(path)
+
+
+def _try_lock(file: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,62 @@
+"""The dev stack's own Redis: which program it is, and how it is set up."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from tailrace.local.folder import HOST, DevFolder, write_private
+from tailrace.local.ports import accepts
+from tailrace.local.programs import fetch_program
+from tailrace.local.supervisor import Service
+
+_OLDEST = (7, 0)  # scripts with flags
+
+
+def find_redis(report: Callable[[str], None]) -> Path:
+    """Redis or Valkey from PATH if it is new enough, else conda-forge's Redis."""
+    for program in filter(None, map(shutil.which, ["redis-server", "valkey-server"])):
+        version = _version(program)
+        if version and version >= _OLDEST:
+            return Path(program).absolute()
+        found = "is version {}.{}".format(*version) if version else "does not tell its version"
+        report(f"Not using {program}: it {found}, and Tailrace needs 7.0 or later.")
+    return fetch_program("redis-server", "redis-server 8.*")
+
+
+def redis_service(program: Path, folder: DevFolder, port: int, password: str) -> Service:
+    home = folder.path.absolute() / "redis"
+    home.mkdir(mode=0o700, exist_ok=True)
+    settings = {
+        "bind": HOST,
+        "port": str(port),
+        "requirepass": password,
+        "dir": str(home),
+        "save": "",
+        "appendonly": "yes",
+        # Plain commands, because an older Redis cannot read a newer one's snapshot, and PATH may change.
+        "aof-use-rdb-preamble": "no",
+    }
+    config = home / "redis.conf"
+    write_private(config, "".join(f"{name} {_quoted(value)}\n" for name, value in settings.items()))
+    log = home / "redis.log"
+    log.unlink(missing_ok=True)
+    environment = {**os.environ, "LC_ALL": "C"}  # Redis will not start in a locale that is not installed
+    return Service("Redis", [program, config], environment, partial(accepts, port), log=log)
+
+
+def _version(program: str) -> tuple[int, int] | None:
+    try:
+        output = subprocess.run([program, "--version"], capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    found = re.search(rb"\bv=(\d+)\.(\d+)", output)
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def _quoted(value: str) -> str:
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\x{b:02x}" for b in os.fsencode(value))
+    return f'"{"".join(plain)}"'

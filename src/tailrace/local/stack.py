@@ -1,0 +1,77 @@
+"""What `tailrace dev` runs: each process's command and environment, in the order that they start."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tailrace.local.folder import API_KEY, HOST, DevFolder, RunningStack
+from tailrace.local.ports import answers_ready, claim
+from tailrace.local.redis_server import find_redis, redis_service
+from tailrace.local.supervisor import Service
+
+_SECRETS = (API_KEY, "TAILRACE_EDGE_KEY", "TAILRACE_TOKEN_SECRET")
+_REDIS_PASSWORD = "TAILRACE_REDIS_PASSWORD"
+
+
+@dataclass(frozen=True)
+class Plan:
+    stages: list[list[Service]]
+    """Each stage starts when the one before is ready, and stops before it."""
+    stack: RunningStack
+    redis: str
+    """Which Redis, in words fit to print."""
+
+
+def plan_stack(
+    folder: DevFolder,
+    *,
+    config: Path,
+    redis: str | None,
+    redis_port: int,
+    writer_port: int,
+    edge_ports: Sequence[int],
+    log_level: str,
+    report: Callable[[str], None],
+) -> Plan:
+    wanted = [("--redis-port", redis_port), ("--writer-port", writer_port)]
+    redis_port, writer_port, *edges = claim(wanted + [("--edge-port", port) for port in edge_ports])
+    stack = RunningStack(writer_port, edges, key_in_folder=not _is_set(API_KEY))
+
+    # Three servers cannot share one metrics port.
+    environment = _without(dict(os.environ), "TAILRACE_METRICS_BIND")
+    for variable in _SECRETS:
+        if not _is_set(variable):
+            environment = _without(environment, variable) | {variable: folder.secret(variable)}
+
+    stages = []
+    which_redis = "the one given with --redis"  # its URL may hold a password
+    if redis is None:
+        password = folder.secret(_REDIS_PASSWORD)
+        stages.append([redis_service(find_redis(report), folder, redis_port, password)])
+        environment = _without(environment, _REDIS_PASSWORD, "TAILRACE_REDIS_CA")
+        environment[_REDIS_PASSWORD] = password
+        redis = which_redis = f"redis://{HOST}:{redis_port}"
+    environment["TAILRACE_REDIS"] = redis  # not a flag, which any user could read in `ps`
+
+    def server(role: str, port: int, environment: dict[str, str], *flags: str) -> Service:
+        # -P keeps the user's own modules, in the current folder, from standing in for ours.
+        command = [sys.executable, "-P", "-m", "tailrace", role, "--config", str(config.absolute())]
+        command += ["--bind", f"{HOST}:{port}", "--log-level", log_level, *flags]
+        ready = partial(answers_ready, port)
+        return Service(f"The {role} on port {port}", command, environment, ready, if_slow="Is Redis there?")
+
+    edge_flags = ["--writer", stack.writer, "--drain", "0"]
+    stages.append([server("writer", writer_port, environment)])
+    stages.append([server("edge", port, _without(environment, API_KEY), *edge_flags) for port in edges])
+    return Plan(stages, stack, which_redis)
+
+
+def _is_set(variable: str) -> bool:
+    return bool(os.environ.get(variable) or os.environ.get(f"{variable}_FILE"))
+
+
+def _without(environment: dict[str, str], *variables: str) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name.removesuffix("_FILE") not in variables}
