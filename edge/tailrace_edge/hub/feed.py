@@ -1,0 +1,99 @@
+"""A feed: one channel, as one process holds it."""
+
+from typing import Protocol
+
+from tailrace_shared import jsontext
+from tailrace_shared.events import Page
+from tailrace_shared.positions import Position, Start
+from tailrace_shared.rules import Rule
+
+from .tail import Tail
+
+TAIL_BYTES = 1024 * 1024
+
+
+class Client(Protocol):
+    """A connection, as the hub sees it."""
+
+    @property
+    def full(self) -> bool:
+        """Whether it can take nothing now. It then simply falls behind, until `Hub.resume`."""
+
+    def deliver(self, subscriber: "Subscriber", page: Page) -> None:
+        """Take a page that starts at the subscriber's position, and move the position to its end."""
+
+
+class Subscriber:
+    """A cursor and a sink. Until its opening is over, `position` is only where it asked to start."""
+
+    __slots__ = ("client", "feed", "live", "position")
+
+    def __init__(self, client: Client, feed: "Feed", position: Start) -> None:
+        self.client = client
+        self.feed = feed
+        self.position = position
+        self.live = False
+
+
+class Feed:
+    __slots__ = (
+        "channel",
+        "head",
+        "key",
+        "name",
+        "newest",
+        "passes",
+        "reading",
+        "rule",
+        "stale",
+        "subscribers",
+        "tail",
+        "wanted",
+        "was_live",
+    )
+
+    def __init__(self, channel: str, rule: Rule) -> None:
+        self.channel = channel
+        self.key = channel.encode()
+        self.name = jsontext.encode(channel)
+        self.rule = rule
+        self.head: Position | None = None  # the newest position read; None before the first read
+        self.newest: Position | None = None  # the log's own head at the last read, which may be further on
+        self.stale = False  # the log may have more than we have read
+        self.reading: Start | None = None  # one read at a time, so that results come in the log's order
+        self.was_live = False  # whether the latest read was the feed's own
+        self.wanted: dict[Start, dict[Subscriber, None]] = {}  # who waits for a read, and from where
+        self.subscribers: dict[Subscriber, None] = {}
+        self.passes = 0  # over all subscribers: 1 while one is under way, 2 if another must follow
+        self.tail: Tail | None = None
+
+    def following(self, position: Position, now: float) -> Page | None:
+        """What follows `position`, or None if only the log can say. `now` is Redis's time, in ms."""
+        if position == self.head:
+            return Page(position)
+        page = None if self.tail is None else self.tail.following(position)
+        if page is not None and self.rule.keep_for is not None:
+            first = next((event for event in page.events if event.type != b"gap"), None)
+            if first is not None and first.id.ms < now - self.rule.keep_for:
+                return None
+        return page
+
+    def next_read(self) -> Start:
+        """The feed's own reads and its subscribers' take turns, so that neither starves the other."""
+        if self.head is not None and self.stale and not (self.was_live and self.wanted):
+            self.stale, self.was_live = False, True
+            return self.head
+        if self.head is None:
+            self.stale = False  # any first read brings the head
+        self.was_live = False
+        return next(iter(self.wanted))
+
+    def trim(self, most_bytes: int = TAIL_BYTES) -> None:
+        """Keep no more than the log does, so that a client gets one answer from every edge."""
+        tail, head, keep = self.tail, self.head, self.rule.keep_messages
+        if tail is None or head is None:
+            return
+        while tail and (tail.size > most_bytes or (keep and head.n - tail.oldest.id.n >= keep)):
+            tail.drop_oldest()
+        if not tail:
+            self.tail = None

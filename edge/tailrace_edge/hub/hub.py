@@ -1,0 +1,344 @@
+"""The hub: every feed of one process, the reads that they need, and the deliveries that are due."""
+
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
+
+from tailrace_shared.chain import Stretch, follow
+from tailrace_shared.events import Event, Page
+from tailrace_shared.positions import NOW, Position, Start
+from tailrace_shared.rules import Rule
+
+from .feed import TAIL_BYTES, Client, Feed, Subscriber
+from .tail import Tail
+
+OPENING_SECONDS = 4  # for the log to say where a subscription starts
+OPENING_BYTES = 1024 * 1024  # of first pages, held until every position is known
+LINGER_SECONDS = 2  # an unused feed is kept for a poller or a reconnecting client
+TAIL_SECONDS = 60  # a quiet feed's tail is dropped after this long
+
+Want = tuple[str, Rule, Start]
+# Each subscriber with its first page, or None if the log did not answer in time.
+Opened = Callable[[dict[Subscriber, Page] | None], None]
+
+
+class Opening:
+    """Subscriptions that begin together, once all of their positions are known."""
+
+    __slots__ = ("deadline", "done", "pages", "room", "subscribers")
+
+    def __init__(self, subscribers: list[Subscriber], done: Opened, deadline: float) -> None:
+        self.subscribers = subscribers
+        self.pages: dict[Subscriber, Page] = {}
+        self.room = OPENING_BYTES
+        self.done = done
+        self.deadline = deadline
+
+
+class _Round:
+    """Subscribers of one feed that are to be served: all of them, or those that a read was made for."""
+
+    __slots__ = ("asked", "feed", "left", "page", "whole")
+
+    def __init__(
+        self,
+        feed: Feed,
+        left: Iterable[Subscriber],
+        asked: Start | None,
+        page: Page | None,
+        whole: bool = False,
+    ) -> None:
+        self.whole = whole
+        self.feed = feed
+        self.left = list(left)
+        self.left.reverse()
+        self.asked = asked
+        self.page = page
+
+
+class Hub:
+    def __init__(
+        self,
+        clock: Callable[[], float],
+        need_read: Callable[[Feed], None],
+        need_step: Callable[[], None],
+        tail_bytes: int,
+    ) -> None:
+        """`need_read` asks for `begin_read` then `finish_read`, and `need_step` for `step`; both later."""
+        self.feeds: dict[bytes, Feed] = {}
+        self.clock = clock
+        self._need_read = need_read
+        self._need_step = need_step
+        self._most_tail_bytes = tail_bytes
+        self._tail_bytes = 0
+        self._tails: OrderedDict[Feed, tuple[float, int]] = OrderedDict()  # last change and size
+        self._unused: dict[Feed, float] = {}
+        self._openings: OrderedDict[Subscriber, Opening] = OrderedDict()
+        self._rounds: deque[_Round] = deque()
+        self._skew = 0.0  # Redis's clock less ours, in ms
+
+    # Subscribers come and go.
+
+    def join(self, client: Client, wants: Sequence[Want]) -> list[Subscriber]:
+        subscribers = []
+        for channel, rule, start in wants:
+            feed = self.feeds.get(channel.encode())
+            if feed is None:
+                feed = Feed(channel, rule)
+                self.feeds[feed.key] = feed
+            elif not feed.subscribers:
+                self._unused.pop(feed, None)
+            subscriber = Subscriber(client, feed, start)
+            feed.subscribers[subscriber] = None
+            subscribers.append(subscriber)
+        return subscribers
+
+    def open(self, subscribers: list[Subscriber], done: Opened) -> None:
+        """Find where subscribers start. `done` may be called at once; it must `start` or `leave` each."""
+        opening = Opening(subscribers, done, self.clock() + OPENING_SECONDS)
+        for subscriber in subscribers:
+            self._openings[subscriber] = opening
+        for subscriber in subscribers:
+            self._serve(subscriber)
+
+    def start(self, subscriber: Subscriber, page: Page) -> None:
+        """Begin delivering, with the page that the opening found."""
+        if subscriber not in subscriber.feed.subscribers:
+            return
+        subscriber.live = True
+        if page.events:
+            self._serve(subscriber, page)
+        else:
+            self.resume(subscriber)
+
+    def leave(self, subscriber: Subscriber) -> None:
+        feed = subscriber.feed
+        if feed.subscribers.pop(subscriber, False) is False:
+            return
+        subscriber.live = False
+        self._openings.pop(subscriber, None)
+        if feed.wanted and (waiting := feed.wanted.get(subscriber.position)) is not None:
+            waiting.pop(subscriber, None)
+            if not waiting:
+                del feed.wanted[subscriber.position]
+        if not feed.subscribers:
+            self._unused[feed] = self.clock()
+
+    def resume(self, subscriber: Subscriber) -> None:
+        """The subscriber's client can take more."""
+        if subscriber.live and subscriber.position != subscriber.feed.head:
+            self._queue(_Round(subscriber.feed, (subscriber,), None, None))
+
+    # The log speaks.
+
+    def rung(self, channels: Iterable[bytes]) -> None:
+        for channel in channels:
+            if (feed := self.feeds.get(channel)) is not None:
+                self.recheck(feed)
+
+    def recheck(self, feed: Feed) -> None:
+        feed.stale = True
+        if feed.reading is None:
+            self._need_read(feed)
+
+    def begin_read(self, feed: Feed) -> Start | None:
+        """Where to read the feed's channel from, if that is still needed."""
+        if feed.reading is not None or not (feed.wanted or (feed.stale and feed.head is not None)):
+            return None
+        if self.feeds.get(feed.key) is not feed:
+            return None
+        feed.reading = feed.next_read()
+        return feed.reading
+
+    def abandon_read(self, feed: Feed) -> None:
+        """The read failed or was skipped, and is to be begun again."""
+        feed.reading = None
+        feed.stale = feed.stale or feed.was_live
+        self._need_read(feed)
+
+    def finish_read(self, feed: Feed, stretch: Stretch) -> None:
+        asked, feed.reading = feed.reading, None
+        if asked is None or self.feeds.get(feed.key) is not feed:
+            return
+        self._skew = stretch.now - self.clock() * 1000
+        page = follow(feed.name, asked, stretch, feed.rule.keep_for)
+        if feed.was_live:
+            self._advance(feed, page)
+        else:
+            page = self._share(feed, page, stretch.head)
+        head = feed.head or stretch.head
+        feed.newest = stretch.head if stretch.head.n or head.n else head
+        feed.stale = feed.stale or head != feed.newest
+        if feed.wanted:
+            self._release(feed, asked, page, feed.newest)
+        if feed.stale or feed.wanted:
+            self._need_read(feed)
+
+    def _advance(self, feed: Feed, page: Page) -> None:
+        if page.events:
+            feed.head = page.end
+            if feed.tail is None:
+                feed.tail = Tail()
+            feed.tail.append(page)
+            if feed.tail.size > 4 * TAIL_BYTES:
+                feed.trim(max(2 * TAIL_BYTES, sum(event.size for event in page.events)))
+            self._account(feed)
+            if feed.passes:
+                feed.passes = 2
+            else:
+                feed.passes = 1
+                self._queue(_Round(feed, feed.subscribers, None, None, whole=True))
+
+    def _share(self, feed: Feed, page: Page, head: Position) -> Page:
+        """Keep what others can use of a read that was made for some subscribers."""
+        if feed.head is None:
+            feed.head = head
+        if page.end.n == head.n == feed.head.n == 0 and page.end != feed.head:
+            # Each look at an empty channel gives a new position. The feed's is as good, and is shared.
+            told = [event for event in page.events if event.json]
+            return Page(page.start, [*told, Event(told[-1].id if told else page.start, feed.head)])
+        if page.events and (feed.tail is None or feed.tail.size < TAIL_BYTES) and head == feed.head:
+            feed.tail = feed.tail or Tail()
+            feed.tail.prepend(page.events, feed.head)
+            if not feed.passes:
+                feed.trim()
+            self._account(feed)
+        return page
+
+    def _release(self, feed: Feed, asked: Start, page: Page, newest: Position) -> None:
+        now = self._now()
+        for start in list(feed.wanted):
+            if start == asked:
+                found: Page | None = page
+            elif isinstance(start, Position):
+                found = None
+                if feed.following(start, now) is None:
+                    continue
+            elif start == NOW:
+                found = Page(newest)
+            else:
+                continue
+            self._queue(_Round(feed, feed.wanted.pop(start), start, found))
+
+    # Deliveries.
+
+    def step(self, budget: int) -> bool:
+        """Serve up to `budget` subscribers, taking feeds in turn. Returns whether more are due."""
+        rounds = self._rounds
+        while rounds and budget > 0:
+            current = rounds[0]
+            feed, left = current.feed, current.left
+            some = left[: -budget - 1 : -1]
+            del left[-budget:]
+            budget -= len(some) or 1
+            if current.asked is None:
+                self._fan_out(feed, some)
+            else:
+                for subscriber in some:
+                    self._serve(subscriber, current.page if subscriber.position == current.asked else None)
+            if left:
+                rounds.rotate(-1)
+                continue
+            rounds.popleft()
+            if current.whole:
+                self._end_pass(feed)
+        return bool(rounds)
+
+    def _fan_out(self, feed: Feed, subscribers: list[Subscriber]) -> None:
+        """`_serve` each, looking a page up only when the position differs from the one before."""
+        head, now = feed.head, self._now()
+        position: Start | None = None
+        page = None
+        for subscriber in subscribers:
+            client = subscriber.client
+            if not subscriber.live or client.full:
+                continue
+            if subscriber.position is not position:
+                position = subscriber.position
+                page = feed.following(position, now) if isinstance(position, Position) else None
+                if page is not None and page.end != head:
+                    page = None
+            if page is None:
+                self._serve(subscriber)
+            elif page.events:
+                client.deliver(subscriber, page)
+
+    def _serve(self, subscriber: Subscriber, read: Page | None = None) -> None:
+        """Give a subscriber what follows its position: from `read`, or from the tail, or else ask the log."""
+        feed, position = subscriber.feed, subscriber.position
+        if subscriber.live:
+            if subscriber.client.full:
+                return
+        elif subscriber not in self._openings:
+            return
+        page = read
+        if page is None and isinstance(position, Position):
+            page = feed.following(position, self._now())
+        elif page is None and position == NOW and feed.head is not None and not feed.stale:
+            page = Page(feed.head) if feed.reading is None or not feed.was_live else None
+        if page is None:
+            feed.wanted.setdefault(position, {})[subscriber] = None
+            if feed.reading is None:
+                self._need_read(feed)
+        elif not subscriber.live:
+            self._found(subscriber, page)
+        else:
+            if page.events:
+                subscriber.client.deliver(subscriber, page)
+            # A subscriber that the log has put ahead of the feed is served again when the feed gets there.
+            if feed.head is not None and (page.end < feed.head or not (feed.stale or feed.reading)):
+                self.resume(subscriber)
+
+    def _found(self, subscriber: Subscriber, page: Page) -> None:
+        opening = self._openings.pop(subscriber)
+        subscriber.position = page.start
+        if page.events:
+            if opening.room <= 0:
+                page = Page(page.start)  # it is read again when the client can take it
+            opening.room -= sum(event.size for event in page.events)
+        opening.pages[subscriber] = page
+        if len(opening.pages) == len(opening.subscribers):
+            opening.done(opening.pages)
+
+    def _end_pass(self, feed: Feed) -> None:
+        feed.passes -= 1
+        if feed.passes:
+            self._queue(_Round(feed, feed.subscribers, None, None, whole=True))
+        else:
+            feed.trim()
+            self._account(feed)
+
+    def _queue(self, work: _Round) -> None:
+        self._rounds.append(work)
+        if len(self._rounds) == 1:
+            self._need_step()
+
+    # Time and memory.
+
+    def tick(self) -> None:
+        """Give up on openings, feeds and tails that have waited long enough."""
+        now = self.clock()
+        while self._openings and (opening := next(iter(self._openings.values()))).deadline <= now:
+            for subscriber in opening.subscribers:
+                self.leave(subscriber)
+            opening.done(None)
+        for feed in list(takewhile(lambda feed: self._unused[feed] + LINGER_SECONDS <= now, self._unused)):
+            del self._unused[feed], self.feeds[feed.key]
+            self._drop_tail(feed)
+        while self._tails and self._tails[feed := next(iter(self._tails))][0] + TAIL_SECONDS <= now:
+            self._drop_tail(feed)
+
+    def _now(self) -> float:
+        return self.clock() * 1000 + self._skew
+
+    def _account(self, feed: Feed) -> None:
+        self._tail_bytes -= self._tails.pop(feed, (0, 0))[1]
+        if feed.tail is not None:
+            while self._tails and self._tail_bytes + feed.tail.size > self._most_tail_bytes:
+                self._drop_tail(next(iter(self._tails)))
+            self._tails[feed] = self.clock(), feed.tail.size
+            self._tail_bytes += feed.tail.size
+
+    def _drop_tail(self, feed: Feed) -> None:
+        feed.tail = None
+        self._account(feed)

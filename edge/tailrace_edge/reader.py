@@ -1,0 +1,109 @@
+"""Connects the hub to the log and the event loop: doorbells in, reads out, deliveries in slices."""
+
+import asyncio
+import time
+from collections import OrderedDict
+
+import anyio
+
+from tailrace_shared.chain import Stretch
+from tailrace_shared.log.doorbell import Doorbell
+from tailrace_shared.log.faults import Unavailable
+from tailrace_shared.log.reading import Read, read
+from tailrace_shared.log.store import RETRY_SECONDS, Store
+
+from .hub.feed import Feed
+from .hub.hub import Hub
+
+SLICE = 256  # subscribers served between two looks at everything else: about 3 ms
+CHANNELS_A_CALL = 200
+DAMAGED_RETRY_SECONDS = 1
+# An empty channel's position is a time, which vouches for less as it ages.
+REFRESH_EMPTY_SECONDS = 1800
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.due: OrderedDict[Feed, None] = OrderedDict()
+        self.wake = asyncio.Event()
+
+
+class Reader:
+    def __init__(self, store: Store, tail_bytes: int) -> None:
+        self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes)
+        self._store = store
+        self._groups: dict[int, _Group] = {0: _Group()}
+        self._stepping = False
+
+    async def run(self) -> None:
+        await self._store.opened.wait()
+        early, self._groups = self._groups[0], {group: _Group() for group in self._store.groups()}
+        for feed in early.due:
+            self._need_read(feed)
+        async with anyio.create_task_group() as tasks:
+            for group, partitions in self._store.groups().items():
+                tasks.start_soon(Doorbell(self._store, partitions, self.hub.rung, self._missed).run)
+                tasks.start_soon(self._read, self._groups[group])
+            while True:
+                await asyncio.sleep(REFRESH_EMPTY_SECONDS)
+                for feed in self.hub.feeds.values():
+                    if feed.head is not None and not feed.head.n:
+                        self.hub.recheck(feed)
+
+    def _missed(self, partitions: set[int]) -> None:
+        for channel, feed in self.hub.feeds.items():
+            if self._store.keys.partition(channel) in partitions:
+                self.hub.recheck(feed)
+
+    def _need_read(self, feed: Feed) -> None:
+        groups = self._groups
+        group = groups[self._store.keys.partition(feed.key) if len(groups) > 1 else 0]
+        group.due[feed] = None
+        group.wake.set()
+
+    async def _read(self, group: _Group) -> None:
+        hub, loop = self.hub, asyncio.get_running_loop()
+        while True:
+            if not group.due:
+                group.wake.clear()
+                await group.wake.wait()
+            feeds: list[Feed] = []
+            reads = []
+            while group.due and len(feeds) < CHANNELS_A_CALL:
+                feed = group.due.popitem(last=False)[0]
+                if (start := hub.begin_read(feed)) is not None:
+                    feeds.append(feed)
+                    reads.append(Read(feed.key, feed.rule, start))
+            if not feeds:
+                continue
+            try:
+                results = await read(self._store, reads)
+            except Unavailable as error:
+                self._store.complain(error)
+                await asyncio.sleep(RETRY_SECONDS)
+                results = [None] * len(feeds)
+            stepping, self._stepping = self._stepping, True
+            for feed, result in zip(feeds, results, strict=True):
+                if isinstance(result, Stretch):
+                    hub.finish_read(feed, result)
+                elif result is None:
+                    hub.abandon_read(feed)
+                else:
+                    self._store.complain(result)
+                    loop.call_later(DAMAGED_RETRY_SECONDS, hub.abandon_read, feed)
+            if not stepping:
+                self._step()  # at once: a turn of the loop would add to every message's latency
+
+    def _need_step(self) -> None:
+        if not self._stepping:
+            self._stepping = True
+            asyncio.get_running_loop().call_soon(self._step)
+
+    def _step(self) -> None:
+        more = True  # a fault in one delivery must not stop all later ones
+        try:
+            more = self.hub.step(SLICE)
+        finally:
+            self._stepping = more
+            if more:
+                asyncio.get_running_loop().call_soon(self._step)

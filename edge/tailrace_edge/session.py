@@ -1,0 +1,159 @@
+"""What every transport does: hold a client's subscribers, open them, and let them go."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from tailrace_shared import events
+from tailrace_shared.events import Event, Page
+from tailrace_shared.positions import Position
+from tailrace_shared.serving.frames import Closing
+from tailrace_shared.serving.http import Sink
+
+from .hub.feed import Subscriber
+from .hub.hub import Want
+from .roster import Roster
+
+NO_LOG = "Redis is not available"
+
+
+class Session:
+    __slots__ = ("full", "roster", "spoke_at", "subscribers")
+
+    def __init__(self, roster: Roster) -> None:
+        self.roster = roster
+        self.subscribers: tuple[Subscriber, ...] = ()
+        self.full = False
+        self.spoke_at = roster.now
+
+    def begin(self, wants: Sequence[Want]) -> None:
+        roster = self.roster
+        if (refusal := roster.refusal()) is not None:
+            self.dismiss(*refusal)
+            return
+        roster.add(self)
+        if wants:
+            subscribers = roster.hub.join(self, wants)
+            self.subscribers = tuple(subscribers)
+            roster.hub.open(subscribers, self._opened)
+        else:
+            self.opened({})
+
+    def _opened(self, pages: dict[Subscriber, Page] | None) -> None:
+        if pages is None:
+            self.dismiss(Closing.BUSY, NO_LOG)
+        else:
+            self.opened({subscriber: pages[subscriber] for subscriber in self.subscribers})
+
+    def opened(self, pages: dict[Subscriber, Page]) -> None:
+        """Every subscriber's position is known: tell the client, and start them."""
+        raise NotImplementedError
+
+    def deliver(self, subscriber: Subscriber, page: Page) -> None:
+        raise NotImplementedError
+
+    def ping(self) -> None:
+        raise NotImplementedError
+
+    def dismiss(self, code: Closing, reason: str) -> None:
+        """End, in the way that tells this transport's standard client whether to come back."""
+        raise NotImplementedError
+
+    def drop(self, subscriber: Subscriber) -> None:
+        self.subscribers = tuple(each for each in self.subscribers if each is not subscriber)
+        self.roster.hub.leave(subscriber)
+
+    def closed(self) -> None:
+        """Let go of everything. It is harmless to call this again."""
+        subscribers, self.subscribers, self.full = self.subscribers, (), True
+        for subscriber in subscribers:
+            self.roster.hub.leave(subscriber)
+        self.roster.remove(self)
+
+
+def greeting(subscriber: Subscriber, page: Page) -> Event:
+    feed = subscriber.feed
+    head = feed.newest or page.end
+    return events.subscribed(feed.name, page.start, page.start if page.start.n == head.n == 0 else head)
+
+
+def position_of(subscriber: Subscriber) -> Position:
+    assert isinstance(subscriber.position, Position), "its opening is not over"
+    return subscriber.position
+
+
+class StreamSession(Session):
+    """A session that writes to a sink for as long as the connection lasts."""
+
+    __slots__ = ("sink", "wants", "wire")
+
+    headers: ClassVar[bytes] = b""
+    PING: ClassVar[bytes]
+
+    def __init__(self, roster: Roster, wants: Sequence[Want], wire: Callable[[Event], bytes]) -> None:
+        super().__init__(roster)
+        self.wants = wants
+        self.wire = wire
+
+    def attach(self, sink: Sink) -> None:
+        self.sink = sink
+        wants, self.wants = self.wants, ()
+        self.begin(wants)
+
+    def opened(self, pages: dict[Subscriber, Page]) -> None:
+        self.greet(pages, self.preamble())
+
+    def greet(self, pages: dict[Subscriber, Page], first: bytes) -> None:
+        self.write(
+            first + b"".join([self.render(each, greeting(each, page)) for each, page in pages.items()])
+        )
+        # The first page goes out even to a full sink: where it starts was promised just now.
+        full = self.full
+        for subscriber, page in pages.items():
+            if self.subscribers:
+                self.full = False
+                self.roster.hub.start(subscriber, page)
+                full = full or self.full
+        self.full = full
+
+    def preamble(self) -> bytes:
+        return b""
+
+    def farewell(self, code: Closing, reason: str) -> bytes:
+        raise NotImplementedError
+
+    def render(self, subscriber: Subscriber, event: Event) -> bytes:
+        return self.wire(event)
+
+    def deliver(self, subscriber: Subscriber, page: Page) -> None:
+        subscriber.position = page.end
+        if data := page.encoded(self.wire):
+            self.spoke_at = self.roster.now
+            self.full = not self.sink.write(data)
+
+    def write(self, data: bytes) -> None:
+        self.spoke_at = self.roster.now
+        self.full = not self.sink.write(data)
+
+    def writable(self) -> None:
+        self.full = False
+        # Another channel goes first each time, so that one long replay does not starve the rest.
+        subscribers = self.subscribers
+        turn = int(self.roster.hub.clock() * 1e6) % len(subscribers) if len(subscribers) > 1 else 0
+        for subscriber in subscribers[turn:] + subscribers[:turn]:
+            self.roster.hub.resume(subscriber)
+
+    def ping(self) -> None:
+        # Not before `subscribed`, which comes first.
+        if not self.full and (not self.subscribers or any(each.live for each in self.subscribers)):
+            self.write(self.PING)
+
+    def dismiss(self, code: Closing, reason: str) -> None:
+        self.closed()
+        self.sink.write(self.farewell(code, reason))
+        self.sink.close()
+
+    def received(self, message: bytes | None) -> None:
+        """Only a WebSocket's client can speak."""
+
+    def pinged(self, pong: bytes) -> None:
+        """Only a WebSocket's client can speak."""

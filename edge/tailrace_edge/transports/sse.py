@@ -1,0 +1,78 @@
+"""Server-sent events, for a browser's EventSource."""
+
+import random
+from collections.abc import Sequence
+
+from tailrace_shared import cursors
+from tailrace_shared.events import PING, Event, Page
+from tailrace_shared.serving.frames import Closing
+from tailrace_shared.serving.http import NO_STORE
+
+from .. import wires
+from ..hub.feed import Subscriber
+from ..hub.hub import Want
+from ..roster import Roster
+from ..session import StreamSession, position_of
+
+# nginx buffers a response unless it is told not to.
+UNBUFFERED = b"x-accel-buffering: no\r\n" + NO_STORE
+_JOIN_BYTES = 32 * 1024
+
+
+def retry_ms(code: Closing | None = None) -> int:
+    """Jittered, so that clients that lost an edge together do not return together."""
+    return random.randrange(1000, 3000) if code is Closing.BUSY else random.randrange(250, 1250)
+
+
+class EventStream(StreamSession):
+    """One channel: the cursor is the event's own ID, so every subscriber gets the same bytes."""
+
+    __slots__ = ()
+
+    headers = b"content-type: text/event-stream; charset=utf-8\r\n" + UNBUFFERED
+    PING = b"event: ping\ndata: %b\n\n" % PING
+
+    def preamble(self) -> bytes:
+        return b"retry: %d\n" % retry_ms()
+
+    def farewell(self, code: Closing, reason: str) -> bytes:
+        # An EventSource gives up for good on any status but 200, and retries a stream that ends. With no
+        # blank line there is no event, after which some clients would forget their last ID.
+        return b": %b\nretry: %d\n" % (reason.encode(), retry_ms(code))
+
+
+class MultiEventStream(EventStream):
+    """Several channels: each event carries a cursor that covers them all."""
+
+    __slots__ = ("_parts", "_tags")
+
+    def opened(self, pages: dict[Subscriber, Page]) -> None:
+        self._tags = {each: cursors.tag(each.feed.channel) for each in pages}
+        self._parts = {each: cursors.part(self._tags[each], position_of(each)) for each in pages}
+        super().opened(pages)
+
+    def render(self, subscriber: Subscriber, event: Event) -> bytes:
+        return self._id_line(subscriber, event) + self.wire(event)
+
+    def deliver(self, subscriber: Subscriber, page: Page) -> None:
+        subscriber.position = page.end
+        pieces: list[bytes] = []
+        for event in page.events:
+            line = self._id_line(subscriber, event)
+            if len(event.json) > _JOIN_BYTES and len(page.events) == 1:
+                self.write(line)
+                self.write(page.encoded(self.wire))  # shared, not copied
+            elif event.json:
+                pieces += (line, self.wire(event))
+        if pieces:
+            self.write(b"".join(pieces))
+
+    def _id_line(self, subscriber: Subscriber, event: Event) -> bytes:
+        self._parts[subscriber] = cursors.part(self._tags[subscriber], event.id)
+        return b"id: %b\n" % cursors.join(self._parts.values())
+
+
+def event_stream(roster: Roster, wants: Sequence[Want], raw: bool) -> EventStream:
+    if len(wants) == 1:
+        return EventStream(roster, wants, wires.raw_sse if raw else wires.sse)
+    return MultiEventStream(roster, wants, wires.raw_sse_fields if raw else wires.sse_fields)

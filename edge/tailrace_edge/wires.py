@@ -1,0 +1,38 @@
+"""Wire formats: one event in, the bytes that carry it out. Transports differ by little else."""
+
+from base64 import b64encode
+
+from tailrace_shared import records
+from tailrace_shared.events import Event
+from tailrace_shared.serving.frames import frame
+
+
+def websocket(event: Event) -> bytes:
+    return frame(event.json)
+
+
+def sse_fields(event: Event) -> bytes:
+    """An SSE event but for its `id:` line, which depends on the subscriber's other channels."""
+    if event.type == b"message":
+        return b"data: %b\n\n" % event.json
+    return b"event: %b\ndata: %b\n\n" % (event.type, event.json)
+
+
+def raw_sse_fields(event: Event) -> bytes:
+    """A message's own body and event name in place of its envelope."""
+    if event.type != b"message":
+        return sse_fields(event)
+    kind, body, labels, _ = records.unpack(event.record)
+    if kind == records.BINARY:
+        body = b64encode(body)
+    lines = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\ndata: ")
+    name = records.event_name(labels)
+    return b"%bdata: %b\n\n" % (b"event: %b\n" % name.encode() if name else b"", lines)
+
+
+def sse(event: Event) -> bytes:
+    return b"id: %d-%d\n%b" % (event.id.ms, event.id.n, sse_fields(event))
+
+
+def raw_sse(event: Event) -> bytes:
+    return b"id: %d-%d\n%b" % (event.id.ms, event.id.n, raw_sse_fields(event))

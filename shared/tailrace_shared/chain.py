@@ -1,0 +1,90 @@
+"""The promise, as a function: what was read from the log, checked link by link against a position.
+
+Each entry names its predecessor. Wherever the links do not lead from the reader's position to the next
+entry, a `gap` stands in. Nothing here knows Redis, so property tests drive it directly.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from . import events, records
+from .events import Event, Page
+from .positions import Position, Start
+
+# A channel's head outlives its messages by this much, so that a quiet channel is not taken for a lost one.
+HEAD_GRACE_MS = 25 * 3600 * 1000
+# How far Redis's clock may step back before an empty channel's position counts as foreign.
+CLOCK_SLACK_MS = 60_000
+
+
+class Entry(Struct, gc=False):
+    """A stored entry or, with no record, the tombstone of a retracted one."""
+
+    id: Position
+    prev: Position
+    record: bytes = b""
+
+
+class Stretch(Struct, gc=False):
+    """One atomic look at a channel."""
+
+    now: int  # Redis's clock, in ms
+    head: Position  # the newest entry ever stored; `now`-0 if there is none
+    born: int  # when entry 1 was stored; `now` if there is none
+    since: int  # from when the partition can vouch for having forgotten nothing
+    entries: Sequence[Entry]  # in order, as far as the read's budget went
+    start: Position | None = None  # where a `Last` turned out to be
+    older: bool = False  # whether messages precede `start`
+
+
+def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:
+    """The page that takes a reader on from `start`. It is empty only at the channel's head."""
+    if isinstance(start, Position):
+        known = _is_known(start, stretch, keep_for)
+    else:
+        start, known = stretch.start or stretch.head, True
+    at, steps = start, []
+    for entry in stretch.entries:
+        if entry.id <= at and not (known and at.n == 0):
+            continue  # only later IDs follow a reset
+        linked = known and (entry.prev == at or at.n == entry.prev.n == 0)
+        # An erasure accounts for everything before it.
+        if not linked and not (known and entry.record[:1] == records.ERASURE and at.n < entry.id.n):
+            steps.append(_gap(name, at, entry.prev if entry.prev.n else Position(entry.id.ms, 0), known))
+            at = steps[-1].id
+        steps.append(_step(name, at, entry))
+        at, known = entry.id, True
+    if not steps:
+        end = stretch.entries[-1].id if stretch.entries else stretch.head
+        if known and at.n == end.n == 0:
+            if at < end:
+                steps.append(Event(at, end))  # still empty: a newer position stays valid for longer
+        elif at != end:
+            steps.append(_gap(name, at, end, known))
+    return Page(start, steps)
+
+
+def _is_known(at: Position, stretch: Stretch, keep_for: int | None) -> bool:
+    """Whether `at` can belong to the life of the channel that the log now holds."""
+    if at.n:
+        return stretch.head.n > 0 and at.ms >= stretch.born
+    if at.ms >= stretch.born:
+        return at.ms <= stretch.born + CLOCK_SLACK_MS
+    # The channel was empty at `at`. Could it have had messages since, and been forgotten?
+    return stretch.since <= at.ms and (keep_for is None or stretch.born - at.ms < keep_for + HEAD_GRACE_MS)
+
+
+def _gap(name: bytes, at: Position, to: Position, known: bool) -> Event:
+    if known and at.n < to.n and (at.ms <= to.ms or at.n == 0):
+        return events.gap(name, at, to, b"trimmed", to.n - at.n)
+    return events.gap(name, at, to, b"reset")
+
+
+def _step(name: bytes, at: Position, entry: Entry) -> Event:
+    if not entry.record:
+        return Event(at, entry.id)
+    try:
+        return events.stored(name, at, entry.id, entry.record)
+    except ValueError:
+        return events.gap(name, at, entry.id, b"reset", 1)  # something else wrote to our stream

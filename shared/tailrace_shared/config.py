@@ -1,0 +1,93 @@
+"""The config file: channel rules and limits, in TOML. Anything unknown or wrong stops start-up by name."""
+
+import tomllib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from . import values
+from .limits import Limits
+from .names import check_event
+from .problems import Problem, SetupError
+from .rules import Rule, Rules
+
+Readers = Mapping[str, Callable[[object], object]]
+
+
+class Config(Struct, frozen=True):
+    rules: Rules
+    limits: Limits
+
+
+def _event_names(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list):
+        raise ValueError('it must be a list such as ["comment"]')
+    return tuple(check_event(values.text(name)) for name in value)
+
+
+_RULE: Readers = {
+    "match": values.text,
+    "subscribe": values.one_of("anyone", "token"),
+    "publish": values.one_of("backend", "token", "anyone"),
+    "keep_messages": values.unless("all", values.count),
+    "keep_for": values.unless("forever", values.duration),
+    "dedupe_for": values.duration,
+    "client_events": _event_names,
+    "filter_url": values.http_url,
+}
+_LIMITS: Readers = {
+    name: values.size if name.endswith("_bytes") else values.count for name in Limits.__struct_fields__
+}
+
+
+def load_config(path: Path) -> Config:
+    try:
+        data = path.read_bytes()
+        # Windows PowerShell writes UTF-16, and Notepad a byte order mark.
+        utf16 = data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+        return parse_config(data.decode("utf-16" if utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"cannot read the config {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise SetupError(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
+    except SetupError as error:
+        raise SetupError(f"{path}: {error}") from None
+
+
+def parse_config(text: str) -> Config:
+    try:
+        document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"not valid TOML: {error}") from None
+    top = _read(document, dict.fromkeys(("channels", "limits"), lambda value: value), "the top level")
+    tables = top.get("channels")
+    if not isinstance(tables, list) or not tables:
+        raise SetupError('it needs at least one rule: a line [[channels]], then a line such as match = "*"')
+    rules = []
+    for number, table in enumerate(tables, 1):
+        fields = _read(table, _RULE, f"rule {number}")
+        if "match" not in fields:
+            raise SetupError(f'rule {number} has no match; add a line such as match = "comments:*"')
+        rules.append(Rule(**fields))
+    return Config(Rules(rules), Limits(**_read(top.get("limits", {}), _LIMITS, "[limits]")))
+
+
+def _read(table: object, readers: Readers, where: str) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise SetupError(f"{where} must be a table of keys and values")
+    fields = {}
+    for written, value in table.items():
+        key = written.lower()
+        if key not in readers:
+            hint = values.nearest(key, readers)
+            raise SetupError(f"{where} has the unknown key {written!r}; did you mean {hint!r}?")
+        if key in fields:
+            raise SetupError(f"{where} sets {key} twice")
+        try:
+            fields[key] = readers[key](value)
+        except (ValueError, Problem) as error:
+            raise SetupError(f"{where} has the bad value {key} = {value!r}: {error}") from None
+    return fields

@@ -1,0 +1,30 @@
+"""Secrets, which come only from variables or from the files that `<NAME>_FILE` variables name."""
+
+import os
+from collections.abc import Sequence
+from hmac import compare_digest
+from pathlib import Path
+
+from .problems import SetupError
+
+
+def secret(name: str) -> str | None:
+    value, path = os.environ.get(name), os.environ.get(f"{name}_FILE")
+    if value and path:
+        raise SetupError(f"{name} and {name}_FILE are both set; keep one")
+    if not path:
+        return value or None
+    try:
+        return Path(path).read_text("utf-8-sig").strip() or None
+    except (OSError, UnicodeDecodeError) as error:
+        raise SetupError(f"cannot read {name}_FILE: {error}") from None
+
+
+def secrets(name: str) -> list[bytes]:
+    """A list for rotation: all are accepted, and the first is the one to use."""
+    items = (secret(name) or "").replace("\n", ",").split(",")
+    return [item.strip().encode() for item in items if item.strip()]
+
+
+def is_among(offered: bytes, keys: Sequence[bytes]) -> bool:
+    return any([compare_digest(offered, key) for key in keys])  # noqa: C419 (every key takes its time)

@@ -1,0 +1,84 @@
+"""Events, as the JSON that every transport carries, and pages of them."""
+
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from . import jsontext, records
+from .positions import Position
+
+PING = b'{"type":"ping"}'
+
+
+class Event(Struct, gc=False):
+    """One step along a channel, from `prev` to `id`.
+
+    A step with no `json` is silent: it passes over a retracted message, and clients are told nothing.
+    """
+
+    prev: Position
+    id: Position
+    type: bytes = b""
+    json: bytes = b""
+    record: bytes = b""
+
+    @property
+    def size(self) -> int:
+        """Roughly the memory that it holds, in bytes."""
+        return 300 + len(self.json) + len(self.record)
+
+
+class Page:
+    """The events that lead from `start` to `end` with nothing left out."""
+
+    __slots__ = ("_encoded", "end", "events", "start")
+
+    def __init__(self, start: Position, events: Sequence[Event] = ()) -> None:
+        self.start = start
+        self.end = events[-1].id if events else start
+        self.events = events
+        self._encoded: dict[object, bytes] = {}
+
+    def encoded(self, wire: Callable[[Event], bytes]) -> bytes:
+        """The page in one wire format, made once however many subscribers get it."""
+        data = self._encoded.get(wire)
+        if data is None:
+            data = self._encoded[wire] = b"".join([wire(event) for event in self.events if event.json])
+        return data
+
+
+def stored(name: bytes, prev: Position, at: Position, record: bytes) -> Event:
+    """The event for a stored record. `name` is the channel's, as JSON. ValueError if it is no record."""
+    kind, body, labels, _ = records.unpack(record)
+    if kind == records.JSON:
+        what, rest = b"message", b',"data":%b%b' % (jsontext.one_line(body), labels)
+    elif kind == records.TEXT:
+        what, rest = b"message", b',"data":%b%b' % (jsontext.encode(body.decode()), labels)
+    elif kind == records.BINARY:
+        what, rest = b"message", b',"data":"%b","encoding":"base64"%b' % (b64encode(body), labels)
+    elif kind == records.RETRACTION:
+        what, rest = b"retracted", b',"target":"%b"' % body
+    elif kind == records.ERASURE:
+        what, rest = b"deleted", b""
+    else:
+        raise ValueError(f"unknown kind of record: {kind!r}")
+    return Event(prev, at, what, _envelope(what, name, at, rest), record)
+
+
+def gap(name: bytes, prev: Position, at: Position, reason: bytes, missed: int | None = None) -> Event:
+    rest = b',"reason":"%b","missed":%b' % (reason, b"null" if missed is None else b"%d" % missed)
+    return Event(prev, at, b"gap", _envelope(b"gap", name, at, rest))
+
+
+def subscribed(name: bytes, at: Position, head: Position) -> Event:
+    rest = b',"head":"%d-%d"' % (head.ms, head.n)
+    return Event(at, at, b"subscribed", _envelope(b"subscribed", name, at, rest))
+
+
+def unsubscribed(name: bytes, at: Position, code: bytes) -> Event:
+    return Event(at, at, b"unsubscribed", b'{"type":"unsubscribed","channel":%b,"code":"%b"}' % (name, code))
+
+
+def _envelope(what: bytes, name: bytes, at: Position, rest: bytes) -> bytes:
+    return b'{"type":"%b","channel":%b,"id":"%d-%d"%b}' % (what, name, at.ms, at.n, rest)

@@ -1,0 +1,67 @@
+"""JSON handled as text. Users' values are checked but never rebuilt, so big numbers stay as written."""
+
+import re
+from itertools import accumulate
+from typing import TypeVar
+
+import msgspec
+
+from .problems import Problem
+
+T = TypeVar("T")
+
+BOM = b"\xef\xbb\xbf"
+ANY_VALUE = msgspec.json.Decoder(msgspec.Raw)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STEP = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
+_UNICODE_BREAKS = [(char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
+
+
+def decode(decoder: msgspec.json.Decoder[T], text: bytes, what: str, misshapen: str = "bad_request") -> T:
+    """Decode `text`, or say what is wrong with `what`. Valid JSON of another shape is `misshapen`."""
+    try:
+        if not text.isascii():
+            text.decode()  # msgspec does not check the bytes of a value that it only passes over
+        return decoder.decode(text)
+    except msgspec.ValidationError as error:
+        raise Problem(misshapen, f"{what}: {str(error)[:200]}") from None
+    except msgspec.DecodeError as error:
+        raise Problem("bad_json", f"{what} is not valid JSON: {error}") from None
+    except UnicodeDecodeError as error:
+        raise Problem("bad_json", f"{what} is not UTF-8 (byte {error.start})") from None
+    except RecursionError:
+        raise Problem("too_deep", f"{what} is nested too deeply") from None
+
+
+def check_depth(valid: bytes, limit: int) -> None:
+    if valid.count(b"[") + valid.count(b"{") > limit:
+        brackets = _STRING.sub(b"", valid).translate(None, _NOT_BRACKETS)
+        if (depth := max(accumulate(map(_STEP.__getitem__, brackets)), default=0)) > limit:
+            raise Problem("too_deep", f"the JSON is nested {depth} deep, and the limit is {limit}")
+
+
+def one_line(valid: bytes) -> bytes:
+    """The same value with nothing that any line reader takes for a line break."""
+    # In valid JSON, CR and LF stand only between values, and the others only inside strings.
+    valid = valid.replace(b"\n", b"").replace(b"\r", b"")
+    if not valid.isascii():
+        for raw, escaped in _UNICODE_BREAKS:
+            valid = valid.replace(raw, escaped)
+    return valid
+
+
+def encode(value: object) -> bytes:
+    return one_line(msgspec.json.encode(value))
+
+
+def as_utf8(text: bytes, charset: str | None = None) -> bytes:
+    """JSON text as Windows tools save it (a byte order mark, UTF-16), as plain UTF-8."""
+    if text.startswith((b"\xff\xfe", b"\xfe\xff")):
+        charset = "utf-16"
+    if charset is not None:
+        try:
+            text = text.decode(charset).encode()
+        except UnicodeError:
+            raise Problem("bad_json", f"the body is not valid {charset}") from None
+    return text.removeprefix(BOM)

@@ -1,0 +1,24 @@
+"""Every size, depth and rate that a client can push on. The `[limits]` table of the config sets them."""
+
+from msgspec import Struct
+
+KIB, MIB = 1024, 1024 * 1024
+
+
+class Limits(Struct, frozen=True):
+    connections: int | None = None  # subscribers a process; by default what the file limit leaves
+    channels_per_connection: int = 100  # the cursor for this many fits a proxy's usual 4 KiB line
+    url_bytes: int = 32 * KIB
+    header_bytes: int = 32 * KIB
+    message_bytes: int = MIB
+    frame_bytes: int = MIB + 64 * KIB  # one WebSocket command: a message and its envelope
+    batch_bytes: int = 16 * MIB
+    batch_messages: int = 10_000
+    json_depth: int = 128
+    commands_per_second: int = 500  # on one WebSocket; twice as many may come at once
+    request_seconds: int = 30  # to send a whole request, and to leave a kept-alive connection idle
+    stall_seconds: int = 60  # for which a client may take nothing that is waiting for it
+    history_messages: int = 1000
+    history_bytes: int = 4 * MIB
+    last_messages: int = 10_000
+    tail_bytes: int = 64 * MIB  # recent messages that an edge keeps, over all channels

@@ -1,0 +1,1 @@
+"""The log: everything that knows a key's name or calls Redis."""

@@ -1,0 +1,89 @@
+"""Listening at a group's doorbells, to learn which channels changed.
+
+Rings are chained like entries. Whenever one may have been missed, the listener is told to recheck the whole
+partition, so a doorbell can make an edge late but never wrong.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+
+from .faults import Damaged, Unavailable
+from .line import Line, call
+from .link import Link
+from .store import RETRY_SECONDS, Store
+
+BLOCK_MS = 1000
+# A flush wakes no blocked reader, so this often we look whether the last ring we saw is still there.
+CHECK_SECONDS = 1
+_RINGS_AT_ONCE = 200
+
+
+class Doorbell:
+    def __init__(
+        self,
+        store: Store,
+        partitions: Sequence[int],
+        rung: Callable[[list[bytes]], None],
+        missed: Callable[[set[int]], None],
+    ) -> None:
+        self._store = store
+        self._partitions = {store.keys.bells[partition]: partition for partition in partitions}
+        self._rung = rung
+        self._missed = missed
+        self._line = Line(store.topology, partitions[0])
+        self._seen: dict[bytes, bytes] = {}  # each working doorbell's last ring
+        self._link: Link | None = None
+        self._check_at = 0.0
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._listen()
+            except Unavailable as error:
+                self._store.complain(error)
+                self._link = None
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _listen(self) -> None:
+        link = await self._line.link()
+        if link is not self._link:
+            self._link, self._seen, self._check_at = link, {}, 0
+        if time.monotonic() >= self._check_at:
+            await self._check(link)
+            self._check_at = time.monotonic() + CHECK_SECONDS
+        seen = self._seen
+        if not seen:
+            await asyncio.sleep(CHECK_SECONDS)
+            return
+        reply = await call(
+            link, b"XREAD", b"COUNT", _RINGS_AT_ONCE, b"BLOCK", BLOCK_MS, b"STREAMS", *seen, *seen.values()
+        )
+        for bell, rings in reply or ():
+            for ring, fields in rings:
+                if len(fields) < 4 or fields[1] != seen[bell]:
+                    self._missed({self._partitions[bell]})
+                else:
+                    self._rung(fields[3].split(b"\n"))
+                seen[bell] = ring
+
+    async def _check(self, link: Link) -> None:
+        seen = self._seen
+        if seen:
+            reply = await call(link, b"XREAD", b"COUNT", 1, b"STREAMS", *seen, *map(_before, seen.values()))
+            self._seen = seen = {bell: seen[bell] for bell, rings in reply or () if rings[0][0] == seen[bell]}
+        reopened = set()
+        for bell, partition in self._partitions.items():
+            if bell not in seen:
+                try:
+                    seen[bell] = await self._store.open_partition(partition)
+                    reopened.add(partition)
+                except Damaged as error:
+                    self._store.complain(error)  # it stalls its own channels, until the next check
+        if reopened:
+            self._missed(reopened)
+
+
+def _before(ring: bytes) -> bytes:
+    ms, n = map(int, ring.split(b"-"))
+    return b"%d-%d" % ((ms, n - 1) if n else (ms - 1, 2**64 - 1))

@@ -1,0 +1,34 @@
+"""Key names. A partition's keys share a hash tag, so one script can touch them all on Redis Cluster."""
+
+from binascii import crc32, crc_hqx
+
+FORMAT_VERSION = 1
+DEFAULT_PARTITIONS = 16
+
+
+class Keys:
+    def __init__(self, prefix: str, partitions: int) -> None:
+        self.prefix = prefix.encode()
+        self.partitions = partitions
+        self._stems = [b"%b:{%d}:" % (self.prefix, partition) for partition in range(partitions)]
+        self.metas = [stem + b"meta" for stem in self._stems]
+        self.bells = [stem + b"bell" for stem in self._stems]
+
+    def partition(self, name: bytes) -> int:
+        return crc32(name) % self.partitions
+
+    def channel(self, partition: int, name: bytes) -> tuple[bytes, ...]:
+        """The five keys that scripts take for a channel: see `channel_keys` in lua/channel.lua."""
+        stem = self._stems[partition]
+        meta, bell = self.metas[partition], self.bells[partition]
+        return meta, bell, stem + b"h:" + name, stem + b"s:" + name, stem + b"n:" + name
+
+    def dedupe(self, partition: int, digest: bytes) -> bytes:
+        return self._stems[partition] + b"k:" + digest
+
+    def call(self, partition: int, caller: bytes) -> bytes:
+        return self._stems[partition] + b"c:" + caller
+
+
+def slot(partition: int) -> int:
+    return crc_hqx(b"%d" % partition, 0) % 16384

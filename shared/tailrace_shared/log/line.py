@@ -1,0 +1,117 @@
+"""A line to a partition's primary: a link that is opened again wherever the primary has moved."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any
+
+from ..problems import Problem, SetupError
+from .address import describe
+from .faults import Damaged, Unavailable
+from .link import Argument, Link, Refused
+from .topology import Topology
+
+# Errors about the server, not the key: the command did not run, and may later or elsewhere.
+_PASSING = {"LOADING", "BUSY", "TRYAGAIN", "ASK", "MOVED", "CLUSTERDOWN", "NOREPLICAS", "MISCONF", "NOAUTH"}
+_DEPOSED = {"READONLY", "MASTERDOWN", "UNBLOCKED"}
+
+
+class Script:
+    """A file of lua/, with each `--include NAME` line replaced by that file."""
+
+    def __init__(self, name: str) -> None:
+        self.text = re.sub(r"(?m)^--include (\w+)$", lambda match: _source(match[1]), _source(name)).encode()
+        self.sha = sha1(self.text, usedforsecurity=False).hexdigest().encode()
+
+
+def _source(name: str) -> str:
+    return (files(__package__) / "lua" / f"{name}.lua").read_text("utf-8")
+
+
+class Line:
+    def __init__(self, topology: Topology, partition: int) -> None:
+        self._topology = topology
+        self._partition = partition
+        self._link: Link | None = None
+        self._opening: asyncio.Task[Link] | None = None
+
+    async def link(self) -> Link:
+        link = self._link
+        if link is not None and link.alive and link.node == self._topology.primary(self._partition):
+            return link
+        if self._opening is None or self._opening.done():
+            self._opening = asyncio.create_task(self._open())
+            self._opening.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(self._opening)  # callers share one attempt, and its failure
+
+    async def call(self, *command: Argument) -> Any:
+        return await call(await self.link(), *command)
+
+    async def run(self, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument]) -> Any:
+        return await run(await self.link(), script, keys, arguments)
+
+    def close(self) -> None:
+        if self._link is not None:
+            self._link.close()
+
+    async def _open(self) -> Link:
+        self.close()
+        address = self._topology.address
+        link = await Link.open(self._topology.primary(self._partition), address, address.login)
+        try:
+            await _greet(link, address.database, address.kind == "cluster")
+        except BaseException:
+            link.close()
+            raise
+        self._link = link
+        return link
+
+
+async def _greet(link: Link, database: int, cluster: bool) -> None:
+    where = describe(link.node)
+    try:
+        if database:
+            await link.call("SELECT", database)
+        info = parse_info(await link.call("INFO", "server") + await link.call("INFO", "replication"))
+    except Refused as error:
+        hint = "; set TAILRACE_REDIS_PASSWORD" if error.word == "NOAUTH" else ""
+        raise Unavailable(f"{where} answers: {error}{hint}") from None
+    if int(info.get("redis_version", "7").split(".")[0]) < 7:
+        raise SetupError(f"{where} runs Redis {info['redis_version']}, and Tailrace needs 7.0 or later")
+    mode = info.get("redis_mode") or info.get("server_mode")
+    if mode == "sentinel" or (mode == "cluster" and not cluster):
+        raise SetupError(f"{where} runs in {mode} mode, so --redis must start with redis+{mode}://")
+    if info.get("role", "master") != "master":
+        raise Unavailable(f"{where} is a replica")
+    link.server = info.get("run_id", "-")[:6].encode()
+
+
+def parse_info(text: bytes) -> dict[str, str]:
+    return dict(line.split(":", 1) for line in text.decode(errors="replace").splitlines() if ":" in line)
+
+
+async def call(link: Link, *command: Argument) -> Any:
+    try:
+        return await link.call(*command)
+    except Refused as error:
+        raise _explain(link, error) from None
+
+
+async def run(link: Link, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument]) -> Any:
+    try:
+        return await link.call(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
+    except Refused as error:
+        if error.word != "NOSCRIPT":
+            raise _explain(link, error) from None
+    return await call(link, b"EVAL", script.text, len(keys), *keys, *arguments)
+
+
+def _explain(link: Link, error: Refused) -> Exception:
+    if error.word in _DEPOSED:
+        link.close()
+    if error.word == "OOM":
+        return Problem("storage_full", "Redis is out of memory, and nothing was stored")
+    kind = Unavailable if error.word in _PASSING or error.word in _DEPOSED else Damaged
+    return kind(f"{describe(link.node)} answers: {error}")

@@ -1,0 +1,110 @@
+"""One connection to one Redis: commands out, hiredis's replies back, and nothing retried.
+
+It does so little because the log must decide every retry itself (a blind one can append twice), must keep a
+script and its WAIT on one connection, and pays for each call on the path of every message.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from typing import Any, cast
+
+import hiredis
+
+from .address import Login, Node, RedisAddress, describe
+from .faults import Unavailable
+
+Argument = bytes | str | int
+
+CONNECT_SECONDS = 2
+# Silence for this long while a reply is owed means the connection is dead, even if it never closed.
+SILENCE_SECONDS = 3
+_TICK = 0.5
+
+
+class Refused(Exception):
+    """Redis's own error reply."""
+
+    @property
+    def word(self) -> str:
+        return str(self).partition(" ")[0]
+
+
+class Link(asyncio.Protocol):
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.alive = False
+        self.server = b""  # tells one run of one Redis from any other
+        self.on_message: Callable[[bytes], None] | None = None  # for a connection that subscribes
+        self._loop = asyncio.get_running_loop()
+        self._reader = hiredis.Reader(replyError=Refused)
+        self._owed: deque[asyncio.Future[Any]] = deque()
+        self._silence = 0.0
+
+    @classmethod
+    async def open(cls, node: Node, address: RedisAddress, login: Login) -> "Link":
+        link, (host, port) = cls(node), node
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                if port:
+                    await link._loop.create_connection(lambda: link, host, port, ssl=address.tls)
+                else:
+                    await link._loop.create_unix_connection(lambda: link, host)
+        except OSError as error:
+            raise Unavailable(f"cannot connect to {describe(node)}: {str(error) or 'timed out'}") from None
+        if login.password is not None or login.user is not None:
+            try:
+                await link.call("AUTH", login.user or "default", login.password or "")
+            except Refused as error:
+                link.close()
+                raise Unavailable(f"{describe(node)} refused the login: {error}") from None
+        return link
+
+    def call(self, *command: Argument) -> asyncio.Future[Any]:
+        """Send a command. One that blocks must do so for less than SILENCE_SECONDS."""
+        if not self.alive or self._transport.is_closing():
+            raise Unavailable(f"the connection to {describe(self.node)} is closed")
+        self._transport.write(hiredis.pack_command(command))  # type: ignore[arg-type]
+        reply = self._loop.create_future()
+        self._owed.append(reply)
+        return reply
+
+    def close(self, cause: str = "was closed") -> None:
+        if self.alive:
+            self.alive = False
+            self._watchdog.cancel()
+            self._transport.abort()
+        while self._owed:
+            if not (reply := self._owed.popleft()).done():
+                reply.set_exception(Unavailable(f"the connection to {describe(self.node)} {cause}"))
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._watchdog = self._loop.call_later(_TICK, self._watch)
+        self.alive = True
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close("was lost")
+
+    def data_received(self, data: bytes) -> None:
+        self._silence = 0
+        self._reader.feed(data)
+        try:
+            while (value := self._reader.gets()) is not False:
+                if self.on_message is not None and isinstance(value, list) and value[0] == b"message":
+                    self.on_message(value[2])
+                elif (reply := self._owed.popleft()).done():
+                    pass  # its caller was cancelled
+                elif isinstance(value, Refused):
+                    reply.set_exception(value)
+                else:
+                    reply.set_result(value)
+        except (hiredis.ProtocolError, IndexError):
+            self.close("does not speak Redis's protocol")
+
+    def _watch(self) -> None:
+        # Counting ticks, not time, keeps a pause of this process from looking like Redis's silence.
+        self._silence = self._silence + _TICK if self._owed else 0
+        self._watchdog = self._loop.call_later(_TICK, self._watch)
+        if self._silence > SILENCE_SECONDS:
+            self.close("went silent")

@@ -1,0 +1,89 @@
+#!lua
+-- Dedupe, ring, append, trim and set expiry, for any number of messages on any number of channels.
+-- KEYS: the caller's call record; then for each channel its five keys and a key for each keyed message.
+-- ARGV: the call's number, this Redis's name, the format version; then for each channel its name, its rule
+--   (see rule_at), dedupe_for, its number of messages, and for each a record and a digest ('' if it has no key).
+-- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, or !reason.
+-- Returns nil, having done nothing, if a partition has to be opened first.
+--include channel
+
+local CALL_KEPT = 120000
+local number, server = tonumber(ARGV[1]), ARGV[2]
+
+-- A caller has one call out at a time. A repeat gets the first answer, and a straggler is refused.
+local recorded = redis.call('GET', KEYS[1])
+if recorded then
+  local last, answer = string.match(recorded, '^(%d+) (.*)$')
+  if tonumber(last) > number then return redis.error_reply('ERR a later call has overtaken this one') end
+  if tonumber(last) == number then
+    redis.call('SET', KEYS[1], recorded, 'PX', CALL_KEPT) -- a write, so that WAIT has something to wait for
+    return answer
+  end
+end
+
+local channels, partitions, key, at = {}, {}, 2, 4
+while at <= #ARGV do
+  local keys = channel_keys(key)
+  local channel = {keys = keys, key = key + 5, rule = rule_at(at + 1), dedupe_for = ARGV[at + 3], from = at + 5}
+  channel.to = channel.from + 2 * ARGV[at + 4] - 2
+  if not partitions[keys.bell] then
+    local version = redis.pcall('HGET', keys.meta, 'version')
+    if type(version) ~= 'table' and version ~= ARGV[3] then return nil end
+    partitions[keys.bell] = {names = {}, failure = type(version) == 'table' and version.err}
+  end
+  table.insert(partitions[keys.bell].names, ARGV[at])
+  channels[#channels + 1], key, at = channel, key + 5, channel.to + 2
+  for i = channel.from, channel.to, 2 do
+    if ARGV[i + 1] ~= '' then key = key + 1 end
+  end
+end
+
+-- Errors roll nothing back, so ring first: a ring without a message is harmless, and the reverse is not.
+for bell, partition in pairs(partitions) do
+  local rung, failure = pcall(ring, bell, table.concat(partition.names, '\n'))
+  if not rung then partition.failure = reason_of(failure) end
+end
+
+local answers = {}
+
+local function append_keyed(channel, head, record, digest)
+  local key = KEYS[channel.key]
+  channel.key = channel.key + 1
+  local seen = redis.pcall('GET', key)
+  if type(seen) == 'string' then
+    local id, first_digest = string.match(seen, '^(%S+) (.*)$')
+    return first_digest == digest and '=' .. id or '?'
+  end
+  local id, failure = add(channel.keys, head, record)
+  if id then redis.call('SET', key, id .. ' ' .. digest, 'PX', channel.dedupe_for) end
+  return id, failure
+end
+
+local function append_all(channel)
+  local head = advance(load_head(channel.keys), server)
+  local before = head.n
+  for i = channel.from, channel.to, 2 do
+    local answer, failure
+    if ARGV[i + 1] == '' then
+      answer, failure = add(channel.keys, head, ARGV[i])
+    else
+      answer, failure = append_keyed(channel, head, ARGV[i], ARGV[i + 1])
+    end
+    answers[#answers + 1] = answer or '!' .. failure
+  end
+  if head.n > before then
+    save_head(channel.keys, head, channel.rule.keep_for)
+    trim(channel.keys, head, channel.rule)
+  end
+end
+
+for _, channel in ipairs(channels) do
+  local owed = #answers + (channel.to - channel.from) / 2 + 1
+  local failure = partitions[channel.keys.bell].failure
+  if not failure then failure = select(2, pcall(append_all, channel)) end
+  while #answers < owed do answers[#answers + 1] = '!' .. reason_of(failure) end
+end
+
+local answer = table.concat(answers, '\n')
+redis.call('SET', KEYS[1], ARGV[1] .. ' ' .. answer, 'PX', CALL_KEPT)
+return answer

@@ -1,0 +1,128 @@
+-- What the scripts share: a channel's keys, its head record, and the steps of an append.
+
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local HEAD_GRACE = 25 * 3600 * 1000 -- as HEAD_GRACE_MS in chain.py
+local RINGS_KEPT = 1000 -- an edge that falls further behind rereads its channels
+
+local function channel_keys(at)
+  return {meta = KEYS[at], bell = KEYS[at + 1], head = KEYS[at + 2], stream = KEYS[at + 3], notes = KEYS[at + 4]}
+end
+
+local function split(id)
+  local ms, n = string.match(id, '^(%d+)-(%d+)$')
+  return tonumber(ms), tonumber(n)
+end
+
+-- An entry's fields are p (the ID before it), o (the bytes stored before it) and r (its record).
+local function entry_of(raw)
+  if not raw then return nil end
+  local ms, n = split(raw[1])
+  local fields = raw[2]
+  return {id = raw[1], ms = ms, n = n, prev = fields[2], offset = tonumber(fields[4]) or 0, size = #(fields[6] or '')}
+end
+
+local function first_entry(keys, from)
+  return entry_of(redis.call('XRANGE', keys.stream, from, '+', 'COUNT', 1)[1])
+end
+
+local function last_entry(keys, to)
+  return entry_of(redis.call('XREVRANGE', keys.stream, to, '-', 'COUNT', 1)[1])
+end
+
+-- The head: the last ID, when entry 1 was stored, the bytes ever stored, the largest record, the keep_for
+-- that the keys expire by, and the Redis that wrote it. Nil for a channel that was never used, or is forgotten.
+local function load_head(keys)
+  local text = redis.call('GET', keys.head)
+  if text then
+    local id, born, total, largest, keep_for, server = string.match(text, '^(%d+-%d+) (%d+) (%d+) (%d+) (%d+) (%S+)')
+    if id then
+      local ms, n = split(id)
+      return {id = id, ms = ms, n = n, born = tonumber(born), total = tonumber(total), largest = tonumber(largest),
+              keep_for = tonumber(keep_for), server = server}
+    end
+  end
+  local last = last_entry(keys, '+') -- the head alone may have been evicted
+  if not last then return nil end
+  local first = first_entry(keys, '-')
+  return {id = last.id, ms = last.ms, n = last.n, born = first.n > 1 and split(first.prev) or first.ms,
+          total = last.offset + last.size, largest = 2 ^ 20, keep_for = -1, server = ''}
+end
+
+local function reason_of(failure)
+  return type(failure) == 'table' and failure.err or tostring(failure)
+end
+
+-- Keys that Redis has evicted may have been any channel's.
+local function evictions()
+  return string.match(redis.call('INFO', 'stats'), 'evicted_keys:(%d+)') or '0'
+end
+
+local function ring(bell, names)
+  local last = redis.call('XREVRANGE', bell, '+', '-', 'COUNT', 1)[1]
+  return redis.call('XADD', bell, 'MAXLEN', '~', RINGS_KEPT, '*', 'p', last and last[1] or '0-0', 'c', names)
+end
+
+-- The head to append after, with the milliseconds that the new entries get.
+local function advance(head, server)
+  if not head then
+    return {id = '0-0', ms = now, n = 0, born = now, total = 0, largest = 0, keep_for = 0, server = server}
+  end
+  if now > head.ms then
+    head.ms = now
+  elseif head.server ~= server then
+    -- A new primary whose clock is behind must not give out an ID that was lost with the old one.
+    head.ms = head.ms + 1 + clock[2] % 1000
+  end
+  head.server = server
+  return head
+end
+
+-- Returns the new ID, or nil and Redis's error.
+local function add(keys, head, record)
+  local id = redis.pcall('XADD', keys.stream, string.format('%d-%d', head.ms, head.n + 1),
+                         'p', head.id, 'o', string.format('%d', head.total), 'r', record)
+  if type(id) == 'table' then return nil, id.err end
+  head.id, head.n, head.total = id, head.n + 1, head.total + #record
+  if #record > head.largest then head.largest = #record end
+  return id
+end
+
+local function save_head(keys, head, keep_for)
+  local text = string.format('%s %d %d %d %d %s', head.id, head.born, head.total, head.largest, keep_for, head.server)
+  if keep_for > 0 then
+    local expiry = split(head.id) + keep_for
+    redis.call('SET', keys.head, text, 'PXAT', string.format('%d', math.max(expiry, now) + HEAD_GRACE))
+    redis.call('PEXPIREAT', keys.stream, string.format('%d', expiry))
+    redis.call('PEXPIREAT', keys.notes, string.format('%d', expiry))
+  else
+    redis.call('SET', keys.head, text)
+    if head.keep_for ~= 0 then
+      redis.call('PERSIST', keys.stream)
+      redis.call('PERSIST', keys.notes)
+    end
+  end
+end
+
+-- Apply retention. In a rule, 0 is no limit.
+local function trim(keys, head, rule)
+  local removed = 0
+  if rule.messages > 0 and head.n > rule.messages then
+    removed = redis.call('XTRIM', keys.stream, 'MAXLEN', rule.messages)
+  end
+  if rule.keep_for > 0 and head.born < now - rule.keep_for then
+    removed = removed + redis.call('XTRIM', keys.stream, 'MINID', string.format('%d', now - rule.keep_for))
+  end
+  if removed > 0 and redis.call('EXISTS', keys.notes) == 1 then
+    -- Tombstones that lead up to the first entry still spare a reader a gap.
+    local first = first_entry(keys, '-')
+    local n = first and first.n - 1 or head.n
+    while first and string.find(redis.call('ZRANGEBYSCORE', keys.notes, n, n)[1] or '', ' ') do n = n - 1 end
+    redis.call('ZREMRANGEBYSCORE', keys.notes, '-inf', n)
+  end
+end
+
+local function rule_at(at)
+  return {messages = tonumber(ARGV[at]), keep_for = tonumber(ARGV[at + 1])}
+end

@@ -1,0 +1,122 @@
+#!lua flags=no-writes
+-- Read a stretch of each of several channels, bounded by bytes, with retention applied by this clock.
+-- KEYS: five for each channel.
+-- ARGV: the bytes allowed for a channel and for the call; then for each channel a mode, an ID, a count, keep_for.
+--   after: up to `count` entries that follow the ID
+--   last:  entries from the `count`th newest message on
+--   page:  the newest `count` messages before the ID (or '+'), fewer if they would not fit
+-- Returns the time, then for each channel that the call's bytes reached: a failure's reason, 0 if its partition
+-- has to be opened, or {head, born, since, start, older, entries, tombstones, evicted}; entries are ID, prev, record.
+--include channel
+
+local CLOCK_SLACK = 60000 -- as CLOCK_SLACK_MS in chain.py
+local PAGE_ENTRIES = 1000
+local allowed, left = tonumber(ARGV[1]), tonumber(ARGV[2])
+local evicted
+
+-- The entry numbered n, found by halving the time between two entries.
+local function locate(keys, n, first, last)
+  if n <= first.n then return first end
+  local found, low, high = last, first.ms, last.ms
+  while found.n > n and low <= high do
+    local middle = math.floor((low + high) / 2)
+    local entry = first_entry(keys, string.format('%d-%d', middle, n))
+    if entry.n >= n then found, high = entry, middle - 1 else low = math.max(middle + 1, entry.ms) end
+  end
+  return found
+end
+
+-- Every number is a message's unless it has a note, so messages are counted without being read.
+local function messages_between(keys, from, to)
+  return to - from + 1 - redis.call('ZCOUNT', keys.notes, from, to)
+end
+
+local function nth_newest(keys, count, first, last)
+  local low, high = first.n, last.n - count + 1
+  if messages_between(keys, high, last.n) == count then low = high end
+  while low < high do
+    local middle = math.ceil((low + high) / 2)
+    if messages_between(keys, middle, last.n) >= count then low = middle else high = middle - 1 end
+  end
+  return locate(keys, low, first, last)
+end
+
+local function position_before(entry)
+  return entry.n > 1 and entry.prev or string.format('%d-0', entry.ms)
+end
+
+-- COUNT is in entries, so ask for as many as could not be much too large.
+local function collect(keys, head, from, to, count, bytes)
+  local entries, step, last = {}, math.max(1, math.floor(2 ^ 20 / head.largest)), nil
+  while count > 0 and bytes > 0 and last ~= to do
+    local chunk = redis.call('XRANGE', keys.stream, from, to, 'COUNT', math.min(count, step))
+    if #chunk == 0 then break end
+    for _, raw in ipairs(chunk) do
+      local at, record = #entries, raw[2][6] or '?'
+      entries[at + 1], entries[at + 2], entries[at + 3] = raw[1], raw[2][2] or '', record
+      last, count, bytes, left = raw[1], count - 1, bytes - #record, left - #record - 100
+      if bytes <= 0 then break end
+    end
+    from = '(' .. last
+  end
+  return entries, last
+end
+
+local function read(keys, mode, id, count, keep_for)
+  local head = load_head(keys)
+  local ms, n = split(id)
+  local since, stale = 0, 0
+  if not head or n == 0 then
+    local meta = redis.call('HMGET', keys.meta, 'since', 'evictions')
+    if not meta[1] then return 0 end
+    since = tonumber(meta[1])
+    if n == 0 then
+      evicted = evicted or evictions()
+      if evicted ~= meta[2] then since, stale = evicted ~= '0' and now or since, 1 end
+    end
+  end
+  if not head then return {'', now, since, '', 0, {}, {}, stale} end
+
+  local cutoff = keep_for > 0 and math.max(0, now - keep_for) or 0
+  local from, to, bytes, start, older = nil, head.id, allowed, '', 0
+  if mode == 'after' then
+    if n == 0 then
+      from = string.format('%d', math.max(cutoff, math.min(ms, head.ms + CLOCK_SLACK + 1) - CLOCK_SLACK))
+    elseif id ~= head.id and ms <= head.ms then
+      from = ms < cutoff and string.format('%d', cutoff) or '(' .. id
+    end
+  elseif count > 0 then
+    local first = first_entry(keys, string.format('%d', cutoff))
+    local last = first and last_entry(keys, id == '+' and id or '(' .. id)
+    local there = last and last.n >= first.n and messages_between(keys, first.n, last.n) or 0
+    if there > 0 then
+      count = math.min(count, there)
+      local entry = nth_newest(keys, count, first, last)
+      while mode == 'page' and count > 1 and last.offset + last.size - entry.offset > allowed do
+        count = math.floor(count / 2)
+        entry = nth_newest(keys, count, first, last)
+      end
+      from, start, older, n = entry.id, position_before(entry), count < there and 1 or 0, entry.n - 1
+      if mode == 'page' then to, count, bytes = last.id, last.n - n, math.huge else count = PAGE_ENTRIES end
+    elseif first and id ~= '+' then
+      start = position_before(first)
+    end
+  end
+
+  local entries, tombstones, last = {}, {}, nil
+  if from then entries, last = collect(keys, head, from, to, count, bytes) end
+  if last then
+    local _, last_n = split(last)
+    if last_n - n > #entries / 3 then tombstones = redis.call('ZRANGEBYSCORE', keys.notes, n + 1, last_n) end
+  end
+  return {head.id, head.born, since, start, older, entries, tombstones, stale}
+end
+
+local answers = {now}
+for i = 0, #KEYS / 5 - 1 do
+  if left <= 0 then break end
+  local at = 3 + 4 * i
+  local done, answer = pcall(read, channel_keys(1 + 5 * i), ARGV[at], ARGV[at + 1], tonumber(ARGV[at + 2]), tonumber(ARGV[at + 3]))
+  answers[i + 2] = done and answer or reason_of(answer)
+end
+return answers

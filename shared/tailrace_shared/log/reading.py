@@ -1,0 +1,114 @@
+"""Reading stretches of channels. What a stretch means to a reader is for `chain` to say."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from ..chain import Entry, Stretch
+from ..positions import Position, Start
+from ..rules import Rule
+from .faults import Damaged, Unavailable
+from .line import Script
+from .link import Argument
+from .store import Store
+
+PAGE_BYTES = 256 * 1024
+PAGE_ENTRIES = 1000
+CALL_BYTES = 2 * 1024 * 1024  # bounds how long one call holds Redis, and then our loop
+_READ = Script("read")
+_UNLINKED = Position(0, 0)
+
+
+class Read(Struct, gc=False):
+    channel: bytes
+    rule: Rule
+    start: Start
+
+
+async def read(store: Store, reads: Sequence[Read]) -> list[Stretch | Unavailable | None]:
+    """Read channels of one group in one call. None stands for a read that must simply be made again."""
+    arguments: list[Argument] = [PAGE_BYTES, CALL_BYTES]
+    for each in reads:
+        start, keep_for = each.start, each.rule.keep_for or 0
+        if isinstance(start, Position):
+            arguments += (b"after", bytes(start), PAGE_ENTRIES, keep_for)
+        else:
+            arguments += (b"last", b"+", start.count, keep_for)
+    return await _call(store, [each.channel for each in reads], arguments)
+
+
+async def read_one(store: Store, channel: bytes, rule: Rule, start: Start, count: int) -> Stretch:
+    """Up to `count` entries from `start` on."""
+    where = (b"after", bytes(start), count) if isinstance(start, Position) else (b"last", b"+", start.count)
+    return await _one(store, channel, [PAGE_BYTES, CALL_BYTES, *where, rule.keep_for or 0])
+
+
+async def read_back(
+    store: Store, channel: bytes, rule: Rule, before: Position | None, count: int, size: int
+) -> Stretch:
+    """The newest `count` messages before a position, or as many of them as fit `size` bytes."""
+    # Redis refuses a range that ends before 0-0.
+    end = b"+" if before is None else bytes(max(before, Position(0, 1)))
+    return await _one(store, channel, [size, CALL_BYTES, b"page", end, count, rule.keep_for or 0])
+
+
+async def _one(store: Store, channel: bytes, arguments: list[Argument]) -> Stretch:
+    async def attempt() -> Stretch:
+        while (result := (await _call(store, [channel], arguments))[0]) is None:
+            pass
+        if isinstance(result, Unavailable):
+            raise result
+        return result
+
+    return await store.patiently(attempt)
+
+
+async def _call(
+    store: Store, channels: Sequence[bytes], arguments: Sequence[Argument]
+) -> list[Stretch | Unavailable | None]:
+    names = store.keys
+    partitions = [names.partition(channel) for channel in channels]
+    keys: list[bytes] = []
+    for partition, channel in zip(partitions, channels, strict=True):
+        keys += names.channel(partition, channel)
+    now, *answers = await store.line(partitions[0]).run(_READ, keys, arguments)
+    results: list[Stretch | Unavailable | None] = [None] * len(channels)
+    opened: dict[int, Damaged | None] = {}
+    for index, answer in enumerate(answers):
+        if isinstance(answer, bytes):
+            results[index] = Damaged(f"cannot read {channels[index].decode()!r}: {answer.decode()}")
+            continue
+        if answer and not answer[7]:
+            results[index] = _stretch(now, answer)
+            continue
+        # The partition's record is missing, or has not heard of the latest evictions.
+        partition = partitions[index]
+        if partition not in opened:
+            opened[partition] = await store.try_opening(partition)
+        results[index] = _stretch(now, answer) if answer else opened[partition]
+    return results
+
+
+def _stretch(now: int, answer: list[Any]) -> Stretch:
+    head, born, since, start, older, flat, notes, _ = answer
+    entries = []
+    last_text, last = None, _UNLINKED
+    for at in range(0, len(flat), 3):
+        prev = last if flat[at + 1] == last_text else position(flat[at + 1])
+        last_text, last = flat[at], position(flat[at])
+        entries.append(Entry(last, prev, flat[at + 2]))
+    if notes:
+        tombstones = (note.split() for note in notes if b" " in note)
+        entries += [Entry(position(at), position(prev)) for at, prev in tombstones]
+        entries.sort(key=lambda entry: entry.id)
+    head = last if head == last_text else position(head) if head else Position(now, 0)
+    return Stretch(now, head, born, since, entries, position(start) if start else None, bool(older))
+
+
+def position(text: bytes) -> Position:
+    ms, _, n = text.partition(b"-")
+    try:
+        return Position(int(ms), int(n))
+    except ValueError:
+        return _UNLINKED  # not written by us, so it links to nothing

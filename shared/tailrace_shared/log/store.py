@@ -1,0 +1,123 @@
+"""The log as one process sees it: its partitions, and the lines that reach them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import structlog
+
+from ..problems import SetupError
+from .address import RedisAddress
+from .faults import Damaged, Unavailable
+from .keys import DEFAULT_PARTITIONS, FORMAT_VERSION, Keys
+from .line import Line, Script
+from .topology import REFRESH_SECONDS, topology_of
+
+T = TypeVar("T")
+
+logger = structlog.get_logger()
+
+# How long a request waits for Redis to come back, or a slot to settle, before it is told 503.
+PATIENCE_SECONDS = 2.5
+RETRY_SECONDS = 0.1
+_OPEN = Script("open")
+
+
+class Store:
+    """Partitions that one command can span form a *group*: all of them, or on Redis Cluster each alone."""
+
+    def __init__(self, address: RedisAddress, prefix: str, partitions: int | None = None) -> None:
+        self.topology = topology_of(address)
+        self.keys = Keys(prefix, partitions or DEFAULT_PARTITIONS)
+        self.opened = asyncio.Event()  # Redis was reached once, and the number of partitions is known
+        self._asked_for = partitions
+        self._clustered = address.kind == "cluster"
+        self._lines: dict[int, Line] = {}
+        self._complaints: dict[str, float] = {}
+
+    def group(self, partition: int) -> int:
+        return partition if self._clustered else 0
+
+    def groups(self) -> dict[int, list[int]]:
+        partitions = range(self.keys.partitions)
+        return {p: [p] for p in partitions} if self._clustered else {0: list(partitions)}
+
+    def line(self, partition: int) -> Line:
+        """The line that all brief commands for a partition share."""
+        group = self.group(partition)
+        if group not in self._lines:
+            self._lines[group] = Line(self.topology, group)
+        return self._lines[group]
+
+    def require_open(self) -> None:
+        if not self.opened.is_set():
+            raise Unavailable("Redis has not been reached yet")
+
+    async def run(self) -> None:
+        """Reach Redis, however long that takes, then keep track of its primaries."""
+        while not self.opened.is_set():
+            try:
+                await self.open()
+            except Unavailable as error:
+                self.complain(error)
+                await asyncio.sleep(RETRY_SECONDS * 2)
+        logger.info("reached Redis", prefix=self.keys.prefix.decode(), partitions=self.keys.partitions)
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            await self.topology.refresh()
+
+    async def open(self) -> None:
+        await self.topology.refresh()
+        await self.open_partition(0)
+        self.opened.set()
+
+    async def open_partition(self, partition: int) -> bytes:
+        """Make sure of a partition's record, and return the ID of its doorbell's last ring."""
+        keys = self.keys
+        version, count, ring = await self.line(partition).run(
+            _OPEN, (keys.metas[partition], keys.bells[partition]), (FORMAT_VERSION, keys.partitions)
+        )
+        prefix = keys.prefix.decode()
+        if version != b"%d" % FORMAT_VERSION:
+            raise SetupError(
+                f"the data under the prefix {prefix!r} has format version {version.decode()!r}, and this "
+                f"release knows only version {FORMAT_VERSION}; run a newer release, or use another --prefix"
+            )
+        if int(count) != keys.partitions:
+            if self._asked_for or self.opened.is_set():
+                raise SetupError(
+                    f"the prefix {prefix!r} has {int(count)} partitions, not {keys.partitions}; "
+                    "the number is fixed when a prefix is first used"
+                )
+            self.keys = Keys(prefix, int(count))
+        return bytes(ring)
+
+    async def try_opening(self, partition: int) -> Damaged | None:
+        """As `open_partition`, for callers whose other partitions must not suffer from this one's damage."""
+        try:
+            await self.open_partition(partition)
+        except Damaged as error:
+            return error
+        return None
+
+    async def patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeat `attempt`, which must be safe to repeat, through a short absence of Redis."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                self.require_open()
+                return await attempt()
+            except Unavailable as error:
+                self.complain(error)
+                if isinstance(error, Damaged) or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def complain(self, error: Unavailable) -> None:
+        """Log a fault, but the same one only now and then, and only a few at a time."""
+        now = time.monotonic()
+        self._complaints = {cause: at for cause, at in self._complaints.items() if now - at < 10}
+        if error.cause not in self._complaints and len(self._complaints) < 10:
+            self._complaints[error.cause] = now
+            logger.warning("Redis is not available", cause=error.cause)

@@ -1,0 +1,117 @@
+"""Which Redis is the primary for a partition now: the only one, Sentinel's choice, or a slot's owner."""
+
+import asyncio
+import random
+from contextlib import suppress
+
+from .address import Login, Node, RedisAddress, describe
+from .faults import Unavailable
+from .keys import slot
+from .link import Link, Refused
+
+# A deposed primary may go on answering, so we ask again even while nothing fails.
+REFRESH_SECONDS = 1
+_ASK_SECONDS = 1
+
+
+class Topology:
+    """One Redis, and the base of the others."""
+
+    def __init__(self, address: RedisAddress) -> None:
+        self.address = address
+        self._links: dict[Node, Link] = {}
+        self._trouble = "it has not been asked yet"
+
+    def primary(self, partition: int) -> Node:
+        return self.address.nodes[0]
+
+    async def refresh(self) -> None:
+        """Ask who the primaries are. If nobody answers, the last answer stands."""
+
+    async def _link(self, node: Node, login: Login) -> Link:
+        link = self._links.get(node)
+        if link is None or not link.alive:
+            link = self._links[node] = await Link.open(node, self.address, login)
+        return link
+
+    def _note(self, node: Node, error: Exception) -> None:
+        cause = error.cause if isinstance(error, Unavailable) else str(error) or "no answer"
+        self._trouble = f"{describe(node)}: {cause}"
+
+
+class Sentinels(Topology):
+    _primary: Node | None = None
+    _epoch = -1
+
+    def primary(self, partition: int) -> Node:
+        if self._primary is None:
+            raise Unavailable(f"no Sentinel names a primary for {self.address.service} ({self._trouble})")
+        return self._primary
+
+    async def refresh(self) -> None:
+        answers = [a for a in await asyncio.gather(*map(self._ask, self.address.nodes)) if a is not None]
+        if answers:
+            # A Sentinel that was cut off still names the old primary, under an older epoch. All of them
+            # together may go back, when they were set up anew.
+            epoch, primary = max(answers)
+            if epoch >= self._epoch or len(answers) > len(self.address.nodes) // 2:
+                self._epoch, self._primary = epoch, primary
+
+    async def _ask(self, node: Node) -> tuple[int, Node] | None:
+        service = self.address.service
+        try:
+            async with asyncio.timeout(_ASK_SECONDS):
+                link = await self._link(node, Login())
+                try:
+                    state = await link.call("SENTINEL", "MASTER", service)
+                except Refused as error:
+                    if error.word != "NOAUTH":
+                        raise
+                    link.close()
+                    link = await self._link(node, self.address.sentinel_login)
+                    state = await link.call("SENTINEL", "MASTER", service)
+                # During a failover only this command already gives the promoted replica.
+                host, port = await link.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
+        except (Unavailable, Refused, TimeoutError) as error:
+            self._note(node, error)
+            return None
+        return int(state[state.index(b"config-epoch") + 1]), (host.decode(), int(port))
+
+
+class Cluster(Topology):
+    def __init__(self, address: RedisAddress) -> None:
+        super().__init__(address)
+        self._ranges: list[tuple[int, int, Node]] = []
+        self._owners: dict[int, Node] = {}
+        self._members: set[Node] = set()
+
+    def primary(self, partition: int) -> Node:
+        with suppress(KeyError):
+            return self._owners[partition]
+        for first, last, node in self._ranges:
+            if first <= slot(partition) <= last:
+                return self._owners.setdefault(partition, node)
+        raise Unavailable(f"no cluster node is known to own slot {slot(partition)} ({self._trouble})")
+
+    async def refresh(self) -> None:
+        nodes = list(self._members.union(self.address.nodes))
+        random.shuffle(nodes)
+        for node in nodes:
+            try:
+                async with asyncio.timeout(_ASK_SECONDS):
+                    ranges = await (await self._link(node, self.address.login)).call("CLUSTER", "SLOTS")
+            except (Unavailable, Refused, TimeoutError) as error:
+                self._note(node, error)
+                continue
+            if ranges:
+                self._ranges, self._owners, self._members = [], {}, set()
+                for first, last, *servers in ranges:
+                    # No host means "where you found me".
+                    members = [((host or b"").decode() or node[0], port) for host, port, *_ in servers]
+                    self._ranges.append((first, last, members[0]))
+                    self._members.update(members)
+                return
+
+
+def topology_of(address: RedisAddress) -> Topology:
+    return {"single": Topology, "sentinel": Sentinels, "cluster": Cluster}[address.kind](address)

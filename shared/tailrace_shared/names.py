@@ -1,0 +1,58 @@
+"""What may name a channel, an event, a sender or an idempotency key, and patterns over channel names."""
+
+import re
+
+from .problems import Problem, quoted
+
+NAME_BYTES = 255
+# Event names become SSE event names, where these would pass for our own or the browser's.
+RESERVED_EVENTS = frozenset(
+    {"subscribed", "message", "gap", "retracted", "deleted", "unsubscribed", "ping", "open", "error"}
+)
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def _check(text: str, code: str, what: str) -> str:
+    if not text:
+        raise Problem(code, f"the {what} is empty")
+    if not text.isprintable() and _CONTROL.search(text):
+        raise Problem(code, f"the {what} {quoted(text)} holds a control character")
+    if len(text) > NAME_BYTES // 4 and (size := len(text.encode())) > NAME_BYTES:
+        raise Problem(code, f"the {what} is {size} bytes long, and the limit is {NAME_BYTES}")
+    return text
+
+
+def check_channel(name: str) -> str:
+    if "*" in name:
+        raise Problem("bad_channel", f"the channel name {quoted(name)} holds '*', which is for patterns")
+    return _check(name, "bad_channel", "channel name")
+
+
+def check_event(name: str) -> str:
+    if name in RESERVED_EVENTS:
+        raise Problem("bad_event", f"the event name {name!r} is reserved")
+    return _check(name, "bad_event", "event name")
+
+
+def check_key(key: str) -> str:
+    return _check(key, "bad_key", "idempotency key")
+
+
+def check_sender(sender: str) -> str:
+    return _check(sender, "bad_parameter", "sender")
+
+
+def matches(pattern: str, channel: str) -> bool:
+    """Whether `channel` fits `pattern`, in which `*` stands for any text. Never backtracks."""
+    if "*" not in pattern:
+        return pattern == channel
+    first, *middle, last = pattern.split("*")
+    at, end = len(first), len(channel) - len(last)
+    if end < at or not channel.startswith(first) or not channel.endswith(last):
+        return False
+    for piece in middle:
+        at = channel.find(piece, at, end)
+        if at < 0:
+            return False
+        at += len(piece)
+    return True

@@ -1,0 +1,53 @@
+"""The stored form of one entry: `<kind><labels>\\n<trace>\\n<body>`.
+
+`labels` is the part of the envelope that follows `data`, as ready JSON, and `trace` is a W3C traceparent or
+nothing. Neither can hold a line break. docs/storage.md describes the format and its version.
+"""
+
+import msgspec
+
+from . import jsontext
+from .names import check_event, check_sender
+from .problems import Problem
+
+JSON, TEXT, BINARY = b"j", b"t", b"b"
+RETRACTION = b"r"  # the body is the ID of the message that was retracted
+ERASURE = b"d"
+# The upper case of a message's kind is kept for bodies stored outside Redis.
+
+INFO_BYTES = 8192
+
+
+class _Labels(msgspec.Struct):
+    event: str | None = None
+
+
+_LABELS = msgspec.json.Decoder(_Labels)
+
+
+def labels(event: str | None, sender: str | None, info: bytes | None = None) -> bytes:
+    """Check and encode what a message carries beside its data. `info` is valid JSON."""
+    text = b""
+    if event is not None:
+        text += b',"event":' + jsontext.encode(check_event(event))
+    if sender is not None:
+        text += b',"sender":' + jsontext.encode(check_sender(sender))
+    if info and info != b"null":
+        if len(info) > INFO_BYTES:
+            raise Problem("too_large", f"info is {len(info)} bytes long, and the limit is {INFO_BYTES}")
+        text += b',"info":' + jsontext.one_line(info)
+    return text
+
+
+def pack(kind: bytes, body: bytes, labels: bytes = b"", trace: bytes = b"") -> bytes:
+    return b"%b%b\n%b\n%b" % (kind, labels, trace, body)
+
+
+def unpack(record: bytes) -> tuple[bytes, bytes, bytes, bytes]:
+    """Return the kind, body, labels and trace."""
+    first, trace, body = record.split(b"\n", 2)
+    return first[:1], body, first[1:], trace
+
+
+def event_name(labels: bytes) -> str | None:
+    return _LABELS.decode(b"{%b}" % labels[1:]).event

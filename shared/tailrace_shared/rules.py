@@ -1,0 +1,37 @@
+"""Channel rules: who may read and post, and how long messages stay."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+from msgspec import Struct
+
+from .names import check_channel, matches
+from .problems import Problem, quoted
+
+
+class Rule(Struct, frozen=True):
+    """Times are in milliseconds, and None is no limit."""
+
+    match: str
+    subscribe: Literal["anyone", "token"] = "token"
+    publish: Literal["backend", "token", "anyone"] = "backend"
+    keep_messages: int | None = 10_000
+    keep_for: int | None = None
+    dedupe_for: int = 600_000
+    client_events: tuple[str, ...] | None = None
+    filter_url: str | None = None
+
+
+class Rules:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.all = rules
+        self.of = lru_cache(maxsize=4096)(self._of)
+
+    def _of(self, channel: str) -> Rule:
+        """The first rule that matches a valid name."""
+        check_channel(channel)
+        for rule in self.all:
+            if matches(rule.match, channel):
+                return rule
+        raise Problem("no_rule", f"no rule in the config matches the channel {quoted(channel)}")

@@ -1,0 +1,1 @@
+"""Serving: routes that know no framework, the two lanes that carry them, and the processes around them."""

@@ -1,0 +1,184 @@
+"""What a route sees and gives, whichever lane carries it: a request in; a response or a stream out."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol
+from urllib.parse import unquote_to_bytes
+
+from msgspec import Struct
+
+from ..problems import Problem, quoted
+
+# Headers are kept as they go on the wire: lines of `name: value`, each ending in CRLF.
+NO_STORE = b"cache-control: no-store\r\nx-content-type-options: nosniff\r\n"
+JSON_HEADERS = b"content-type: application/json\r\n" + NO_STORE
+
+
+class Request:
+    __slots__ = (
+        "_query",
+        "body",
+        "grant",
+        "headers",
+        "method",
+        "path",
+        "peer",
+        "rest",
+        "target",
+        "websocket",
+    )
+
+    def __init__(
+        self, method: bytes, target: bytes, headers: dict[bytes, bytes], peer: str, websocket: bool
+    ) -> None:
+        self.method = method
+        self.target = target
+        self.headers = headers  # names in lower case
+        self.peer = peer
+        self.websocket = websocket
+        self.path = target.partition(b"?")[0]
+        self.rest = b""  # of the path, after the route's own part
+        self.body = b""
+        self.grant: Any = None  # what the route's `admit` found out
+        self._query: list[tuple[str, str]] | None = None
+
+    @property
+    def query(self) -> list[tuple[str, str]]:
+        if self._query is None:
+            pairs = []
+            if text := self.target[len(self.path) + 1 :]:
+                for pair in text.replace(b"+", b" ").split(b"&"):
+                    raw_name, _, value = pair.partition(b"=")
+                    name = unquote_to_bytes(raw_name).decode(errors="replace")
+                    pairs.append((name, _unquote(value, name)))
+            self._query = pairs
+        return self._query
+
+    def parameter(self, name: str) -> str | None:
+        """A query parameter that may be given once. An empty one counts as absent."""
+        found = None
+        for key, value in self.query:
+            if key == name and value:
+                if found is not None and found != value:
+                    raise Problem("bad_parameter", f"{name} is given more than once")
+                found = value
+        return found
+
+    def number(self, name: str, least: int, most: int) -> int | None:
+        text = self.parameter(name)
+        if text is None:
+            return None
+        digits = text.strip()
+        if not (digits.isascii() and digits.isdigit() and len(digits) < 20 and least <= int(digits) <= most):
+            raise Problem(
+                "bad_parameter", f"{name} is {quoted(text)}, not a whole number from {least} to {most}"
+            )
+        return int(digits)
+
+    def channels(self) -> list[str]:
+        """The channel in the path, then those in the query."""
+        named = [_unquote(self.rest, "channel")] if self.rest else []
+        if len(self.target) > len(self.path):
+            named += [value for key, value in self.query if key == "channel"]
+        return named
+
+    def channel(self) -> str:
+        named = self.channels()
+        if len(named) != 1:
+            raise Problem(
+                "bad_channel", f"name one channel, in the path or as ?channel=; {len(named)} were given"
+            )
+        return named[0]
+
+    def header(self, name: bytes) -> str | None:
+        value = self.headers.get(name)
+        try:
+            return value.decode() if value else None
+        except UnicodeDecodeError:
+            raise Problem("bad_request", f"the {name.decode()} header is not UTF-8") from None
+
+    def bearer(self) -> bytes | None:
+        scheme, _, credential = self.headers.get(b"authorization", b"").partition(b" ")
+        return credential.strip() if scheme.lower() == b"bearer" else None
+
+
+def _unquote(text: bytes, name: str) -> str:
+    try:
+        return (unquote_to_bytes(text) if b"%" in text else text).decode()
+    except UnicodeDecodeError:
+        code = {"channel": "bad_channel", "after": "bad_cursor"}.get(name, "bad_parameter")
+        raise Problem(code, f"{quoted(name)} is not UTF-8 once percent-decoded") from None
+
+
+class Response(Struct, gc=False):
+    status: int
+    body: bytes = b""
+    headers: bytes = JSON_HEADERS
+
+
+def refusal(problem: Problem) -> Response:
+    headers = b"content-type: application/problem+json\r\n" + NO_STORE
+    if problem.retry_after is not None:
+        headers += b"retry-after: %d\r\n" % problem.retry_after
+    if problem.status == 401:
+        headers += b"www-authenticate: Bearer\r\n"
+    return Response(problem.status, problem.document(), headers)
+
+
+class Pending:
+    """A response that comes later, without the cost of a task."""
+
+    __slots__ = ("_deliver", "_response")
+
+    def __init__(self) -> None:
+        self._deliver: Callable[[Response], None] | None = None
+        self._response: Response | None = None
+
+    def then(self, deliver: Callable[[Response], None]) -> None:
+        if self._response is None:
+            self._deliver = deliver
+        else:
+            deliver(self._response)
+
+    def resolve(self, response: Response) -> None:
+        deliver, self._deliver = self._deliver, None
+        if deliver is None:
+            self._response = response
+        else:
+            deliver(response)
+
+    def abandon(self) -> None:
+        """The client has gone."""
+        self._deliver = None
+
+
+class Sink(Protocol):
+    """Where a stream's bytes go. No method raises, and none calls back into the stream."""
+
+    def write(self, data: bytes) -> bool:
+        """Take all of `data`. False means that some waits, and that `Stream.writable` will be called."""
+
+    def close(self) -> None:
+        """End the connection after what was written."""
+
+
+class Stream(Protocol):
+    """A response that goes on. On a WebSocket it writes whole frames."""
+
+    @property
+    def headers(self) -> bytes: ...
+
+    def attach(self, sink: Sink) -> None: ...
+
+    def writable(self) -> None: ...
+
+    def received(self, message: bytes | None) -> None:
+        """A WebSocket's text message, or None for a binary one."""
+
+    def pinged(self, pong: bytes) -> None:
+        """A frame that carries no message has come, and `pong` is the answer owed, if any."""
+
+    def closed(self) -> None:
+        """The connection is gone. Called exactly once after `attach`."""
+
+
+Outcome = Response | Pending | Stream | Coroutine[Any, Any, Response]

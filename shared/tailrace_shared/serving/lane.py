@@ -1,0 +1,248 @@
+"""The fast lane: answers hot requests on a bare socket, and hands every other connection to Hypercorn."""
+
+import socket
+import time
+from collections.abc import Callable
+
+from websockets.frames import Opcode
+
+from .frames import FrameReader, frame
+from .heads import STATUS_LINES, HeadParser, switching
+from .http import Pending, Request, Response, Stream, refusal
+from .routing import Route, Service, too_slow
+from .sockets import Socket, Sockets
+
+# Requests that a client sends ahead of their turn. Past this we stop reading until they are served.
+_AHEAD_BYTES = 16 * 1024
+_REQUESTS_A_TURN = 32
+
+
+class Lane:
+    def __init__(
+        self, service: Service, sockets: Sockets, hand_over: Callable[[socket.socket, bytes], None]
+    ) -> None:
+        self.service = service
+        self.sockets = sockets
+        self.hand_over = hand_over
+        self.parser = HeadParser()
+        self.keep_alive = True  # until the process is asked to stop
+        self.head_bytes = service.limits.url_bytes + service.limits.header_bytes
+
+    def take(self, raw: socket.SocketType, peer: str) -> None:
+        connection = Socket(self.sockets, raw)
+        connection.owner = requests = Requests(self, connection, peer)
+        requests.start_clock()
+        connection.readable()  # the request has usually come with the connection
+
+
+class Requests:
+    """A connection while it carries requests, one after another."""
+
+    __slots__ = (
+        "_buffer",
+        "_head",
+        "_lane",
+        "_peer",
+        "_pending",
+        "_request",
+        "_route",
+        "_searched",
+        "_socket",
+    )
+
+    def __init__(self, lane: Lane, connection: Socket, peer: str) -> None:
+        self._lane = lane
+        self._socket = connection
+        self._peer = peer
+        self._buffer: bytes | bytearray = b""
+        self._searched = 0  # how much of the buffer is known to hold no end of a head
+        self._head = 0  # the length of the head that has been read
+        self._request: Request | None = None
+        self._route: Route | None = None
+        self._pending: Pending | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._request is not None or bool(self._buffer) or self._socket.backlog is not None
+
+    def start_clock(self) -> None:
+        lane = self._lane
+        lane.sockets.deadlines[self._socket] = time.monotonic() + lane.service.limits.request_seconds
+
+    def data_received(self, data: bytes) -> None:
+        if not self._buffer:
+            self._buffer = data
+        elif isinstance(self._buffer, bytearray):
+            self._buffer += data
+        else:
+            self._buffer = bytearray(self._buffer) + data
+        self.writable()
+
+    def writable(self) -> None:
+        connection = self._socket
+        for _ in range(_REQUESTS_A_TURN):
+            if connection.owner is not self:
+                return
+            if self._pending is not None or connection.backlog is not None:
+                if len(self._buffer) > _AHEAD_BYTES:
+                    connection.read(False)
+                return
+            if not self._buffer or not self._step():
+                if connection.owner is self:
+                    connection.read(True)
+                return
+        connection.read(False)
+        self._lane.sockets.loop.call_soon(self.writable)
+
+    def expired(self) -> None:
+        if self._pending is not None or self._socket.backlog is not None:
+            self.start_clock()  # it is we who are slow, or the stall limit's business
+        elif self._buffer:
+            self._respond(refusal(too_slow(self._lane.service.limits)), last=True)
+        else:
+            self._socket.abort()
+
+    def closed(self) -> None:
+        if self._pending is not None:
+            self._pending.abandon()
+
+    def _step(self) -> bool:
+        """Serve the request at the front of the buffer, if it is all there."""
+        if self._request is None and not self._read_head():
+            return False
+        request, route = self._request, self._route
+        if request is None or route is None:
+            return True  # answered from its head alone
+        end = self._head + int(request.headers.get(b"content-length", 0))
+        if len(self._buffer) < end:
+            return False
+        request.body, self._buffer = bytes(self._buffer[self._head : end]), self._buffer[end:]
+        outcome = self._lane.service.answer(route, request)
+        if isinstance(outcome, Response):
+            self._respond(outcome)
+        elif isinstance(outcome, Pending):
+            self._pending = outcome
+            outcome.then(self._resolved)
+        elif request.method == b"HEAD":
+            self._respond(Response(200, b"", outcome.headers))
+        else:
+            self._stream(request, outcome)
+        return True
+
+    def _read_head(self) -> bool:
+        lane, buffer = self._lane, self._buffer
+        end = buffer.find(b"\r\n\r\n", self._searched, lane.head_bytes + 4) + 4
+        if end < 4:
+            if len(buffer) > lane.head_bytes:
+                self._respond(lane.service.oversized(bytes(buffer)), last=True)
+            elif buffer[0] < 0x41 or b"\n\n" in buffer[self._searched :]:
+                self._hand_over()  # not HTTP, or typed by hand
+            else:
+                self._searched = max(0, len(buffer) - 3)
+            return False
+        self._searched = 0
+        request = self._request = lane.parser.parse(bytes(buffer[:end]), self._peer)
+        verdict = None if request is None else lane.service.admit(request, end)
+        if request is None or verdict is None or (isinstance(verdict, tuple) and not verdict[0].hot):
+            self._hand_over()
+            return False
+        if isinstance(verdict, Response):
+            self._buffer = buffer[end:]
+            # A body that we will not read leaves no way to find the next request.
+            self._respond(verdict, last=int(request.headers.get(b"content-length", 0)) > 0)
+        else:
+            self._route, self._head = verdict[0], end
+        return True
+
+    def _hand_over(self) -> None:
+        self._lane.hand_over(self._socket.detach(), bytes(self._buffer))
+
+    def _resolved(self, response: Response) -> None:
+        self._pending = None
+        self._respond(response)
+        if self._buffer:
+            self._lane.sockets.loop.call_soon(self.writable)
+
+    def _respond(self, response: Response, last: bool = False) -> None:
+        lane, request, body = self._lane, self._request, response.body
+        self._request = self._route = None
+        headers = response.headers
+        if response.status not in (204, 304):
+            headers += b"content-length: %d\r\n" % len(body)
+        if request is not None:
+            headers += lane.service.cors(request)
+            last = last or request.websocket or b"close" in request.headers.get(b"connection", b"").lower()
+            if request.method == b"HEAD":
+                body = b""
+        if last or not lane.keep_alive:
+            self._socket.write(
+                b"%b%bconnection: close\r\n\r\n%b" % (STATUS_LINES[response.status], headers, body)
+            )
+            self._socket.owner = None
+            self._socket.close()
+        else:
+            self._socket.write(b"%b%b\r\n%b" % (STATUS_LINES[response.status], headers, body))
+            self.start_clock()
+
+    def _stream(self, request: Request, stream: Stream) -> None:
+        lane, connection = self._lane, self._socket
+        lane.sockets.deadlines.pop(connection, None)
+        connection.read(True)
+        if request.websocket:
+            connection.preface = switching(request)
+            connection.owner = WebSocket(connection, stream, lane.service.limits.frame_bytes)
+        else:
+            # The body ends with the connection. Without chunks, every subscriber gets the same bytes.
+            headers = stream.headers + lane.service.cors(request)
+            connection.preface = b"%b%bconnection: close\r\n\r\n" % (STATUS_LINES[200], headers)
+            connection.owner = Streaming(connection, stream)
+        stream.attach(connection)
+        if self._buffer and connection.owner is not None:
+            connection.owner.data_received(bytes(self._buffer))
+
+
+class Streaming:
+    """A connection that carries one endless response."""
+
+    __slots__ = ("_socket", "_stream")
+
+    def __init__(self, connection: Socket, stream: Stream) -> None:
+        self._socket = connection
+        self._stream = stream
+
+    def data_received(self, data: bytes) -> None:
+        if len(data) > 2 or data.strip():  # nothing can follow a response that never ends
+            self._socket.close()
+
+    def writable(self) -> None:
+        self._stream.writable()
+
+    def expired(self) -> None:
+        """It has no deadline."""
+
+    def closed(self) -> None:
+        self._stream.closed()
+
+
+class WebSocket(Streaming):
+    __slots__ = ("_most", "_reader")
+
+    def __init__(self, connection: Socket, stream: Stream, most: int) -> None:
+        self._socket = connection
+        self._stream = stream
+        self._most = most
+        self._reader: FrameReader | None = None  # only while a message is half read
+
+    def data_received(self, data: bytes) -> None:
+        reader, stream = self._reader or FrameReader(self._most), self._stream
+        for opcode, payload in reader.feed(data):
+            if opcode is Opcode.TEXT or opcode is Opcode.BINARY:
+                stream.received(payload if opcode is Opcode.TEXT else None)
+            elif opcode is Opcode.CLOSE:
+                self._socket.write(payload)
+                self._socket.close()
+            else:
+                stream.pinged(frame(payload, 0x80 | Opcode.PONG) if opcode is Opcode.PING else b"")
+            if self._socket.ending:
+                return
+        self._reader = None if reader.idle else reader

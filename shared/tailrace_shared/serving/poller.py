@@ -1,0 +1,73 @@
+"""Tells the fast lane's sockets when they are ready, for far less a socket than an asyncio transport."""
+
+import asyncio
+import select
+import sys
+from typing import Protocol
+
+
+class Watched(Protocol):
+    def readable(self) -> None: ...
+
+    def writable(self) -> None: ...
+
+
+class Poller:
+    """On any system, through the event loop."""
+
+    def __init__(self) -> None:
+        self.watched: dict[int, Watched] = {}
+        self._loop = asyncio.get_running_loop()
+
+    def add(self, fd: int, watched: Watched) -> None:
+        self.watched[fd] = watched
+        self._loop.add_reader(fd, watched.readable)
+
+    def want(self, fd: int, read: bool, write: bool) -> None:
+        self._loop.remove_reader(fd)
+        self._loop.remove_writer(fd)
+        if read:
+            self._loop.add_reader(fd, self.watched[fd].readable)
+        if write:
+            self._loop.add_writer(fd, self.watched[fd].writable)
+
+    def remove(self, fd: int, closing: bool) -> None:
+        self.want(fd, False, False)
+        del self.watched[fd]
+
+
+if sys.platform == "linux":
+
+    class Epoll(Poller):
+        """One epoll of our own, which the event loop watches as a single file."""
+
+        _AT_ONCE = 256
+
+        def __init__(self) -> None:
+            super().__init__()
+            self._epoll = select.epoll()
+            self._loop.add_reader(self._epoll.fileno(), self._dispatch)
+
+        def add(self, fd: int, watched: Watched) -> None:
+            self._epoll.register(fd, select.EPOLLIN)
+            self.watched[fd] = watched
+
+        def want(self, fd: int, read: bool, write: bool) -> None:
+            self._epoll.modify(fd, read * select.EPOLLIN | write * select.EPOLLOUT)
+
+        def remove(self, fd: int, closing: bool) -> None:
+            if not closing:  # closing a file takes it out by itself
+                self._epoll.unregister(fd)
+            del self.watched[fd]
+
+        def _dispatch(self) -> None:
+            find = self.watched.get
+            for fd, events in self._epoll.poll(0, self._AT_ONCE):
+                if events & select.EPOLLOUT and (watched := find(fd)) is not None:
+                    watched.writable()
+                if events != select.EPOLLOUT and (watched := find(fd)) is not None:
+                    watched.readable()
+
+    best_poller: type[Poller] = Epoll
+else:
+    best_poller: type[Poller] = Poller

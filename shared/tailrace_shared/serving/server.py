@@ -1,0 +1,181 @@
+"""One process's life: start the app, listen; on SIGTERM turn unready, drain, stop listening, finish."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Protocol
+
+import anyio
+import structlog
+import uvloop
+
+from ..log.store import Store
+from ..problems import Problem, SetupError
+from ..settings import Settings
+from .handover import Hypercorn
+from .http import Request, Response
+from .lane import Lane, Requests
+from .listener import Acceptor, listen, raise_file_limit
+from .origins import Origins
+from .poller import best_poller
+from .quart_app import build_app
+from .routing import Route, Service
+from .sockets import Socket, Sockets
+from .workers import SETUP_FAILED, Worker, run_workers
+
+logger = structlog.get_logger()
+
+GRACE_SECONDS = 8  # after the drain, for requests that were accepted: more than a publish can take
+_TICK_SECONDS = 0.5
+_OK = b'{"status":"ok"}'
+
+
+class Role(Protocol):
+    """What makes a process an edge or a writer."""
+
+    @property
+    def origins(self) -> Origins | None: ...
+
+    def routes(self) -> Iterable[Route]: ...
+
+    def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
+        """What runs for as long as the process does."""
+
+    async def drain(self) -> None:
+        """Send clients away. Requests are still served meanwhile."""
+
+
+def serve(name: str, settings: Settings, make_role: Callable[[Store], Role]) -> int:
+    """Run until told to stop, and return the exit status."""
+    raise_file_limit()
+    listeners = listen(settings.bind, settings.workers, settings.config.limits.stall_seconds)
+    host, port = settings.bind
+    logger.info(
+        f"{name} listening", bind=f"{host}:{port}", workers=settings.workers, fast_lane=settings.fast_lane
+    )
+    # Connections are many, long-lived and free of cycles, so walking them often would only cause pauses.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 1000)
+
+    def work(worker: Worker) -> int:
+        status = 0
+        try:
+            uvloop.run(_Process(name, settings, worker, make_role).run())
+        except* SetupError as errors:
+            logger.error(f"the {name} cannot run", cause=_first(errors))
+            status = SETUP_FAILED
+        return status
+
+    return run_workers(listeners, work)
+
+
+def _first(error: BaseException) -> str:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)
+
+
+class _Process:
+    def __init__(self, name: str, settings: Settings, worker: Worker, make_role: Callable[[Store], Role]):
+        self._name = name
+        self._settings = settings
+        self._worker = worker
+        self._store = Store(settings.redis, settings.prefix, settings.partitions)
+        self._role = make_role(self._store)
+        self._stopping = asyncio.Event()
+        self._hurry = asyncio.Event()
+
+    async def run(self) -> None:
+        settings, role, limits = self._settings, self._role, self._settings.config.limits
+        probes = [
+            Route(b"GET", b"/healthz", lambda _: Response(200, _OK), channel=False, hot=False),
+            Route(b"GET", b"/readyz", self._readiness, channel=False, hot=False),
+        ]
+        service = Service([*probes, *role.routes()], limits, role.origins)
+        app = build_app(f"tailrace_{self._name}", service, close_connections=settings.fast_lane)
+        hypercorn = Hypercorn(app, limits)
+        sockets = Sockets(best_poller(), limits.stall_seconds)
+        lane = Lane(service, sockets, hypercorn.take)
+
+        def to_hypercorn(raw: socket.SocketType, _: str) -> None:
+            hypercorn.take(socket.socket(raw.family, raw.type, raw.proto, raw.detach()))
+
+        self._hear_signals()
+        await app.startup()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._store.run)
+            tasks.start_soon(self._run_role)
+            tasks.start_soon(_expire, sockets)
+            acceptor = Acceptor(self._worker.listener, lane.take if settings.fast_lane else to_hypercorn)
+            await self._stopping.wait()
+            logger.info(f"{self._name} stopping")
+            self._worker.set_ready(False)
+            lane.keep_alive = False
+            await self._unless_hurried(role.drain)
+            acceptor.close()
+            await self._unless_hurried(lambda: _finish(service, sockets, hypercorn))
+            tasks.cancel_scope.cancel()
+        await app.shutdown()
+
+    async def _run_role(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            for task in self._role.tasks():
+                tasks.start_soon(task)  # type: ignore[arg-type]
+            await self._store.opened.wait()
+            self._worker.set_ready(not self._stopping.is_set())
+
+    def _readiness(self, _: Request) -> Response:
+        if self._stopping.is_set():
+            raise Problem("unavailable", f"the {self._name} is draining")
+        if not self._worker.all_ready:
+            raise Problem("unavailable", f"the {self._name} has not reached Redis yet")
+        return Response(200, _OK)
+
+    def _hear_signals(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        def signalled(number: int) -> None:
+            # A second Ctrl-C means now. SIGTERM comes twice when it is sent to us and our parent.
+            if self._stopping.is_set() and number == signal.SIGINT:
+                self._hurry.set()
+            self._stopping.set()
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, signalled, number)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        if self._worker.parent is not None:
+            loop.add_reader(self._worker.parent, os._exit, 1)
+
+    async def _unless_hurried(self, step: Callable[[], Awaitable[None]]) -> None:
+        async with anyio.create_task_group() as race:
+
+            async def finish() -> None:
+                await step()
+                race.cancel_scope.cancel()
+
+            race.start_soon(finish)
+            await self._hurry.wait()
+            race.cancel_scope.cancel()
+
+
+async def _expire(sockets: Sockets) -> None:
+    while True:
+        await asyncio.sleep(_TICK_SECONDS)
+        sockets.expire()
+
+
+async def _finish(service: Service, sockets: Sockets, hypercorn: Hypercorn) -> None:
+    """Let accepted requests and last words get out, for a while."""
+    deadline = time.monotonic() + GRACE_SECONDS
+
+    def busy() -> bool:
+        return bool(service.tasks) or any(
+            isinstance(each, Socket) and (not isinstance(each.owner, Requests) or each.owner.busy)
+            for each in sockets.poller.watched.values()
+        )
+
+    while busy() and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+    await hypercorn.stop(max(0.0, deadline - time.monotonic()))

@@ -1,0 +1,171 @@
+"""The fast lane's sockets: bytes in and out, and deadlines. They know nothing of HTTP.
+
+An idle one has no task, queue, timer or buffer. What the kernel will not take yet is kept by reference,
+so a page that goes to many slow clients is still in memory once.
+"""
+
+import asyncio
+import socket
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Protocol
+
+import structlog
+
+from .poller import Poller
+
+logger = structlog.get_logger()
+
+# Closing with unread input resets the connection, which can destroy our last answer on its way.
+LINGER_SECONDS = 2
+_READ_BYTES = 64 * 1024
+_NO_WAIT = int(socket.MSG_DONTWAIT)
+
+
+class Owner(Protocol):
+    def data_received(self, data: bytes) -> None: ...
+
+    def writable(self) -> None: ...
+
+    def expired(self) -> None: ...
+
+    def closed(self) -> None: ...
+
+
+class Sockets:
+    """All of one process's."""
+
+    def __init__(self, poller: Poller, stall_seconds: float) -> None:
+        self.poller = poller
+        self.stall_seconds = stall_seconds
+        self.loop = asyncio.get_running_loop()
+        self.deadlines: dict[Socket, float] = {}  # the owners' own
+        self.stalls: dict[Socket, float] = {}  # when each backlog must have moved, or a closing have ended
+
+    def expire(self) -> None:
+        now = time.monotonic()
+        for each in [each for each, deadline in self.stalls.items() if deadline <= now]:
+            each.abort()
+        for each in [each for each, deadline in self.deadlines.items() if deadline <= now]:
+            del self.deadlines[each]
+            if each.owner is not None:
+                each.owner.expired()
+
+
+class Socket:
+    __slots__ = ("_all", "_reading", "_socket", "backlog", "ending", "owner", "preface")
+
+    def __init__(self, sockets: Sockets, raw: socket.SocketType) -> None:
+        self._all = sockets
+        self._socket = raw
+        self._reading = True
+        self.ending = False
+        self.owner: Owner | None = None
+        self.backlog: deque[memoryview] | None = None
+        self.preface = b""  # goes out with the next write, to save a system call
+        sockets.poller.add(raw.fileno(), self)
+
+    def write(self, data: bytes) -> bool:
+        if self.backlog is not None or self.ending:
+            if self.backlog is not None and not self.ending:
+                self.backlog.append(memoryview(data))
+            return False
+        if self.preface:
+            data, self.preface = self.preface + data, b""
+        try:
+            sent = self._socket.send(data, _NO_WAIT)
+            if sent == len(data):
+                return True
+        except BlockingIOError:
+            sent = 0
+        except OSError:
+            self.ending = True
+            self._all.loop.call_soon(self.abort)  # later, because the writer may be walking its subscribers
+            return False
+        self.backlog = deque([memoryview(data)[sent:]])
+        self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
+        self._watch()
+        return False
+
+    def close(self) -> None:
+        if self.preface:
+            self.write(b"")
+        if not self.ending:
+            self.ending = True
+            self.read(True)
+            if self.backlog is None:
+                self._linger()
+
+    def abort(self) -> None:
+        owner = self.owner
+        if self._socket.fileno() >= 0:
+            self._release(closing=True).close()
+            if owner is not None:
+                owner.closed()
+
+    def detach(self) -> socket.socket:
+        """Give the connection up, unharmed."""
+        raw = self._release(closing=False)
+        return socket.socket(raw.family, raw.type, raw.proto, raw.detach())
+
+    def read(self, wanted: bool) -> None:
+        if wanted != self._reading and self._socket.fileno() >= 0:
+            self._reading = wanted
+            self._watch()
+
+    def readable(self) -> None:
+        try:
+            data = self._socket.recv(_READ_BYTES, _NO_WAIT)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self.abort()
+        elif not self.ending and self.owner is not None:
+            try:
+                self.owner.data_received(data)
+            except Exception:
+                logger.exception("a connection failed")
+                self.abort()
+
+    def writable(self) -> None:
+        backlog = self.backlog
+        if backlog is None:
+            return
+        try:
+            while backlog:
+                sent = self._socket.send(backlog[0], _NO_WAIT)
+                self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
+                if sent < len(backlog[0]):
+                    backlog[0] = backlog[0][sent:]
+                    return
+                backlog.popleft()
+        except BlockingIOError:
+            return
+        except OSError:
+            self.abort()
+            return
+        self.backlog = None
+        del self._all.stalls[self]
+        self._watch()
+        if self.ending:
+            self._linger()
+        elif self.owner is not None:
+            self.owner.writable()
+
+    def _watch(self) -> None:
+        self._all.poller.want(self._socket.fileno(), self._reading, self.backlog is not None)
+
+    def _linger(self) -> None:
+        self._all.stalls[self] = time.monotonic() + LINGER_SECONDS
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def _release(self, closing: bool) -> socket.SocketType:
+        self.ending, self.backlog, self.owner = True, None, None
+        self._all.poller.remove(self._socket.fileno(), closing)
+        self._all.deadlines.pop(self, None)
+        self._all.stalls.pop(self, None)
+        return self._socket

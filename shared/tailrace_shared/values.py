@@ -1,0 +1,79 @@
+"""Settings as people write them: "30d", "1 MiB", "Anyone". Each reader raises ValueError with the fix."""
+
+import re
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+T = TypeVar("T")
+
+_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
+_BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_AMOUNT = re.compile(r"([0-9]+(?:\.[0-9]+)?)\s*([a-z]*)")
+# Redis's Lua prints 14 digits of a number, and these are added to times and offsets there.
+_MOST = 10**13
+
+
+def nearest(word: str, valid: Iterable[str]) -> str:
+    return get_close_matches(word.lower(), list(valid), n=1, cutoff=0)[0]
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError("it must be text in quotes")
+    return value
+
+
+def count(value: object) -> int:
+    if isinstance(value, str) and value.strip().isdecimal():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 < value <= _MOST:
+        raise ValueError("it must be a whole number above 0")
+    return value
+
+
+def duration(value: object) -> int:
+    """In milliseconds."""
+    return _amount(value, _MS, 'it must be a time above 0 such as "30d", in s, m, h, d or w')
+
+
+def size(value: object) -> int:
+    return _amount(value, _BYTES, 'it must be a number of bytes above 0, or a size such as "512KiB"')
+
+
+def _amount(value: object, units: dict[str, int], fix: str) -> int:
+    match = _AMOUNT.fullmatch(str(value).strip().lower())
+    if match is None or match[2] not in units or not 1 <= float(match[1]) * units[match[2]] <= _MOST:
+        raise ValueError(fix)
+    return round(float(match[1]) * units[match[2]])
+
+
+def http_url(value: object) -> str:
+    parts = urlsplit(url := text(value).strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it must be a URL that starts with http:// or https://")
+    return url
+
+
+def one_of(*words: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        word = str(value).strip().lower()
+        if word not in words:
+            valid = ", ".join(f'"{valid}"' for valid in words)
+            raise ValueError(f'did you mean "{nearest(word, words)}"? It must be one of {valid}')
+        return word
+
+    return read
+
+
+def unless(word: str, reader: Callable[[object], T]) -> Callable[[object], T | None]:
+    """Like `reader`, but `word` stands for no limit."""
+
+    def read(value: object) -> T | None:
+        try:
+            return None if str(value).strip().lower() == word else reader(value)
+        except ValueError as error:
+            raise ValueError(f'{error}, or "{word}"') from None
+
+    return read

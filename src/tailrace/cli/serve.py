@@ -1,0 +1,204 @@
+"""`tailrace edge` and `tailrace writer`: flags and variables in, a running server out."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from tailrace_shared import values
+from tailrace_shared.credentials import secrets
+from tailrace_shared.problems import SetupError
+
+if TYPE_CHECKING:
+    from tailrace_shared.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Seconds(click.ParamType):  # type: ignore[type-arg]
+    name = "seconds"
+
+    def __init__(self, least: float) -> None:
+        self._least = least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            seconds = float(str(value).strip().lower().removesuffix("s"))
+        except ValueError:
+            seconds = -1
+        if not self._least <= seconds <= 86400:
+            self.fail(f"{value!r} is not a number of seconds from {self._least} to 86400", param, ctx)
+        return seconds
+
+
+def flag(name: str, *names: str, **details: Any) -> Callable[[F], F]:
+    """An option that is also a variable: --redis is TAILRACE_REDIS."""
+    variable = "TAILRACE_" + name.removeprefix("--").replace("-", "_").upper()
+    return click.option(name, *names, envvar=variable, show_envvar=True, show_default=True, **details)
+
+
+def together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def redis_flags() -> Callable[[F], F]:
+    return together(
+        flag(
+            "--redis",
+            default="redis://127.0.0.1:6379",
+            metavar="URL",
+            help="redis://, unix://, redis+sentinel://HOST:PORT,HOST:PORT/SERVICE or "
+            "redis+cluster://HOST:PORT,HOST:PORT; rediss for TLS.",
+        ),
+        flag(
+            "--redis-ca",
+            type=click.Path(path_type=Path),
+            metavar="FILE",
+            help="Certificates to trust for rediss.",
+        ),
+        flag("--prefix", default="tailrace", help="What every key in Redis starts with."),
+        flag(
+            "--partitions",
+            type=click.IntRange(1, 1024),
+            metavar="N",
+            help="Partitions of a prefix that is new (16 by default). Fixed from then on.",
+        ),
+    )
+
+
+def _server_flags(port: int) -> Callable[[F], F]:
+    return together(
+        flag(
+            "--config",
+            required=True,
+            type=click.Path(path_type=Path),
+            metavar="FILE",
+            help="Channel rules, in TOML.",
+        ),
+        flag("--bind", default=f"127.0.0.1:{port}", metavar="HOST:PORT", help="Where to listen."),
+        redis_flags(),
+        flag(
+            "--workers",
+            default=1,
+            type=click.IntRange(1, 1024),
+            metavar="N",
+            help="Processes, one for each core.",
+        ),
+        flag("--no-fast-lane", is_flag=True, help="Serve every request with Quart."),
+        flag(
+            "--log-format",
+            default="auto",
+            type=click.Choice(["auto", "json", "console"], case_sensitive=False),
+            help="auto is console at a terminal, and json elsewhere.",
+        ),
+        flag(
+            "--log-level",
+            default="info",
+            type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        ),
+    )
+
+
+@contextmanager
+def setting_up() -> Iterator[None]:
+    try:
+        yield
+    except SetupError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _settings(flags: dict[str, Any], port: int) -> "Settings":
+    # Imported here and below so that --help, which loads this module, stays quick.
+    from tailrace_shared.config import load_config
+    from tailrace_shared.log.address import check_prefix, parse_address
+    from tailrace_shared.logs import configure_logs
+    from tailrace_shared.serving.listener import parse_bind
+    from tailrace_shared.settings import Settings
+
+    configure_logs(flags["log_format"], flags["log_level"])
+    return Settings(
+        config=load_config(flags["config"]),
+        bind=parse_bind(flags["bind"], port),
+        redis=parse_address(flags["redis"], flags["redis_ca"]),
+        prefix=check_prefix(flags["prefix"]),
+        partitions=flags["partitions"],
+        workers=flags["workers"],
+        fast_lane=not flags["no_fast_lane"],
+    )
+
+
+def _url(name: str, value: str | None) -> str | None:
+    try:
+        return values.http_url(value) if value else None
+    except ValueError as error:
+        raise SetupError(f"{name}: {error}") from None
+
+
+def _listed(given: tuple[str, ...]) -> list[str]:
+    return [item for text in given for item in text.replace(",", " ").split()]
+
+
+@click.command()
+@_server_flags(8080)
+@flag("--writer", metavar="URL", help="The writer that clients' posts are passed to.")
+@flag("--heartbeat", default=25, type=_Seconds(0.05), help="Ping a client after this much silence.")
+@flag("--drain", default=20, type=_Seconds(0), help="On SIGTERM, send clients away over this long.")
+@flag(
+    "--allow-origin", multiple=True, metavar="ORIGIN", help="Serve only pages from these origins. Repeatable."
+)
+def edge(**flags: Any) -> None:
+    """Hold subscribers, and deliver to them.
+
+    \b
+    Example:
+      tailrace edge --config rules.toml --bind 0.0.0.0:8080 --workers 4
+    """
+    from tailrace_edge.app import EdgeSettings, run_edge
+    from tailrace_shared.serving.origins import Origins
+
+    with setting_up():
+        settings = _settings(flags, 8080)
+        own = EdgeSettings(
+            writer=_url("--writer", flags["writer"]),
+            heartbeat=flags["heartbeat"],
+            drain=flags["drain"],
+            origins=Origins(_listed(flags["allow_origin"])),
+        )
+        sys.exit(run_edge(settings, own))
+
+
+@click.command()
+@_server_flags(8081)
+@flag(
+    "--wait-replicas",
+    default=0,
+    type=click.IntRange(0, 100),
+    metavar="N",
+    help="Acknowledge a write only once this many replicas have it.",
+)
+def writer(**flags: Any) -> None:
+    """Take publishes, and append them to Redis.
+
+    It needs TAILRACE_API_KEY (or TAILRACE_API_KEY_FILE): the key that backends send as a bearer token.
+
+    \b
+    Example:
+      TAILRACE_API_KEY=$(openssl rand -hex 32) tailrace writer --config rules.toml
+    """
+    from tailrace_writer.app import WriterSettings, run_writer
+
+    with setting_up():
+        settings = _settings(flags, 8081)
+        if not (api_keys := secrets("TAILRACE_API_KEY")):
+            raise SetupError(
+                "set TAILRACE_API_KEY (or TAILRACE_API_KEY_FILE) to the key that backends will send"
+            )
+        sys.exit(run_writer(settings, WriterSettings(api_keys, flags["wait_replicas"])))

@@ -1,0 +1,97 @@
+"""A batch of messages, as NDJSON or a JSON array. One bad item costs only itself."""
+
+import msgspec
+from msgspec import Raw, Struct
+
+from tailrace_shared import bodies, jsontext
+from tailrace_shared.config import Config
+from tailrace_shared.log.appending import Append
+from tailrace_shared.problems import Problem
+from tailrace_shared.serving.http import Response, refusal
+
+from .publishing import prepare
+
+
+class _Item(Struct, forbid_unknown_fields=True, gc=False):
+    """An unknown field is refused because it is most likely a misspelt one, whose value would be lost."""
+
+    channel: str
+    data: Raw
+    encoding: str | None = None
+    event: str | None = None
+    key: str | None = None
+    sender: str | None = None
+    info: Raw = Raw()
+
+
+_ITEM = msgspec.json.Decoder(_Item)
+_ARRAY = msgspec.json.Decoder(list[Raw])
+
+
+def parse(body: bytes, config: Config) -> list[Append | Problem]:
+    limits, results = config.limits, []
+    for number, text in _split(jsontext.as_utf8(body), limits.batch_messages):
+        result: Append | Problem
+        try:
+            item = jsontext.decode(_ITEM, text, "it")
+            rule = config.rules.of(item.channel)
+            kind, data = bodies.from_value(bytes(item.data), item.encoding, limits)
+            if info := bytes(item.info):
+                jsontext.check_depth(info, limits.json_depth)
+            result = prepare(item.channel, rule, kind, data, item.event, item.sender, info, item.key)
+        except Problem as problem:
+            place = f"line {number}" if number > 0 else f"item {-number}"
+            result = Problem(problem.code, f"{place}: {problem.detail.removeprefix('it: ')}")
+        results.append(result)
+    return results
+
+
+def _split(body: bytes, most: int) -> list[tuple[int, bytes]]:
+    """Each item's text, with its line's number, or with minus its place in the array."""
+    if body.lstrip().startswith(b"["):
+        array = jsontext.decode(_ARRAY, body, "the batch")
+        _check_count(len(array), most)
+        return [(-number, bytes(raw)) for number, raw in enumerate(array, 1)]
+    lines = body.splitlines()
+    # Files that were joined together each bring a byte order mark.
+    items = [
+        (n, text)
+        for n, line in enumerate(lines, 1)
+        if line and (text := line.removeprefix(jsontext.BOM).strip())
+    ]
+    if not items:
+        raise Problem("bad_request", "the batch is empty; send NDJSON or a JSON array, or name a channel")
+    if len(items) > 1 and not items[0][1].endswith(b"}") and _is_json(body):
+        return [(items[0][0], body)]  # one object, spread over several lines
+    _check_count(len(items), most)
+    return items
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        jsontext.decode(jsontext.ANY_VALUE, text, "")
+    except Problem:
+        return False
+    return True
+
+
+def _check_count(count: int, most: int) -> None:
+    if count > most:
+        raise Problem("too_large", f"the batch has {count} messages, and the limit is {most}")
+
+
+def answer(items: list[Append | Problem]) -> Response:
+    problems = [item.problem for item in items if isinstance(item, Append)]
+    if problems and (first := problems[0]) and all(each and each.status > 500 for each in problems):
+        return refusal(first)  # Redis took nothing, and a caller that looks only at the status must know
+    results, channel, opening = [], None, b""
+    for item in items:
+        problem = item if isinstance(item, Problem) else item.problem
+        if problem is not None:
+            results.append(jsontext.encode({"error": problem.fields()}))
+        elif isinstance(item, Append):
+            if item.channel != channel:
+                channel = item.channel
+                opening = b'{"channel":%b,"id":"' % jsontext.encode(channel.decode())
+            results.append(b'%b%b"}' % (opening, item.id))
+    return Response(200, b'{"results":[%b]}' % b",".join(results))

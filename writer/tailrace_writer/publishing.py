@@ -1,0 +1,44 @@
+"""One message, from a request to an append and from its outcome to an answer."""
+
+from tailrace_shared import jsontext, records
+from tailrace_shared.log.appending import Append, digest
+from tailrace_shared.names import check_key
+from tailrace_shared.problems import Problem
+from tailrace_shared.rules import Rule
+from tailrace_shared.serving.http import Request, Response, refusal
+
+
+def prepare(
+    channel: str,
+    rule: Rule,
+    kind: bytes,
+    body: bytes,
+    event: str | None = None,
+    sender: str | None = None,
+    info: bytes | None = None,
+    key: str | None = None,
+) -> Append:
+    labels = records.labels(event, sender, info) if event or sender or info else b""
+    append = Append(channel.encode(), rule, records.pack(kind, body, labels))
+    if key:
+        append.key = digest(append.channel, (sender or "").encode(), check_key(key).encode())
+        # Not `info`: a retry under a renewed token is still the same message.
+        append.content = digest(kind, body, (event or "").encode())
+    return append
+
+
+def idempotency_key(request: Request) -> str | None:
+    try:
+        return request.header(b"idempotency-key")
+    except Problem as problem:
+        raise Problem("bad_key", problem.detail) from None
+
+
+def receipt(append: Append) -> bytes:
+    return b'{"channel":%b,"id":"%b"}' % (jsontext.encode(append.channel.decode()), append.id)
+
+
+def answer(append: Append) -> Response:
+    if append.problem is not None:
+        return refusal(append.problem)
+    return Response(200 if append.repeated else 201, receipt(append))
