@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import click
 
@@ -22,6 +23,9 @@ from tailrace.local.folder import (
 from tailrace.local.programs import ProgramMissing
 from tailrace.local.stack import Plan, plan_stack
 from tailrace.local.supervisor import StartFailed, Supervisor
+from tailrace_shared.config import load_config
+from tailrace_shared.problems import SetupError
+from tailrace_shared.rules import Rules
 
 _PORT = click.IntRange(0, 65535)
 
@@ -84,6 +88,7 @@ def dev(
     try:
         with folder.hold():
             rules = config or folder.rules()
+            channel = _example_channel(load_config(rules).rules)
             plan = plan_stack(
                 folder,
                 config=rules,
@@ -97,9 +102,9 @@ def dev(
             with Supervisor(_report) as supervisor:
                 if supervisor.start(plan.stages):
                     folder.announce(plan.stack)
-                    click.echo(_welcome(plan, folder, rules))
+                    click.echo(_welcome(plan, folder, rules, channel))
                     supervisor.watch()
-    except (FolderBusy, ProgramMissing, StartFailed, OSError) as error:
+    except (FolderBusy, ProgramMissing, SetupError, StartFailed, OSError) as error:
         raise click.ClickException(str(error)) from error
     _report("Stopped.")
 
@@ -109,7 +114,14 @@ def _report(text: str) -> None:
         click.echo(text, err=True)
 
 
-def _welcome(plan: Plan, folder: DevFolder, rules: Path) -> str:
+def _example_channel(rules: Rules) -> str:
+    """A name for the lines to paste, which anyone may subscribe to if the rules have such a channel."""
+    rule = next((rule for rule in rules.all if rule.subscribe == "anyone"), rules.all[0])
+    return rule.match.replace("*", "news")
+
+
+def _welcome(plan: Plan, folder: DevFolder, rules: Path, channel: str) -> str:
+    name, path = shlex.quote(channel), quote(channel, safe=":")
     stack, tailrace = plan.stack, _own_command()
     data = "" if folder.path == DEFAULT_FOLDER else f" --data {shlex.quote(str(folder.path))}"
     if stack.key_in_folder:
@@ -128,13 +140,13 @@ def _welcome(plan: Plan, folder: DevFolder, rules: Path) -> str:
 
 In another terminal, in this folder, subscribe:
 
-  {tailrace} tail news --last 10{data}
-  curl -N '{stack.edges[-1]}/v1/sse/news?last=10'
+  {tailrace} tail {name} --last 10{data}
+  curl -N '{stack.edges[-1]}/v1/sse/{path}?last=10'
 
 and in a third, publish:
 
-  {tailrace} publish news 'Hello'{data}
-  curl {stack.writer}/v1/publish/news -H "Authorization: Bearer {key}" -d '{{"text": "Hello"}}'
+  {tailrace} publish {name} 'Hello'{data}
+  curl {stack.writer}/v1/publish/{path} -H "Authorization: Bearer {key}" -d '{{"text": "Hello"}}'
 """
 
 

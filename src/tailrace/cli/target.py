@@ -1,7 +1,6 @@
 """Which server `publish`, `tail` and `history` talk to, with which secret, and how they report failure."""
 
 import functools
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +19,8 @@ from tailrace.local.folder import (
     DevFolder,
     address,
 )
+from tailrace_shared.credentials import secret, secrets
+from tailrace_shared.problems import SetupError
 
 _INTERRUPTED = 130  # what a shell reports for SIGINT
 
@@ -41,7 +42,7 @@ class Target:
         try:
             writer, api_key = self._writer_and_key() if prefer_writer else (None, None)
             edge = None if writer else self._edge()
-            token = None if writer else _secret("TAILRACE_TOKEN")
+            token = None if writer else secret("TAILRACE_TOKEN")
             client = Client(edge=edge, writer=writer, api_key=api_key, token=token, retry_for=self.retry_for)
             with client:
                 yield client
@@ -49,7 +50,7 @@ class Target:
             lost = not (self.edge or self.writer or self.folder.running())
             hint = "\nStart `tailrace dev` in this folder, or give a server's address." * lost
             raise _NoAnswer(inert(str(error)) + hint) from error
-        except TailraceError as error:
+        except (TailraceError, SetupError, OSError) as error:
             raise click.ClickException(inert(str(error))) from error
         except UnicodeError as error:
             raise click.UsageError("Names, keys and cursors must be valid UTF-8.") from error
@@ -70,28 +71,14 @@ class Target:
             return None, None
         dev = self.folder.running()
         writer = self.writer or (dev.writer if dev else address(DEFAULT_WRITER_PORT))
-        if keys := _secret(API_KEY):
-            return writer, keys.split(",")[0].strip()
+        if keys := secrets(API_KEY):
+            return writer, keys[0].decode()
         # The folder's key goes to the stack that holds the folder, and nowhere else.
         if dev and dev.key_in_folder and writer.rstrip("/") == dev.writer:
-            return writer, _read_secret(self.folder.secret_file(API_KEY))
+            return writer, self.folder.secret(API_KEY)
         if self.writer and not self.edge:
             raise click.UsageError(f"A writer needs the API key: set {API_KEY} or {API_KEY}_FILE.")
         return None, None
-
-
-def _secret(variable: str) -> str | None:
-    value, file = os.environ.get(variable), os.environ.get(f"{variable}_FILE")
-    if value and file:
-        raise click.UsageError(f"Set {variable} or {variable}_FILE, not both.")
-    return _read_secret(Path(file)) if file else (value or "").strip() or None
-
-
-def _read_secret(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig").strip()
-    except OSError as error:
-        raise click.ClickException(f"Cannot read the secret in {path}: {error.strerror}.") from error
 
 
 data_option = click.option(

@@ -11,6 +11,7 @@ from tailrace.local.folder import API_KEY, HOST, DevFolder, RunningStack
 from tailrace.local.ports import answers_ready, claim
 from tailrace.local.redis_server import find_redis, redis_service
 from tailrace.local.supervisor import Service
+from tailrace_shared.credentials import secrets
 
 _SECRETS = (API_KEY, "TAILRACE_EDGE_KEY", "TAILRACE_TOKEN_SECRET")
 _REDIS_PASSWORD = "TAILRACE_REDIS_PASSWORD"
@@ -38,12 +39,12 @@ def plan_stack(
 ) -> Plan:
     wanted = [("--redis-port", redis_port), ("--writer-port", writer_port)]
     redis_port, writer_port, *edges = claim(wanted + [("--edge-port", port) for port in edge_ports])
-    stack = RunningStack(writer_port, edges, key_in_folder=not _is_set(API_KEY))
+    stack = RunningStack(writer_port, edges, key_in_folder=not secrets(API_KEY))
 
     # Three servers cannot share one metrics port.
     environment = _without(dict(os.environ), "TAILRACE_METRICS_BIND")
     for variable in _SECRETS:
-        if not _is_set(variable):
+        if not secrets(variable):
             environment = _without(environment, variable) | {variable: folder.secret(variable)}
 
     stages = []
@@ -67,10 +68,6 @@ def plan_stack(
     stages.append([server("writer", writer_port, environment)])
     stages.append([server("edge", port, _without(environment, API_KEY), *edge_flags) for port in edges])
     return Plan(stages, stack, which_redis)
-
-
-def _is_set(variable: str) -> bool:
-    return bool(os.environ.get(variable) or os.environ.get(f"{variable}_FILE"))
 
 
 def _without(environment: dict[str, str], *variables: str) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""The `tailrace` command and the Makefile, run as a user runs them."""

@@ -1,0 +1,162 @@
+"""`tailrace dev`: starting, using, stopping, and everything that can be in its way."""
+
+import json
+import os
+import signal
+import socket
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from tailrace.local.folder import DevFolder
+from tests.client.proxy import Proxy
+from tests.harness import PATIENCE, RedisServer, clean_environment, require, wait_until
+from tests.harness.ports import is_listening
+from tests.harness.programs import redis_program
+
+from .terminal import Dev, Terminal
+
+ANY_PORTS = ["--writer-port", 0, "--edge-port", 0]
+
+
+@pytest.fixture(autouse=True)
+def _needs_redis():
+    redis_program()
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    """A dev stack that tests only use, and a second terminal in its folder."""
+    folder = tmp_path_factory.mktemp('a "déjà vu" folder')
+    redis_program()
+    with Dev(folder) as dev:
+        yield dev, Terminal(folder)
+
+
+def stored(terminal, *flags, **options):
+    return [json.loads(line)["data"] for line in terminal.run("history", *flags, **options).splitlines()]
+
+
+def test_the_printed_lines_work_when_pasted(running):
+    dev, terminal = running
+    require("curl")
+    shell = {"shell": True, "cwd": terminal.folder, "env": clean_environment({"no_proxy": "*"})}
+    for line in dev.pasted(" publish "), dev.pasted("/v1/publish/"):
+        subprocess.run(line, check=True, capture_output=True, timeout=PATIENCE, **shell)
+    for line in dev.pasted(" tail "), dev.pasted("/v1/sse/"):
+        with subprocess.Popen(f"exec {line}", stdout=subprocess.PIPE, text=True, **shell) as subscriber:
+            try:
+                hellos = (line for line in subscriber.stdout if "Hello" in line)
+                assert '"text"' not in next(hellos) and '"text"' in next(hellos)
+            finally:
+                subscriber.kill()
+
+
+def test_secrets_are_private_and_never_printed(running):
+    dev, terminal = running
+    for name in "api-key", "edge-key", "token-secret", "redis-password":
+        path = terminal.folder / ".tailrace" / name
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        assert path.read_text().strip() not in dev.log
+    with socket.create_connection(("127.0.0.1", dev.ports[-1])) as redis:
+        redis.sendall(b"PING\r\n")
+        assert redis.recv(100).startswith(b"-NOAUTH")
+
+
+def test_the_folders_key_goes_only_to_the_dev_stack(running):
+    dev, terminal = running
+    terminal.run("publish", "keyed", "x", "--writer", f"http://127.0.0.1:{dev.writer_port}/")
+    with Proxy(dev) as other:
+        assert "TAILRACE_API_KEY" in terminal.run("publish", "keyed", "x", "--writer", other.url, status=2)
+        terminal.run(
+            "publish", "keyed", "x", env={"http_proxy": other.url, "no_proxy": None, "NO_PROXY": None}
+        )
+        assert other.requests == []
+
+
+def test_a_second_run_on_the_folder_is_turned_away(running):
+    _, terminal = running
+    assert "Another `tailrace dev`" in terminal.run("dev", *ANY_PORTS, status=1)
+    terminal.run("publish", "undisturbed", "x")
+
+
+def test_a_busy_port_is_named(running, tmp_path):
+    dev, _ = running
+    complaint = Terminal(tmp_path).run("dev", "--writer-port", 0, "--edge-port", dev.edge_ports[0], status=1)
+    assert f"Port {dev.edge_ports[0]} is in use" in complaint and "--edge-port" in complaint
+
+
+def test_every_way_of_stopping_ends_everything_and_keeps_the_history(tmp_path):
+    terminal = Terminal(tmp_path)
+    stops = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    dev = Dev(tmp_path)
+    for turn, stop in enumerate(stops):
+        with dev:
+            terminal.run("publish", "news", turn)
+            assert stored(terminal, "news") == list(range(turn + 1))
+            dev.send_signal(stop)
+            assert dev.wait() == 0
+            assert not any(map(is_listening, dev.ports))
+            assert "Traceback" not in dev.log
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child that its parent has died")
+def test_even_sigkill_leaves_nothing_behind(tmp_path):
+    with Dev(tmp_path) as dev:
+        dev.send_signal(signal.SIGKILL)
+        wait_until(lambda: not any(map(is_listening, dev.ports)), "the children to end")
+    assert DevFolder(tmp_path / ".tailrace").running() is None
+
+
+def test_a_killed_child_is_restarted_while_the_rest_carry_on(tmp_path):
+    require("ps")
+    terminal = Terminal(tmp_path)
+    with Dev(tmp_path) as dev:
+        terminal.run("publish", "news", "before")
+        first, second = (f"--bind 127.0.0.1:{port}" for port in dev.edge_ports)
+        survivor = dev.child(second)
+        for pattern in first, " writer --config", "-server":
+            os.kill(dev.child(pattern), signal.SIGKILL)
+        terminal.run("publish", "news", "after", "--retry-for", PATIENCE)
+        tail = terminal.run("tail", "news", "--after", 0, "--count", 2, "--retry-for", PATIENCE)
+        assert [json.loads(line)["data"] for line in tail.splitlines()] == ["before", "after"]
+        assert dev.child(second) == survivor
+        assert dev.log.count("was started again") == 3
+
+
+def test_it_takes_the_users_redis_rules_folder_and_key(tmp_path):
+    (tmp_path / "rules.toml").write_text('[[channels]]\nmatch = "room:*"\nsubscribe = "anyone"\n')
+    key = {"TAILRACE_API_KEY": "mine"}
+    with (
+        RedisServer(tmp_path / "redis") as redis,
+        Dev(tmp_path, "--redis", redis.url, "--config", "rules.toml", "--data", "kept", env=key) as dev,
+    ):
+        terminal = Terminal(tmp_path, {"TAILRACE_DATA": "kept"})
+        terminal.run("publish", "room:1", "x", env=key)
+        assert stored(terminal, "room:1") == ["x"]
+        assert redis.call("DBSIZE") > 0
+        assert dev.pasted(" publish ").endswith("publish room:news 'Hello' --data kept")
+    assert not {"api-key", "redis", "tailrace.toml"} & {path.name for path in (tmp_path / "kept").iterdir()}
+
+
+def test_a_bad_rule_file_is_named_once(tmp_path):
+    (tmp_path / "rules.toml").write_text('[[channels]]\nmatch = "*"\nkeep_mesages = 1\n')
+    complaint = Terminal(tmp_path).run("dev", *ANY_PORTS, "--config", "rules.toml", status=1)
+    assert complaint.count("keep_messages") == 1
+
+
+def test_a_server_that_cannot_start_ends_the_run(tmp_path):
+    complaint = Terminal(tmp_path).run("dev", *ANY_PORTS, "--redis", "nonsense", status=1)
+    assert "redis://" in complaint and "while starting" in complaint
+
+
+def test_a_redis_that_is_too_old_is_passed_over(tmp_path):
+    old = tmp_path / "redis-server"
+    old.write_text("#!/bin/sh\necho 'Redis server v=6.2.14 sha=00000000:0'\n")
+    old.chmod(0o755)
+    (tmp_path / "valkey-server").symlink_to(redis_program())
+    with Dev(tmp_path, env={"PATH": str(tmp_path)}) as dev:
+        assert f"Not using {old}: it is version 6.2" in dev.log
+        Terminal(tmp_path).run("publish", "news", "x")
