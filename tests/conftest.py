@@ -15,7 +15,7 @@ _STACKS = pytest.StashKey[list]()
 
 
 def pytest_configure():
-    # Servers are in process groups of their own, so only our teardown can end them.
+    # Servers are in sessions of their own, so only our teardown can end them.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 

@@ -9,6 +9,12 @@ from .ports import is_listening
 from .waiting import PATIENCE, wait_until
 
 
+def _all_pids():
+    if os.path.exists("/proc/self"):
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    return [int(word) for word in subprocess.check_output(["ps", "-A", "-o", "pid="]).split()]
+
+
 class Process:
     """A server on `port`. Leaving its `with` block ends it and everything that it started."""
 
@@ -42,6 +48,15 @@ class Process:
         """Standard output and error, of every run so far."""
         return self.log_path.read_text(errors="replace")
 
+    def family(self):
+        """Its process ID and those of everything that it started."""
+        members = set()
+        for pid in _all_pids():
+            with suppress(OSError):
+                if os.getsid(pid) == self.pid:
+                    members.add(pid)
+        return members
+
     def is_ready(self):
         return is_listening(self.port)
 
@@ -55,7 +70,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,  # a group of its own, so that signals can reach its workers
+                start_new_session=True,  # its session is how we find its workers, even orphaned ones
             )
         return self
 
@@ -86,8 +101,7 @@ class Process:
         """SIGKILL it and its workers."""
         if self._child is None:
             return
-        with suppress(ProcessLookupError, PermissionError):  # macOS: a group of zombies
-            os.killpg(self.pid, signal.SIGKILL)
+        self._signal_family(signal.SIGKILL)
         self._child.wait()
         self._child = None
 
@@ -100,12 +114,18 @@ class Process:
     @contextmanager
     def paused(self):
         """Frozen, with its sockets open: what a hung host looks like from outside."""
-        os.killpg(self.pid, signal.SIGSTOP)
+        self._signal_family(signal.SIGSTOP)
         try:
             yield self
         finally:
             if self.running:
-                os.killpg(self.pid, signal.SIGCONT)
+                self._signal_family(signal.SIGCONT)
+
+    def _signal_family(self, number):
+        self._child.send_signal(number)  # the parent first, or it would replace its workers
+        for pid in self.family():
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
 
     @contextmanager
     def _showing_log(self):
