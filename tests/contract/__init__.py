@@ -1,0 +1,1 @@
+"""What users and their programs see, checked from outside for each transport on both lanes."""

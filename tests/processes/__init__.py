@@ -1,0 +1,1 @@
+"""What servers do as processes: starting, logging, forking, dying and staying up."""

@@ -1,0 +1,32 @@
+"""What only an event stream has: its fields and headers."""
+
+import pytest
+
+from tests.harness import unique
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_stream_asks_not_to_be_cached_or_buffered(sse, channel):
+    async with sse.subscribe(channel) as events:
+        assert events.headers["content-type"].startswith("text/event-stream")
+        assert "no-" in events.headers["cache-control"]
+        assert events.headers["x-accel-buffering"] == "no"
+
+
+async def test_id_is_the_events_position_and_event_is_its_type(stack, sse):
+    channel = unique("keep3")
+    ids = await stack.publish(channel, range(4))
+    ids.append((await stack.post(channel, json=4, params={"event": "comment"})).json()["id"])
+    async with sse.open(sse.target(channel, after=ids[0])) as events:
+        frames = [await events.frame() for _ in range(5)]
+    assert [frame.event for frame in frames] == ["subscribed", "gap", "message", "message", "message"]
+    assert [frame.id for frame in frames] == [frame.json()["id"] for frame in frames] == ids
+
+
+async def test_the_raw_format_sends_the_body_under_its_event_name(stack, sse, channel):
+    body = "<p>one</p>\n\nevent: forged"
+    async with sse.subscribe(channel, format="raw") as events:
+        response = await stack.post(channel, content=body, params={"event": "comment"})
+        frame = await events.frame()
+    assert (frame.event, frame.data, frame.id) == ("comment", body, response.json()["id"])
