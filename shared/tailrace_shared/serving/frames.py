@@ -8,6 +8,8 @@ from websockets.exceptions import PayloadTooBig, ProtocolError
 from websockets.frames import Close, Frame, Opcode
 from websockets.streams import StreamReader
 
+from .http import Sink, Stream
+
 
 class Closing(IntEnum):
     """Our close codes. After the last two a client should reconnect; after the others it is at fault."""
@@ -34,18 +36,6 @@ def close_frame(code: int, reason: str = "") -> bytes:
     return frame(struct.pack("!H", code) + text, 0x80 | Opcode.CLOSE)
 
 
-def payloads(frames: bytes) -> Iterator[tuple[int, bytes]]:
-    """Undo `frame`: each one's opcode and payload."""
-    at = 0
-    while at < len(frames):
-        opcode, size, start = frames[at] & 15, frames[at + 1], at + 2
-        if size >= 126:
-            start += 2 if size == 126 else 8
-            size = int.from_bytes(frames[at + 2 : start])
-        at = start + size
-        yield opcode, frames[start:at]
-
-
 class FrameReader:
     """Turns a client's bytes into (opcode, payload) pairs.
 
@@ -64,6 +54,19 @@ class FrameReader:
     def idle(self) -> bool:
         """Whether it holds nothing, so that a new reader would do as well."""
         return self._frame is None and self._opcode is None
+
+    def relay(self, data: bytes, stream: Stream, sink: Sink) -> None:
+        """Tell `stream` what `data` holds, until either side ends the connection."""
+        for opcode, payload in self.feed(data):
+            if sink.ending:
+                return
+            if opcode is Opcode.TEXT or opcode is Opcode.BINARY:
+                stream.received(payload if opcode is Opcode.TEXT else None)
+            elif opcode is Opcode.CLOSE:
+                sink.write(payload)
+                sink.close()
+            else:
+                stream.pinged(frame(payload, 0x80 | Opcode.PONG) if opcode is Opcode.PING else b"")
 
     def feed(self, data: bytes) -> Iterator[tuple[Opcode, bytes]]:
         self._stream.feed_data(data)

@@ -8,26 +8,44 @@ import asyncio
 import logging
 import socket
 from contextlib import suppress
+from typing import Any
 
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.asyncio.tcp_server import TCPServer
 from hypercorn.asyncio.worker_context import WorkerContext
 from hypercorn.config import Config
-from hypercorn.protocol import ws_stream
+from hypercorn.protocol import h2, h11
+from hypercorn.protocol.events import Body, Data, Event, StreamClosed
+from hypercorn.protocol.ws_stream import WSStream
 from quart import Quart
-from wsproto.extensions import PerMessageDeflate
 
 from ..limits import Limits
 
 
-class _NoDeflate(PerMessageDeflate):
-    """Compression would cost each client its own encoding, and let a small frame unpack to a huge one."""
+class _BytePipe(WSStream):
+    """Leaves a WebSocket's frames to us once Hypercorn has shaken hands, so both lanes treat them alike.
 
-    def accept(self, offer: str) -> None:
-        return None
+    Hypercorn's own handling sends no close code for a broken frame, counts sizes in characters, answers any
+    flood of pings, and always compresses, which costs each client its own encoding of every message.
+    """
+
+    async def handle(self, event: Event) -> None:
+        if not isinstance(event, Body | Data) or self.closed or not self.handshake.accepted:
+            await super().handle(event)
+        elif self.app_put is not None and event.data:
+            await self.app_put({"type": "websocket.receive", "bytes": bytes(event.data)})
+
+    async def app_send(self, message: Any) -> None:
+        if self.closed or not self.handshake.accepted:
+            self.handshake.extensions = None
+            await super().app_send(message)
+        elif message is None:
+            await self.send(StreamClosed(stream_id=self.stream_id))
+        elif message["type"] == "websocket.send":
+            await self.send(Data(stream_id=self.stream_id, data=message["bytes"]))
 
 
-ws_stream.PerMessageDeflate = _NoDeflate  # type: ignore[attr-defined]  # there is no setting for it
+h11.WSStream = h2.WSStream = _BytePipe  # type: ignore[attr-defined]
 
 
 class Hypercorn:
@@ -40,7 +58,6 @@ class Hypercorn:
         config.keep_alive_timeout = limits.request_seconds  # it also bounds the time to send a head
         config.keep_alive_max_requests = 2**62
         config.h11_max_incomplete_size = limits.url_bytes + limits.header_bytes
-        config.websocket_max_message_size = limits.frame_bytes
         self._open: dict[asyncio.Task[None], asyncio.WriteTransport | None] = {}
 
     def __len__(self) -> int:
@@ -64,7 +81,7 @@ class Hypercorn:
         if (task := asyncio.current_task()) is not None:
             self._open[task] = transport
         writer = asyncio.StreamWriter(transport, protocol, reader, loop)
-        state = {"abort": transport.abort}  # Hypercorn has no send timeout, so the app enforces ours
+        state = {"transport": transport}  # Hypercorn has no send timeout, so the app enforces ours
         try:
             await TCPServer(self._app, loop, self._config, self._context, state, reader, writer).run()
         except Exception as error:

@@ -154,6 +154,8 @@ class Pending:
 class Sink(Protocol):
     """Where a stream's bytes go. No method raises, and none calls back into the stream."""
 
+    ending: bool  # it takes nothing more
+
     def write(self, data: bytes) -> bool:
         """Take all of `data`. False means that some waits, and that `Stream.writable` will be called."""
 

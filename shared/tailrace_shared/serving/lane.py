@@ -4,9 +4,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from websockets.frames import Opcode
-
-from .frames import FrameReader, frame
+from .frames import FrameReader
 from .heads import STATUS_LINES, HeadParser, switching
 from .http import Pending, Request, Response, Stream, refusal
 from .routing import Route, Service, too_slow
@@ -234,15 +232,6 @@ class WebSocket(Streaming):
         self._reader: FrameReader | None = None  # only while a message is half read
 
     def data_received(self, data: bytes) -> None:
-        reader, stream = self._reader or FrameReader(self._most), self._stream
-        for opcode, payload in reader.feed(data):
-            if opcode is Opcode.TEXT or opcode is Opcode.BINARY:
-                stream.received(payload if opcode is Opcode.TEXT else None)
-            elif opcode is Opcode.CLOSE:
-                self._socket.write(payload)
-                self._socket.close()
-            else:
-                stream.pinged(frame(payload, 0x80 | Opcode.PONG) if opcode is Opcode.PING else b"")
-            if self._socket.ending:
-                return
+        reader = self._reader or FrameReader(self._most)
+        reader.relay(data, self._stream, self._socket)
         self._reader = None if reader.idle else reader

@@ -1,21 +1,19 @@
 """The Quart app, which serves every route of a service. The fast lane takes the hot ones off its hands."""
 
 import asyncio
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, suppress
 from typing import Any
 
+import anyio
 import quart
-from websockets.frames import Opcode
 from werkzeug.routing import BaseConverter
 
-from .frames import Closing, payloads
+from .frames import FrameReader
 from .http import Pending, Request, Response, Stream, refusal
+from .page_sink import PIECE_BYTES, PageSink
 from .routing import Service, too_large, too_slow
 from .sockets import LINGER_SECONDS
-
-_PIECE_BYTES = 64 * 1024  # small enough that a slow reader is seen to make progress
 
 
 class _Anything(BaseConverter):
@@ -23,50 +21,6 @@ class _Anything(BaseConverter):
 
     regex = "(?s:.*)"
     part_isolating = False
-
-
-class _Sink:
-    """Holds one page at a time for the task that sends it, so the stream is always told to wait."""
-
-    def __init__(self, stream: Stream, stall_seconds: float, abort: Callable[[], None]) -> None:
-        self._stream = stream
-        self._stall_seconds = stall_seconds
-        self._abort = abort
-        self._waiting: deque[bytes] = deque()
-        self._wake = asyncio.Event()
-        self._ending = False
-
-    def write(self, data: bytes) -> bool:
-        if not self._ending:
-            self._waiting.append(data)
-            self._wake.set()
-        return False
-
-    def close(self) -> None:
-        self._ending = True
-        self._wake.set()
-
-    async def pieces(self, split: Callable[[bytes], Any]) -> AsyncIterator[Any]:
-        """Attach the stream, and yield what it writes until it closes."""
-        loop = asyncio.get_running_loop()
-        try:
-            self._stream.attach(self)
-            while self._waiting or not self._ending:
-                await self._wake.wait()
-                self._wake.clear()
-                while self._waiting:
-                    for piece in split(self._waiting.popleft()):
-                        stall = loop.call_later(self._stall_seconds, self._abort)
-                        try:
-                            yield piece
-                        finally:
-                            stall.cancel()
-                await asyncio.sleep(0)  # a long replay must not keep the loop to itself
-                if not self._waiting and not self._ending:
-                    self._stream.writable()
-        finally:
-            self._ending = True
-            self._stream.closed()
 
 
 def build_app(name: str, service: Service, *, close_connections: bool) -> quart.Quart:
@@ -125,13 +79,13 @@ def build_app(name: str, service: Service, *, close_connections: bool) -> quart.
         if isinstance(outcome, Pending):
             outcome = await _wait(outcome)
         if isinstance(outcome, Response):
-            if len(outcome.body) <= _PIECE_BYTES:
+            if len(outcome.body) <= PIECE_BYTES:
                 return reply(request, outcome.status, outcome.headers, outcome.body)
             headers = outcome.headers + b"content-length: %d\r\n" % len(outcome.body)
-            return reply(request, outcome.status, headers, sink(_Whole(outcome.body), scope).pieces(_cut))
+            return reply(request, outcome.status, headers, sink(scope).pieces(outcome.body))
         if request.method == b"HEAD":
             return reply(request, 200, outcome.headers, b"")
-        return reply(request, 200, outcome.headers, sink(outcome, scope).pieces(_cut))
+        return reply(request, 200, outcome.headers, sink(scope).carry(outcome))
 
     @app.websocket("/<anything:_>")
     async def websocket(_: str) -> quart.Response | None:
@@ -144,34 +98,13 @@ def build_app(name: str, service: Service, *, close_connections: bool) -> quart.
         if isinstance(outcome, Response):
             return reply(request, outcome.status, outcome.headers, outcome.body)
         await quart.websocket.accept()
-        await _converse(outcome, sink(outcome, scope), limits.frame_bytes)
+        await _converse(outcome, sink(scope), FrameReader(limits.frame_bytes))
         return None
 
-    def sink(stream: Stream, scope: Mapping[str, Any]) -> _Sink:
-        return _Sink(stream, limits.stall_seconds, scope["state"]["abort"])
+    def sink(scope: Mapping[str, Any]) -> PageSink:
+        return PageSink(scope["state"]["transport"], limits.stall_seconds)
 
     return app
-
-
-class _Whole:
-    """A large response as a stream, which puts it under the stall limit."""
-
-    headers = b""
-
-    def __init__(self, body: bytes) -> None:
-        self._body = body
-
-    def attach(self, sink: Any) -> None:
-        sink.write(self._body)
-        sink.close()
-
-    def writable(self) -> None: ...
-
-    def received(self, message: bytes | None) -> None: ...
-
-    def pinged(self, pong: bytes) -> None: ...
-
-    def closed(self) -> None: ...
 
 
 def _request(scope: Mapping[str, Any]) -> tuple[Request, int]:
@@ -207,32 +140,23 @@ async def _then_discard(answer: bytes, body: AsyncIterator[bytes]) -> AsyncItera
                 pass
 
 
-def _cut(data: bytes) -> Any:
-    return (data[at : at + _PIECE_BYTES] for at in range(0, len(data), _PIECE_BYTES))
-
-
-async def _converse(stream: Stream, sink: _Sink, most: int) -> None:
+async def _converse(stream: Stream, sink: PageSink, reader: FrameReader) -> None:
+    """Our Hypercorn gives and takes a WebSocket's bytes as they are on the wire: see `handover`."""
     websocket = quart.websocket
 
     async def listen() -> None:
-        # Nothing here waits for us, so Quart's unbounded queue of messages stays empty.
+        # Nothing here waits for us, so Quart's unbounded queue stays empty.
         while True:
-            message = await websocket.receive()
-            text = message.encode() if isinstance(message, str) else None
-            if text is not None and len(text) > most:  # Hypercorn counts characters
-                await websocket.close(Closing.TOO_LARGE, f"a message may have {most} bytes")
-                return sink.close()
-            stream.received(text)
+            data = await websocket.receive()
+            if isinstance(data, bytes) and not sink.ending:
+                reader.relay(data, stream, sink)
 
-    listener = asyncio.create_task(listen())
-    pieces = sink.pieces(payloads)
-    try:
-        async for opcode, payload in pieces:
-            if opcode == Opcode.CLOSE:
-                await websocket.close(int.from_bytes(payload[:2]), payload[2:].decode())
-                await asyncio.sleep(LINGER_SECONDS)  # the client's own close cancels this
-                return
-            await websocket.send(payload.decode())
-    finally:
-        listener.cancel()
-        await pieces.aclose()  # type: ignore[attr-defined]
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(listen)
+        async with aclosing(sink.carry(stream)) as pieces:
+            async for piece in pieces:
+                await websocket.send(piece)
+        if websocket.scope["http_version"] == "1.1":
+            sink.finish()
+        await asyncio.sleep(LINGER_SECONDS)  # the client's own closing cancels this
+        tasks.cancel_scope.cancel()

@@ -15,6 +15,9 @@ from .origins import Origins
 
 logger = structlog.get_logger()
 
+# A refused request's body is read and dropped up to this size, which keeps its connection usable.
+_PASSED_OVER_BYTES = 64 * 1024
+
 
 class Route(Struct, frozen=True):
     method: bytes
@@ -49,7 +52,10 @@ class Service:
             if length is not None and int(length) > most:
                 raise too_large(most)
         except Exception as error:
-            return failure(error)
+            refused, size = failure(error), int(request.headers.get(b"content-length", 0))
+            if 0 < size <= _PASSED_OVER_BYTES and refused.status != 413:
+                return Route(request.method, request.path, lambda _: refused), size
+            return refused
         return route, most
 
     def answer(self, route: Route, request: Request) -> Response | Pending | Stream:

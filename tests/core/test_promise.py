@@ -1,0 +1,195 @@
+"""Once and in order, or an explicit gap: through any order of appends, losses, slow sinks and late reads."""
+
+import json
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from tailrace_edge.hub.hub import Hub
+from tailrace_edge.roster import Roster
+from tailrace_edge.session import StreamSession
+from tailrace_shared.chain import HEAD_GRACE_MS
+from tailrace_shared.positions import EVERYTHING, NOW, Last, parse_position
+from tailrace_shared.rules import Rule
+
+from .model import Channel
+
+CLIENTS = st.integers(0, 3)
+EDGES = st.integers(0, 1)
+
+
+class Lines(StreamSession):
+    def farewell(self, code, reason):
+        return b""
+
+
+class Edge:
+    """A hub whose reads are made, and whose results arrive, only when the test says."""
+
+    def __init__(self, log):
+        self.log = log
+        self.due, self.answers = {}, []
+        self.hub = Hub(lambda: log.now / 1000, lambda feed: self.due.setdefault(feed), lambda: None, 2**22)
+        self.roster = Roster(self.hub, 100, 25)
+
+    def read(self, count):
+        due, self.due = self.due, {}
+        for feed in due:
+            if (start := self.hub.begin_read(feed)) is not None:
+                self.answers.append((feed, self.log.read(start, count)))
+
+    def answer(self, fails=False):
+        answers, self.answers = self.answers, []
+        for feed, stretch in answers:
+            self.hub.abandon_read(feed) if fails else self.hub.finish_read(feed, stretch)
+
+    def settle(self):
+        for _ in range(500):
+            self.read(50)
+            self.answer()
+            if not self.hub.step(100) and not self.due:
+                return
+        raise AssertionError("the hub never comes to rest")
+
+
+class Client:
+    """A sink that checks each event as it comes against all that was ever published."""
+
+    ending = False
+
+    def __init__(self, log):
+        self.log = log
+        self.session = self.cursor = None
+        self.slow = False
+        self.seen = set()
+        self.owed_after = None  # every later message must arrive, or be covered by a gap
+        self.after_gap = False
+
+    def write(self, data):
+        for event in map(json.loads, data.splitlines()):
+            getattr(self, f"on_{event['type']}", lambda *_: None)(event, at := parse_position(event["id"]))
+            self.cursor = at
+        return not self.slow
+
+    def close(self):
+        self.session = None
+
+    def on_subscribed(self, _, at):
+        assert self.cursor in (None, at)
+        if self.cursor is None:
+            self.owed_after = at
+
+    def on_message(self, event, at):
+        assert self.log.published[event["data"]] == at
+        assert all(earlier < at for earlier in self.seen), "repeated or out of order"
+        assert self.after_gap or not self.missing(before=at), "a silent loss"
+        self.seen.add(at)
+        self.owed_after, self.after_gap = at, False
+
+    def on_gap(self, event, at):
+        if event["reason"] == "trimmed":
+            gone = [p for p in self.log.published if self.cursor < p <= at]
+            assert event["missed"] == len(gone) or self.log.withdrawn
+            assert not any(entry.id in gone for entry in self.log.messages()), "it skipped a kept message"
+        else:
+            assert self.log.may_have_forgotten, "a reset, though nothing was lost"
+        self.after_gap = True
+
+    def missing(self, before=None):
+        later = [p for p in self.log.published if p > self.owed_after and (before is None or p < before)]
+        return set(later) - self.log.withdrawn
+
+
+class Promise(RuleBasedStateMachine):
+    @initialize(keep=st.sampled_from([None, 1, 3]), keep_for=st.sampled_from([None, 1000]))
+    def begin(self, keep, keep_for):
+        self.log = Channel(Rule("*", keep_messages=keep, keep_for=keep_for), 1_766_000_000_000)
+        self.log.may_have_forgotten = False
+        self.edges = [Edge(self.log), Edge(self.log)]
+        self.clients = [Client(self.log) for _ in range(4)]
+        for number in range(2):
+            self.connect(number, number, NOW)
+
+    @rule(count=st.integers(1, 5), padding=st.sampled_from([0, 0, 100_000]))
+    def publish(self, count, padding):
+        for _ in range(count):
+            self.log.publish(padding)
+
+    @rule(which=st.integers(0, 10))
+    def retract(self, which):
+        if messages := self.log.messages():
+            self.log.retract(messages[which % len(messages)])
+
+    @rule(what=st.sampled_from(["erase", "flush", "days"]))
+    def lose(self, what):
+        self.log.may_have_forgotten |= what != "erase"
+        self.log.wait(2 * HEAD_GRACE_MS) if what == "days" else getattr(self.log, what)()
+
+    @rule(ms=st.sampled_from([1, 600, 5000, 70_000]))
+    def wait(self, ms):
+        self.log.wait(ms)
+        for edge in self.edges:
+            edge.hub.tick()
+
+    @rule(who=CLIENTS, edge=EDGES, start=st.sampled_from([NOW, EVERYTHING, Last(2)]))
+    def connect(self, who, edge, start):
+        client = self.clients[who]
+        self.disconnect(who)
+        wants = [("c", self.log.rule, client.cursor or start)]
+        client.session = Lines(self.edges[edge].roster, wants, lambda event: event.json + b"\n")
+        client.session.attach(client)
+
+    @rule(who=CLIENTS)
+    def disconnect(self, who):
+        client = self.clients[who]
+        if client.session is not None:
+            client.session.closed()
+            client.session = None
+
+    @rule(who=CLIENTS, slow=st.booleans())
+    def pace(self, who, slow):
+        client = self.clients[who]
+        client.slow = slow
+        if client.session is not None and client.session.full:
+            client.session.writable()
+
+    @rule(edge=EDGES, steps=st.lists(st.sampled_from("ring read answer fail step".split()), max_size=6))
+    def work(self, edge, steps):
+        edge = self.edges[edge]
+        for step in steps:
+            match step:
+                case "ring":
+                    edge.hub.rung([b"c"])
+                case "read":
+                    edge.read(2)
+                case "answer" | "fail":
+                    edge.answer(fails=step == "fail")
+                case "step":
+                    edge.hub.step(1)
+
+    @rule(edge=EDGES)
+    def catch_up(self, edge):
+        self.edges[edge].hub.rung([b"c"])
+        self.edges[edge].settle()
+
+    def teardown(self):
+        """Once all is quiet, everyone who is connected has everything."""
+        for who in range(len(getattr(self, "clients", ()))):
+            self.pace(who, False)
+        for edge in range(len(getattr(self, "edges", ()))):
+            self.catch_up(edge)
+        for client in getattr(self, "clients", ()):
+            if client.session is not None:
+                assert client.after_gap or not client.missing(), "a silent loss at the end"
+                assert not client.missing() & {entry.id for entry in self.log.messages()}, "it is stuck"
+
+
+TestPromise = Promise.TestCase
+TestPromise.settings = settings(
+    max_examples=300,
+    stateful_step_count=40,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
