@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import signal
 import socket
 import stat
@@ -100,6 +101,21 @@ def test_every_way_of_stopping_ends_everything_and_keeps_the_history(tmp_path):
             assert dev.wait() == 0
             assert not any(map(is_listening, dev.ports))
             assert "Traceback" not in dev.log
+
+
+def test_it_stops_when_its_terminal_closes_without_a_signal(tmp_path):
+    ours, theirs = pty.openpty()
+    with Terminal(tmp_path).start("dev", *ANY_PORTS, stdout=theirs, stderr=theirs) as dev:
+        try:
+            os.close(theirs)
+            with open(ours, "rb") as screen:
+                next(line for line in screen if b"/v1/publish/" in line)
+                screen.readline()  # the last that it prints
+                stack = DevFolder(tmp_path / ".tailrace").running()
+            assert dev.wait(PATIENCE) == 0
+        finally:
+            dev.terminate()
+    assert not any(map(is_listening, [stack.writer_port, *stack.edge_ports]))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child that its parent has died")

@@ -110,8 +110,8 @@ def dev(
 
 
 def _report(text: str) -> None:
-    with suppress(OSError):  # the terminal may be gone
-        click.echo(text, err=True)
+    with suppress(OSError):  # the terminal may be gone; unbuffered, so that exiting does not try again
+        os.write(sys.stderr.fileno(), os.fsencode(text + "\n"))
 
 
 def _example_channel(rules: Rules) -> str:

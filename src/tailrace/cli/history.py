@@ -47,7 +47,7 @@ def history(
     if everything and (limit or before is not None):
         raise click.UsageError("--all goes with neither --limit nor --before.")
     output = Output(as_json)
-    with target.client(prefer_writer=True) as client:
+    with target.client("either") as client:
         events: Iterator[Event]
         if everything:
             events = client.iter_history(channel, after="0" if after is None else after)

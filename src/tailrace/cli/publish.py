@@ -41,7 +41,7 @@ _LARGEST_INPUT = 64 * 2**20  # bytes: far above what a server takes, but an endl
     "--lines", is_flag=True, help="Publish each line of standard input as it comes; skip blank ones."
 )
 @json_option
-@with_target("writer", "edge")
+@with_target("writer")
 def publish(
     target: Target,
     channel: str,
@@ -56,7 +56,7 @@ def publish(
     """Publish MESSAGE, or else standard input, to CHANNEL, and print its ID.
 
     It goes to the writer with the key in TAILRACE_API_KEY. In the folder of a running `tailrace dev`, nothing
-    needs setting. With only --edge, it is posted as a client would post it, with TAILRACE_TOKEN if set.
+    needs setting.
 
     \b
     Examples:
@@ -70,7 +70,7 @@ def publish(
     if message is None and not lines and sys.stdin.isatty():
         raise click.UsageError("Give a MESSAGE, or pipe one in.")
     output = Output(as_json)
-    with target.client(prefer_writer=True) as client:
+    with target.client("writer") as client:
         for number, body in _lines() if lines else [(None, _whole(message))]:
             try:
                 published = client.publish(

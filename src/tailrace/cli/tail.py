@@ -57,7 +57,7 @@ def tail(
     output = Output(as_json, name_channels=len(channels) > 1)
     printed = 0
     with (
-        target.client(prefer_writer=False) as client,
+        target.client("edge") as client,
         client.subscribe(*channels, after=starts, last=last) as events,
     ):
         # From here on a lost connection is retried without end, so the person should hear of it.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -37,10 +37,15 @@ class Target:
     retry_for: float
 
     @contextmanager
-    def client(self, *, prefer_writer: bool) -> Iterator[Client]:
+    def client(self, server: Literal["edge", "writer", "either"]) -> Iterator[Client]:
         """A client whose errors, inside the block, become a message and an exit status."""
         try:
-            writer, api_key = self._writer_and_key() if prefer_writer else (None, None)
+            writer, api_key = (None, None) if server == "edge" else self._writer_and_key()
+            if writer is None and (server == "writer" or (self.writer and not self.edge)):
+                raise click.UsageError(
+                    f"The writer needs the API key. Set {API_KEY}, or run this in the folder of a running "
+                    "`tailrace dev`."
+                )
             edge = None if writer else self._edge()
             token = None if writer else secret("TAILRACE_TOKEN")
             client = Client(edge=edge, writer=writer, api_key=api_key, token=token, retry_for=self.retry_for)
@@ -66,7 +71,7 @@ class Target:
         return dev.edges[0] if dev else address(DEFAULT_EDGE_PORTS[0])
 
     def _writer_and_key(self) -> tuple[str, str] | tuple[None, None]:
-        """Both None where the edge is the one to ask."""
+        """Both None if there is no key, or only an edge was named."""
         if self.edge and not self.writer:
             return None, None
         dev = self.folder.running()
@@ -76,8 +81,6 @@ class Target:
         # The folder's key goes to the stack that holds the folder, and nowhere else.
         if dev and dev.key_in_folder and writer.rstrip("/") == dev.writer:
             return writer, self.folder.secret(API_KEY)
-        if self.writer and not self.edge:
-            raise click.UsageError(f"A writer needs the API key: set {API_KEY} or {API_KEY}_FILE.")
         return None, None
 
 

@@ -20,6 +20,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0  # before a restart; doubles while a pr
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _PR_SET_PDEATHSIG = 1
+_STDERR = 2
 
 
 class StartFailed(Exception):
@@ -89,12 +90,13 @@ class Supervisor:
     def __init__(self, report: Callable[[str], None]) -> None:
         self._report = report
         self._stages: list[list[_Child]] = []
-        self._stopping = False
+        self._signalled = False
 
     def __enter__(self) -> Self:
         # Under nohup, the user has asked us to outlive the terminal.
         nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
         caught = [number for number in _STOP_SIGNALS if not (nohup and number == signal.SIGHUP)]
+        self._needs_terminal = not nohup and os.isatty(_STDERR)
         self._handlers = {number: signal.signal(number, self._note_stop) for number in caught}
         return self
 
@@ -123,7 +125,12 @@ class Supervisor:
             time.sleep(_TICK)
 
     def _note_stop(self, *signal_and_frame: object) -> None:
-        self._stopping = True
+        self._signalled = True
+
+    @property
+    def _stopping(self) -> bool:
+        # Where make leads the session (`ssh -t host make run`), it alone gets the terminal's SIGHUP.
+        return self._signalled or (self._needs_terminal and not os.isatty(_STDERR))
 
     def _await_ready(self, child: _Child) -> bool:
         service = child.service
