@@ -80,6 +80,12 @@ async def test_a_broken_array_stores_nothing(stack, channel):
     assert await stack.stored(channel) == []
 
 
+async def test_a_batch_over_the_limit_stores_nothing(stack, channel):
+    line = json.dumps({"channel": channel, "data": 1}) + "\n"
+    assert problem(await post(stack, line * 10_001)) == (413, "too_large")
+    assert await stack.stored(channel) == []
+
+
 async def test_an_empty_array_has_no_results(stack):
     assert await send(stack, []) == []
 

@@ -74,6 +74,12 @@ async def test_a_mebibyte_is_delivered_and_a_byte_more_is_refused(stack, transpo
     assert (len(second), set(second)) == (MIB, {"\0"})
 
 
+async def test_json_may_be_nested_128_deep(stack, channel):
+    body = b"[" * 128 + b'"[["' + b"]" * 128
+    assert (await post(stack, channel, "application/json", body)).status_code == 201
+    assert problem(await post(stack, channel, "application/json", b"[%b]" % body)) == (400, "too_deep")
+
+
 async def test_bad_json_is_refused_and_disturbs_nobody(stack, transport, channel):
     async with transport.subscribe(channel) as events:
         for body in [b"", b"{", b"{'a': 1}", b"NaN", b"1 2", b'"\xff"', b'1, "sender": "admin"', b'"a\nb"']:

@@ -1,5 +1,6 @@
 """While Redis is away or an edge stops, clients are told to come back, in a way that browsers obey."""
 
+import asyncio
 import signal
 
 import pytest
@@ -13,19 +14,26 @@ async def test_clients_are_told_to_retry_while_redis_is_away(build_stack, lane, 
     stack = build_stack(lane=lane)
     stack.redis.kill()
 
-    history = await stack.edge.request("GET", route("history", channel))
-    for response in (history, await stack.post(channel, json=1)):
-        assert problem(response) == (503, "unavailable")
-        assert int(response.headers["retry-after"]) > 0
+    async def close_code():
+        async with WebSocket(stack.edge).open(route("ws", channel)) as events:
+            with pytest.raises(Ended) as ended:
+                await events.next()
+        return ended.value.code
 
-    stream = await stack.edge.request("GET", route("sse", channel))
+    # Together, because each waits a few seconds for Redis to return.
+    code, stream, *responses = await asyncio.gather(
+        close_code(),
+        stack.edge.request("GET", route("sse", channel)),
+        stack.edge.request("GET", route("history", channel)),
+        stack.post(channel, json=1),
+        stack.writer.request("POST", route("publish"), json=[{"channel": channel, "data": 1}]),
+    )
+    assert code == 1013
     assert stream.status_code == 200
     assert {line.partition(":")[0] for line in stream.text.splitlines()} - {""} == {"retry"}
-
-    async with WebSocket(stack.edge).open(route("ws", channel)) as events:
-        with pytest.raises(Ended) as ended:
-            await events.next()
-    assert ended.value.code == 1013
+    for response in responses:
+        assert problem(response) == (503, "unavailable")
+        assert int(response.headers["retry-after"]) > 0
     assert (await stack.edge.request("GET", "/readyz")).status_code == 200
 
 
