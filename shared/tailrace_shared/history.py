@@ -16,8 +16,9 @@ DEFAULT_LIMIT = 50
 
 
 async def history(store: Store, limits: Limits, request: Request, channel: str, rule: Rule) -> Response:
-    limit = request.number("limit", 1, limits.history_messages)
-    limit = min(DEFAULT_LIMIT, limits.history_messages) if limit is None else limit
+    # Clients may always ask for the usual most. Where the operator allows less, they get a shorter page.
+    asked = request.number("limit", 1, max(limits.history_messages, Limits().history_messages))
+    limit = min(asked or DEFAULT_LIMIT, limits.history_messages)
     after, before = request.parameter("after"), request.parameter("before")
     if after and before:
         raise Problem("bad_parameter", "give before or after, not both")

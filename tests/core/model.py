@@ -73,7 +73,9 @@ class Channel:
             found = after = chosen[0].prev if chosen[0].prev.n else Position(chosen[0].id.ms, 0)
             older = len(chosen) < len(messages)
         entries = [entry for entry in self._retained() if entry.id > after][:count]
-        tombstones = [e for e in self.entries if not e.record and entries and after.n < e.id.n < entries[-1].id.n]
+        tombstones = [
+            e for e in self.entries if not e.record and entries and after.n < e.id.n < entries[-1].id.n
+        ]
         entries = sorted(entries + tombstones, key=lambda entry: entry.id)
         return Stretch(self.now, self.head, self.born, self.since, entries, found, older)
 

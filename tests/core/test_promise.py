@@ -29,9 +29,15 @@ class Edge:
 
     def __init__(self, log):
         self.log = log
-        self.due, self.answers = {}, []
+        self.due, self.answers, self.heard = {}, [], None
         self.hub = Hub(lambda: log.now / 1000, lambda feed: self.due.setdefault(feed), lambda: None, 2**22)
         self.roster = Roster(self.hub, 100, 25)
+
+    def ring(self):
+        """Only when the log has changed, so that a ring which the hub drops is not made up for."""
+        if self.heard != (state := (self.log.head, self.log.since, len(self.log.published))):
+            self.heard = state
+            self.hub.rung([b"c"])
 
     def read(self, count):
         due, self.due = self.due, {}
@@ -108,8 +114,9 @@ class Promise(RuleBasedStateMachine):
         self.log.may_have_forgotten = False
         self.edges = [Edge(self.log), Edge(self.log)]
         self.clients = [Client(self.log) for _ in range(4)]
-        for number in range(2):
-            self.connect(number, number, NOW)
+        for who, edge in enumerate((0, 0, 1)):
+            self.connect(who, edge, NOW)
+        self.catch_up(0)
 
     @rule(count=st.integers(1, 5), padding=st.sampled_from([0, 0, 100_000]))
     def publish(self, count, padding):
@@ -154,13 +161,13 @@ class Promise(RuleBasedStateMachine):
         if client.session is not None and client.session.full:
             client.session.writable()
 
-    @rule(edge=EDGES, steps=st.lists(st.sampled_from("ring read answer fail step".split()), max_size=6))
+    @rule(edge=EDGES, steps=st.lists(st.sampled_from(["ring", "read", "answer", "fail", "step"]), max_size=6))
     def work(self, edge, steps):
         edge = self.edges[edge]
         for step in steps:
             match step:
                 case "ring":
-                    edge.hub.rung([b"c"])
+                    edge.ring()
                 case "read":
                     edge.read(2)
                 case "answer" | "fail":
@@ -168,9 +175,15 @@ class Promise(RuleBasedStateMachine):
                 case "step":
                     edge.hub.step(1)
 
+    @rule(edge=EDGES, times=st.integers(1, 3), served=st.integers(0, 2))
+    def publish_during_a_fan_out(self, edge, times, served):
+        for _ in range(times):
+            self.log.publish()
+            self.work(edge, ["ring", "read", "answer", *["step"] * served])
+
     @rule(edge=EDGES)
     def catch_up(self, edge):
-        self.edges[edge].hub.rung([b"c"])
+        self.edges[edge].ring()
         self.edges[edge].settle()
 
     def teardown(self):
@@ -193,3 +206,16 @@ TestPromise.settings = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
+
+
+def test_a_gap_that_ends_at_a_retracted_message_is_still_delivered():
+    world = Promise()
+    world.begin(keep=None, keep_for=None)
+    world.publish(1, 0)
+    world.catch_up(0)
+    world.publish(1, 0)
+    world.lose("flush")
+    world.publish(1, 0)
+    world.retract(0)
+    world.catch_up(0)
+    assert world.clients[0].after_gap

@@ -26,13 +26,14 @@ def unavailable(reason):
 @functools.cache
 def redis_program():
     """TAILRACE_TEST_REDIS_SERVER, to try another version or Valkey; else what `tailrace dev` runs."""
-    from tailrace.local.programs import ProgramMissing, find_program
+    from tailrace.local.programs import ProgramMissing
+    from tailrace.local.redis_server import find_redis
 
     if chosen := os.environ.get("TAILRACE_TEST_REDIS_SERVER"):
         if found := shutil.which(chosen):
             return Path(found)
         pytest.fail(f"TAILRACE_TEST_REDIS_SERVER names no program: {chosen}", pytrace=False)
     try:
-        return find_program("redis-server")
+        return find_redis(print)
     except ProgramMissing as missing:
         return unavailable(str(missing))

@@ -72,7 +72,7 @@ class Tail:
         if event.type == b"retracted":
             target = parse_position(records.unpack(event.record)[1].decode())
             for held in self._after.values():
-                if held.id == target:
+                if held.id == target and held.type == b"message":  # a gap may end at that ID too
                     silent = self._after[held.prev] = Event(held.prev, held.id)
                     self.size += silent.size - held.size
                     return False
