@@ -1,0 +1,26 @@
+"""A real Chromium for the tests in this folder. Each test opens its own context in it."""
+
+import pytest
+
+from tests.harness.programs import require
+
+# A test browser has no business with anything but our servers.
+FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+
+
+@pytest.fixture(scope="session")
+async def browser(anyio_backend):
+    """Playwright's async `Browser`."""
+    from playwright.async_api import async_playwright
+
+    chromium = require("chromium")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        yield browser
+        await browser.close()
