@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.harness import LANES, TRANSPORTS, Sse, Stack, WebSocket, unique
+from tests.harness import LANES, POSTERS, TRANSPORTS, Sse, Stack, WebSocket, unique
 
 _STACKS = pytest.StashKey[list]()
 
@@ -56,15 +56,25 @@ def shared_stack(tmp_path_factory):
 
 
 @pytest.fixture
-def stack(request, shared_stack, lane):
-    """Redis, a writer and two edges, on each lane. A traceback in any of their logs fails the test."""
-    stack = shared_stack(lane=lane, edges=2)
-    request.node.stash.setdefault(_STACKS, []).append(stack)
-    read = {process: len(process.log) for process in stack.processes}
-    yield stack
+def watch(request):
+    """Call it with a shared stack: a death or a traceback there then fails the test."""
+    read = {}
+
+    def watch(stack):
+        request.node.stash.setdefault(_STACKS, []).append(stack)
+        read.update({process: len(process.log) for process in stack.processes})
+        return stack
+
+    yield watch
     for process, start in read.items():
         assert process.running, f"{process.log_path.stem} died"
         assert "Traceback" not in process.log[start:]
+
+
+@pytest.fixture
+def stack(watch, shared_stack, lane):
+    """Redis, a writer and two edges, on each lane."""
+    return watch(shared_stack(lane=lane, edges=2))
 
 
 @pytest.fixture
@@ -90,6 +100,17 @@ def transport_class(request):
 def transport(stack, transport_class):
     """Each transport, to the shared stack's first edge."""
     return transport_class(stack.edge)
+
+
+@pytest.fixture(params=POSTERS, ids=lambda kind: kind.name)
+def poster_class(request):
+    """Each way for a client to post, to be called with an edge."""
+    return request.param
+
+
+@pytest.fixture
+def poster(stack, poster_class):
+    return poster_class(stack.edge)
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
 """Retention and loss: a `gap` wherever messages may be missing, and nowhere else."""
 
+import asyncio
+from contextlib import AsyncExitStack
+
 import pytest
 
-from tests.harness import TRANSPORTS, eventually, unique
+from tests.harness import TRANSPORTS, WebSocket, eventually, unique
 
 pytestmark = pytest.mark.anyio
 
@@ -64,23 +67,26 @@ async def test_keep_all_keeps_more_than_the_default_ten_thousand(stack):
         assert page["messages"][0]["data"] == oldest
 
 
-async def test_aged_out_messages_are_a_gap_only_to_those_who_missed_them(stack, transport):
-    channel = unique("brief")
-    # This subscriber keeps the messages in the edge's memory, which must not outlast the rule.
-    async with transport.subscribe(channel):
-        ids = await stack.publish(channel, range(3))
-        await aged_out(stack, channel)
-        async with (
-            transport.subscribe(channel, after=ids[0]) as behind,
-            transport.subscribe(channel, after=ids[2]) as current,
-            transport.subscribe(channel, after="0") as newcomer,
-        ):
-            gap = await behind.next()
-            assert (gap.type, gap.id, gap.reason, gap.missed) == ("gap", ids[2], "trimmed", 2)
-            (new,) = await stack.publish(channel, ["new"])
-            for events in (behind, current, newcomer):
-                assert (await events.next()).id == new
-    assert new.endswith("-4")
+async def test_aged_out_messages_are_a_gap_only_to_those_who_missed_them(stack):
+    async def check(transport):
+        channel = unique("brief")
+        # This subscriber keeps the messages in the edge's memory, which must not outlast the rule.
+        async with transport.subscribe(channel):
+            ids = await stack.publish(channel, range(3))
+            await aged_out(stack, channel)
+            async with (
+                transport.subscribe(channel, after=ids[0]) as behind,
+                transport.subscribe(channel, after=ids[2]) as current,
+                transport.subscribe(channel, after="0") as newcomer,
+            ):
+                gap = await behind.next()
+                assert (gap.type, gap.id, gap.reason, gap.missed) == ("gap", ids[2], "trimmed", 2)
+                (new,) = await stack.publish(channel, ["new"])
+                for events in (behind, current, newcomer):
+                    assert (await events.next()).id == new
+        assert new.endswith("-4")
+
+    await asyncio.gather(*(check(kind(stack.edge)) for kind in TRANSPORTS))  # one wait for all
 
 
 async def test_a_cursor_beyond_the_head_is_a_reset_and_delivery_goes_on_from_the_head(stack, transport):
@@ -104,34 +110,44 @@ async def test_a_cursor_from_another_log_is_a_reset(stack, transport, channel):
         assert await events.data(3) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("loss", ["flush", "restart"])
-async def test_losing_redis_is_a_reset_for_live_and_returning_clients(build_stack, lane, loss):
+async def subscribe_all(connections, edge, channel, **start):
+    """One subscriber on each transport."""
+    return [
+        await connections.enter_async_context(kind(edge).subscribe(channel, **start)) for kind in TRANSPORTS
+    ]
+
+
+async def test_losing_redis_is_a_reset_for_live_and_returning_clients(build_stack, lane):
     stack = build_stack(lane=lane)
-    for transport in (kind(stack.edge) for kind in TRANSPORTS):
+    for lose in (lambda: stack.redis.call("FLUSHALL"), stack.redis.restart):
         channel, quiet = unique(), unique()
-        async with transport.subscribe(channel) as live, transport.subscribe(quiet) as early:
+        async with WebSocket(stack.edge).subscribe(quiet) as early:
             old = await stack.publish(channel, ["old", "older"])
-            await live.take(2)
         await stack.publish(quiet, ["never seen"])
 
-        async with transport.subscribe(channel, after=old[-1]) as live:
-            stack.redis.call("FLUSHALL") if loss == "flush" else stack.redis.restart()
+        async with AsyncExitStack() as connections:
+            subscribers = await subscribe_all(connections, stack.edge, channel, after=old[-1])
+            lose()
             # Nothing is published yet: the edge must notice by itself.
-            assert (await live.next()).reason == "reset"
+            for live in subscribers:
+                assert (await live.next()).reason == "reset"
             await stack.publish(channel, range(3))
-            assert await live.data(3) == [0, 1, 2]
+            for live in subscribers:
+                assert await live.data(3) == [0, 1, 2]
 
-        async with transport.subscribe(channel, after=old[-1]) as returning:
-            gap = await returning.next()
-            assert (gap.reason, gap.missed) == ("reset", None)
-            assert await returning.data(3) == [0, 1, 2]
-        async with transport.subscribe(quiet, after=early.subscribed[quiet].id) as returning:
-            assert (await returning.next()).reason == "reset"
+        for transport in (kind(stack.edge) for kind in TRANSPORTS):
+            async with transport.subscribe(channel, after=old[-1]) as returning:
+                gap = await returning.next()
+                assert (gap.reason, gap.missed) == ("reset", None)
+                assert await returning.data(3) == [0, 1, 2]
+            async with transport.subscribe(quiet, after=early.subscribed[quiet].id) as returning:
+                assert (await returning.next()).reason == "reset"
 
 
-async def test_a_restart_that_keeps_the_data_is_no_gap(build_stack, lane, transport_class, channel):
+async def test_a_restart_that_keeps_the_data_is_no_gap(build_stack, lane, channel):
     stack = build_stack(lane=lane, persist=True)
-    async with transport_class(stack.edge).subscribe(channel) as events:
+    async with AsyncExitStack() as connections:
+        subscribers = await subscribe_all(connections, stack.edge, channel)
         await stack.publish(channel, ["before"])
         stack.redis.restart()
 
@@ -139,4 +155,5 @@ async def test_a_restart_that_keeps_the_data_is_no_gap(build_stack, lane, transp
             return (await stack.post(channel, json="after", headers={"Idempotency-Key": "k"})).is_success
 
         await eventually(is_stored, "the writer to reconnect")
-        assert await events.data(2) == ["before", "after"]
+        for events in subscribers:
+            assert await events.data(2) == ["before", "after"]

@@ -24,6 +24,7 @@ async def test_clients_are_told_to_retry_while_redis_is_away(build_stack, lane, 
     code, stream, *responses = await asyncio.gather(
         close_code(),
         stack.edge.request("GET", route("sse", channel)),
+        stack.edge.request("GET", route("poll", channel)),
         stack.edge.request("GET", route("history", channel)),
         stack.post(channel, json=1),
         stack.writer.request("POST", route("publish"), json=[{"channel": channel, "data": 1}]),

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.harness import unique
+from tests.harness import STREAMS, Poll, unique
 
 pytestmark = pytest.mark.anyio
 
@@ -30,7 +30,8 @@ async def test_after_catches_up_and_goes_live(stack, transport, channel):
     async with transport.subscribe(channel, after=ids[1]) as events:
         ids += await stack.publish(channel, [5])
         assert [event.id for event in await events.take(4)] == ids[2:]
-    assert (events.subscribed[channel].id, events.subscribed[channel].head) == (ids[1], ids[4])
+    if not isinstance(transport, Poll):
+        assert (events.subscribed[channel].id, events.subscribed[channel].head) == (ids[1], ids[4])
 
 
 @pytest.mark.parametrize(("last", "expected"), [(0, []), (2, [3, 4]), (10000, [0, 1, 2, 3, 4])])
@@ -52,7 +53,7 @@ async def test_last_event_id_beats_after_which_beats_last(stack, transport, chan
 @pytest.mark.parametrize("start", [{}, {"after": "0"}, {"last": 5}], ids=["now", "after=0", "last"])
 async def test_a_client_that_left_before_any_message_misses_none(stack, transport, channel, start):
     async with transport.subscribe(channel, **start) as events:
-        position = events.subscribed[channel].id
+        position = events.cursor if isinstance(transport, Poll) else events.subscribed[channel].id
     await stack.publish(channel, range(3))
     async with transport.on(stack.edges[1]).subscribe(channel, after=position) as events:
         assert await events.data(3) == [0, 1, 2]
@@ -96,6 +97,7 @@ async def test_a_stalled_reader_holds_up_nobody_and_loses_nothing(stack, transpo
         assert [(await stalled.next()).data[0] for _ in range(count)] == list(range(count))
 
 
+@pytest.mark.parametrize("transport_class", STREAMS, ids=lambda kind: kind.name)
 async def test_a_silent_connection_gets_pings(shared_stack, lane, transport_class, channel):
     stack = shared_stack(lane=lane, writers=0, edge_flags=("--heartbeat", 0.2))
     async with transport_class(stack.edge).subscribe(channel) as events, asyncio.timeout(10):

@@ -4,32 +4,45 @@ Most tests need only the fixtures in `tests/conftest.py`.
 """
 
 from .ports import free_port
+from .posters import POSTERS, HttpPoster, WebSocketPoster
 from .problems import problem
 from .process import Process
 from .programs import require
 from .raw_http import RawHttp
 from .redis_server import RedisServer
-from .servers import API_KEY, Server, clean_environment, tailrace
+from .servers import Server, clean_environment, tailrace
+from .site import Site
 from .stack import LANES, RULES, Stack, unique
-from .transports import TRANSPORTS, Ended, Event, Refused, Sse, WebSocket, route
+from .tokens import API_KEY, EDGE_KEY, TOKEN_SECRET, bearer, token
+from .transports import STREAMS, TRANSPORTS, Ended, Event, Iframe, Poll, Refused, Sse, WebSocket, route
 from .waiting import PATIENCE, eventually, wait_until
 
 __all__ = [
     "API_KEY",
+    "EDGE_KEY",
     "LANES",
     "PATIENCE",
+    "POSTERS",
     "RULES",
+    "STREAMS",
+    "TOKEN_SECRET",
     "TRANSPORTS",
     "Ended",
     "Event",
+    "HttpPoster",
+    "Iframe",
+    "Poll",
     "Process",
     "RawHttp",
     "RedisServer",
     "Refused",
     "Server",
+    "Site",
     "Sse",
     "Stack",
     "WebSocket",
+    "WebSocketPoster",
+    "bearer",
     "clean_environment",
     "eventually",
     "free_port",
@@ -37,6 +50,7 @@ __all__ = [
     "require",
     "route",
     "tailrace",
+    "token",
     "unique",
     "wait_until",
 ]

@@ -8,9 +8,8 @@ import httpx
 
 from .ports import free_port
 from .process import Process
+from .tokens import API_KEY, EDGE_KEY, TOKEN_SECRET
 from .waiting import PATIENCE
-
-API_KEY = "test-api-key"
 
 
 def tailrace(*words):
@@ -25,12 +24,16 @@ def clean_environment(extra=None):
 
 
 class Server(Process):
-    """`role` is "edge" or "writer". A writer has the API key, and so do requests made to it here."""
+    """`role` is "edge" or "writer". A writer has the API key, and so do requests made to it here.
+
+    An edge has the token secret, and both have the edge key. None in `env` takes one away.
+    """
 
     def __init__(self, role, flags, *, log_path, env=None, port=None):
         port = port or free_port()
         is_writer = role == "writer"
-        secrets = {"TAILRACE_API_KEY": API_KEY} if is_writer else {}
+        secrets = {"TAILRACE_API_KEY": API_KEY} if is_writer else {"TAILRACE_TOKEN_SECRET": TOKEN_SECRET}
+        secrets["TAILRACE_EDGE_KEY"] = EDGE_KEY
         super().__init__(
             tailrace(role, "--bind", f"127.0.0.1:{port}", *flags),
             port=port,

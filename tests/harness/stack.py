@@ -111,6 +111,21 @@ class Stack:
         assert all("id" in result for result in results), results
         return [result["id"] for result in results]
 
+    async def retract(self, channel, *ids):
+        async with self.writer.client() as client:
+            for id in ids:
+                response = await client.delete(route("history", channel, id=id))
+                assert response.status_code == 204, response.text
+
+    async def erase(self, channel):
+        response = await self.writer.request("DELETE", route("channels", channel))
+        assert response.status_code == 204, response.text
+
+    async def info(self, channel):
+        response = await self.writer.request("GET", route("channels", channel))
+        assert response.status_code == 200, response.text
+        return response.json()
+
     async def history(self, channel, *, server=None, **query):
         """A history page, from the first edge unless `server` says otherwise."""
         response = await (server or self.edge).request("GET", route("history", channel, **query))

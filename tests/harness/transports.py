@@ -4,9 +4,10 @@ To put a new transport through the contract suite, subclass `Transport` and list
 """
 
 import json
+import re
 from collections import deque
-from contextlib import aclosing, asynccontextmanager
-from urllib.parse import quote, urlencode
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from urllib.parse import quote, unquote, urlencode
 
 import anyio
 import httpx
@@ -224,4 +225,140 @@ class Sse(Transport):
                 yield SseEvents(response.headers, frames)
 
 
-TRANSPORTS = [WebSocket, Sse]
+def _parts(target, *without):
+    """A target's path, and its query's `name=value` items less those named."""
+    path, _, query = target.partition("?")
+    return path, [item for item in query.split("&") if item and item.partition("=")[0] not in without]
+
+
+def _onward(headers):
+    """The headers for a later request, in which the first one's cursor must not win."""
+    return {name: value for name, value in (headers or {}).items() if name.lower() != "last-event-id"}
+
+
+class PollEvents(Events):
+    """Polls again whenever it has run out of events."""
+
+    def __init__(self, client, target, headers, first):
+        super().__init__(first.headers)
+        self._client, self._headers = client, _onward(headers)
+        self._path, self._query = _parts(target, "after", "last", "timeout")
+        names = {item.partition("=")[0] for item in _parts(target)[1]}
+        self._resumed = "after" in names or self._headers != (headers or {})
+        self._over = False
+        self._unread = deque()
+        self._accept(first)
+
+    def _accept(self, response):
+        if response.status_code != 200:
+            raise Refused(response.status_code, response.headers, response.content)
+        assert "no-store" in response.headers["cache-control"]
+        answer = response.json()
+        self.cursor = answer["cursor"]
+        self._unread += map(Event, answer["events"])
+
+    async def expect_subscribed(self, channels):
+        """A poll that brings a cursor is not told its position again, so `subscribed` may stay empty."""
+        if self._resumed:
+            channels = [event.channel for event in self._unread if event.type == "subscribed"]
+        await super().expect_subscribed(channels)
+
+    async def receive(self):
+        while not self._unread:
+            if self._over:
+                raise Ended
+            query = "&".join([*self._query, f"after={quote(self.cursor)}"])
+            try:
+                response = await self._client.get(f"{self._path}?{query}", headers=self._headers)
+            except httpx.TransportError:
+                raise Ended from None
+            if response.status_code == 503:
+                await anyio.sleep(int(response.headers["retry-after"]))
+            else:
+                self._accept(response)
+        event = self._unread.popleft()
+        if event.type == "unsubscribed":
+            self._query = [item for item in self._query if unquote(item) != f"channel={event.channel}"]
+            self._over = not any(item.startswith("channel=") for item in self._query)
+        return event
+
+
+class Poll(Transport):
+    name = "poll"
+
+    @asynccontextmanager
+    async def open(self, target, headers=None):
+        path, query = _parts(target, "timeout")
+        async with self.edge.client() as client:
+            first = await client.get(f"{path}?{'&'.join([*query, 'timeout=0'])}", headers=headers)
+            yield PollEvents(client, target, headers, first)
+
+
+class IframeEvents(Events):
+    """Does what the document's script does, reloading included, so that it reads as one stream."""
+
+    _EVENT = re.compile(rb'<script>e\(("[^<]*")\)</script>')
+
+    def __init__(self, client, cleanup, target, headers):
+        super().__init__(None)
+        self._client, self._cleanup, self._headers = client, cleanup, _onward(headers)
+        self._query = _parts(target, "channel", "after", "last")[1]
+        self._positions = {}
+        self.sizes = []  # the bytes of each document so far
+
+    async def load(self, target, headers):
+        await self._cleanup.aclose()
+        timeout = httpx.Timeout(PATIENCE, read=None)
+        request = self._client.stream("GET", target, headers=headers, timeout=timeout)
+        response = await self._cleanup.enter_async_context(request)
+        if response.status_code != 200:
+            raise Refused(response.status_code, response.headers, await response.aread())
+        self.headers = response.headers
+        self._chunks = await self._cleanup.enter_async_context(aclosing(response.aiter_bytes()))
+        self._lines, self._rest = deque(), b""
+        self.sizes.append(0)
+
+    async def line(self):
+        """The document's next line."""
+        while not self._lines:
+            try:
+                chunk = await anext(self._chunks)
+            except (StopAsyncIteration, httpx.TransportError):
+                if not self._rest:
+                    raise Ended from None
+                chunk = b"\n"
+            self.sizes[-1] += len(chunk)
+            *lines, self._rest = (self._rest + chunk).split(b"\n")
+            self._lines += lines
+        return self._lines.popleft()
+
+    async def receive(self):
+        while True:
+            line = await self.line()
+            if line == b"<script>again(0)</script>":
+                pairs = [urlencode({"channel": c, "after": id}) for c, id in self._positions.items()]
+                await self.load(f"/v1/iframe?{'&'.join([*pairs, *self._query])}", self._headers)
+            elif found := self._EVENT.fullmatch(line):
+                event = Event(json.loads(json.loads(found[1])))
+                repeated = event.type == "subscribed" and event.channel in self._positions
+                if "id" in event:
+                    self._positions[event.channel] = event.id
+                elif event.type == "unsubscribed":
+                    del self._positions[event.channel]
+                if not repeated:
+                    return event
+
+
+class Iframe(Transport):
+    name = "iframe"
+
+    @asynccontextmanager
+    async def open(self, target, headers=None):
+        async with self.edge.client() as client, AsyncExitStack() as cleanup:
+            events = IframeEvents(client, cleanup, target, headers)
+            await events.load(target, headers)
+            yield events
+
+
+STREAMS = [WebSocket, Sse, Iframe]  # those that hold a connection between events
+TRANSPORTS = [*STREAMS, Poll]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.harness import LANES, TRANSPORTS, unique
+from tests.harness import LANES, STREAMS, unique
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
@@ -19,5 +19,5 @@ async def test_a_stream_outlives_sixty_seconds(shared_stack):
             return first.type, (await events.next()).data
 
     stacks = [shared_stack(lane=lane, edges=2) for lane in LANES]
-    results = await asyncio.gather(*(hold(stack, kind) for stack in stacks for kind in TRANSPORTS))
+    results = await asyncio.gather(*(hold(stack, kind) for stack in stacks for kind in STREAMS))
     assert set(results) == {("ping", "still here")}

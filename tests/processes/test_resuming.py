@@ -36,7 +36,7 @@ class Client:
     async def visit(self, edge):
         async with self.kind(edge).subscribe(self.channel, after=self.cursor) as events:
             self.connections += 1
-            self.cursor = events.subscribed[self.channel].id
+            self.cursor = self.cursor or events.subscribed[self.channel].id
             wanted = self.random.randrange(400) if self.restless else MESSAGES
             for _ in range(min(wanted, MESSAGES - len(self.received))):
                 event = await events.next()
