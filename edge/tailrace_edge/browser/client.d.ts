@@ -1,0 +1,124 @@
+export type Transport = "ws" | "sse" | "poll" | "iframe";
+
+/** A JWT, or null for a visitor who has none. */
+export type Token = string | null | undefined;
+
+export interface Options {
+  /** An edge, or several to try in turn. By default, the edge that served this module. */
+  url?: string | string[];
+  /** A function is called again before its token expires, and when an edge refuses it. */
+  token?: Token | (() => Token | Promise<Token>);
+  /** In order of preference. By default `["ws", "sse", "poll"]`. */
+  transports?: Transport[];
+  /** Milliseconds for a transport to bring its first event. By default 5,000. */
+  connectTimeout?: number;
+  /** Milliseconds of silence that mean a dead connection; more than the edge's heartbeat. By default 35,000. */
+  silenceTimeout?: number;
+  /** About how many milliseconds pass between tries of a better transport. By default 60,000. */
+  upgradeInterval?: number;
+}
+
+export interface Message<Data = unknown> {
+  type: "message";
+  channel: string;
+  id: string;
+  data: Data;
+  /** Set when `data` is the base64 of a binary body. */
+  encoding?: "base64";
+  event?: string;
+  sender?: string;
+  info?: unknown;
+}
+
+/** Messages are, or may be, missing at this place. */
+export interface Gap {
+  type: "gap";
+  channel: string;
+  id: string;
+  reason: "trimmed" | "reset" | (string & {});
+  missed: number | null;
+}
+
+export interface Retracted {
+  type: "retracted";
+  channel: string;
+  id: string;
+  /** The ID of the message that was removed. */
+  target: string;
+}
+
+/** The channel's history was erased. The subscription goes on. */
+export interface Deleted {
+  type: "deleted";
+  channel: string;
+  id: string;
+}
+
+export interface SubscribeOptions<Data = unknown> {
+  /** Start after this ID or history cursor; `"0"` for all that is retained. */
+  after?: string | 0 | null;
+  /** Without `after`, start with this many of the newest messages. */
+  last?: number;
+  onMessage?: (message: Message<Data>) => void;
+  onRetracted?: (event: Retracted) => void;
+  onDeleted?: (event: Deleted) => void;
+  onGap?: (gap: Gap) => void;
+  /** The channel was refused, and this subscription is over. */
+  onError?: (error: TailraceError) => void;
+}
+
+export interface Subscription {
+  unsubscribe(): void;
+}
+
+export interface HistoryPage<Data = unknown> {
+  /** Oldest first. */
+  messages: Message<Data>[];
+  /** Subscribing after it neither misses nor repeats a message. */
+  cursor: string;
+  more: boolean;
+  gap?: Gap;
+}
+
+export interface Status {
+  readonly state: "connecting" | "connected" | "disconnected" | "closed";
+  /** Null unless connecting or connected, like `url`. */
+  readonly transport: Transport | null;
+  readonly url: string | null;
+}
+
+export class TailraceError extends Error {
+  private constructor();
+  /** Stable, such as `"rate_limited"` or `"rejected"`. */
+  readonly code: string;
+  /** The cause, for a person. */
+  readonly detail: string;
+  /** The HTTP status, or null if the error did not come from an edge. */
+  readonly status: number | null;
+  /** Seconds to wait before trying again, where the edge said. */
+  readonly retryAfter: number | null;
+}
+
+export class Tailrace {
+  constructor(options?: Options);
+  /** Each message comes once and in order, or `onGap` is called in its place. One subscription a channel. */
+  subscribe<Data = unknown>(channel: string, options?: SubscribeOptions<Data>): Subscription;
+  /** Posts a JSON value. Posts keep their order, wait while disconnected, and are resent under one key. */
+  publish(
+    channel: string,
+    data: unknown,
+    options?: { event?: string; key?: string },
+  ): Promise<{ channel: string; id: string }>;
+  history<Data = unknown>(
+    channel: string,
+    options?: { before?: string; after?: string | 0; limit?: number },
+  ): Promise<HistoryPage<Data>>;
+  /** Calls `listener` now and on each change. Returns a function that stops that. */
+  onState(listener: (status: Status) => void): () => void;
+  /** Goes offline until `connect()`, keeping positions and unsent posts. */
+  disconnect(): void;
+  /** Undoes `disconnect()`, or cuts short the pause before a retry. */
+  connect(): void;
+  /** Ends everything for good. Unacknowledged posts reject with the code `"closed"`. */
+  close(): void;
+}
