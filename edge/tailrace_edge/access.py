@@ -1,15 +1,59 @@
-"""Who may do what on an edge."""
+"""Who may do what on an edge: the channel's rule, held against the client's token."""
 
+import time
+
+from tailrace_shared.posters import Poster, check_post
 from tailrace_shared.problems import Problem, quoted
 from tailrace_shared.rules import Rule, Rules
+from tailrace_shared.serving.http import Request
+
+from .tokens import Grant, Verifier, expired
+
+# What a client has shown: a good token, a bad one (which matters only where one is needed), or none.
+Credential = Grant | Problem | None
 
 
 class Access:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, verifier: Verifier) -> None:
+        self.verifier = verifier
         self._rules = rules
 
-    def to_subscribe(self, channel: str) -> Rule:
+    def credential(self, request: Request) -> Credential:
+        token = request.bearer() if b"authorization" in request.headers else None
+        if token is None and len(request.target) > len(request.path):
+            token = (request.parameter("token") or "").strip().encode()
+        try:
+            return self.verifier.verify(token) if token else None
+        except Problem as problem:
+            return Problem(problem.code, problem.detail)  # without the frames that hold the token
+
+    def to_subscribe(self, channel: str, credential: Credential) -> Rule:
         rule = self._rules.of(channel)
-        if rule.subscribe != "anyone":
-            raise Problem("unauthorized", f"the channel {quoted(channel)} needs a token")
+        if rule.subscribe != "anyone" and not _current(credential, channel).may_subscribe(channel):
+            raise Problem("forbidden", f"the token does not allow subscribing to {quoted(channel)}")
         return rule
+
+    def to_post(
+        self, channel: str, event: str | None, credential: Credential, address: str
+    ) -> tuple[Rule, Poster]:
+        rule = self._rules.of(channel)
+        if rule.publish == "backend" or (rule.publish == "anyone" and credential is None):
+            poster = Poster(address)
+        else:
+            # Also where anyone may post: a user whose token is bad must not turn anonymous unawares.
+            grant = _current(credential, channel)
+            poster = Poster(address, grant.may_publish(channel), grant.sender, grant.info)
+            if rule.publish == "token" and not poster.granted:
+                raise Problem("forbidden", f"the token does not allow posting to {quoted(channel)}")
+        check_post(channel, rule, event)
+        return rule, poster
+
+
+def _current(credential: Credential, channel: str) -> Grant:
+    if credential is None:
+        raise Problem("unauthorized", f"the channel {quoted(channel)} needs a token")
+    if isinstance(credential, Problem):
+        raise Problem(credential.code, credential.detail)
+    if credential.expires <= time.time():
+        raise expired()
+    return credential

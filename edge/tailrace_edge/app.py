@@ -1,33 +1,49 @@
 """The edge's routes, and what it runs beside them."""
 
+import asyncio
 import resource
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
+from tailrace_shared import jsontext
 from tailrace_shared.history import history
+from tailrace_shared.log.census import answer_census
 from tailrace_shared.log.store import Store
-from tailrace_shared.problems import Problem
-from tailrace_shared.serving.http import Outcome, Request
+from tailrace_shared.problems import NotYet, Problem
+from tailrace_shared.serving.http import Outcome, Request, Response
 from tailrace_shared.serving.origins import Origins
 from tailrace_shared.serving.routing import Route
 from tailrace_shared.serving.server import serve
 from tailrace_shared.settings import Settings
 
-from .access import Access
+from .access import Access, Credential
+from .client_script import ClientScript
 from .hub.hub import Want
+from .jwks import KeySet
+from .posting import WRITER_SECONDS, Forwarder, Post
+from .proxies import Proxies
 from .reader import Reader
 from .roster import Roster
 from .starts import requested
-from .transports.sse import event_stream
-from .transports.websocket import Services, WebSocket
+from .tokens import Verifier
+from .transports import iframe, poll, sse
+from .transports.conversation import Services
+from .transports.websocket import WebSocket
 
 
 class EdgeSettings(Struct, frozen=True):
     writer: str | None
+    edge_key: bytes | None
     heartbeat: float
     drain: float
     origins: Origins
+    proxies: Proxies
+    token_secrets: Sequence[bytes]
+    jwks: str | None
+    token_audience: str | None
+    token_issuer: str | None
 
 
 def run_edge(settings: Settings, own: EdgeSettings) -> int:
@@ -40,42 +56,99 @@ class Edge:
         self._own = own
         self._store = store
         self._limits = limits = settings.config.limits
-        self._access = Access(settings.config.rules)
+        self._keys = KeySet(own.jwks) if own.jwks else None
+        verifier = Verifier(own.token_secrets, self._keys, own.token_audience, own.token_issuer)
+        self._access = Access(settings.config.rules, verifier)
         self._reader = Reader(store, limits.tail_bytes)
         self._roster = Roster(self._reader.hub, _capacity(limits.connections), own.heartbeat)
-        self._services = Services(limits, self._access)
+        self._services = Services(limits, self._access, Forwarder(own.writer, own.edge_key), set())
 
     def routes(self) -> list[Route]:
         return [
             Route(b"GET", b"/v1/ws", self._websocket, websocket=True),
             Route(b"GET", b"/v1/sse", self._sse),
+            Route(b"GET", b"/v1/poll", self._poll),
+            Route(b"GET", b"/v1/iframe", self._iframe),
             Route(b"GET", b"/v1/history", self._history),
+            Route(b"POST", b"/v1/publish", self._publish, admit=self._admit_post),
+            Route(b"GET", b"/v1/client.js", ClientScript(), channel=False),
         ]
 
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
-        return self._reader.run, self._roster.run
+        keys = [self._keys.run] if self._keys else []
+        return [self._reader.run, self._roster.run, self._count_for_writers, *keys]
 
     async def drain(self) -> None:
         await self._roster.drain(self._own.drain)
+        if self._services.posting:
+            await asyncio.wait(self._services.posting, timeout=WRITER_SECONDS)
 
-    def _wants(self, request: Request, least: int = 1) -> list[Want]:
-        starts = requested(request, self._limits)
+    async def _count_for_writers(self) -> None:
+        feeds = self._reader.hub.feeds
+        await answer_census(self._store, lambda name: len(feeds[name].subscribers) if name in feeds else 0)
+
+    def _wants(self, request: Request, least: int = 1) -> tuple[list[Want], Credential]:
+        starts, credential = requested(request, self._limits), self._access.credential(request)
         if len(starts) < least:
             raise Problem("bad_channel", "name a channel, in the path or as ?channel=")
-        return [(channel, self._access.to_subscribe(channel), start) for channel, start in starts.items()]
+        if not starts and isinstance(credential, Problem):
+            raise credential
+        to_subscribe = self._access.to_subscribe
+        return [(name, to_subscribe(name, credential), start) for name, start in starts.items()], credential
 
     def _websocket(self, request: Request) -> Outcome:
-        return WebSocket(self._roster, self._wants(request, 0), self._services)
+        wants, credential = self._wants(request, 0)
+        return WebSocket(self._roster, wants, credential, self._services, self._own.proxies.client(request))
 
     def _sse(self, request: Request) -> Outcome:
         form = (request.parameter("format") or "json").lower()
         if form not in ("json", "raw"):
             raise Problem("bad_parameter", "format must be json or raw")
-        return event_stream(self._roster, self._wants(request), form == "raw")
+        try:
+            return sse.event_stream(self._roster, *self._wants(request), raw=form == "raw")
+        except Problem as problem:
+            if problem.status != 503:
+                raise
+            return sse.come_back(problem.detail)
+
+    def _poll(self, request: Request) -> Outcome:
+        seconds = request.seconds("timeout", poll.DEFAULT_SECONDS, poll.MOST_SECONDS)
+        return poll.Poll(self._roster, *self._wants(request), seconds).answer
+
+    def _iframe(self, request: Request) -> Outcome:
+        return iframe.Iframe(self._roster, *self._wants(request), iframe.parents(request, self.origins))
 
     def _history(self, request: Request) -> Outcome:
         channel = request.channel()
-        return history(self._store, self._limits, request, channel, self._access.to_subscribe(channel))
+        rule = self._access.to_subscribe(channel, self._access.credential(request))
+        return history(self._store, self._limits, request, channel, rule)
+
+    def _admit_post(self, request: Request) -> int:
+        with suppress(NotYet):  # `_publish` then waits for the keys
+            request.grant = self._post(request)
+        return self._limits.message_bytes
+
+    def _post(self, request: Request) -> Post:
+        channel, event, address = (
+            request.channel(),
+            request.parameter("event"),
+            self._own.proxies.client(request),
+        )
+        rule, poster = self._access.to_post(channel, event, self._access.credential(request), address)
+        content_type = request.headers.get(b"content-type", b"")
+        return Post(channel, rule, poster, content_type, b"", event, request.idempotency_key())
+
+    def _publish(self, request: Request) -> Outcome:
+        post: Post = request.grant or self._post(request)
+        post.body = request.body
+
+        async def forward() -> Response:
+            receipt = await self._services.forwarder.send(post)
+            return Response(
+                200 if receipt.repeated else 201, jsontext.encode({"channel": post.channel, "id": receipt.id})
+            )
+
+        return forward()
 
 
 def _capacity(wanted: int | None) -> int:

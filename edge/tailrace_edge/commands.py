@@ -29,7 +29,19 @@ class Unsubscribe(Struct):
     channel: str
 
 
-Command = Subscribe | Unsubscribe
+class Publish(Struct):
+    channel: str
+    data: Raw
+    encoding: str | None = None
+    event: str | None = None
+    key: str | None = None
+
+
+class Token(Struct):
+    token: str
+
+
+Command = Subscribe | Unsubscribe | Publish | Token
 
 
 class _Envelope(Struct):
@@ -39,7 +51,7 @@ class _Envelope(Struct):
 
 _ENVELOPE = msgspec.json.Decoder(_Envelope)
 _OPS: dict[str, msgspec.json.Decoder[Command]] = {
-    kind.__name__.lower(): msgspec.json.Decoder(kind) for kind in (Subscribe, Unsubscribe)
+    kind.__name__.lower(): msgspec.json.Decoder(kind) for kind in (Subscribe, Unsubscribe, Publish, Token)
 }
 
 

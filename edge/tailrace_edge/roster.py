@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tailrace_shared.serving.frames import Closing
 
+from .expiries import Expiries
 from .hub.hub import Hub
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class Roster:
         self.now = time.monotonic()  # as of the last tick: one shared object, which costs a delivery nothing
         self.draining = False
         self.count = 0
+        self.expiries: Expiries[Session] = Expiries()
         self._buckets: list[dict[Session, None]] = [{} for _ in range(_BUCKETS)]
 
     def refusal(self) -> tuple[Closing, str] | None:
@@ -50,6 +52,9 @@ class Roster:
             await asyncio.sleep(tick)
             self.now = time.monotonic()
             self.hub.tick()
+            # A moment early, so that nothing is delivered late.
+            for session in self.expiries.due(time.time() + tick):
+                session.review(expired=True)
             quiet_since = self.now - self.heartbeat
             for _ in range(at_once):
                 turn = (turn + 1) % _BUCKETS

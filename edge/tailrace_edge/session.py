@@ -9,18 +9,21 @@ from tailrace_shared.positions import Position
 from tailrace_shared.serving.frames import Closing
 from tailrace_shared.serving.http import Sink
 
+from .access import Credential
 from .hub.feed import Subscriber
 from .hub.hub import Want
 from .roster import Roster
+from .tokens import Grant
 
 NO_LOG = "Redis is not available"
 
 
 class Session:
-    __slots__ = ("full", "roster", "spoke_at", "subscribers")
+    __slots__ = ("credential", "full", "roster", "spoke_at", "subscribers")
 
-    def __init__(self, roster: Roster) -> None:
+    def __init__(self, roster: Roster, credential: Credential) -> None:
         self.roster = roster
+        self.credential = credential
         self.subscribers: tuple[Subscriber, ...] = ()
         self.full = False
         self.spoke_at = roster.now
@@ -58,6 +61,33 @@ class Session:
         """End, in the way that tells this transport's standard client whether to come back."""
         raise NotImplementedError
 
+    def revoked(self, ended: dict[Subscriber, Event]) -> None:
+        """Tell the client of subscriptions that its token no longer allows."""
+        raise NotImplementedError
+
+    def watch_expiry(self) -> None:
+        if isinstance(self.credential, Grant):
+            self.roster.expiries.add(self, self.credential.expires)
+
+    def renew(self, grant: Grant) -> None:
+        if isinstance(self.credential, Grant):
+            self.roster.expiries.remove(self, self.credential.expires)
+        self.credential = grant
+        self.watch_expiry()
+
+    def review(self, expired: bool = False) -> None:
+        """End the subscriptions that needed the token, if it has expired or does not cover them."""
+        grant, ended = self.credential, {}
+        code = b"token_expired" if expired else b"forbidden"
+        for subscriber in self.subscribers:
+            feed = subscriber.feed
+            covered = not expired and isinstance(grant, Grant) and grant.may_subscribe(feed.channel)
+            if subscriber.live and feed.rule.subscribe != "anyone" and not covered:
+                ended[subscriber] = events.unsubscribed(feed.name, position_of(subscriber), code)
+                self.drop(subscriber)
+        if ended:
+            self.revoked(ended)
+
     def drop(self, subscriber: Subscriber) -> None:
         self.subscribers = tuple(each for each in self.subscribers if each is not subscriber)
         self.roster.hub.leave(subscriber)
@@ -68,6 +98,8 @@ class Session:
         for subscriber in subscribers:
             self.roster.hub.leave(subscriber)
         self.roster.remove(self)
+        if isinstance(self.credential, Grant):
+            self.roster.expiries.remove(self, self.credential.expires)
 
 
 def greeting(subscriber: Subscriber, page: Page) -> Event:
@@ -89,8 +121,10 @@ class StreamSession(Session):
     headers: ClassVar[bytes] = b""
     PING: ClassVar[bytes]
 
-    def __init__(self, roster: Roster, wants: Sequence[Want], wire: Callable[[Event], bytes]) -> None:
-        super().__init__(roster)
+    def __init__(
+        self, roster: Roster, wants: Sequence[Want], credential: Credential, wire: Callable[[Event], bytes]
+    ) -> None:
+        super().__init__(roster, credential)
         self.wants = wants
         self.wire = wire
 
@@ -106,6 +140,7 @@ class StreamSession(Session):
         self.write(
             first + b"".join([self.render(each, greeting(each, page)) for each, page in pages.items()])
         )
+        self.watch_expiry()
         # The first page goes out even to a full sink: where it starts was promised just now.
         full = self.full
         for subscriber, page in pages.items():
@@ -113,7 +148,13 @@ class StreamSession(Session):
                 self.full = False
                 self.roster.hub.start(subscriber, page)
                 full = full or self.full
-        self.full = full
+        self.full = self.full or full
+
+    def revoked(self, ended: dict[Subscriber, Event]) -> None:
+        self.write(b"".join([self.render(each, event) for each, event in ended.items()]))
+        if not self.subscribers:
+            self.closed()
+            self.sink.close()
 
     def preamble(self) -> bytes:
         return b""

@@ -2,6 +2,8 @@
 
 from base64 import b64encode
 
+import msgspec
+
 from tailrace_shared import records
 from tailrace_shared.events import Event
 from tailrace_shared.serving.frames import frame
@@ -36,3 +38,17 @@ def sse(event: Event) -> bytes:
 
 def raw_sse(event: Event) -> bytes:
     return b"id: %d-%d\n%b" % (event.id.ms, event.id.n, raw_sse_fields(event))
+
+
+def listed(event: Event) -> bytes:
+    """An item of a poll's array, whose last comma is cut off."""
+    return event.json + b","
+
+
+def script(json: bytes) -> bytes:
+    # With no "<" in it, nothing in the string can end the element or open a comment.
+    return b"<script>e(%b)</script>\n" % msgspec.json.encode(json.decode()).replace(b"<", b"\\u003c")
+
+
+def iframe(event: Event) -> bytes:
+    return script(event.json)

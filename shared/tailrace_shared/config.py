@@ -12,7 +12,7 @@ from . import values
 from .limits import Limits
 from .names import check_event
 from .problems import Problem, SetupError
-from .rules import Rule, Rules
+from .rules import Rate, Rule, Rules
 
 Readers = Mapping[str, Callable[[object], object]]
 
@@ -28,6 +28,14 @@ def _event_names(value: object) -> tuple[str, ...]:
     return tuple(check_event(values.text(name)) for name in value)
 
 
+def _rate(value: object) -> Rate:
+    count, _, period = (part.strip() for part in str(value).partition("/"))
+    try:
+        return Rate(values.count(count), values.duration(period if period[:1].isdigit() else f"1{period}"))
+    except ValueError:
+        raise ValueError('it must be a number of posts and a time, such as "10/1m"') from None
+
+
 _RULE: Readers = {
     "match": values.text,
     "subscribe": values.one_of("anyone", "token"),
@@ -36,7 +44,10 @@ _RULE: Readers = {
     "keep_for": values.unless("forever", values.duration),
     "dedupe_for": values.duration,
     "client_events": _event_names,
+    "rate_limit": values.unless("none", _rate),
     "filter_url": values.http_url,
+    "filter_timeout": values.duration,
+    "filter_failure": values.one_of("refuse", "allow"),
 }
 _LIMITS: Readers = {
     name: values.size if name.endswith("_bytes") else values.count for name in Limits.__struct_fields__

@@ -51,12 +51,8 @@ class Page:
 def stored(name: bytes, prev: Position, at: Position, record: bytes) -> Event:
     """The event for a stored record. `name` is the channel's, as JSON. ValueError if it is no record."""
     kind, body, labels, _ = records.unpack(record)
-    if kind == records.JSON:
-        what, rest = b"message", b',"data":%b%b' % (jsontext.one_line(body), labels)
-    elif kind == records.TEXT:
-        what, rest = b"message", b',"data":%b%b' % (jsontext.encode(body.decode()), labels)
-    elif kind == records.BINARY:
-        what, rest = b"message", b',"data":"%b","encoding":"base64"%b' % (b64encode(body), labels)
+    if kind in (records.JSON, records.TEXT, records.BINARY):
+        what, rest = b"message", data_fields(kind, body) + labels
     elif kind == records.RETRACTION:
         what, rest = b"retracted", b',"target":"%b"' % body
     elif kind == records.ERASURE:
@@ -64,6 +60,13 @@ def stored(name: bytes, prev: Position, at: Position, record: bytes) -> Event:
     else:
         raise ValueError(f"unknown kind of record: {kind!r}")
     return Event(prev, at, what, _envelope(what, name, at, rest), record)
+
+
+def data_fields(kind: bytes, body: bytes) -> bytes:
+    """A message's body as members of a JSON object, with a comma before them."""
+    if kind == records.BINARY:
+        return b',"data":"%b","encoding":"base64"' % b64encode(body)
+    return b',"data":' + (jsontext.one_line(body) if kind == records.JSON else jsontext.encode(body.decode()))
 
 
 def gap(name: bytes, prev: Position, at: Position, reason: bytes, missed: int | None = None) -> Event:

@@ -1,6 +1,8 @@
 """Refusals: every error that a client can be told, with its stable code and HTTP status."""
 
+from collections.abc import Callable
 from http import HTTPStatus
+from typing import Protocol
 
 import msgspec
 
@@ -58,6 +60,17 @@ class Problem(Exception):
         return msgspec.json.encode(
             {"type": "about:blank", "title": HTTPStatus(self.status).phrase, **self.fields()}
         )
+
+
+class _Task(Protocol):
+    def add_done_callback(self, callback: Callable[[object], None], /) -> None: ...
+
+
+class NotYet(Exception):
+    """The request cannot be judged until a task has ended, and is then to be tried again."""
+
+    def __init__(self, until: _Task) -> None:
+        self.until = until
 
 
 class SetupError(Exception):

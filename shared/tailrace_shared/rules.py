@@ -10,6 +10,11 @@ from .names import check_channel, matches
 from .problems import Problem, quoted
 
 
+class Rate(Struct, frozen=True):
+    count: int
+    per: int  # milliseconds
+
+
 class Rule(Struct, frozen=True):
     """Times are in milliseconds, and None is no limit."""
 
@@ -20,7 +25,10 @@ class Rule(Struct, frozen=True):
     keep_for: int | None = None
     dedupe_for: int = 600_000
     client_events: tuple[str, ...] | None = None
+    rate_limit: Rate | None = None
     filter_url: str | None = None
+    filter_timeout: int = 3000
+    filter_failure: Literal["refuse", "allow"] = "refuse"
 
 
 class Rules:

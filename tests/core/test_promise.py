@@ -144,7 +144,7 @@ class Promise(RuleBasedStateMachine):
         client = self.clients[who]
         self.disconnect(who)
         wants = [("c", self.log.rule, client.cursor or start)]
-        client.session = Lines(self.edges[edge].roster, wants, lambda event: event.json + b"\n")
+        client.session = Lines(self.edges[edge].roster, wants, None, lambda event: event.json + b"\n")
         client.session.attach(client)
 
     @rule(who=CLIENTS)

@@ -4,22 +4,29 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec import Struct
 
-from tailrace_shared import bodies
+from tailrace_shared import bodies, jsontext, posters
 from tailrace_shared.credentials import is_among
 from tailrace_shared.history import history
 from tailrace_shared.log.appending import Append, Appender
+from tailrace_shared.log.census import take_census
+from tailrace_shared.log.moderating import Moderator
 from tailrace_shared.log.store import Store
-from tailrace_shared.problems import Problem
-from tailrace_shared.serving.http import Outcome, Pending, Request
+from tailrace_shared.positions import parse_position
+from tailrace_shared.problems import Problem, quoted
+from tailrace_shared.serving.http import NO_STORE, Outcome, Pending, Request, Response
 from tailrace_shared.serving.routing import Route
 from tailrace_shared.serving.server import serve
 from tailrace_shared.settings import Settings
 
 from . import batches, publishing
+from .filtering import Filters
+from .posts import Posts
 
 
 class WriterSettings(Struct, frozen=True):
     api_keys: Sequence[bytes]
+    edge_keys: Sequence[bytes]
+    hook_keys: Sequence[bytes]
     wait_replicas: int
 
 
@@ -35,11 +42,17 @@ class Writer:
         self._store = store
         self._config = settings.config
         self._appender = Appender(store, own.wait_replicas)
+        self._moderator = Moderator(store, own.wait_replicas)
+        self._posts = Posts(store, self._appender, Filters(own.hook_keys, settings.config.limits))
 
     def routes(self) -> list[Route]:
+        backend = self._admit_backend
         return [
             Route(b"POST", b"/v1/publish", self._publish, admit=self._admit_publish),
-            Route(b"GET", b"/v1/history", self._history, admit=self._admit_backend),
+            Route(b"GET", b"/v1/history", self._history, admit=backend),
+            Route(b"DELETE", b"/v1/history", self._retract, admit=backend, hot=False),
+            Route(b"GET", b"/v1/channels", self._describe, admit=backend, hot=False),
+            Route(b"DELETE", b"/v1/channels", self._erase, admit=backend, hot=False),
         ]
 
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
@@ -48,32 +61,47 @@ class Writer:
     async def drain(self) -> None:
         """It holds no clients."""
 
-    def _admit_backend(self, request: Request) -> int:
+    def _is_edge(self, request: Request) -> bool:
+        """Whether the caller is an edge. Otherwise it is a backend, or is refused."""
         key = request.bearer()
         if key is None:
             raise Problem("unauthorized", "the writer needs the header Authorization: Bearer <API key>")
-        if not is_among(key, self._own.api_keys):
-            raise Problem("unauthorized", "the API key is wrong")
+        if is_among(key, self._own.api_keys):
+            return False
+        if is_among(key, self._own.edge_keys):
+            return True
+        raise Problem("unauthorized", "the API key is wrong")
+
+    def _admit_backend(self, request: Request) -> int:
+        if self._is_edge(request):
+            raise posters.not_a_post()
         return 0
 
     def _admit_publish(self, request: Request) -> int:
-        self._admit_backend(request)
-        if not request.channels():
+        poster = posters.Poster.parse(request.headers.get(posters.HEADER)) if self._is_edge(request) else None
+        if poster is None and not request.rest and not request.channels():
             return self._config.limits.batch_bytes
         channel = request.channel()
-        request.grant = channel, self._config.rules.of(channel)
+        rule = self._config.rules.of(channel)
+        if poster is not None:
+            # The edge has checked these too, but perhaps by an older config.
+            posters.check_post(channel, rule, request.parameter("event"))
+            if rule.publish == "token" and not poster.granted:
+                raise Problem("forbidden", f"posting to {quoted(channel)} needs a token")
+        request.grant = channel, rule, poster
         return self._config.limits.message_bytes
 
     def _publish(self, request: Request) -> Outcome:
         if request.grant is None:
             return self._publish_batch(request)
-        channel, rule = request.grant
+        channel, rule, poster = request.grant
         kind, body = bodies.classify(
             request.headers.get(b"content-type", b""), request.body, self._config.limits
         )
-        event, sender = request.parameter("event"), request.parameter("sender")
-        key = publishing.idempotency_key(request)
-        append = publishing.prepare(channel, rule, kind, body, event, sender, None, key)
+        event, key = request.parameter("event"), request.idempotency_key()
+        if poster is not None:
+            return self._posts.accept(channel, rule, poster, kind, body, event, key)
+        append = publishing.prepare(channel, rule, kind, body, event, request.parameter("sender"), None, key)
         pending = Pending()
         self._appender.submit((append,), lambda: pending.resolve(publishing.answer(append)))
         return pending
@@ -92,3 +120,24 @@ class Writer:
     def _history(self, request: Request) -> Outcome:
         channel, config = request.channel(), self._config
         return history(self._store, config.limits, request, channel, config.rules.of(channel))
+
+    async def _retract(self, request: Request) -> Response:
+        channel, target = request.channel(), request.parameter("id")
+        rule = self._config.rules.of(channel)
+        if target is None:
+            raise Problem("bad_parameter", "give the ID of the message to retract as ?id=")
+        if not await self._moderator.retract(channel.encode(), rule, parse_position(target)):
+            raise Problem("not_found", f"{quoted(channel)} holds no message {target}")
+        return Response(204, b"", NO_STORE)
+
+    async def _erase(self, request: Request) -> Response:
+        channel = request.channel()
+        await self._moderator.erase(channel.encode(), self._config.rules.of(channel))
+        return Response(204, b"", NO_STORE)
+
+    async def _describe(self, request: Request) -> Response:
+        channel = request.channel()
+        messages, last_id = await self._moderator.describe(channel.encode(), self._config.rules.of(channel))
+        subscribers = await take_census(self._store, channel.encode())
+        facts = {"channel": channel, "messages": messages, "last_id": last_id, "subscribers": subscribers}
+        return Response(200, jsontext.encode(facts))

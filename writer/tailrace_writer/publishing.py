@@ -3,9 +3,8 @@
 from tailrace_shared import jsontext, records
 from tailrace_shared.log.appending import Append, digest
 from tailrace_shared.names import check_key
-from tailrace_shared.problems import Problem
 from tailrace_shared.rules import Rule
-from tailrace_shared.serving.http import Request, Response, refusal
+from tailrace_shared.serving.http import Response, refusal
 
 
 def prepare(
@@ -25,13 +24,6 @@ def prepare(
         # Not `info`: a retry under a renewed token is still the same message.
         append.content = digest(kind, body, (event or "").encode())
     return append
-
-
-def idempotency_key(request: Request) -> str | None:
-    try:
-        return request.header(b"idempotency-key")
-    except Problem as problem:
-        raise Problem("bad_key", problem.detail) from None
 
 
 def receipt(append: Append) -> bytes:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from tailrace_shared import cursors
 from tailrace_shared.events import PING, Event, Page
 from tailrace_shared.serving.frames import Closing
-from tailrace_shared.serving.http import NO_STORE
+from tailrace_shared.serving.http import NO_STORE, Response
 
 from .. import wires
+from ..access import Credential
 from ..hub.feed import Subscriber
 from ..hub.hub import Want
 from ..roster import Roster
@@ -24,6 +25,16 @@ def retry_ms(code: Closing | None = None) -> int:
     return random.randrange(1000, 3000) if code is Closing.BUSY else random.randrange(250, 1250)
 
 
+def _retry_hint(code: Closing, reason: str) -> bytes:
+    # An EventSource gives up for good on any status but 200, and retries a stream that ends. With no
+    # blank line there is no event, after which some clients would forget their last ID.
+    return b": %b\nretry: %d\n" % (reason.encode(), retry_ms(code))
+
+
+def come_back(reason: str) -> Response:
+    return Response(200, _retry_hint(Closing.BUSY, reason), EventStream.headers)
+
+
 class EventStream(StreamSession):
     """One channel: the cursor is the event's own ID, so every subscriber gets the same bytes."""
 
@@ -36,9 +47,7 @@ class EventStream(StreamSession):
         return b"retry: %d\n" % retry_ms()
 
     def farewell(self, code: Closing, reason: str) -> bytes:
-        # An EventSource gives up for good on any status but 200, and retries a stream that ends. With no
-        # blank line there is no event, after which some clients would forget their last ID.
-        return b": %b\nretry: %d\n" % (reason.encode(), retry_ms(code))
+        return _retry_hint(code, reason)
 
 
 class MultiEventStream(EventStream):
@@ -72,7 +81,7 @@ class MultiEventStream(EventStream):
         return b"id: %b\n" % cursors.join(self._parts.values())
 
 
-def event_stream(roster: Roster, wants: Sequence[Want], raw: bool) -> EventStream:
+def event_stream(roster: Roster, wants: Sequence[Want], credential: Credential, raw: bool) -> EventStream:
     if len(wants) == 1:
-        return EventStream(roster, wants, wires.raw_sse if raw else wires.sse)
-    return MultiEventStream(roster, wants, wires.raw_sse_fields if raw else wires.sse_fields)
+        return EventStream(roster, wants, credential, wires.raw_sse if raw else wires.sse)
+    return MultiEventStream(roster, wants, credential, wires.raw_sse_fields if raw else wires.sse_fields)

@@ -26,6 +26,9 @@ class Keys:
     def dedupe(self, partition: int, digest: bytes) -> bytes:
         return self._stems[partition] + b"k:" + digest
 
+    def rate(self, partition: int, digest: bytes) -> bytes:
+        return self._stems[partition] + b"r:" + digest
+
     def call(self, partition: int, caller: bytes) -> bytes:
         return self._stems[partition] + b"c:" + caller
 

@@ -1,6 +1,7 @@
 """What a route sees and gives, whichever lane carries it: a request in; a response or a stream out."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any, Protocol
 from urllib.parse import unquote_to_bytes
 
@@ -74,6 +75,15 @@ class Request:
             )
         return int(digits)
 
+    def seconds(self, name: str, default: float, most: float) -> float:
+        text = self.parameter(name)
+        with suppress(ValueError):
+            if 0 <= (seconds := default if text is None else float(text)) <= most:
+                return seconds
+        raise Problem(
+            "bad_parameter", f"{name} is {quoted(text or '')}, not a number of seconds from 0 to {most}"
+        )
+
     def channels(self) -> list[str]:
         """The channel in the path, then those in the query."""
         named = [_unquote(self.rest, "channel")] if self.rest else []
@@ -95,6 +105,12 @@ class Request:
             return value.decode() if value else None
         except UnicodeDecodeError:
             raise Problem("bad_request", f"the {name.decode()} header is not UTF-8") from None
+
+    def idempotency_key(self) -> str | None:
+        try:
+            return self.header(b"idempotency-key")
+        except Problem as problem:
+            raise Problem("bad_key", problem.detail) from None
 
     def bearer(self) -> bytes | None:
         scheme, _, credential = self.headers.get(b"authorization", b"").partition(b" ")
@@ -125,30 +141,37 @@ def refusal(problem: Problem) -> Response:
 
 
 class Pending:
-    """A response that comes later, without the cost of a task."""
+    """An answer that comes later, without the cost of a task. `abandoned` is called if the client goes."""
 
-    __slots__ = ("_deliver", "_response")
+    __slots__ = ("_abandoned", "_answer", "_deliver", "gone")
 
-    def __init__(self) -> None:
-        self._deliver: Callable[[Response], None] | None = None
-        self._response: Response | None = None
+    def __init__(self, abandoned: Callable[[], None] | None = None) -> None:
+        self.gone = False
+        self._abandoned = abandoned
+        self._deliver: Callable[[Response | Stream], None] | None = None
+        self._answer: Response | Stream | None = None
 
-    def then(self, deliver: Callable[[Response], None]) -> None:
-        if self._response is None:
+    def then(self, deliver: "Callable[[Response | Stream], None]") -> None:
+        if self._answer is None:
             self._deliver = deliver
         else:
-            deliver(self._response)
+            deliver(self._answer)
 
-    def resolve(self, response: Response) -> None:
-        deliver, self._deliver = self._deliver, None
+    def resolve(self, answer: "Response | Stream | Pending") -> None:
+        if isinstance(answer, Pending):
+            self._abandoned = answer.abandon
+            answer.then(self.resolve)
+            return
+        deliver, self._deliver, self._abandoned = self._deliver, None, None
         if deliver is None:
-            self._response = response
+            self._answer = answer
         else:
-            deliver(response)
+            deliver(answer)
 
     def abandon(self) -> None:
-        """The client has gone."""
-        self._deliver = None
+        abandoned, self._deliver, self._abandoned, self.gone = self._abandoned, None, None, True
+        if abandoned is not None:
+            abandoned()
 
 
 class Sink(Protocol):

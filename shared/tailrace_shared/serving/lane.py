@@ -116,16 +116,20 @@ class Requests:
             return False
         request.body, self._buffer = bytes(self._buffer[self._head : end]), self._buffer[end:]
         outcome = self._lane.service.answer(route, request)
-        if isinstance(outcome, Response):
-            self._respond(outcome)
-        elif isinstance(outcome, Pending):
+        if isinstance(outcome, Pending):
             self._pending = outcome
             outcome.then(self._resolved)
+        else:
+            self._give(request, outcome)
+        return True
+
+    def _give(self, request: Request, outcome: Response | Stream) -> None:
+        if isinstance(outcome, Response):
+            self._respond(outcome)
         elif request.method == b"HEAD":
             self._respond(Response(200, b"", outcome.headers))
         else:
             self._stream(request, outcome)
-        return True
 
     def _read_head(self) -> bool:
         lane, buffer = self._lane, self._buffer
@@ -155,9 +159,10 @@ class Requests:
     def _hand_over(self) -> None:
         self._lane.hand_over(self._socket.detach(), bytes(self._buffer))
 
-    def _resolved(self, response: Response) -> None:
+    def _resolved(self, outcome: Response | Stream) -> None:
         self._pending = None
-        self._respond(response)
+        if self._request is not None:
+            self._give(self._request, outcome)
         if self._buffer:
             self._lane.sockets.loop.call_soon(self.writable)
 

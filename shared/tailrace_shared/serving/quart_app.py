@@ -122,8 +122,8 @@ def _request(scope: Mapping[str, Any]) -> tuple[Request, int]:
     return Request(method, target, headers, peer, scope["type"] == "websocket"), size
 
 
-async def _wait(pending: Pending) -> Response:
-    answered: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
+async def _wait(pending: Pending) -> Response | Stream:
+    answered: asyncio.Future[Response | Stream] = asyncio.get_running_loop().create_future()
     pending.then(lambda response: None if answered.done() else answered.set_result(response))
     try:
         return await answered

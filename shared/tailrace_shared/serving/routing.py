@@ -9,7 +9,7 @@ import structlog
 from msgspec import Struct
 
 from ..limits import Limits
-from ..problems import Problem, quoted
+from ..problems import NotYet, Problem, quoted
 from .http import Outcome, Pending, Request, Response, Stream, refusal
 from .origins import Origins
 
@@ -61,6 +61,12 @@ class Service:
     def answer(self, route: Route, request: Request) -> Response | Pending | Stream:
         try:
             outcome = route.handle(request)
+        except NotYet as wait:
+            later = Pending()
+            wait.until.add_done_callback(
+                lambda _: None if later.gone else later.resolve(self.answer(route, request))
+            )
+            return later
         except Exception as error:
             return failure(error)
         if not isinstance(outcome, CoroutineType):

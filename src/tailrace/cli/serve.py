@@ -154,20 +154,36 @@ def _listed(given: tuple[str, ...]) -> list[str]:
 @flag(
     "--allow-origin", multiple=True, metavar="ORIGIN", help="Serve only pages from these origins. Repeatable."
 )
+@flag(
+    "--trusted-proxy", multiple=True, metavar="CIDR", help="Believe X-Forwarded-For from these. Repeatable."
+)
+@flag("--jwks", metavar="URL_OR_FILE", help="Public keys for RS256 and ES256 tokens.")
+@flag("--token-audience", metavar="AUD", help="Refuse tokens whose aud lacks this.")
+@flag("--token-issuer", metavar="ISS", help="Refuse tokens with another iss.")
 def edge(**flags: Any) -> None:
     """Hold subscribers, and deliver to them.
+
+    TAILRACE_TOKEN_SECRET checks HS256 tokens. With TAILRACE_EDGE_KEY and --writer it takes clients' posts.
 
     \b
     Example:
       tailrace edge --config rules.toml --bind 0.0.0.0:8080 --workers 4
     """
     from tailrace_edge.app import EdgeSettings, run_edge
+    from tailrace_edge.jwks import check_source
+    from tailrace_edge.proxies import Proxies
     from tailrace_shared.serving.origins import Origins
 
     with setting_up():
         settings = _settings(flags, 8080)
         own = EdgeSettings(
             writer=_url("--writer", flags["writer"]),
+            edge_key=next(iter(secrets("TAILRACE_EDGE_KEY")), None),
+            proxies=Proxies(_listed(flags["trusted_proxy"])),
+            token_secrets=secrets("TAILRACE_TOKEN_SECRET"),
+            jwks=check_source(flags["jwks"]) if flags["jwks"] else None,
+            token_audience=flags["token_audience"],
+            token_issuer=flags["token_issuer"],
             heartbeat=flags["heartbeat"],
             drain=flags["drain"],
             origins=Origins(_listed(flags["allow_origin"])),
@@ -194,6 +210,7 @@ def writer(**flags: Any) -> None:
       TAILRACE_API_KEY=$(openssl rand -hex 32) tailrace writer --config rules.toml
     """
     from tailrace_writer.app import WriterSettings, run_writer
+    from tailrace_writer.filtering import signing_key
 
     with setting_up():
         settings = _settings(flags, 8081)
@@ -201,4 +218,10 @@ def writer(**flags: Any) -> None:
             raise SetupError(
                 "set TAILRACE_API_KEY (or TAILRACE_API_KEY_FILE) to the key that backends will send"
             )
-        sys.exit(run_writer(settings, WriterSettings(api_keys, flags["wait_replicas"])))
+        edge_keys = secrets("TAILRACE_EDGE_KEY")
+        if set(edge_keys) & set(api_keys):
+            raise SetupError(
+                "TAILRACE_EDGE_KEY must differ from TAILRACE_API_KEY, or posts would skip every check"
+            )
+        hook_keys = [signing_key(secret) for secret in secrets("TAILRACE_HOOK_SECRET")]
+        sys.exit(run_writer(settings, WriterSettings(api_keys, edge_keys, hook_keys, flags["wait_replicas"])))

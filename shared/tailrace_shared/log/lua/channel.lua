@@ -31,6 +31,16 @@ local function last_entry(keys, to)
   return entry_of(redis.call('XREVRANGE', keys.stream, to, '-', 'COUNT', 1)[1])
 end
 
+-- Every number is a message's unless it has a note, so messages are counted without being read.
+local function messages_between(keys, from, to)
+  return to - from + 1 - redis.call('ZCOUNT', keys.notes, from, to)
+end
+
+-- Entries from before this time are past keep_for.
+local function cutoff_of(keep_for)
+  return string.format('%d', keep_for > 0 and math.max(0, now - keep_for) or 0)
+end
+
 -- The head: the last ID, when entry 1 was stored, the bytes ever stored, the largest record, the keep_for
 -- that the keys expire by, and the Redis that wrote it. Nil for a channel that was never used, or is forgotten.
 local function load_head(keys)
@@ -112,7 +122,7 @@ local function trim(keys, head, rule)
     removed = redis.call('XTRIM', keys.stream, 'MAXLEN', rule.messages)
   end
   if rule.keep_for > 0 and head.born < now - rule.keep_for then
-    removed = removed + redis.call('XTRIM', keys.stream, 'MINID', string.format('%d', now - rule.keep_for))
+    removed = removed + redis.call('XTRIM', keys.stream, 'MINID', cutoff_of(rule.keep_for))
   end
   if removed > 0 and redis.call('EXISTS', keys.notes) == 1 then
     -- Tombstones that lead up to the first entry still spare a reader a gap.

@@ -26,11 +26,6 @@ local function locate(keys, n, first, last)
   return found
 end
 
--- Every number is a message's unless it has a note, so messages are counted without being read.
-local function messages_between(keys, from, to)
-  return to - from + 1 - redis.call('ZCOUNT', keys.notes, from, to)
-end
-
 local function nth_newest(keys, count, first, last)
   local low, high = first.n, last.n - count + 1
   if messages_between(keys, high, last.n) == count then low = high end
@@ -77,7 +72,7 @@ local function read(keys, mode, id, count, keep_for)
   end
   if not head then return {'', now, since, '', 0, {}, {}, stale} end
 
-  local cutoff = keep_for > 0 and math.max(0, now - keep_for) or 0
+  local cutoff = tonumber(cutoff_of(keep_for))
   local from, to, bytes, start, older = nil, head.id, allowed, '', 0
   if mode == 'after' then
     if n == 0 then
@@ -86,7 +81,7 @@ local function read(keys, mode, id, count, keep_for)
       from = ms < cutoff and string.format('%d', cutoff) or '(' .. id
     end
   elseif count > 0 then
-    local first = first_entry(keys, string.format('%d', cutoff))
+    local first = first_entry(keys, cutoff_of(keep_for))
     local last = first and last_entry(keys, id == '+' and id or '(' .. id)
     local there = last and last.n >= first.n and messages_between(keys, first.n, last.n) or 0
     if there > 0 then

@@ -1,0 +1,83 @@
+"""Passing clients' posts to the writer."""
+
+import time
+from urllib.parse import quote, urlencode
+
+import msgspec
+import structlog
+from msgspec import Struct
+
+from tailrace_shared import posters
+from tailrace_shared.names import check_event, check_key
+from tailrace_shared.outgoing import NoAnswer, Outgoing
+from tailrace_shared.posters import Poster
+from tailrace_shared.problems import STATUS, Problem
+from tailrace_shared.rules import Rule
+
+logger = structlog.get_logger()
+
+WRITER_SECONDS = 7  # more than the writer takes to give up on Redis; a filter's time is added
+
+
+class Post(Struct):
+    channel: str
+    rule: Rule
+    poster: Poster
+    content_type: bytes
+    body: bytes
+    event: str | None
+    key: str | None
+
+
+class Receipt(Struct):
+    id: str
+    repeated: bool = False
+
+
+class _Refusal(Struct):
+    code: str
+    detail: str
+    retry_after: int | None = None
+
+
+class Forwarder:
+    def __init__(self, writer: str | None, key: bytes | None) -> None:
+        self._writer = Outgoing(writer) if writer and key else None
+        self._missing = "--writer" if not writer else "TAILRACE_EDGE_KEY"
+        self._authorization = b"Bearer %b" % (key or b"")
+        self._complained_at = -float("inf")
+
+    async def send(self, post: Post) -> Receipt:
+        if self._writer is None:
+            raise Problem("unavailable", f"this edge takes no posts: it was started without {self._missing}")
+        # In the query, where no proxy will tidy a name's slashes and dots.
+        query = {"channel": post.channel} | ({"event": check_event(post.event)} if post.event else {})
+        target = (
+            self._writer.url.raw_path.rstrip(b"/")
+            + b"/v1/publish?"
+            + urlencode(query, quote_via=quote).encode()
+        )
+        headers = {b"authorization": self._authorization, posters.HEADER: post.poster.header()}
+        if post.content_type:
+            headers[b"content-type"] = post.content_type
+        if post.key and (key := check_key(post.key).encode().strip()):
+            headers[b"idempotency-key"] = key
+        seconds = WRITER_SECONDS + (post.rule.filter_timeout / 1000 if post.rule.filter_url else 0)
+        try:
+            answer = await self._writer.send("POST", target, headers, post.body, seconds=seconds, most=65536)
+            if answer.status in (200, 201):
+                return Receipt(msgspec.json.decode(answer.body, type=Receipt).id, answer.status == 200)
+            refusal = msgspec.json.decode(answer.body, type=_Refusal)
+        except NoAnswer as error:
+            raise self._unavailable(str(error)) from None
+        except msgspec.DecodeError:
+            raise self._unavailable(f"status {answer.status}, and not a writer's answer") from None
+        if answer.status == 401 or refusal.code not in STATUS:  # our fault, and not the client's token's
+            raise self._unavailable(f"{refusal.detail}; is TAILRACE_EDGE_KEY the same on both?")
+        raise Problem(refusal.code, refusal.detail, retry_after=refusal.retry_after)
+
+    def _unavailable(self, cause: str) -> Problem:
+        if time.monotonic() - self._complained_at > 10:
+            self._complained_at = time.monotonic()
+            logger.warning("the writer is not available", cause=cause)
+        return Problem("unavailable", "the writer is not available; try again with the same key")

@@ -1,0 +1,78 @@
+"""The forever iframe: a document that never ends, whose scripts hand each event to the parent page."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+
+from tailrace_shared import jsontext
+from tailrace_shared.events import PING, Page
+from tailrace_shared.problems import Problem, quoted
+from tailrace_shared.serving.frames import Closing
+from tailrace_shared.serving.http import Request
+from tailrace_shared.serving.origins import Origins, is_origin
+
+from .. import wires
+from ..access import Credential
+from ..hub.feed import Subscriber
+from ..hub.hub import Want
+from ..roster import Roster
+from ..session import StreamSession
+from .sse import UNBUFFERED, retry_ms
+
+DOCUMENT_BYTES = 512 * 1024  # a browser keeps all of a document, so it is replaced after this much
+_TOP = (files(__package__) / "iframe.html").read_bytes()
+
+
+def parents(request: Request, origins: Origins) -> list[str]:
+    """The origins that the document may post to."""
+    origin = request.parameter("origin")
+    if origin is not None:
+        if not is_origin(origin := origin.lower().removesuffix("/")):
+            raise Problem(
+                "bad_parameter", f"origin is {quoted(origin)}, and must look like https://example.com"
+            )
+        origins.require(origin)
+        return [origin]
+    if not origins.patterns:
+        return ["*"]
+    if exact := [pattern for pattern in origins.patterns if "*" not in pattern]:
+        return exact
+    raise Problem("forbidden", "this edge has an allow-list, so give the page's origin as ?origin=")
+
+
+class Iframe(StreamSession):
+    __slots__ = ("_parents", "_room")
+
+    headers = UNBUFFERED + (
+        b"content-type: text/html; charset=utf-8\r\nreferrer-policy: no-referrer\r\n"
+        b"content-security-policy: default-src 'none'; script-src 'unsafe-inline'\r\n"
+    )
+    PING = wires.script(PING)
+
+    def __init__(
+        self, roster: Roster, wants: Sequence[Want], credential: Credential, parents: list[str]
+    ) -> None:
+        super().__init__(roster, wants, credential, wires.iframe)
+        self._parents: list[str] | None = parents  # until the top of the document is written
+        self._room = DOCUMENT_BYTES
+
+    def preamble(self) -> bytes:
+        parents, self._parents = self._parents, None
+        return b"" if parents is None else _TOP.replace(b"PARENTS", jsontext.encode(parents))
+
+    def farewell(self, code: Closing, reason: str) -> bytes:
+        return b"%b<script>again(%d)</script>\n" % (self.preamble(), retry_ms(code))
+
+    def deliver(self, subscriber: Subscriber, page: Page) -> None:
+        super().deliver(subscriber, page)
+        self._spend(len(page.encoded(self.wire)))
+
+    def ping(self) -> None:
+        super().ping()
+        self._spend(len(self.PING))
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0 and self.subscribers:
+            self.closed()
+            self.sink.write(b"<script>again(0)</script>\n")
+            self.sink.close()

@@ -1,0 +1,89 @@
+"""Outgoing HTTP on kept-alive connections, bounded in number, time and size."""
+
+import asyncio
+import ssl
+from collections.abc import Mapping
+from functools import cache
+
+import httpx
+from msgspec import Struct
+
+CONNECTIONS = 256
+WAITING_BYTES = 64 * 1024 * 1024
+# Shorter than a Tailrace server's own limit, so that it is we who close an idle connection.
+_IDLE = httpx.Limits(max_connections=1, keepalive_expiry=15)
+
+
+class NoAnswer(Exception):
+    """The request failed, and may or may not have arrived. The text never holds the URL."""
+
+
+class Answer(Struct):
+    status: int
+    headers: httpx.Headers
+    body: bytes
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+class Outgoing:
+    """Calls one host. httpx's own pool takes time by the square of its size, so ours are pools of one."""
+
+    def __init__(self, url: str) -> None:
+        self.url = httpx.URL(url)
+        self._verify = (
+            _certificates() if self.url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
+        self._auth = httpx.BasicAuth(self.url.username, self.url.password) if self.url.userinfo else None
+        self._idle: list[httpx.AsyncHTTPTransport] = []
+        self._slots = asyncio.Semaphore(CONNECTIONS)
+        self._waiting = 0
+
+    async def send(
+        self,
+        method: str,
+        target: bytes | None,
+        headers: Mapping[bytes, bytes],
+        body: bytes,
+        *,
+        seconds: float,
+        most: int,
+    ) -> Answer:
+        """`target` replaces the URL's path and query. The answer may have `most` bytes."""
+        if self._waiting > WAITING_BYTES:
+            raise NoAnswer("too many requests are waiting")
+        url = self.url if target is None else self.url.copy_with(raw_path=target)
+        request = httpx.Request(method, url, headers=dict(headers), content=body)
+        if self._auth is not None and "authorization" not in request.headers:
+            request = next(self._auth.auth_flow(request))
+        self._waiting += (size := 4096 + len(body))
+        try:
+            async with asyncio.timeout(seconds), self._slots:
+                return await self._exchange(request, most)
+        except TimeoutError:
+            raise NoAnswer(f"no answer within {seconds:g} seconds") from None
+        except (httpx.HTTPError, OSError) as error:
+            raise NoAnswer(f"{type(error).__name__}: {error}") from None
+        finally:
+            self._waiting -= size
+
+    async def _exchange(self, request: httpx.Request, most: int) -> Answer:
+        connection = self._idle.pop() if self._idle else httpx.AsyncHTTPTransport(self._verify, limits=_IDLE)
+        try:
+            response = await connection.handle_async_request(request)
+            try:
+                body = bytearray()
+                async for chunk in response.aiter_raw():
+                    body += chunk
+                    if len(body) > most:
+                        raise NoAnswer(f"the answer is longer than {most} bytes")
+            finally:
+                await response.aclose()
+        except BaseException:
+            await asyncio.shield(connection.aclose())
+            raise
+        self._idle.append(connection)
+        return Answer(response.status_code, response.headers, bytes(body))

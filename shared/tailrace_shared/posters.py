@@ -1,0 +1,42 @@
+"""Who is posting, as an edge tells the writer. The writer believes it only with the edge key."""
+
+from base64 import b64decode, b64encode
+
+import msgspec
+
+from .problems import Problem, quoted
+from .rules import Rule
+
+HEADER = b"tailrace-poster"
+
+
+class Poster(msgspec.Struct):
+    address: str
+    granted: bool = False  # a token covers the channel
+    sender: str | None = None
+    info: bytes | None = None  # JSON
+
+    def header(self) -> bytes:
+        return b64encode(msgspec.json.encode(self))
+
+    @classmethod
+    def parse(cls, header: bytes | None) -> "Poster":
+        try:
+            return msgspec.json.decode(b64decode(header or b"", validate=True), type=cls)
+        except ValueError:
+            raise not_a_post() from None
+
+
+def not_a_post() -> Problem:
+    return Problem("forbidden", "the edge key only lets an edge pass on a client's post")
+
+
+def check_post(channel: str, rule: Rule, event: str | None) -> None:
+    """What a rule asks of any client's post, whoever sends it."""
+    if rule.publish == "backend":
+        raise Problem("forbidden", f"only a backend may publish to {quoted(channel)}")
+    if rule.client_events is not None and event not in rule.client_events:
+        allowed = ", ".join(rule.client_events) or "none"
+        raise Problem(
+            "forbidden", f"a post to {quoted(channel)} must have one of these event names: {allowed}"
+        )

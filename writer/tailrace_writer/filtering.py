@@ -1,0 +1,108 @@
+"""Asking a rule's filter about a post."""
+
+import hmac
+import secrets
+import time
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+
+import msgspec
+import structlog
+from msgspec import Raw, Struct
+
+from tailrace_shared import bodies, jsontext
+from tailrace_shared.events import data_fields
+from tailrace_shared.limits import Limits
+from tailrace_shared.outgoing import Answer, NoAnswer, Outgoing
+from tailrace_shared.problems import Problem, SetupError
+from tailrace_shared.rules import Rule
+
+logger = structlog.get_logger()
+
+DETAIL_CHARACTERS = 1000
+
+
+class _Replacement(Struct):
+    data: Raw
+    encoding: str | None = None
+
+
+class _Reason(Struct):
+    detail: str
+
+
+_REPLACEMENT = msgspec.json.Decoder(_Replacement)
+
+
+def signing_key(secret: bytes) -> bytes:
+    """Standard Webhooks secrets are base64, after an optional `whsec_`. Other text is the key itself."""
+    text = secret.removeprefix(b"whsec_")
+    try:
+        return b64decode(text + b"=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        if text != secret:
+            raise SetupError("TAILRACE_HOOK_SECRET starts with whsec_, so the rest must be base64") from None
+        return secret
+
+
+class Filters:
+    def __init__(self, keys: Sequence[bytes], limits: Limits) -> None:
+        self._keys = keys
+        self._limits = limits
+        self._filters: dict[str, Outgoing] = {}
+        self._complained_at = -float("inf")
+
+    async def judge(
+        self, rule: Rule, facts: dict[str, str | None], kind: bytes, body: bytes
+    ) -> tuple[bytes, bytes]:
+        """Return the kind and body to store, or raise why not."""
+        if rule.filter_url is None:
+            return kind, body
+        if rule.filter_url not in self._filters:
+            self._filters[rule.filter_url] = Outgoing(rule.filter_url)
+        question = jsontext.encode(facts)[:-1] + data_fields(kind, body) + b"}"
+        try:
+            answer = await self._filters[rule.filter_url].send(
+                "POST",
+                None,
+                self._headers(question),
+                question,
+                seconds=rule.filter_timeout / 1000,
+                most=6 * self._limits.message_bytes + 1024,  # JSON can spell one byte with six
+            )
+            return self._verdict(answer) or (kind, body)
+        except NoAnswer as error:
+            if time.monotonic() - self._complained_at > 10:
+                self._complained_at = time.monotonic()
+                logger.warning("a filter gave no verdict", rule=rule.match, cause=str(error))
+            if rule.filter_failure == "allow":
+                return kind, body
+            raise Problem("unavailable", "the filter is not available; try again") from None
+
+    def _headers(self, question: bytes) -> dict[bytes, bytes]:
+        headers = {b"content-type": b"application/json"}
+        if self._keys:
+            name, now = b"msg_" + secrets.token_hex(12).encode(), b"%d" % time.time()
+            signed = b"%b.%b.%b" % (name, now, question)
+            signatures = b" ".join(
+                b"v1," + b64encode(hmac.digest(key, signed, "sha256")) for key in self._keys
+            )
+            headers |= {b"webhook-id": name, b"webhook-timestamp": now, b"webhook-signature": signatures}
+        return headers
+
+    def _verdict(self, answer: Answer) -> tuple[bytes, bytes] | None:
+        if answer.status == 204:
+            return None
+        if 400 <= answer.status < 500:
+            try:
+                detail = msgspec.json.decode(answer.body, type=_Reason).detail[:DETAIL_CHARACTERS]
+            except (ValueError, RecursionError):
+                detail = ""  # it may be an error page, which is not for the poster's eyes
+            raise Problem("rejected", detail or "the filter refused this post")
+        if answer.status != 200:
+            raise NoAnswer(f"status {answer.status}")
+        try:
+            replacement = jsontext.decode(_REPLACEMENT, jsontext.as_utf8(answer.body), "its answer")
+            return bodies.from_value(bytes(replacement.data), replacement.encoding, self._limits)
+        except Problem as problem:
+            raise NoAnswer(problem.detail) from None

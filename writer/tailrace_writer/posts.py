@@ -1,0 +1,70 @@
+"""A client's post, passed on by an edge: the rate limit, then the filter, then the log."""
+
+import math
+from ipaddress import IPv6Address, ip_address, ip_network
+
+from tailrace_shared import records
+from tailrace_shared.log.appending import Appender, digest
+from tailrace_shared.log.rates import is_stored, wait_for_turn
+from tailrace_shared.log.store import Store
+from tailrace_shared.posters import Poster
+from tailrace_shared.problems import Problem
+from tailrace_shared.rules import Rule
+from tailrace_shared.serving.http import Response
+
+from .filtering import Filters
+from .publishing import answer, prepare
+
+
+class Posts:
+    def __init__(self, store: Store, appender: Appender, filters: Filters) -> None:
+        self._store = store
+        self._appender = appender
+        self._filters = filters
+
+    async def accept(
+        self,
+        channel: str,
+        rule: Rule,
+        poster: Poster,
+        kind: bytes,
+        body: bytes,
+        event: str | None,
+        key: str | None,
+    ) -> Response:
+        append = prepare(channel, rule, kind, body, event, poster.sender, poster.info, key)
+        if append.key and poster.sender is None:
+            append.key = digest(b"anonymous", append.key)  # or a client could use up a backend's keys
+        # A post that is sent again because its answer was lost has passed already.
+        if (rule.rate_limit or rule.filter_url) and not await is_stored(self._store, append):
+            await self._count(rule, poster)
+            facts = {
+                "channel": channel,
+                "sender": poster.sender,
+                "address": poster.address,
+                "event": event,
+                "key": key,
+            }
+            kind, body = await self._filters.judge(rule, facts, kind, body)
+            append.record = records.pack(kind, body, *records.unpack(append.record)[2:])
+        await self._appender.store((append,))
+        return answer(append)
+
+    async def _count(self, rule: Rule, poster: Poster) -> None:
+        if (rate := rule.rate_limit) is None:
+            return
+        who = (b"sender", poster.sender.encode()) if poster.sender else (b"address", _network(poster.address))
+        if wait := await wait_for_turn(self._store, digest(rule.match.encode(), *who), rate):
+            detail = f"too many posts: the limit is {rate.count} in {rate.per / 1000:g} seconds"
+            raise Problem("rate_limited", detail, retry_after=math.ceil(wait / 1000))
+
+
+def _network(address: str) -> bytes:
+    """One IPv6 customer has a whole /64 to pick addresses from."""
+    try:
+        parsed = ip_address(address)
+    except ValueError:
+        return address.encode()
+    if isinstance(parsed, IPv6Address):
+        return str(parsed.ipv4_mapped or ip_network((int(parsed), 64), strict=False)).encode()
+    return address.encode()
