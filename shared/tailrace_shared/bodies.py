@@ -62,9 +62,10 @@ def from_value(data: bytes, encoding: str | None, limits: Limits) -> tuple[bytes
 
 
 def _json(body: bytes, limits: Limits) -> bytes:
-    jsontext.decode(jsontext.ANY_VALUE, body, "the body")
-    jsontext.check_depth(body, limits.json_depth)
-    return body.strip()
+    value = bytes(jsontext.decode(jsontext.ANY_VALUE, body, "the body"))
+    if len(value) > limits.json_depth:
+        jsontext.check_depth(value, limits.json_depth)
+    return value
 
 
 @lru_cache(maxsize=64)

@@ -47,7 +47,7 @@ def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) ->
     at, steps = start, []
     for entry in stretch.entries:
         if entry.id <= at and not (known and at.n == 0):
-            continue  # only later IDs follow a reset
+            continue  # a tombstone from another life of the channel: only later IDs follow a reset
         linked = known and (entry.prev == at or at.n == entry.prev.n == 0)
         # An erasure accounts for everything before it.
         if not linked and not (known and entry.record[:1] == records.ERASURE and at.n < entry.id.n):
@@ -56,7 +56,7 @@ def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) ->
         steps.append(_step(name, at, entry))
         at, known = entry.id, True
     if not steps:
-        end = stretch.entries[-1].id if stretch.entries else stretch.head
+        end = stretch.head
         if known and at.n == end.n == 0:
             if at < end:
                 steps.append(Event(at, end))  # still empty: a newer position stays valid for longer

@@ -13,6 +13,7 @@ T = TypeVar("T")
 BOM = b"\xef\xbb\xbf"
 ANY_VALUE = msgspec.json.Decoder(msgspec.Raw)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEP = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
 _UNICODE_BREAKS = [(char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
@@ -27,11 +28,20 @@ def decode(decoder: msgspec.json.Decoder[T], text: bytes, what: str, misshapen: 
     except msgspec.ValidationError as error:
         raise Problem(misshapen, f"{what}: {str(error)[:200]}") from None
     except msgspec.DecodeError as error:
+        if (mended := _without_half_characters(text)) != text:
+            return decode(decoder, mended, what, misshapen)
         raise Problem("bad_json", f"{what} is not valid JSON: {error}") from None
     except UnicodeDecodeError as error:
         raise Problem("bad_json", f"{what} is not UTF-8 (byte {error.start})") from None
     except RecursionError:
         raise Problem("too_deep", f"{what} is nested too deeply") from None
+
+
+def _without_half_characters(text: bytes) -> bytes:
+    """JavaScript writes half a surrogate pair when text is cut inside an emoji. It becomes U+FFFD."""
+    if b"\\ud" not in text and b"\\uD" not in text:
+        return text
+    return _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)
 
 
 def check_depth(valid: bytes, limit: int) -> None:

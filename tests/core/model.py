@@ -64,7 +64,7 @@ class Channel:
             return Stretch(self.now, Position(self.now, 0), self.now, self.since, [])
         found, older = None, False
         if isinstance(start, Position):
-            after = start if start.n else Position(start.ms - CLOCK_SLACK_MS, 0)
+            after = start if start.n or start.ms > self.born + CLOCK_SLACK_MS else ORIGIN
         else:
             messages = self.messages()
             chosen = messages[-start.count :] if start.count else []

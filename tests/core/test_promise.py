@@ -31,7 +31,7 @@ class Edge:
         self.log = log
         self.due, self.answers, self.heard = {}, [], None
         self.hub = Hub(lambda: log.now / 1000, lambda feed: self.due.setdefault(feed), lambda: None, 2**22)
-        self.roster = Roster(self.hub, 100, 25)
+        self.roster = Roster(self.hub, 1000, 25)
 
     def ring(self):
         """Only when the log has changed, so that a ring which the hub drops is not made up for."""

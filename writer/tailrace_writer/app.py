@@ -109,6 +109,9 @@ class Writer:
     def _publish_batch(self, request: Request) -> Outcome:
         if b"idempotency-key" in request.headers:
             raise Problem("bad_key", 'a batch takes no Idempotency-Key header; give each item a "key"')
+        for name in ("event", "sender"):
+            if request.parameter(name):
+                raise Problem("bad_parameter", f'a batch takes no ?{name}=; give each item its own "{name}"')
         items = batches.parse(request.body, self._config)
         appends = [item for item in items if isinstance(item, Append)]
         if not appends:

@@ -10,6 +10,7 @@ from tailrace_shared.rules import Rule
 from .tail import Tail
 
 TAIL_BYTES = 1024 * 1024
+_NEAR_ENTRIES = 900  # under what one read brings
 
 
 class Client(Protocol):
@@ -37,6 +38,7 @@ class Subscriber:
 
 class Feed:
     __slots__ = (
+        "answered_at",
         "channel",
         "head",
         "key",
@@ -61,6 +63,7 @@ class Feed:
         self.newest: Position | None = None  # the log's own head at the last read, which may be further on
         self.stale = False  # the log may have more than we have read
         self.reading: Start | None = None  # one read at a time, so that results come in the log's order
+        self.answered_at = -float("inf")  # when a read last came back
         self.was_live = False  # whether the latest read was the feed's own
         self.wanted: dict[Start, dict[Subscriber, None]] = {}  # who waits for a read, and from where
         self.subscribers: dict[Subscriber, None] = {}
@@ -86,7 +89,12 @@ class Feed:
         if self.head is None:
             self.stale = False  # any first read brings the head
         self.was_live = False
-        return next(iter(self.wanted))
+        first = next(iter(self.wanted))
+        if not isinstance(first, Position):
+            return first
+        # One read serves everyone whose position it passes, so start with those a little further back.
+        near = (at for at in self.wanted if isinstance(at, Position) and 0 <= first.n - at.n < _NEAR_ENTRIES)
+        return min(near)
 
     def trim(self, most_bytes: int = TAIL_BYTES) -> None:
         """Keep no more than the log does, so that a client gets one answer from every edge."""

@@ -160,7 +160,8 @@ class Hub:
         asked, feed.reading = feed.reading, None
         if asked is None or self.feeds.get(feed.key) is not feed:
             return
-        self._skew = stretch.now - self.clock() * 1000
+        feed.answered_at = self.clock()
+        self._skew = stretch.now - feed.answered_at * 1000
         page = follow(feed.name, asked, stretch, feed.rule.keep_for)
         if feed.was_live:
             self._advance(feed, page)
@@ -206,16 +207,19 @@ class Hub:
         return page
 
     def _release(self, feed: Feed, asked: Start, page: Page, newest: Position) -> None:
-        now = self._now()
+        passed = {event.prev: index for index, event in enumerate(page.events) if event.type != b"gap"}
         for start in list(feed.wanted):
+            found: Page | None
             if start == asked:
-                found: Page | None = page
-            elif isinstance(start, Position):
-                found = None
-                if feed.following(start, now) is None:
-                    continue
+                found = page
             elif start == NOW:
                 found = Page(newest)
+            elif not isinstance(start, Position):
+                continue
+            elif start in passed:
+                found = Page(start, page.events[passed[start] :])
+            elif start == feed.head or (feed.tail is not None and start in feed.tail):
+                found = None
             else:
                 continue
             self._queue(_Round(feed, feed.wanted.pop(start), start, found))
@@ -230,7 +234,8 @@ class Hub:
             feed, left = current.feed, current.left
             some = left[: -budget - 1 : -1]
             del left[-budget:]
-            budget -= len(some) or 1
+            # A long replay costs far more than a live message.
+            budget -= len(some) + (len(current.page.events) // 8 if current.page else 0) or 1
             if current.asked is None:
                 self._fan_out(feed, some)
             else:
@@ -319,6 +324,12 @@ class Hub:
         """Give up on openings, feeds and tails that have waited long enough."""
         now = self.clock()
         while self._openings and (opening := next(iter(self._openings.values()))).deadline <= now:
+            waiting = [each for each in opening.subscribers if each in self._openings]
+            if all(each.feed.answered_at > now - OPENING_SECONDS for each in waiting):
+                opening.deadline = now + OPENING_SECONDS  # the log is answering, and its turn will come
+                for subscriber in waiting:
+                    self._openings.move_to_end(subscriber)
+                continue
             for subscriber in opening.subscribers:
                 self.leave(subscriber)
             opening.done(None)

@@ -22,6 +22,9 @@ class Tail:
     def __len__(self) -> int:
         return len(self._order)
 
+    def __contains__(self, position: Position) -> bool:
+        return position in self._after
+
     @property
     def oldest(self) -> Event:
         return self._after[self._order[0]]

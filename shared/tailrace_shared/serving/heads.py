@@ -1,4 +1,4 @@
-"""HTTP/1.1 heads for the fast lane, without I/O: a plain request's in, a response's out."""
+"""HTTP/1 heads for the fast lane, without I/O: a plain request's in, a response's out."""
 
 from base64 import b64encode
 from hashlib import sha1
@@ -35,9 +35,13 @@ class HeadParser:
         except HttpParserError:
             return None
         method, target, headers = parser.get_method(), b"".join(self._pieces), dict(self._fields)
+        if not head.startswith(b"%b %b HTTP/1.1\r\n" % (method, target)):
+            if not head.startswith(b"%b %b HTTP/1.0\r\n" % (method, target)) or b"upgrade" in headers:
+                return None
+            self._fields += () if b"connection" in headers else [(b"connection", b"")]
+            headers[b"connection"] = b"close"  # what nginx speaks to its upstreams by default
         if (
             len(headers) != len(self._fields)
-            or not head.startswith(b"%b %b HTTP/1.1\r\n" % (method, target))
             or not (target.startswith(b"/") and target.isascii())
             or b"host" not in headers
             or b"expect" in headers

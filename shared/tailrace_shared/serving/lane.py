@@ -70,6 +70,7 @@ class Requests:
     def data_received(self, data: bytes) -> None:
         if not self._buffer:
             self._buffer = data
+            self.start_clock()  # the time spent idle does not count against this request
         elif isinstance(self._buffer, bytearray):
             self._buffer += data
         else:

@@ -72,7 +72,8 @@ def _tune(listener: socket.socket, stall_seconds: int) -> None:
         "TCP_NODELAY": 1,
         "TCP_KEEPIDLE": 60,
         "TCP_KEEPINTVL": 10,
-        "TCP_USER_TIMEOUT": stall_seconds * 1000,  # a heartbeat that is never acknowledged ends a dead peer
+        # A heartbeat that is never acknowledged ends a dead peer.
+        "TCP_USER_TIMEOUT": min(stall_seconds * 1000, 2**31 - 1),
         "TCP_NOTSENT_LOWAT": 128 * 1024,  # bounds what the kernel holds for a client that stops reading
         "TCP_DEFER_ACCEPT": 1,  # wake once, when the request is there
     }.items():

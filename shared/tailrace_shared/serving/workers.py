@@ -61,19 +61,19 @@ def run_workers(listeners: Sequence[socket.socket], work: Callable[[Worker], int
         finally:
             os._exit(status)
 
-    def stop() -> None:
+    def stop(number: int = signal.SIGTERM) -> None:
         for listener in listeners:
             listener.close()
         for pid in children:
-            os.kill(pid, signal.SIGTERM)
+            os.kill(pid, number)
 
     for number in range(len(listeners)):
         start(number)
     stopping, result = False, 0
     while children:
-        if signal.sigwait({*_STOP, signal.SIGCHLD}) in _STOP:
+        if (received := signal.sigwait({*_STOP, signal.SIGCHLD})) in _STOP:
+            stop(received if stopping else signal.SIGTERM)
             stopping = True
-            stop()
         while children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] not in children:
                 continue  # as process 1 we inherit orphans

@@ -76,7 +76,7 @@ local function read(keys, mode, id, count, keep_for)
   local from, to, bytes, start, older = nil, head.id, allowed, '', 0
   if mode == 'after' then
     if n == 0 then
-      from = string.format('%d', math.max(cutoff, math.min(ms, head.ms + CLOCK_SLACK + 1) - CLOCK_SLACK))
+      from = string.format('%d', math.max(cutoff, ms > head.born + CLOCK_SLACK and math.min(ms, head.ms + 1) or 0))
     elseif id ~= head.id and ms <= head.ms then
       from = ms < cutoff and string.format('%d', cutoff) or '(' .. id
     end
