@@ -11,6 +11,8 @@ FLAGS = [
     "--disable-sync",
     "--disable-quic",
     "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP site.test 127.0.0.1",  # unlike loopback's own names, not a secure context
 ]
 
 

@@ -265,6 +265,7 @@ class Link {
 
   async poll(pairs, seconds) {
     const response = await request(this.url("poll", [...pairs, ["timeout", seconds]]), { signal: this.signal });
+    this.expect(this.timeouts.silence); // a backlog may take longer than connecting is allowed to
     const { events, cursor } = await read(response, "events");
     for (const event of events) this.dispatch(event);
     return cursor;
@@ -335,10 +336,11 @@ class SocketLink extends Link {
     return token === this.token && token === this.#offered && post.json.length <= SOCKET_POST_CHARS;
   }
 
-  async publish({ channel, json, event, key }) {
+  async publish({ channel, json, event, key }, signal) {
     const reply = await new Promise((resolve) => {
-      const ref = this.#send({ op: "publish", channel, data: JSON.parse(json), event, key }, resolve);
-      pause(this.timeouts.silence, this.signal).then(() => this.#replies.delete(ref) && resolve(null));
+      this.#send({ op: "publish", channel, data: JSON.parse(json), event, key }, resolve);
+      this.#replies.set(null, resolve); // the edge cannot read the `ref` of a command that it cannot parse
+      pause(this.timeouts.silence, signal).then(() => resolve(null));
     });
     if (reply === null) throw fault("unreachable", "the post was not acknowledged");
     if (reply.type === "error") throw problem(reply);
@@ -429,12 +431,6 @@ class PollLink extends Link {
       }
       cursor = await this.poll([...channels, ["after", cursor]], seconds);
     }
-  }
-
-  async poll(pairs, seconds) {
-    // Catching up may take longer than connecting is allowed to.
-    if (seconds === 0) this.expect(this.timeouts.silence);
-    return super.poll(pairs, seconds);
   }
 }
 
@@ -715,6 +711,7 @@ export class Tailrace {
   }
 
   #stopFollowing() {
+    if (this.#link instanceof SocketLink) this.#posting?.abort();
     this.#following?.abort();
     this.#link?.end(CHANGED);
     this.#following = this.#link = null;
@@ -752,9 +749,10 @@ export class Tailrace {
       if (signal.aborted) return;
       quiet = reason === CHANGED && this.#status.state === "connected";
       if (lasted > STABLE_MS) failures = 0;
+      // A post went down with its socket, or may be stuck in the same dead network.
+      if (link instanceof SocketLink || reason !== CHANGED) this.#posting?.abort();
       if (reason === CHANGED) continue;
 
-      this.#posting?.abort(); // it may be stuck in the same dead network
       if (link.proven) this.#report("disconnected");
       const verdict = await this.#diagnose(link, reason, signal);
       if (signal.aborted) return;
@@ -859,6 +857,7 @@ export class Tailrace {
           await pause(backoff(post.failures++, error), signal);
         }
       }
+      this.#posting.abort(); // clears its timers
       this.#posting = null;
     }
   }
@@ -867,7 +866,7 @@ export class Tailrace {
     const link = this.#link;
     // After a failure, HTTP: the socket may be what is wrong.
     if (link instanceof SocketLink && link.proven && !post.failures && link.carries(post, token)) {
-      return link.publish(post);
+      return link.publish(post, signal);
     }
     const url = route(this.#edges[this.#edge], "publish", [["channel", post.channel], ["event", post.event]]);
     const headers = { "Content-Type": "application/json", "Idempotency-Key": post.key };
