@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import unique
+from tests.harness import problem, unique
 
 pytestmark = pytest.mark.anyio
 
@@ -30,3 +30,28 @@ async def test_the_raw_format_sends_the_body_under_its_event_name(stack, sse, ch
         response = await stack.post(channel, content=body, params={"event": "comment"})
         frame = await events.frame()
     assert (frame.event, frame.data, frame.id) == ("comment", body, response.json()["id"])
+
+
+async def test_the_raw_format_keeps_json_as_json_and_other_events_as_they_are(stack, sse):
+    channel = unique("keep3")
+    ids = await stack.publish(channel, [0, 1, {"n": 2**70}, ["text"], None])
+    async with sse.open(sse.target(channel, after=ids[0], format="raw")) as events:
+        frames = [await events.frame() for _ in range(5)]
+        await stack.retract(channel, ids[4])
+        frames.append(await events.frame())
+    assert [frame.event for frame in frames] == ["subscribed", "gap", *["message"] * 3, "retracted"]
+    assert [frame.json() for frame in frames[2:5]] == [{"n": 2**70}, ["text"], None]
+    assert (frames[1].json()["missed"], frames[5].json()["target"]) == (1, ids[4])
+
+
+async def test_no_line_ending_in_a_raw_body_can_start_a_field(stack, sse, channel):
+    async with sse.subscribe(channel, format="raw") as events, sse.subscribe(channel) as plain:
+        for body in ["a\rid: 1-1\r\rb", "a\r\nid: 1-1\r\n\r\nb"]:
+            id = (await stack.post(channel, content=body)).json()["id"]
+            frame = await events.frame()
+            assert (frame.data, frame.id) == ("a\nid: 1-1\n\nb", id)
+            assert await plain.data(1) == [body]
+
+
+async def test_an_unknown_format_is_refused(sse, channel):
+    assert problem(await sse.refusal(sse.target(channel, format="xml"))) == (400, "bad_parameter")

@@ -17,7 +17,7 @@ import websockets
 from .waiting import PATIENCE
 
 
-def route(name, channel=None, **query):
+def route(name, channel=None, /, **query):
     """A request target such as `/v1/sse/news?last=3`. None is left out of the query."""
     path = f"/v1/{name}" if channel is None else f"/v1/{name}/{quote(channel, safe=':/')}"
     query = urlencode({key: value for key, value in query.items() if value is not None}, quote_via=quote)

@@ -7,21 +7,48 @@ import subprocess
 
 import pytest
 
-from tests.harness import API_KEY, PATIENCE, Sse, clean_environment, free_port, tailrace
+from tests.harness import (
+    API_KEY,
+    EDGE_KEY,
+    PATIENCE,
+    TOKEN_SECRET,
+    TRANSPORTS,
+    WebSocket,
+    clean_environment,
+    free_port,
+    route,
+    tailrace,
+    token,
+    unique,
+)
 
 
 @pytest.mark.anyio
 async def test_piped_logs_are_json_without_secrets(build_stack, lane, channel):
     stack = build_stack(lane=lane, flags=["--log-level", "debug"])
     await stack.publish(channel, ["hello"])
-    await Sse(stack.edge).refusal("/v1/sse/private:news?token=a-secret-token")
+    room = unique("room")
+    good = token(subscribe=[room], publish=[room])
+    bad = [token(expires_in=-120), token(key="another-secret-of-32-bytes-or-more"), token(), "a-secret-token"]
+    for transport in (kind(stack.edge) for kind in TRANSPORTS):
+        async with transport.subscribe(room, token=good):
+            pass
+        for credential in bad:
+            await transport.refusal(transport.target(room, token=credential))
+    async with WebSocket(stack.edge).open() as events:
+        for credential in [good, *bad]:
+            await events.command("token", token=credential)
+            await events.command("publish", channel=room, data=1)
+            for name in ("publish", "history", "nowhere"):
+                await stack.edge.request("POST", route(name, room, token=credential), json=1)
+    signatures = [credential.rpartition(".")[2] for credential in [good, *bad]]
     for server in (stack.edge, stack.writer):
         assert server.terminate() == 0
         records = server.records()
         assert any(str(server.port) in str(record) for record in records)
         assert all({"event", "level", "timestamp"} <= record.keys() for record in records)
-        assert API_KEY not in server.log
-        assert "a-secret-token" not in server.log
+        for secret in (API_KEY, EDGE_KEY, TOKEN_SECRET, *signatures):
+            assert secret not in server.log
 
 
 def test_logs_at_a_terminal_are_for_reading(shared_stack):
