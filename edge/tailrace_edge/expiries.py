@@ -24,7 +24,8 @@ class Expiries(Generic[T]):
                 del self._slots[slot]
 
     def due(self, now: float) -> list[T]:
-        first, self._next = self._next, _slot(now) + 1
+        """Take out what is in slots that have wholly passed, so nothing comes early."""
+        first, self._next = self._next, _slot(now)
         few = self._next - first < len(self._slots)
         slots = range(first, self._next) if few else [slot for slot in self._slots if slot < self._next]
         return [item for slot in slots for item in self._slots.pop(slot, ())]

@@ -52,8 +52,7 @@ class Roster:
             await asyncio.sleep(tick)
             self.now = time.monotonic()
             self.hub.tick()
-            # A moment early, so that nothing is delivered late.
-            for session in self.expiries.due(time.time() + tick):
+            for session in self.expiries.due(time.time()):
                 session.review(expired=True)
             quiet_since = self.now - self.heartbeat
             for _ in range(at_once):

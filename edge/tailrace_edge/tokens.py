@@ -15,7 +15,9 @@ from tailrace_shared.problems import Problem
 from .jwks import KeySet
 
 TOKEN_BYTES = 16 * 1024
-# For `nbf` and `iat`, which a signer's fast clock would put in our future. `exp` gets none.
+# Expiry is noticed by a timer, so a token counts as expired a moment early, and nothing is delivered late.
+EARLY_SECONDS = 0.25
+# For `nbf`, which a signer's fast clock would put in our future. `exp` gets none.
 CLOCK_SLACK_SECONDS = 60
 
 
@@ -87,7 +89,7 @@ class Verifier:
                 raise
             raise _bad(problem.detail) from None
         now = time.time()
-        if claims.exp <= now:
+        if (expires := claims.exp - EARLY_SECONDS) <= now:
             raise expired()
         if claims.nbf > now + CLOCK_SLACK_SECONDS:
             raise _bad("its nbf has not come yet")
@@ -95,7 +97,7 @@ class Verifier:
             raise _bad("it is from another issuer")
         if self._audience is not None and self._audience not in _each(claims.aud):
             raise _bad("it is for another audience")
-        return Grant(claims.exp, sender, _each(rights.subscribe), _each(rights.publish), info)
+        return Grant(expires, sender, _each(rights.subscribe), _each(rights.publish), info)
 
     def _payload(self, token: bytes) -> bytes:
         """The claims, once the signature holds. Each algorithm has only keys of its own kind."""
