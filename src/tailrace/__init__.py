@@ -5,11 +5,14 @@ from tailrace.client.blocking import Client, Subscription
 from tailrace.client.errors import Refused, TailraceError, Unavailable
 from tailrace.client.events import Deleted, Event, Gap, Message, Retracted, Subscribed
 from tailrace.client.history import Page
+from tailrace.client.moderation import ChannelInfo
 from tailrace.client.publishing import Draft, Published
+from tailrace.client.tokens import sign_token
 
 __all__ = [
     "AsyncClient",
     "AsyncSubscription",
+    "ChannelInfo",
     "Client",
     "Deleted",
     "Draft",
@@ -24,4 +27,5 @@ __all__ = [
     "Subscription",
     "TailraceError",
     "Unavailable",
+    "sign_token",
 ]

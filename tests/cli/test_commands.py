@@ -32,7 +32,7 @@ def test_help_and_version(tmp_path):
     terminal = Terminal(tmp_path)
     assert terminal.run("--version") == f"tailrace {version('tailrace')}\n"
     overview = terminal.run("--help")
-    for command in ["dev", "publish", "tail", "history"]:
+    for command in ["dev", "publish", "tail", "history", "token"]:
         assert f"\n  {command} " in overview
         assert f"Examples:\n    tailrace {command}" in terminal.run(command, "--help")
 

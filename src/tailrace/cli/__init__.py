@@ -12,6 +12,7 @@ _COMMANDS = {
     "publish": "publish",
     "tail": "tail",
     "history": "history",
+    "token": "token",
 }
 
 

@@ -14,6 +14,7 @@ from tailrace.client.errors import Refused, Unavailable
 from tailrace.client.events import Event, Gap, Message
 from tailrace.client.following import Follower
 from tailrace.client.history import LARGEST_PAGE, Page, events_of, history_call
+from tailrace.client.moderation import ChannelInfo, erase_call, info_call, retract_call
 from tailrace.client.publishing import Draft, Published, batch_call, publish_call
 
 T = TypeVar("T")
@@ -70,6 +71,18 @@ class AsyncClient:
             for event in events_of(page):
                 yield event
             after, more = page.cursor, page.more
+
+    async def retract(self, channel: str, id: str) -> None:
+        """Take one message out of the history, and tell subscribers. Doing so twice is no error."""
+        await self._send(retract_call(self._servers.writer, channel, id))
+
+    async def channel_info(self, channel: str) -> ChannelInfo:
+        """How many messages and subscribers a channel has, and its last ID."""
+        return await self._send(info_call(self._servers.writer, channel))
+
+    async def erase(self, channel: str) -> None:
+        """Remove a channel's whole history, and tell subscribers, who stay subscribed."""
+        await self._send(erase_call(self._servers.writer, channel))
 
     def subscribe(
         self,

@@ -13,6 +13,7 @@ from tailrace.client.errors import Refused, Unavailable
 from tailrace.client.events import Event, Gap, Message
 from tailrace.client.following import Follower
 from tailrace.client.history import LARGEST_PAGE, Page, events_of, history_call
+from tailrace.client.moderation import ChannelInfo, erase_call, info_call, retract_call
 from tailrace.client.publishing import Draft, Published, batch_call, publish_call
 
 T = TypeVar("T")
@@ -73,6 +74,18 @@ class Client:
             page = self.history(channel, limit=LARGEST_PAGE, after=after)
             yield from events_of(page)
             after, more = page.cursor, page.more
+
+    def retract(self, channel: str, id: str) -> None:
+        """Take one message out of the history, and tell subscribers. Doing so twice is no error."""
+        self._send(retract_call(self._servers.writer, channel, id))
+
+    def channel_info(self, channel: str) -> ChannelInfo:
+        """How many messages and subscribers a channel has, and its last ID."""
+        return self._send(info_call(self._servers.writer, channel))
+
+    def erase(self, channel: str) -> None:
+        """Remove a channel's whole history, and tell subscribers, who stay subscribed."""
+        self._send(erase_call(self._servers.writer, channel))
 
     def subscribe(
         self,

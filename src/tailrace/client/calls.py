@@ -1,5 +1,6 @@
 """Where a request goes, with which credential, and the shape of a request that has one answer."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -27,6 +28,10 @@ def header_value(what: str, value: str) -> bytes:
     if not value or value != value.strip() or not value.isprintable():
         raise ValueError(f"{what} must be printable text, not empty, with no space at either end")
     return value.encode()
+
+
+def encode_json(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
 
 
 class Server:
@@ -93,7 +98,7 @@ class Servers:
     @property
     def writer(self) -> Server:
         if self._writer is None:
-            raise ValueError("a batch needs a writer: pass writer=... and api_key=... to the client")
+            raise ValueError("this call needs a writer: pass writer=... and api_key=... to the client")
         return self._writer
 
 

@@ -1,7 +1,6 @@
 """Publishing as calls. Every message has an idempotency key, so sending a call again stores nothing twice."""
 
 import base64
-import json
 import secrets
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tailrace.client.calls import Call, Server, header_value
+from tailrace.client.calls import Call, Server, encode_json, header_value
 from tailrace.client.errors import Problem, Refused, Unavailable
 
 
@@ -53,7 +52,7 @@ def publish_call(server: Server, draft: Draft, content_type: str | None) -> Call
     elif isinstance(draft.data, str):
         body, natural_type = draft.data.encode(), "text/plain; charset=utf-8"
     else:
-        body, natural_type = _json(draft.data), "application/json"
+        body, natural_type = encode_json(draft.data), "application/json"
     return Call(
         server,
         "POST",
@@ -69,7 +68,7 @@ def publish_call(server: Server, draft: Draft, content_type: str | None) -> Call
 
 
 def batch_call(server: Server, drafts: Iterable[Draft]) -> Call[list[Published | Refused]]:
-    body = _json([_item(draft) for draft in drafts])
+    body = encode_json([_item(draft) for draft in drafts])
     headers = {"Content-Type": b"application/json"}
     return Call(server, "POST", "publish", read=_read_results, headers=headers, body=body)
 
@@ -94,7 +93,3 @@ def _read_results(answer: bytes) -> list[Published | Refused]:
 
 def _key(draft: Draft) -> str:
     return secrets.token_urlsafe(16) if draft.key is None else draft.key
-
-
-def _json(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()

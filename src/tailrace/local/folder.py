@@ -12,10 +12,14 @@ from pathlib import Path
 from typing import IO
 
 DEFAULT_FOLDER = Path(".tailrace")
+DEFAULT_DEMO_PORT = 8000
 DEFAULT_WRITER_PORT = 8081
 DEFAULT_EDGE_PORTS = (8080, 8082)
 HOST = "127.0.0.1"
 API_KEY = "TAILRACE_API_KEY"
+EDGE_KEY = "TAILRACE_EDGE_KEY"
+TOKEN_SECRET = "TAILRACE_TOKEN_SECRET"
+HOOK_SECRET = "TAILRACE_HOOK_SECRET"
 
 _RULES = """\
 # Channel rules for `tailrace dev`. Edit them, then start it again. The first rule that matches wins.
@@ -23,7 +27,7 @@ _RULES = """\
 [[channels]]
 match = "*"              # * is the only wildcard
 subscribe = "anyone"     # or "token"; covers history too
-publish = "backend"      # only with the API key, at the writer
+publish = "token"        # who may post through an edge; or "backend" (nobody), or "anyone"
 keep_messages = 10000    # or "all"
 keep_for = "forever"     # or a time such as "30d"
 """
@@ -109,7 +113,9 @@ class DevFolder:
         """The stand-in for a variable, generated on first use."""
         path = self.secret_file(variable)
         if not (path.exists() and path.read_text().strip()):
-            write_private(path, secrets.token_hex(32) + "\n")
+            # Standard Webhooks wants a prefix and base64, which 64 hex digits also are.
+            prefix = "whsec_" if variable == HOOK_SECRET else ""
+            write_private(path, prefix + secrets.token_hex(32) + "\n")
         return path.read_text().strip()
 
 
@@ -117,7 +123,7 @@ def write_private(path: Path, text: str) -> None:
     """Write a file whole or not at all, readable by its owner only."""
     draft = path.with_name(f".{path.name}.new")
     draft.unlink(missing_ok=True)
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
         file.write(text)
     draft.replace(path)
 

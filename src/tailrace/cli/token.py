@@ -1,0 +1,77 @@
+"""`tailrace token`: sign a token for a client of an edge."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tailrace import sign_token
+from tailrace.cli.target import data_option
+from tailrace.local.folder import TOKEN_SECRET, DevFolder
+from tailrace_shared import values
+from tailrace_shared.credentials import secret
+from tailrace_shared.problems import SetupError
+
+
+@click.command(short_help="Sign a token for subscribing or posting.")
+@click.option("--sub", metavar="NAME", help="Who holds it: the sender of their posts.")
+@click.option("--subscribe", multiple=True, metavar="PATTERN", help="Channels it may read. Repeatable.")
+@click.option("--publish", multiple=True, metavar="PATTERN", help="Channels it may post to. Repeatable.")
+@click.option("--info", metavar="JSON", help="An object that is shown with each of their posts.")
+@click.option("--expires-in", default="1h", show_default=True, metavar="TIME", help="In s, m, h, d or w.")
+@data_option
+def token(
+    sub: str | None,
+    subscribe: tuple[str, ...],
+    publish: tuple[str, ...],
+    info: str | None,
+    expires_in: str,
+    data_dir: Path,
+) -> None:
+    """Print a token signed with TAILRACE_TOKEN_SECRET, or else with the secret of `tailrace dev`.
+
+    \b
+    Examples:
+      tailrace token --subscribe 'room:*'
+      tailrace token --sub u17 --publish room:1 --info '{"name": "Amber Heron"}' --expires-in 10m
+    """
+    if not (subscribe or publish):
+        raise click.UsageError("Say what it allows, with --subscribe or --publish: '*' is every channel.")
+    shown, seconds = _object(info), _seconds(expires_in)
+    try:
+        key = _secret(DevFolder(data_dir))
+        signed = sign_token(
+            key, sub=sub, subscribe=subscribe, publish=publish, info=shown, expires_in=seconds
+        )
+    except (SetupError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    click.echo(signed)
+
+
+def _secret(folder: DevFolder) -> str:
+    if given := secret(TOKEN_SECRET):
+        return given
+    if folder.secret_file(TOKEN_SECRET).exists():
+        return folder.secret(TOKEN_SECRET)
+    raise click.UsageError(f"Set {TOKEN_SECRET}, or run this in the folder of `tailrace dev`.")
+
+
+def _object(text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        if isinstance(value := json.loads(text), dict):
+            return value
+    except (ValueError, RecursionError):
+        pass
+    raise click.BadParameter('it must be a JSON object such as {"name": "Amber Heron"}', param_hint="--info")
+
+
+def _seconds(text: str) -> float:
+    try:
+        return values.duration(f"{text}s" if text.strip().isdecimal() else text) / 1000
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--expires-in") from error

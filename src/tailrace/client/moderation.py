@@ -1,0 +1,38 @@
+"""Retracting a message, and looking at or erasing a channel, as calls to a writer."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from tailrace.client.calls import Call, Server
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelInfo:
+    """`messages` are those retained, `subscribers` those of all edges. `last_id` is None if never used."""
+
+    channel: str
+    messages: int
+    last_id: str | None
+    subscribers: int
+
+
+def retract_call(writer: Server, channel: str, id: str) -> Call[None]:
+    return Call(writer, "DELETE", "history", read=_read_nothing, query=[("channel", channel), ("id", id)])
+
+
+def info_call(writer: Server, channel: str) -> Call[ChannelInfo]:
+    return Call(writer, "GET", "channels", read=_read_info, query=[("channel", channel)])
+
+
+def erase_call(writer: Server, channel: str) -> Call[None]:
+    return Call(writer, "DELETE", "channels", read=_read_nothing, query=[("channel", channel)])
+
+
+def _read_info(answer: bytes) -> ChannelInfo:
+    return msgspec.json.decode(answer, type=ChannelInfo)
+
+
+def _read_nothing(answer: bytes) -> None:
+    if answer:  # some other server's 200 must not pass for a deletion
+        raise ValueError("expected no body")
