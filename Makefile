@@ -5,20 +5,24 @@ BIN := $(VENV)/bin
 # Passed on to the target's command: make run ARGS="--writer-port 9081", make test ARGS="-k history"
 ARGS ?=
 
-.PHONY: help run test test-slow lint format
+.PHONY: help run test test-browser test-slow lint format
 
 help:
-	@echo "make run        Redis, a writer and two edges on this machine"
-	@echo "make test       the tests"
-	@echo "make test-slow  the tests that take a minute or more"
-	@echo "make lint       ruff, mypy and import-linter"
-	@echo "make format     let ruff fix what it can"
+	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
+	@echo "make test          the tests"
+	@echo "make test-browser  the tests that need chromium, node and npm on PATH"
+	@echo "make test-slow     the tests that take a minute or more"
+	@echo "make lint          ruff, mypy and import-linter"
+	@echo "make format        let ruff fix what it can"
 
 run: $(VENV)/.has-local
 	@exec $(BIN)/tailrace dev $(ARGS)
 
 test: $(VENV)/.has-local $(VENV)/.has-test
-	$(BIN)/pytest -n 3 -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 3 -m "not slow and not browser" $(ARGS)
+
+test-browser: $(VENV)/.has-local $(VENV)/.has-test
+	$(BIN)/pytest -n 2 -m browser $(ARGS)
 
 test-slow: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 3 -m slow $(ARGS)

@@ -45,8 +45,9 @@ class Dev(Process):
     """`tailrace dev` on free ports, in `folder`."""
 
     def __init__(self, folder, *flags, env=None):
-        self.writer_port, *self.edge_ports = self.ports = [free_port() for _ in range(3)]
+        self.demo_port, self.writer_port, *self.edge_ports = self.ports = [free_port() for _ in range(4)]
         self.flags = ["--writer-port", self.writer_port, *(f"--edge-port={port}" for port in self.edge_ports)]
+        self.flags += ["--demo-port", self.demo_port]
         if "--redis" not in flags:
             self.ports.append(free_port())
             self.flags += ["--redis-port", self.ports[-1]]

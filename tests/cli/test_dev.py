@@ -9,9 +9,13 @@ import stat
 import subprocess
 import sys
 
+import httpx
 import pytest
 
-from tailrace.local.folder import DevFolder
+from tailrace import Client, Refused
+from tailrace.local.demo_site import with_demo_rule
+from tailrace.local.folder import DevFolder, address
+from tailrace_shared.config import load_config
 from tests.client.proxy import Proxy
 from tests.harness import PATIENCE, RedisServer, clean_environment, require, wait_until
 from tests.harness.ports import is_listening
@@ -19,7 +23,7 @@ from tests.harness.programs import redis_program
 
 from .terminal import Dev, Terminal
 
-ANY_PORTS = ["--writer-port", 0, "--edge-port", 0]
+ANY_PORTS = ["--demo-port", 0, "--writer-port", 0, "--edge-port", 0]
 
 
 @pytest.fixture(autouse=True)
@@ -55,9 +59,52 @@ def test_the_printed_lines_work_when_pasted(running):
                 subscriber.kill()
 
 
+def test_a_token_needs_no_set_up(running):
+    dev, terminal = running
+    token = terminal.run("token", "--sub", "u17", "--publish", "posted").strip()
+    with Client(edge=address(dev.edge_ports[0]), token=token) as client:
+        client.publish("posted", "x")
+        assert client.history("posted").messages[0].sender == "u17"
+
+
+def test_the_demo_is_printed_first_and_works_beside_the_users_rules_and_secrets(tmp_path):
+    (tmp_path / "rules.toml").write_text('[[channels]]\nmatch = "*"\n')
+    secrets = {"TAILRACE_TOKEN_SECRET": f"{'n' * 32},older", "TAILRACE_HOOK_SECRET": f"whsec_{'h' * 32}"}
+    with Dev(tmp_path, "--config", "rules.toml", env=secrets) as dev:
+        demo = address(dev.demo_port)
+        assert dev.log.index(demo) == dev.log.index("http://")
+        token = httpx.post(f"{demo}/token", trust_env=False).json()["token"]
+        with Client(edge=address(dev.edge_ports[0]), token=token) as client:
+            client.publish("tailrace-demo:welcome", {"text": "Through the filter"}, event="comment")
+            with pytest.raises(Refused, match="looks like spam"):
+                client.publish("tailrace-demo:welcome", {"text": "buy now"}, event="comment")
+            with pytest.raises(Refused, match="forbidden"):
+                client.history("news")
+        assert "Through the filter" in httpx.get(demo, trust_env=False).text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_demos_rule_leaves_the_users_as_they_are(tmp_path, encoding):
+    own = tmp_path / "rules.toml"
+    text = r'''Channels = [{MATCH = "😀\"\\:*", client_events = ["a"], keep_messages = 5}, {match = "*"}]
+        limits.message_bytes = "2KiB"'''
+    own.write_text(text, encoding, newline="\r\n")
+    before, after = load_config(own), load_config(with_demo_rule(DevFolder(tmp_path), own, 9000))
+    assert after.rules.all[0].filter_url == "http://127.0.0.1:9000/filter"
+    assert (after.rules.all[1:], after.limits) == (before.rules.all, before.limits)
+    own.write_text(text.replace('"*"', '"tailrace-demo:*"'), encoding)
+    assert with_demo_rule(DevFolder(tmp_path), own, 9000) == own
+
+
+def test_the_demo_can_be_left_out(tmp_path):
+    with Dev(tmp_path, "--no-demo") as dev:
+        assert not is_listening(dev.demo_port) and str(dev.demo_port) not in dev.log
+    assert not (tmp_path / ".tailrace/with-demo.toml").exists()
+
+
 def test_secrets_are_private_and_never_printed(running):
     dev, terminal = running
-    for name in "api-key", "edge-key", "token-secret", "redis-password":
+    for name in "api-key", "edge-key", "token-secret", "hook-secret", "redis-password":
         path = terminal.folder / ".tailrace" / name
         assert stat.S_IMODE(path.stat().st_mode) == 0o600
         assert path.read_text().strip() not in dev.log
@@ -85,7 +132,7 @@ def test_a_second_run_on_the_folder_is_turned_away(running):
 
 def test_a_busy_port_is_named(running, tmp_path):
     dev, _ = running
-    complaint = Terminal(tmp_path).run("dev", "--writer-port", 0, "--edge-port", dev.edge_ports[0], status=1)
+    complaint = Terminal(tmp_path).run("dev", *ANY_PORTS, "--edge-port", dev.edge_ports[0], status=1)
     assert f"Port {dev.edge_ports[0]} is in use" in complaint and "--edge-port" in complaint
 
 

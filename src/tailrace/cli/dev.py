@@ -14,6 +14,7 @@ import click
 from tailrace.cli.target import data_option
 from tailrace.local.folder import (
     API_KEY,
+    DEFAULT_DEMO_PORT,
     DEFAULT_EDGE_PORTS,
     DEFAULT_FOLDER,
     DEFAULT_WRITER_PORT,
@@ -30,7 +31,7 @@ from tailrace_shared.rules import Rules
 _PORT = click.IntRange(0, 65535)
 
 
-@click.command(short_help="Run Redis, a writer and two edges on this machine.")
+@click.command(short_help="Run Redis, a writer, two edges and the demo on this machine.")
 @data_option
 @click.option(
     "--config",
@@ -38,6 +39,14 @@ _PORT = click.IntRange(0, 65535)
     help="Channel rules. By default tailrace.toml in the folder, which lets anyone subscribe to anything.",
 )
 @click.option("--redis", metavar="URL", help="Use this Redis, and start none.")
+@click.option(
+    "--demo-port",
+    type=_PORT,
+    metavar="PORT",
+    default=DEFAULT_DEMO_PORT,
+    help=f"0 is any free port.  [default: {DEFAULT_DEMO_PORT}]",
+)
+@click.option("--no-demo", is_flag=True, help="Serve no demo page, and add no rule for its channels.")
 @click.option(
     "--edge-port",
     "edge_ports",
@@ -66,12 +75,14 @@ def dev(
     data_dir: Path,
     config: Path | None,
     redis: str | None,
+    demo_port: int,
+    no_demo: bool,
     edge_ports: tuple[int, ...],
     writer_port: int,
     redis_port: int,
     log_level: str,
 ) -> None:
-    """Run Redis, a writer and two edges on loopback, until Ctrl-C.
+    """Run Redis, a writer, two edges and the demo page on loopback, until Ctrl-C.
 
     Messages, rules and generated secrets stay in the folder for the next run. A process that dies is started
     again. Redis comes from --redis, else from PATH, else once from conda-forge.
@@ -79,7 +90,7 @@ def dev(
     \b
     Examples:
       tailrace dev
-      tailrace dev --edge-port 9080 --edge-port 9082 --writer-port 9081
+      tailrace dev --demo-port 9000 --edge-port 9080 --edge-port 9082 --writer-port 9081
       tailrace dev --redis redis://127.0.0.1:6379 --config rules.toml
     """
     if redis is not None and redis_port:
@@ -94,6 +105,7 @@ def dev(
                 config=rules,
                 redis=redis,
                 redis_port=redis_port,
+                demo_port=None if no_demo else demo_port,
                 writer_port=writer_port,
                 edge_ports=edge_ports,
                 log_level=log_level,
@@ -130,10 +142,11 @@ def _welcome(plan: Plan, folder: DevFolder, rules: Path, channel: str) -> str:
         key = f"${{{API_KEY}%%,*}}"  # the first of a list
     else:
         key = f'$(cut -d, -f1 "${API_KEY}_FILE")'
+    demo = f"  demo    {click.style(plan.demo, bold=True)}  (open it in two tabs)\n" if plan.demo else ""
     return f"""
 {click.style("Tailrace is running.", bold=True)} Ctrl-C stops it.
 
-  edges   {"  ".join(stack.edges)}
+{demo}  edges   {"  ".join(stack.edges)}
   writer  {stack.writer}
   Redis   {plan.redis}
   rules   {rules}

@@ -7,13 +7,23 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tailrace.local.folder import API_KEY, HOST, DevFolder, RunningStack
+from tailrace.local.demo_site import demo_service, with_demo_rule
+from tailrace.local.folder import (
+    API_KEY,
+    EDGE_KEY,
+    HOOK_SECRET,
+    HOST,
+    TOKEN_SECRET,
+    DevFolder,
+    RunningStack,
+    address,
+)
 from tailrace.local.ports import answers_ready, claim
 from tailrace.local.redis_server import find_redis, redis_service
 from tailrace.local.supervisor import Service
 from tailrace_shared.credentials import secrets
 
-_SECRETS = (API_KEY, "TAILRACE_EDGE_KEY", "TAILRACE_TOKEN_SECRET")
+_SECRETS = (API_KEY, EDGE_KEY, TOKEN_SECRET, HOOK_SECRET)
 _REDIS_PASSWORD = "TAILRACE_REDIS_PASSWORD"
 
 
@@ -24,6 +34,7 @@ class Plan:
     stack: RunningStack
     redis: str
     """Which Redis, in words fit to print."""
+    demo: str | None
 
 
 def plan_stack(
@@ -32,13 +43,18 @@ def plan_stack(
     config: Path,
     redis: str | None,
     redis_port: int,
+    demo_port: int | None,
     writer_port: int,
     edge_ports: Sequence[int],
     log_level: str,
     report: Callable[[str], None],
 ) -> Plan:
-    wanted = [("--redis-port", redis_port), ("--writer-port", writer_port)]
-    redis_port, writer_port, *edges = claim(wanted + [("--edge-port", port) for port in edge_ports])
+    wanted = [("--redis-port", redis_port), ("--demo-port", demo_port or 0), ("--writer-port", writer_port)]
+    redis_port, site_port, writer_port, *edges = claim(
+        wanted + [("--edge-port", port) for port in edge_ports]
+    )
+    if demo_port is not None:
+        config = with_demo_rule(folder, config, site_port)
     stack = RunningStack(writer_port, edges, key_in_folder=not secrets(API_KEY))
 
     # Three servers cannot share one metrics port.
@@ -66,8 +82,17 @@ def plan_stack(
 
     edge_flags = ["--writer", stack.writer, "--drain", "0"]
     stages.append([server("writer", writer_port, environment)])
-    stages.append([server("edge", port, _without(environment, API_KEY), *edge_flags) for port in edges])
-    return Plan(stages, stack, which_redis)
+    for_edges = _without(environment, API_KEY, HOOK_SECRET)
+    stages.append([server("edge", port, for_edges, *edge_flags) for port in edges])
+    if demo_port is None:
+        return Plan(stages, stack, which_redis, None)
+
+    for_demo = _without(environment, *_SECRETS, _REDIS_PASSWORD, "TAILRACE_REDIS")
+    for variable in API_KEY, TOKEN_SECRET, HOOK_SECRET:
+        for_demo[variable] = given[0].decode() if (given := secrets(variable)) else folder.secret(variable)
+    for_demo |= {"TAILRACE_WRITER": stack.writer, "TAILRACE_EDGES": ",".join(stack.edges)}
+    stages[-1].append(demo_service(site_port, for_demo))
+    return Plan(stages, stack, which_redis, address(site_port))
 
 
 def _without(environment: dict[str, str], *variables: str) -> dict[str, str]:

@@ -1,0 +1,60 @@
+"""What `tailrace dev` adds for the demo: a rule in front of the user's own, and the site's process."""
+
+import json
+import sys
+import tomllib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tailrace.local.folder import HOST, DevFolder, address, write_private
+from tailrace.local.ports import accepts
+from tailrace.local.supervisor import Service
+
+DEMO_CHANNELS = "tailrace-demo:*"
+
+
+def demo_service(port: int, environment: Mapping[str, str]) -> Service:
+    command = [sys.executable, "-P", "-m", "hypercorn", "tailrace.demo.site:create_app()"]
+    command += ["--bind", f"{HOST}:{port}", "--workers", "0", "--log-level", "warning"]
+    return Service(f"The demo on port {port}", command, environment, partial(accepts, port))
+
+
+def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
+    """A copy of a valid rule file with the demo's rule first, unless it has its own for those channels.
+
+    A copy, because the filter's port may change with each run, and the user's file is theirs.
+    """
+    data = config.read_bytes()
+    text = data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+    tables = _lowered(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
+    if any(_lowered(rule)["match"] == DEMO_CHANNELS for rule in tables["channels"]):
+        return config
+    rule = {
+        "match": DEMO_CHANNELS,
+        "subscribe": "anyone",
+        "publish": "token",
+        "client_events": ["comment"],
+        "keep_messages": 500,
+        "rate_limit": "20/1m",
+        "filter_url": f"{address(port)}/filter",
+    }
+    lines = ["# Written by each `tailrace dev`: the demo's rule, then yours. Edits here are lost."]
+    for name, value in (tables | {"channels": [rule, *tables["channels"]]}).items():
+        for table in value if isinstance(value, list) else [value]:
+            lines += ["", f"[[{name}]]" if isinstance(value, list) else f"[{name}]"]
+            lines += [f"{key} = {_toml(setting)}" for key, setting in table.items()]
+    path = folder.path / "with-demo.toml"
+    write_private(path, "\n".join(lines) + "\n")
+    return path
+
+
+def _lowered(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in table.items()}
+
+
+def _toml(setting: object) -> str:
+    """Settings are text, numbers and lists of text, which TOML writes as JSON does, but for DEL."""
+    return json.dumps(setting, ensure_ascii=False).replace("\x7f", "\\u007f")
