@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from importlib.resources import files
 
 import pytest
@@ -172,10 +172,9 @@ async def network(stack):
 async def open_tab(browser, site, stack):
     """Opens a page with a client. `sign` is its token callback. An uncaught exception fails the test."""
     tabs = []
-    async with AsyncExitStack() as cleanup:
+    async with await browser.new_context() as context:
 
         async def open_tab(kind=None, *, sign=None, **options):
-            context = await cleanup.enter_async_context(await browser.new_context())
             tabs.append(tab := Tab(await context.new_page()))
             if sign:
                 await tab.page.expose_function("signToken", sign)
@@ -236,6 +235,21 @@ async def test_a_refused_channel_leaves_the_others_alone(stack, open_tab, kind):
     assert await tab.data(good, 1) == [1]
     codes = [(await tab.events(each, 1))[0]["code"] for each in (private, "unruled", "no*good", cursor)]
     assert codes == ["unauthorized", "no_rule", "bad_channel", "bad_cursor"]
+
+
+@pytest.mark.parametrize("kind", ["ws", "sse", "poll"])
+async def test_a_full_connection_refuses_one_more_and_resumes_with_a_gap(stack, open_tab, kind):
+    channels, extra = [unique("keep3") for _ in range(100)], unique()
+    tab = await open_tab(kind)
+    await tab.follow(*channels, after="0")
+    await tab.reaches()
+    await tab.follow(extra)
+    assert [event["code"] for event in await tab.events(extra, 1)] == ["too_many_channels"]
+    await tab.run("client.disconnect()")
+    await stack.publish(channels[-1], range(5))
+    await tab.run("client.connect()")
+    gap, *kept = await tab.data(channels[-1], 4)
+    assert (gap["missed"], kept) == (2, [2, 3, 4])
 
 
 async def test_a_throwing_handler_is_reported_and_delivery_goes_on(stack, open_tab, channel):
@@ -581,7 +595,7 @@ async def test_an_allow_list_keeps_other_origins_out(stack, open_tab, site, chan
             f"{edge.url}/v1/iframe/{channel}?after=0&origin={site}",
         )
     frame = await navigated.value
-    await frame.wait_for_function("document.scripts.length > 2", polling=20)
+    await eventually(lambda: frame.evaluate("document.scripts.length > 2"), "the frame to get its events")
     await frame.evaluate("parent.postMessage('last', '*')")
     await tab.until("window.got?.includes('last')")
     assert await tab.run("got") == ["last"]

@@ -76,7 +76,10 @@ function route(edge, name, pairs) {
 
 /** The query that resumes each subscription. Those with no position yet must agree on `last`. */
 function starts(subscriptions) {
-  const pairs = subscriptions.flatMap((each) => [["channel", each.channel], ["after", each.position ?? ""]]);
+  const pairs = subscriptions.flatMap((each) => [
+    ["channel", each.channel],
+    ["after", each.position ?? ""],
+  ]);
   return [...pairs, ["last", subscriptions.find((each) => each.position === null)?.last || null]];
 }
 
@@ -91,7 +94,8 @@ async function request(url, options) {
   if (response.ok) return response;
   const fields = await response.json().catch(() => null);
   if (typeof fields?.code === "string") throw problem({ ...fields, status: response.status });
-  if (response.status === 413) throw problem({ code: "too_large", detail: "too large for a proxy", status: 413 });
+  if (response.status === 413)
+    throw problem({ code: "too_large", detail: "too large for a proxy", status: 413 });
   throw fault("unreachable", `something other than an edge answered ${response.status}`);
 }
 
@@ -264,7 +268,9 @@ class Link {
   }
 
   async poll(pairs, seconds) {
-    const response = await request(this.url("poll", [...pairs, ["timeout", seconds]]), { signal: this.signal });
+    const response = await request(this.url("poll", [...pairs, ["timeout", seconds]]), {
+      signal: this.signal,
+    });
     this.expect(this.timeouts.silence); // a backlog may take longer than connecting is allowed to
     const { events, cursor } = await read(response, "events");
     for (const event of events) this.dispatch(event);
@@ -350,15 +356,18 @@ class SocketLink extends Link {
   #subscribe(subscription, token) {
     const { channel, position, last } = subscription;
     this.#asked.add(subscription);
-    this.#send({ op: "subscribe", channel, ...(position === null ? { last } : { after: position }) }, (reply) => {
-      if (!this.#asked.has(subscription)) return;
-      if (reply.type === "ok") return this.subscriptions.push(subscription);
-      const error = problem(reply);
-      if (!isRefusal(error) || error.status === 429) return this.end(fault("unreachable", error.detail));
-      this.#forget(subscription);
-      const expired = error.status === 401 && lifetime(token) <= 0; // the socket never took that token
-      this.owner.refused(subscription, expired ? ending("token_expired") : error, token);
-    });
+    this.#send(
+      { op: "subscribe", channel, ...(position === null ? { last } : { after: position }) },
+      (reply) => {
+        if (!this.#asked.has(subscription)) return;
+        if (reply.type === "ok") return this.subscriptions.push(subscription);
+        const error = problem(reply);
+        if (!isRefusal(error) || error.status === 429) return this.end(fault("unreachable", error.detail));
+        this.#forget(subscription);
+        const expired = error.status === 401 && lifetime(token) <= 0; // the socket never took that token
+        this.owner.refused(subscription, expired ? ending("token_expired") : error, token);
+      },
+    );
   }
 
   #forget(subscription) {
@@ -399,7 +408,7 @@ class StreamLink extends Link {
     }
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let partial = "";
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       this.heard();
       const lines = chunk.value.split("\n");
       lines[0] = partial + lines[0];
@@ -418,6 +427,11 @@ class StreamLink extends Link {
 class PollLink extends Link {
   async run() {
     await this.locate();
+    // Staying at "0" would hide a later gap, and only a one-channel cursor is a position.
+    const leaveZero = async (each) => {
+      this.dispatch({ type: "position", channel: each.channel, id: await this.poll(starts([each]), 0) });
+    };
+    await Promise.all(this.subscriptions.filter((each) => each.position === "0").map(leaveZero));
     // The first poll does not wait, so that we know at once whether polling works.
     let cursor = await this.poll(starts(this.subscriptions), 0);
     const channels = this.subscriptions.map((each) => ["channel", each.channel]);
@@ -425,10 +439,8 @@ class PollLink extends Link {
     while (!this.signal.aborted) {
       this.heard();
       this.owner.connected();
-      // A resumed poll has no `subscribed`. Staying at "0" would hide a later gap.
-      for (const { channel, position } of this.subscriptions) {
-        this.dispatch({ type: "subscribed", channel, id: position === "0" ? cursor : position });
-      }
+      // A resumed poll has no `subscribed`, by which the client knows that its token is good.
+      for (const { channel } of this.subscriptions) this.dispatch({ type: "subscribed", channel });
       cursor = await this.poll([...channels, ["after", cursor]], seconds);
     }
   }
@@ -476,7 +488,8 @@ function ending(code) {
 
 function edgeUrls(url) {
   url ??= import.meta.url?.match(/^(https?:.*)\/v1\/client\.js(\?|#|$)/)?.[1];
-  if (url == null || url.length === 0) throw new TypeError("url is needed: the address of an edge, or a list");
+  if (url == null || url.length === 0)
+    throw new TypeError("url is needed: the address of an edge, or a list");
   return [url].flat().map((each) => {
     const { protocol, origin, pathname } = new URL(each, globalThis.location?.href);
     if (!/^https?:$/.test(protocol)) throw new TypeError(`url must be http or https, and is ${each}`);
@@ -530,7 +543,11 @@ export class Tailrace {
     silenceTimeout = 35_000,
     upgradeInterval = 60_000,
   } = {}) {
-    if (!Array.isArray(transports) || !transports.length || !transports.every((each) => Object.hasOwn(LINKS, each))) {
+    if (
+      !Array.isArray(transports) ||
+      !transports.length ||
+      !transports.every((each) => Object.hasOwn(LINKS, each))
+    ) {
       throw new TypeError(`transports must be a list of some of ${Object.keys(LINKS).join(", ")}`);
     }
     this.#edges = edgeUrls(url);
@@ -543,7 +560,9 @@ export class Tailrace {
     this.#tokens = new Tokens(token, this.#timeouts.silence, () => this.#tokenAnswered());
     const { signal } = this.#life;
     // Retries go on while the browser says that it is offline, because it can be wrong.
-    globalThis.addEventListener?.("offline", () => this.#link?.end(fault("unreachable", "offline")), { signal });
+    globalThis.addEventListener?.("offline", () => this.#link?.end(fault("unreachable", "offline")), {
+      signal,
+    });
     globalThis.addEventListener?.("online", () => this.#startOver(), { signal });
   }
 
@@ -727,6 +746,7 @@ export class Tailrace {
   #startOver() {
     this.#stop();
     this.#transport = 0;
+    if (this.#tokens.error) this.#tokens.dueAt = 0;
     this.#changed();
   }
 
@@ -799,7 +819,10 @@ export class Tailrace {
     /** Null for a good answer, or else the error. */
     const ask = (name, field, query) => {
       const url = route(edge, name, [...query, ["token", token]]);
-      return exchange(url, field, { ms: this.#timeouts.connect, signal }).then(() => null, (error) => error);
+      return exchange(url, field, { ms: this.#timeouts.connect, signal }).then(
+        () => null,
+        (error) => error,
+      );
     };
     const subscriptions = link.subscriptions.filter((each) => this.#holds(each));
     if (isRefusal(reason) || (link instanceof FrameLink && !link.proven)) {
@@ -816,7 +839,10 @@ export class Tailrace {
       if (refusals.length) return "refused";
     }
     if (link.proven || reason.status || !this.#wanted.length) return "down";
-    const error = await ask("history", "messages", [["channel", this.#wanted[0].channel], ["limit", 1]]);
+    const error = await ask("history", "messages", [
+      ["channel", this.#wanted[0].channel],
+      ["limit", 1],
+    ]);
     return error === null || isRefusal(error) ? "blocked" : "down";
   }
 
@@ -841,7 +867,7 @@ export class Tailrace {
 
   /** One at a time: with several on their way, one that had to be sent again would be overtaken. */
   async #sendPosts() {
-    const mayPost = () => !this.#paused && (this.#status.state === "connected" || !this.#wanted.length);
+    const mayPost = () => !this.#paused && (this.#status.state === "connected" || !this.#subscriptions.size);
     while (!this.#posting && this.#posts.length && mayPost()) {
       const [post] = this.#posts;
       const { signal } = (this.#posting = new AbortController());
@@ -849,7 +875,9 @@ export class Tailrace {
         post.resolve(await this.#tokens.use((token) => this.#send(post, token, signal)));
         this.#posts.shift();
       } catch (error) {
-        if (isRefusal(error) || error.status === 507 || error.code === "token_unavailable") {
+        // A post that always trips the server must not hold up the rest for ever.
+        const hopeless = error.status === 507 || (error.status === 500 && post.failures >= 3);
+        if (isRefusal(error) || hopeless || error.code === "token_unavailable") {
           post.reject(error);
           this.#posts.shift();
         } else {
@@ -868,8 +896,18 @@ export class Tailrace {
     if (link instanceof SocketLink && link.proven && !post.failures && link.carries(post, token)) {
       return link.publish(post, signal);
     }
-    const url = route(this.#edges[this.#edge], "publish", [["channel", post.channel], ["event", post.event]]);
+    const url = route(this.#edges[this.#edge], "publish", [
+      ["channel", post.channel],
+      ["event", post.event],
+    ]);
     const headers = { "Content-Type": "application/json", "Idempotency-Key": post.key };
-    return exchange(url, "id", { method: "POST", body: post.json, headers, token, signal, ms: this.#timeouts.silence });
+    return exchange(url, "id", {
+      method: "POST",
+      body: post.json,
+      headers,
+      token,
+      signal,
+      ms: this.#timeouts.silence,
+    });
   }
 }
