@@ -595,7 +595,7 @@ async def test_an_allow_list_keeps_other_origins_out(stack, open_tab, site, chan
             f"{edge.url}/v1/iframe/{channel}?after=0&origin={site}",
         )
     frame = await navigated.value
-    await eventually(lambda: frame.evaluate("document.scripts.length > 2"), "the frame to get its events")
+    await eventually(lambda: frame.evaluate("positions.size > 0"), "the frame to get its events")
     await frame.evaluate("parent.postMessage('last', '*')")
     await tab.until("window.got?.includes('last')")
     assert await tab.run("got") == ["last"]
