@@ -109,3 +109,19 @@ async def test_a_rotated_key_is_picked_up_and_the_old_one_dropped(build_stack, t
         file.write_text(json.dumps(key_set(new)))
         await eventually(lambda: all_answer(new, 200), "the new key to be fetched")
         assert await all_answer(old, 401)
+
+
+async def test_an_absent_provider_is_a_passing_fault_and_known_keys_go_on_working(build_stack):
+    known, unknown = Key("ES256", "known"), Key("ES256", "unknown")
+    with Site(lambda _: (200, key_set(known))) as provider:
+        edge = build_stack(writers=0, edge_flags=["--jwks", provider.url]).edge
+        assert await status(edge, known.token(**ALL)) == 200
+        provider.answer = lambda _: (500, b"")
+
+        async def is_retryable():
+            return await status(edge, unknown.token(**ALL)) == 503
+
+        await eventually(is_retryable, "the edge to ask the provider again")
+        assert await status(edge, known.token(**ALL)) == 200
+        stream = await edge.request("GET", route("sse", unique("private"), token=unknown.token(**ALL)))
+        assert (stream.status_code, "retry:" in stream.text, "data:" in stream.text) == (200, True, False)

@@ -12,6 +12,7 @@ from tests.harness import (
     Ended,
     WebSocket,
     bearer,
+    eventually,
     problem,
     route,
     token,
@@ -57,6 +58,14 @@ async def test_a_token_opens_its_channels_by_header_or_query(stack, transport):
             for channel in (a, b):
                 await stack.publish(channel, [channel])
                 assert await events.data(1) == [channel]
+
+
+async def test_one_pattern_needs_no_list(stack):
+    channel = unique("room")
+    one = token(tailrace={"subscribe": "room:*"})
+    assert (await stack.history(channel, token=one))["messages"] == []
+    response = await stack.edge.request("GET", route("history", unique("private"), token=one))
+    assert problem(response) == (403, "forbidden")
 
 
 async def test_bad_tokens_cannot_subscribe(transport):
@@ -151,11 +160,16 @@ async def test_expiry_mid_stream(stack):
     def expired(channel):
         return {"type": "unsubscribed", "channel": channel, "code": "token_expired"}
 
+    async def the_deadline():
+        """Subscriptions end a moment early, so that nothing is delivered late."""
+        assert time.time() > deadline - 0.3
+        await eventually(lambda: time.time() > deadline, "the token to expire")
+
     async def a_private_channel_ends(transport):
         channel = unique("room")
         async with transport.subscribe(channel, token=brief) as events:
             assert await events.next() == expired(channel)
-            assert time.time() > deadline - 0.1
+            await the_deadline()
             await stack.publish(channel, ["too late"])
             if not isinstance(transport, WebSocket):
                 with pytest.raises(Ended):
@@ -177,6 +191,7 @@ async def test_expiry_mid_stream(stack):
         channel = unique("room")
         async with WebSocket(stack.edge).subscribe(channel, token=brief) as events:
             assert await events.next() == expired(channel)
+            await the_deadline()
             await stack.publish(channel, ["meanwhile"])
             assert (await events.command("publish", channel=channel, data=1)).code == "token_expired"
             assert (await events.command("subscribe", channel=channel)).code == "token_expired"

@@ -3,13 +3,13 @@
 To put a new transport through the contract suite, subclass `Transport` and list it in `TRANSPORTS`.
 """
 
+import asyncio
 import json
 import re
 from collections import deque
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from urllib.parse import quote, unquote, urlencode
 
-import anyio
 import httpx
 import httpx_sse
 import websockets
@@ -88,7 +88,7 @@ class Events:
                 self._early.append(event)
 
     async def _receive_news(self, timeout):
-        with anyio.fail_after(timeout):
+        async with asyncio.timeout(timeout):
             while (event := await self.receive()).type == "ping":
                 pass
         return event
@@ -273,7 +273,7 @@ class PollEvents(Events):
             except httpx.TransportError:
                 raise Ended from None
             if response.status_code == 503:
-                await anyio.sleep(int(response.headers["retry-after"]))
+                await asyncio.sleep(int(response.headers["retry-after"]))
             else:
                 self._accept(response)
         event = self._unread.popleft()

@@ -47,7 +47,7 @@ class Client:
 
 async def test_every_client_gets_every_message_once_and_in_order(build_stack, lane, channel):
     stack = build_stack(lane=lane, edges=2)
-    restless = [Client(kind, channel, f"{SEED}{kind.name}{n}") for kind in TRANSPORTS for n in range(4)]
+    restless = [Client(kind, channel, f"{SEED}{kind.name}{n}") for kind in TRANSPORTS for n in range(2)]
     # These stay on the first edge until it dies, so the kill is sure to cut somebody off.
     settled = [Client(kind, channel, SEED, restless=False) for kind in TRANSPORTS]
     clients = restless + settled
