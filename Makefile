@@ -5,12 +5,13 @@ BIN := $(VENV)/bin
 # Passed on to the target's command: make run ARGS="--writer-port 9081", make test ARGS="-k history"
 ARGS ?=
 
-.PHONY: help run test test-browser test-slow lint format
+.PHONY: help run test test-browser test-redis test-slow lint format
 
 help:
 	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
 	@echo "make test          the tests"
 	@echo "make test-browser  the tests that need chromium, node and npm on PATH"
+	@echo "make test-redis    the tests that depend on Redis, on Redis 8 and on Valkey"
 	@echo "make test-slow     the tests that take a minute or more"
 	@echo "make lint          ruff, mypy and import-linter"
 	@echo "make format        let ruff fix what it can"
@@ -23,6 +24,11 @@ test: $(VENV)/.has-local $(VENV)/.has-test
 
 test-browser: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 2 -m browser $(ARGS)
+
+REDIS_TESTS ?= tests/redis $(patsubst %,tests/contract/test_%.py,gaps history moderation publishing rate_limits)
+
+test-redis: $(VENV)/.has-local $(VENV)/.has-test
+	$(BIN)/python -m tests.redis.on_each_server -n 3 --dist loadfile $(REDIS_TESTS) $(ARGS)
 
 test-slow: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 3 -m slow $(ARGS)

@@ -195,7 +195,7 @@ class RedisCluster(_Topology):
                 "cluster-replica-validity-factor 0",
                 "cluster-allow-replica-migration no",
                 "cluster-require-full-coverage no",
-                "repl-ping-replica-period 1",  # Valkey and Redis 7 list a replica only once it has had a write
+                "repl-ping-replica-period 1",  # a replica is listed only once it has had a write
             ]
             return Node(
                 folder / f"node{number}", lines=lines, password=password, flags=flags, persist=persist
@@ -242,7 +242,7 @@ class RedisCluster(_Topology):
         return next(node for node in self.nodes if node.follows(primary))
 
     def migrate(self, partition, *, midway=None):
-        """Move a partition's slot to another primary, key by key. `midway` is called with half of them moved."""
+        """Move a partition's slot to another primary, key by key. `midway` is called halfway."""
         slot, source = partition_slot(partition), self.primary(partition)
         primaries = self.primaries
         target = next(node for node in primaries if node is not source)

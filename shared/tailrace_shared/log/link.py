@@ -58,6 +58,9 @@ class Link(asyncio.Protocol):
             except Refused as error:
                 link.close()
                 raise Unavailable(f"{describe(node)} refused the login: {error}") from None
+            except asyncio.CancelledError:
+                link.close()
+                raise
         return link
 
     def call(self, *command: Argument) -> asyncio.Future[Any]:

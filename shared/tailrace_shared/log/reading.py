@@ -79,14 +79,14 @@ async def _call(
         if isinstance(answer, bytes):
             results[index] = Damaged(f"cannot read {channels[index].decode()!r}: {answer.decode()}")
             continue
-        if answer and not answer[7]:
-            results[index] = _stretch(now, answer)
-            continue
-        # The partition's record is missing, or has not heard of the latest evictions.
         partition = partitions[index]
-        if partition not in opened:
+        # The partition's record may be missing, or not have heard of the latest evictions.
+        if (not answer or answer[-1]) and partition not in opened:
             opened[partition] = await store.try_opening(partition)
-        results[index] = _stretch(now, answer) if answer else opened[partition]
+        try:
+            results[index] = _stretch(now, answer) if answer else opened[partition]
+        except (ValueError, TypeError):
+            results[index] = Damaged(f"cannot read {channels[index].decode()!r}: its keys hold foreign data")
     return results
 
 

@@ -69,8 +69,22 @@ class Store:
 
     async def open(self) -> None:
         await self.topology.refresh()
-        await self.open_partition(0)
+        try:
+            await self.open_partition(0)
+        except Unavailable as error:
+            if not (self._clustered or isinstance(error, Damaged)) or not await self._open_another():
+                raise
         self.opened.set()
+
+    async def _open_another(self) -> bool:
+        """Learn the number of partitions without the first. Only a record that exists can tell it."""
+        keys = self.keys
+        others = range(1, keys.partitions)
+        asked = (self.line(other).call(b"HGET", keys.metas[other], b"version") for other in others)
+        for other, version in zip(others, await asyncio.gather(*asked, return_exceptions=True), strict=True):
+            if isinstance(version, bytes) and await self.try_opening(other) is None:
+                return True
+        return False
 
     async def open_partition(self, partition: int) -> bytes:
         """Make sure of a partition's record, and return the ID of its doorbell's last ring."""

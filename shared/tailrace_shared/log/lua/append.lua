@@ -11,13 +11,14 @@ local CALL_KEPT = 120000
 local number, server = tonumber(ARGV[1]), ARGV[2]
 
 -- A caller has one call out at a time. A repeat gets the first answer, and a straggler is refused.
-local recorded = redis.call('GET', KEYS[1])
-if recorded then
-  local last, answer = string.match(recorded, '^(%d+) (.*)$')
-  if tonumber(last) > number then return redis.error_reply('ERR a later call has overtaken this one') end
-  if tonumber(last) == number then
+-- A record that makes no sense is overwritten: it would stall every channel.
+local recorded = redis.pcall('GET', KEYS[1])
+local last_number, last_answer = string.match(type(recorded) == 'string' and recorded or '', '^(%d+) (.*)$')
+if last_number then
+  if tonumber(last_number) > number then return redis.error_reply('ERR a later call has overtaken this one') end
+  if tonumber(last_number) == number then
     redis.call('SET', KEYS[1], recorded, 'PX', CALL_KEPT) -- a write, so that WAIT has something to wait for
-    return answer
+    return last_answer
   end
 end
 
@@ -28,8 +29,9 @@ while at <= #ARGV do
   channel.to = channel.from + 2 * ARGV[at + 4] - 2
   if not partitions[keys.bell] then
     local version = redis.pcall('HGET', keys.meta, 'version')
-    if type(version) ~= 'table' and version ~= ARGV[3] then return nil end
-    partitions[keys.bell] = {names = {}, failure = type(version) == 'table' and version.err}
+    if not version then return nil end
+    local failure = version ~= ARGV[3] and (type(version) == 'table' and version.err or 'unknown version in ' .. keys.meta)
+    partitions[keys.bell] = {names = {}, failure = failure}
   end
   table.insert(partitions[keys.bell].names, ARGV[at])
   channels[#channels + 1], key, at = channel, key + 5, channel.to + 2

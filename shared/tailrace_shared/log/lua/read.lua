@@ -63,8 +63,8 @@ local function read(keys, mode, id, count, keep_for)
   local since, stale = 0, 0
   if not head or n == 0 then
     local meta = redis.call('HMGET', keys.meta, 'since', 'evictions')
-    if not meta[1] then return 0 end
     since = tonumber(meta[1])
+    if not since then return 0 end
     if n == 0 then
       evicted = evicted or evictions()
       if evicted ~= meta[2] then since, stale = evicted ~= '0' and now or since, 1 end
