@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Passed on to the target's command: make run ARGS="--writer-port 9081", make test ARGS="-k history"
 ARGS ?=
 
-.PHONY: help run test test-browser test-redis test-slow lint format
+.PHONY: help run test test-browser test-python313 test-redis test-slow lint format
 
 help:
 	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
@@ -13,6 +13,7 @@ help:
 	@echo "make test-browser  the tests that need chromium, node and npm on PATH"
 	@echo "make test-redis    the tests that depend on Redis, on Redis 8 and on Valkey"
 	@echo "make test-slow     the tests that take a minute or more"
+	@echo "make test-python313  shutdown, limits and the parsers again, on Python 3.13"
 	@echo "make lint          ruff, mypy and import-linter"
 	@echo "make format        let ruff fix what it can"
 
@@ -32,6 +33,11 @@ test-redis: $(VENV)/.has-local $(VENV)/.has-test
 
 test-slow: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 3 -m slow $(ARGS)
+
+# How asyncio ends servers and tasks changed after 3.11.
+test-python313: $(VENV)/.has-local
+	python=$$($(BIN)/python .ci/find-python 3.13) && \
+	  $(MAKE) test PYTHON="$$python" VENV=$(VENV)/python313 ARGS="tests/restarts tests/limits tests/fuzz $(ARGS)"
 
 lint: $(VENV)/.has-local $(VENV)/.has-lint
 	$(BIN)/ruff check
