@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+import time
 from contextlib import suppress
 from importlib.resources import files
 
 import pytest
 
+from tests.contract.guards import Key, key_set
 from tests.harness import PATIENCE, RULES, Site, eventually, free_port, token, unique
 
 pytestmark = [pytest.mark.anyio, pytest.mark.browser]
@@ -619,3 +621,45 @@ async def test_a_plain_event_source_resumes_by_itself(stack, open_tab, network, 
     await stack.publish(channel, [2, 3])
     assert await tab.data(channel, 3) == [1, 2, 3]
     assert network.routes == ["sse", "sse"]
+
+
+async def test_a_brief_absence_of_the_signing_keys_does_not_end_a_subscription(build_stack, open_tab):
+    key, channel, keys = Key("ES256", "one"), unique("room"), []
+    with Site(lambda _: (200, key_set(*keys)) if keys else (503, b"")) as provider:
+        own = build_stack(edge_flags=("--jwks", provider.url))
+        await own.publish(channel, ["there"])
+        tab = await open_tab("ws", url=own.edge.url, sign=lambda: key.token(subscribe=[channel]))
+        await tab.follow(channel, after="0")
+        await tab.until("() => states.filter((each) => each.state === 'connecting').length > 1")
+        keys.append(key)
+        assert await tab.data(channel, 1) == ["there"]
+
+
+async def test_a_post_is_refused_while_the_token_callback_fails(open_tab):
+    def sign():
+        raise RuntimeError("signed out")
+
+    tab, channel = await open_tab("ws", sign=sign), unique("room")
+    await tab.follow(channel)
+    assert (await tab.post(channel, 1))["code"] == "token_unavailable"
+
+
+@on_both_ways_to_post
+async def test_a_callback_may_keep_its_token_until_it_expires(stack, open_tab, kind):
+    channel, signed = unique("room"), []
+
+    def sign():
+        if not signed or time.time() >= signed[-1][0]:
+            signed.append(
+                (
+                    int(time.time()) + (life := 3600 if signed else 3),
+                    token(subscribe=[channel], expires_in=life),
+                )
+            )
+        return signed[-1][1]
+
+    tab = await open_tab(kind, sign=sign)
+    await tab.follow(channel, after="0")
+    await eventually(lambda: len(signed) > 1, "a second token")
+    await stack.publish(channel, ["later"])
+    assert await tab.data(channel, 1) == ["later"]

@@ -23,6 +23,7 @@ const problem = (fields) => new TailraceError({ ...fields, retryAfter: fields.re
 
 /** The edge understood, and would say the same again. */
 const isRefusal = ({ status }) => status >= 400 && status < 500 && status !== 408;
+const isPassing = (error) => !isRefusal(error) || error.status === 429;
 const blamesToken = ({ status }) => status === 401 || status === 403;
 
 function backoff(failures, { retryAfter } = {}) {
@@ -175,7 +176,14 @@ class Tokens {
 
   async #ask() {
     try {
-      this.value = checkedToken(await within(this.#timeout, Promise.resolve().then(this.#callback)));
+      const call = async () => checkedToken(await within(this.#timeout, Promise.resolve().then(this.#callback)));
+      let token = await call();
+      // Edges let a token expire a moment early, when a callback that caches it still gives the same one.
+      if (token && token === this.value && Math.abs(lifetime(token)) < 1000) {
+        await new Promise((resolve) => setTimeout(resolve, 1000));
+        token = await call();
+      }
+      this.value = token;
       this.error = null;
       this.#failures = 0;
       // A token that looks expired already means a wrong clock here, so the edge is left to judge it.
@@ -299,6 +307,7 @@ class SocketLink extends Link {
   #replies = new Map();
   #asked = new Set();
   #offered = null; // the token last sent; `this.token` is the one last accepted
+  #tokenRefusal = null;
   #wanted;
 
   constructor(...options) {
@@ -330,8 +339,10 @@ class SocketLink extends Link {
     }
     if (token !== this.#offered) {
       this.#offered = token;
-      this.#send({ op: "token", token }, ({ type }) => {
-        if (type === "ok") this.token = token;
+      this.#send({ op: "token", token }, (reply) => {
+        this.#tokenRefusal = reply.type === "ok" ? null : problem(reply);
+        if (reply.type === "ok") this.token = token;
+        else if (isPassing(this.#tokenRefusal)) this.end(fault("unreachable", reply.detail));
       });
     }
     for (const each of subscriptions) if (!this.#asked.has(each)) this.#subscribe(each, token);
@@ -362,10 +373,10 @@ class SocketLink extends Link {
         if (!this.#asked.has(subscription)) return;
         if (reply.type === "ok") return this.subscriptions.push(subscription);
         const error = problem(reply);
-        if (!isRefusal(error) || error.status === 429) return this.end(fault("unreachable", error.detail));
+        if (isPassing(error)) return this.end(fault("unreachable", error.detail));
         this.#forget(subscription);
-        const expired = error.status === 401 && lifetime(token) <= 0; // the socket never took that token
-        this.owner.refused(subscription, expired ? ending("token_expired") : error, token);
+        // If the socket never took the token, that is the cause.
+        this.owner.refused(subscription, (blamesToken(error) && this.#tokenRefusal) || error, token);
       },
     );
   }
@@ -867,7 +878,7 @@ export class Tailrace {
 
   /** One at a time: with several on their way, one that had to be sent again would be overtaken. */
   async #sendPosts() {
-    const mayPost = () => !this.#paused && (this.#status.state === "connected" || !this.#subscriptions.size);
+    const mayPost = () => !this.#paused && (this.#status.state === "connected" || !this.#wanted.length);
     while (!this.#posting && this.#posts.length && mayPost()) {
       const [post] = this.#posts;
       const { signal } = (this.#posting = new AbortController());
