@@ -10,6 +10,7 @@ import socket
 from contextlib import suppress
 from typing import Any
 
+from hypercorn import protocol as protocols
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.asyncio.tcp_server import TCPServer
 from hypercorn.asyncio.worker_context import WorkerContext
@@ -19,7 +20,11 @@ from hypercorn.protocol.events import Body, Data, Event, StreamClosed
 from hypercorn.protocol.ws_stream import WSStream
 from quart import Quart
 
-from ..limits import Limits
+from ..problems import Problem
+from .heads import STATUS_LINES
+from .http import Response, refusal
+from .routing import Service, too_slow
+from .sockets import LINGER_SECONDS
 
 
 class _BytePipe(WSStream):
@@ -45,11 +50,72 @@ class _BytePipe(WSStream):
             await self.send(Data(stream_id=self.stream_id, data=message["bytes"]))
 
 
+class _Http1(h11.H11Protocol):
+    """Refuses with a problem document, as the fast lane does. Hypercorn's own refusals have no body."""
+
+    async def _create_stream(self, request: Any) -> None:
+        # A request that was still unread when we closed would be carried out, and never answered.
+        if not self.connection_state["transport"].is_closing():
+            await super()._create_stream(request)
+
+    async def _send_error_response(self, status_code: int) -> None:
+        state = self.connection_state
+        if status_code == 431 and self.stream is None:
+            response = state["service"].oversized(self.connection.trailing_data[0])
+        else:
+            response = refusal(Problem("bad_request", "the request is not valid HTTP/1.1"))
+        await self._close_stream()
+        _last_words(state["transport"], response)
+        with suppress(TimeoutError, OSError):
+            async with asyncio.timeout(LINGER_SECONDS):
+                while await state["reader"].read(64 * 1024):
+                    pass
+
+
+class _Server(TCPServer):
+    async def _initiate_server_close(self) -> None:
+        """Called when a connection has been idle too long, or is idle as the process stops."""
+        if isinstance(http := self.protocol.protocol, _Http1):
+            if http.stream is not None:
+                return  # a request came in just now
+            if http.connection.trailing_data[0].strip() and not self.context.terminated.is_set():
+                _last_words(self.state["transport"], refusal(too_slow(self.state["service"].limits)))
+        await super()._initiate_server_close()
+
+
+def _last_words(transport: asyncio.WriteTransport, response: Response) -> None:
+    with suppress(OSError, RuntimeError):
+        transport.write(
+            b"%b%bcontent-length: %d\r\nconnection: close\r\n\r\n%b"
+            % (STATUS_LINES[response.status], response.headers, len(response.body), response.body)
+        )
+        transport.write_eof()
+
+
+class _Connection(asyncio.StreamReaderProtocol):
+    """Ends its task when it is lost. Hypercorn would wait for ever on a request sent ahead of its turn."""
+
+    def __init__(self, reader: asyncio.StreamReader) -> None:
+        super().__init__(reader)
+        self.task = asyncio.current_task()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        asyncio.get_running_loop().call_later(LINGER_SECONDS, self._end)
+
+    def _end(self) -> None:
+        if self.task is not None:
+            self.task.cancel()
+
+
 h11.WSStream = h2.WSStream = _BytePipe  # type: ignore[attr-defined]
+protocols.H11Protocol = _Http1  # type: ignore[attr-defined,misc]
 
 
 class Hypercorn:
-    def __init__(self, app: Quart, limits: Limits) -> None:
+    def __init__(self, app: Quart, service: Service) -> None:
+        limits = service.limits
+        self._service = service
         self._app = ASGIWrapper(app)
         self._context = WorkerContext(max_requests=None)
         self._config = config = Config()
@@ -72,7 +138,7 @@ class Hypercorn:
         loop = asyncio.get_running_loop()
         reader = asyncio.StreamReader()
         reader.feed_data(unread)
-        protocol = asyncio.StreamReaderProtocol(reader)
+        protocol = _Connection(reader)
         try:
             transport, _ = await loop.connect_accepted_socket(lambda: protocol, connection)
         except OSError:
@@ -81,12 +147,14 @@ class Hypercorn:
         if (task := asyncio.current_task()) is not None:
             self._open[task] = transport
         writer = asyncio.StreamWriter(transport, protocol, reader, loop)
-        state = {"transport": transport}  # Hypercorn has no send timeout, so the app enforces ours
+        # Hypercorn has no send timeout, so the app enforces ours on the transport.
+        state = {"transport": transport, "reader": reader, "service": self._service}
         try:
-            await TCPServer(self._app, loop, self._config, self._context, state, reader, writer).run()
+            await _Server(self._app, loop, self._config, self._context, state, reader, writer).run()
         except Exception as error:
             logging.getLogger("hypercorn").debug("a connection failed: %r", error)
         finally:
+            protocol.task = None
             transport.abort()
 
     async def stop(self, grace: float) -> None:

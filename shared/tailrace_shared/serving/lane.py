@@ -1,5 +1,6 @@
 """The fast lane: answers hot requests on a bare socket, and hands every other connection to Hypercorn."""
 
+import re
 import socket
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from .sockets import Socket, Sockets
 # Requests that a client sends ahead of their turn. Past this we stop reading until they are served.
 _AHEAD_BYTES = 16 * 1024
 _REQUESTS_A_TURN = 32
+_BARE_END = re.compile(rb"\n\r?\n")
 
 
 class Lane:
@@ -136,16 +138,19 @@ class Requests:
         lane, buffer = self._lane, self._buffer
         end = buffer.find(b"\r\n\r\n", self._searched, lane.head_bytes + 4) + 4
         if end < 4:
-            if len(buffer) > lane.head_bytes:
-                self._respond(lane.service.oversized(bytes(buffer)), last=True)
-            elif buffer[0] < 0x41 or b"\n\n" in buffer[self._searched :]:
+            if buffer[0] < 0x41 or _BARE_END.search(buffer, self._searched, lane.head_bytes):
                 self._hand_over()  # not HTTP, or typed by hand
+            elif len(buffer) > lane.head_bytes:
+                self._respond(lane.service.oversized(bytes(buffer)), last=True)
             else:
                 self._searched = max(0, len(buffer) - 3)
             return False
         self._searched = 0
         request = self._request = lane.parser.parse(bytes(buffer[:end]), self._peer)
-        verdict = None if request is None else lane.service.admit(request, end)
+        try:
+            verdict = None if request is None else lane.service.admit(request, end)
+        except ValueError:  # a Content-Length with more digits than `int` takes
+            verdict = None
         if request is None or verdict is None or (isinstance(verdict, tuple) and not verdict[0].hot):
             self._hand_over()
             return False

@@ -52,7 +52,8 @@ class Service:
             if length is not None and int(length) > most:
                 raise too_large(most)
         except Exception as error:
-            refused, size = failure(error), int(request.headers.get(b"content-length", 0))
+            size = int(request.headers.get(b"content-length", 0))  # first: if it fails, the fault is not ours
+            refused = failure(error)
             if 0 < size <= _PASSED_OVER_BYTES and refused.status != 413:
                 return Route(request.method, request.path, lambda _: refused), size
             return refused
@@ -83,8 +84,9 @@ class Service:
 
     def oversized(self, start: bytes) -> Response:
         """The answer to a head that outgrew every limit before it ended."""
+        url = start.partition(b"\n")[0].partition(b" ")[2].partition(b" ")[0]
         try:
-            self._check_size(len(start.partition(b"\r\n")[0]), 2 * len(start))
+            self._check_size(len(url), 2 * len(start))
         except Problem as problem:
             return refusal(problem)
         raise AssertionError("the head is within the limits")

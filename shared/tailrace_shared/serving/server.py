@@ -95,7 +95,7 @@ class _Process:
         ]
         service = Service([*probes, *role.routes()], limits, role.origins)
         app = build_app(f"tailrace_{self._name}", service, close_connections=settings.fast_lane)
-        hypercorn = Hypercorn(app, limits)
+        hypercorn = Hypercorn(app, service)
         sockets = Sockets(best_poller(), limits.stall_seconds)
         lane = Lane(service, sockets, hypercorn.take)
 
