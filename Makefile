@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Passed on to the target's command: make run ARGS="--writer-port 9081", make test ARGS="-k history"
 ARGS ?=
 
-.PHONY: help run test test-browser test-python313 test-redis test-slow lint format
+.PHONY: chaos help run test test-browser test-python313 test-redis test-slow lint format
 
 help:
 	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
@@ -14,6 +14,7 @@ help:
 	@echo "make test-redis    the tests that depend on Redis, on Redis 8 and on Valkey"
 	@echo "make test-slow     the tests that take a minute or more"
 	@echo "make test-python313  shutdown, limits and the parsers again, on Python 3.13"
+	@echo "make chaos         traffic under faults, checked against the promise; takes SEED, FAULTS and DELIVERIES"
 	@echo "make lint          ruff, mypy and import-linter"
 	@echo "make format        let ruff fix what it can"
 
@@ -38,6 +39,13 @@ test-slow: $(VENV)/.has-local $(VENV)/.has-test
 test-python313: $(VENV)/.has-local
 	python=$$($(BIN)/python .ci/find-python 3.13) && \
 	  $(MAKE) test PYTHON="$$python" VENV=$(VENV)/python313 ARGS="tests/restarts tests/limits tests/fuzz $(ARGS)"
+
+SEED ?= 1
+FAULTS ?= 75
+DELIVERIES ?= 100000
+
+chaos: $(VENV)/.has-local $(VENV)/.has-test
+	$(BIN)/python -m tests.chaos --seed $(SEED) --faults $(FAULTS) --deliveries $(DELIVERIES) $(ARGS)
 
 lint: $(VENV)/.has-local $(VENV)/.has-lint
 	$(BIN)/ruff check

@@ -1,0 +1,132 @@
+"""The promise, as a pure function of a run's records. It shares no code with the server."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from typing import NamedTuple
+
+from .lineage import Lineage
+from .records import NOTHING
+
+
+class Violation(NamedTuple):
+    kind: str
+    where: str
+    detail: str
+
+
+def check(records):
+    """Every way in which the records break the promise."""
+    found = [Violation("surprise", "the run", surprise) for surprise in records.surprises]
+    found += [
+        Violation("stuck publisher", "the run", f"{calm.unanswered} had no answer at {calm.at:.0f}")
+        for calm in records.calms
+        if calm.unanswered
+    ]
+    logs = {}
+    for name, channel in records.channels.items():
+        log = logs[name] = Lineage(channel, records.faults, records.calms[-1].heads[name])
+        problems = [*_check_acks(log, records.keeps_acknowledged), *_check_stored_once(log)]
+        found += [Violation(kind, name, detail) for kind, detail in problems]
+    for each in records.subscriptions:
+        problems = [*_check_events(each, logs[each.channel]), *_check_caught_up(each, records.calms)]
+        found += [Violation(kind, f"{each.subscriber} on {each.channel}", text) for kind, text in problems]
+    return found
+
+
+def _check_acks(log, keeps_acknowledged):
+    for ack in log.channel.acks:
+        entry = log.entries.get(ack.id)
+        if entry is None or entry.text != ack.text:
+            yield "false acknowledgement", f"{ack}, but Redis stored {entry}"
+        elif not log.survived(ack.id) and (keeps_acknowledged or not log.lost(ack.id)):
+            yield "acknowledged and lost", str(ack)
+
+
+def _check_stored_once(log):
+    """A retry may store a message again only if Redis has lost the first copy."""
+    copies, firsts = defaultdict(list), {}
+    for entry in log.channel.entries:
+        if firsts.setdefault(entry.id, entry) != entry:
+            yield "ID reused", f"{firsts[entry.id]} and {entry}"
+    for id in sorted(log.entries):
+        text = log.entries[id].text
+        for earlier in copies[text]:
+            if log.leads_to(earlier, id) or not (log.lost(earlier) or log.lost(id)):
+                yield "stored twice", f"{text} as {earlier} and {id}"
+        copies[text].append(id)
+
+
+def _check_events(subscription, log):
+    """Each event must take the subscriber from where it was, along Redis's own links.
+
+    Since all subscribers are held to the same links, they all see one order.
+    """
+    at, received = None, set()
+    for event in subscription.events:
+        if at is None:
+            kind = _judge_start(event, subscription, log)
+        elif event.type == "subscribed":
+            kind = None if _same_place(at, event.id) else "resumed elsewhere"
+        elif event.type == "message":
+            kind = "duplicate" if event.id in received else _judge_message(at, event, log)
+            received.add(event.id)
+        elif event.type == "gap":
+            kind = _judge_gap(at, event, log)
+        else:
+            kind = "surprise"
+        if kind:
+            yield kind, f"at {at}, received {event}"
+        # A reconnect does not excuse what happened to an empty channel since the subscriber first saw it.
+        if not (at and event.type == "subscribed" and _same_place(at, event.id)):
+            at = event.id
+
+
+def _same_place(one, other):
+    return one == other or one[1] == other[1] == 0
+
+
+def _judge_start(event, subscription, log):
+    if event.type != "subscribed" or (event.id[1] and event.id not in log.entries):
+        return "bad start"
+    if subscription.from_oldest and event.id[1] and not log.trimmed(event.id, event.at):
+        return "silent loss"
+    return None
+
+
+def _judge_message(at, event, log):
+    entry = log.entries.get(event.id)
+    if entry is None or entry.text != event.text:
+        return "never stored"
+    if at[1] == 0 and entry.prev == NOTHING:
+        return "silent loss" if log.wiped_between(at[0], event.id[0]) else None
+    if entry.prev == at:
+        return None
+    return "reordered" if log.leads_to(event.id, at) else "silent loss"
+
+
+def _judge_gap(at, event, log):
+    to = event.id
+    if to[1] and to not in log.entries:
+        return "never stored"
+    if event.text == "trimmed":
+        # Once its position is lost, nobody can tell whether a subscriber was on this branch.
+        if not (at[1] == 0 or log.leads_to(at, to) or log.lost(at, event.at)):
+            return "needless gap"
+        if to[1] <= at[1] or not log.trimmed(to, event.at):
+            return "needless gap"
+        return None if event.missed == to[1] - at[1] else "wrong count"
+    if not log.lost(at, event.at):
+        return "needless gap"
+    if to[1] and to > at and not log.trimmed(to, event.at):
+        return "gap too wide"
+    return None if event.missed is None else "wrong count"
+
+
+def _check_caught_up(subscription, calms):
+    events = subscription.events
+    for calm in calms:
+        if subscription.joined <= calm.at:
+            count = bisect_right(events, calm.at, key=lambda event: event.at)
+            at, head = events[count - 1].id if count else None, calm.heads[subscription.channel]
+            if at is None or not _same_place(at, head):
+                yield "stuck subscriber", f"at {at} when the head was {head}, at {calm.at:.0f}"

@@ -1,0 +1,90 @@
+"""Faults of edges, writers and links, and the dealing of all faults so that each kind gets its turn."""
+
+import asyncio
+import signal
+
+from tests.harness import eventually
+from tests.harness.ports import is_listening
+
+from .records import Fault, now
+
+
+async def _start(server):
+    server.launch()
+    await eventually(lambda: is_listening(server.port), "a server to listen again", timeout=60)
+
+
+async def kill(server, seconds):
+    server.kill()
+    await _start(server)
+
+
+async def terminate(server, seconds):
+    server.send_signal(signal.SIGTERM)
+    await eventually(lambda: not server.running, "a server to drain")
+    assert server.wait() == 0, server.log[-2000:]
+    await _start(server)
+
+
+async def pause(server, seconds):
+    with server.paused():
+        await asyncio.sleep(seconds)
+
+
+async def cut(link, seconds):
+    await link.cut(seconds / 2)
+
+
+async def stall(link, seconds):
+    await link.stall(seconds)
+
+
+async def lose_replies(link, seconds):
+    await link.lose_replies(seconds)
+
+
+async def silence(link, seconds):
+    await link.go_silent(seconds)
+
+
+SERVER_FAULTS = (kill, terminate, pause)
+LINK_FAULTS = (cut, stall, lose_replies, silence)
+
+
+def deal(random, cards):
+    """All of `cards` in a random order, again and again."""
+    while True:
+        yield from random.sample(cards, len(cards))
+
+
+class RedisFaults:
+    """One at a time, since a set-up promises nothing about two."""
+
+    def __init__(self, setup, random):
+        self._setup, self._random = setup, random
+        self._deck = deal(random, list(setup.faults))
+
+    async def inflict(self):
+        await asyncio.sleep(self._random.uniform(0.3, 2))
+        name, start = next(self._deck), now()
+        await asyncio.to_thread(getattr(self._setup, name))
+        return Fault(f"Redis: {name.replace('_', ' ')}", start, now(), self._setup.faults[name])
+
+
+class OtherFaults:
+    """`victims` maps a kind of victim to its faults and its members."""
+
+    def __init__(self, victims, random):
+        self._random = random
+        cards = [(kind, fault, members) for kind, (faults, members) in victims.items() for fault in faults]
+        self._deck = deal(random, [card for card in cards if card[2]])
+
+    async def inflict(self):
+        await asyncio.sleep(self._random.uniform(0, 0.5))
+        (kind, fault, members), start = next(self._deck), now()
+        # Mostly brief, but now and then past every timeout.
+        seconds = (
+            self._random.uniform(3, 6) if self._random.random() < 0.25 else self._random.uniform(0.1, 1.5)
+        )
+        await fault(self._random.choice(members), seconds)
+        return Fault(f"{kind}: {fault.__name__.replace('_', ' ')}", start, now())

@@ -1,0 +1,71 @@
+"""What became of one channel's entries: which follows which, and when each was lost or trimmed.
+
+Entries form a forest. A Redis that loses its newest writes starts a branch, and one that loses all, a tree.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+
+from .records import NOTHING
+
+# An edge applies keep_for by its estimate of Redis's clock, and IDs are rounded down.
+CLOCK_SLACK_MS = 50
+
+
+class Lineage:
+    def __init__(self, channel, faults, head):
+        self.channel, self.head = channel, head
+        self.entries = {entry.id: entry for entry in channel.entries}
+        self._ids = sorted(self.entries)
+        self._numbered, children = defaultdict(list), defaultdict(list)
+        for id in self._ids:
+            self._numbered[id[1]].append(id)
+            children[self.entries[id].prev].append(id)
+        # In a depth-first order an entry's descendants come right after it, so ancestry is a range check.
+        order, stack = [], [id for id in self._ids if self.entries[id].prev not in self.entries]
+        while stack:
+            order.append(stack.pop())
+            stack += children[order[-1]]
+        sizes = {}
+        for id in reversed(order):
+            sizes[id] = 1 + sum(sizes[child] for child in children[id])
+        self._spans = {id: range(place, place + sizes[id]) for place, id in enumerate(order)}
+        self._losses = [(fault, self._first_after(fault.end)) for fault in faults if fault.loses != "nothing"]
+
+    def _first_after(self, moment):
+        index = bisect_right(self._ids, (moment, float("inf")))
+        return self._ids[index] if index < len(self._ids) else self.head
+
+    def leads_to(self, earlier, later):
+        """Whether `earlier` is the entry `later`, or one of those before it."""
+        spans = self._spans
+        return earlier in spans and later in spans and spans[later].start in spans[earlier]
+
+    def survived(self, id):
+        return self.leads_to(id, self.head)
+
+    def lost(self, position, by=float("inf")):
+        """Whether a fault that had begun by that time took this very position from Redis."""
+        return any(
+            fault.start <= by and position[0] <= fault.end and not self.leads_to(position, successor)
+            for fault, successor in self._losses
+        )
+
+    def wiped_between(self, start, end):
+        """Whether an entry was stored after `start`, and wiped with everything else before `end`."""
+        first = self._first_after(start)
+        return first != NOTHING and any(
+            fault.loses == "all" and start < first[0] < fault.start and fault.end < end
+            for fault, _ in self._losses
+        )
+
+    def trimmed(self, id, by):
+        """Whether retention, or a trim from outside, had removed this entry by that time."""
+        channel, (ms, n) = self.channel, id
+        if channel.keep_for is not None and ms + channel.keep_for <= by + CLOCK_SLACK_MS:
+            return True
+        if channel.keep_messages is not None:
+            pushers = self._numbered.get(n + channel.keep_messages, ())
+            if any(pusher[0] <= by and self.leads_to(id, pusher) for pusher in pushers):
+                return True
+        return any(trim.start <= by and ms <= trim.end and n <= trim.n for trim in channel.trims)

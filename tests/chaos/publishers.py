@@ -1,0 +1,91 @@
+"""Publishers that retry each message under its idempotency key, anywhere, until it is acknowledged."""
+
+import asyncio
+from itertools import count
+
+from msgspec.json import decode, encode
+
+from tests.harness import API_KEY, bearer
+
+from .http import SILENCE_SECONDS, Surprise, connect
+from .records import Ack, parse_id
+from .subscribers import PASSING, websocket
+
+_REPEATS = 0.05  # the share that is sent again although it was acknowledged
+_MOST_AT_ONCE = {"single": 1, "batch": 80, "post": 1, "command": 5}
+
+
+class Publisher:
+    """`way` is "single" or "batch" with writers' `ports`, and "post" or "command" with edges'."""
+
+    def __init__(self, run, name, way, ports):
+        self._run, self._name, self._way, self._ports = run, name, way, ports
+        self._random = run.random(name)
+        self._numbers = count()
+        self.waiting = []  # items that have no answer yet
+
+    async def publish(self):
+        while True:
+            try:
+                await getattr(self, f"_{self._way}")(self._random.choice(self._ports))
+            except PASSING:
+                self._run.counts["retried publishes"] += len(self.waiting)
+            except Surprise as surprise:
+                self._run.records.surprises.append(str(surprise))
+                self.waiting = []
+            await asyncio.sleep(self._random.uniform(0, 0.3))
+
+    async def _items(self):
+        if not self.waiting:
+            await asyncio.sleep(self._random.uniform(0, 0.2))
+            await self._run.stormy.wait()
+            self.waiting = [self._item() for _ in range(self._random.randint(1, _MOST_AT_ONCE[self._way]))]
+        return list(self.waiting)
+
+    def _item(self):
+        key = f"{self._name}.{next(self._numbers)}"
+        padding = " " * (8000 if self._random.random() < 0.02 else 0)  # to fill sockets and pages
+        return {"channel": self._run.pick_channel(self._random), "key": key, "data": key + padding}
+
+    def _answered(self, item, answer):
+        if "id" in answer:
+            self._run.records.channels[item["channel"]].acks.append(Ack(parse_id(answer["id"]), item["key"]))
+            if self._random.random() > _REPEATS:
+                self.waiting.remove(item)
+        elif answer.get("error", answer).get("status") == 503:
+            raise ConnectionError("unavailable")
+        else:
+            raise Surprise(f"{self._name}: {answer}")
+
+    async def _single(self, port, credential=API_KEY):
+        async with connect(port) as http:
+            for _ in range(50):
+                [item] = await self._items()
+                headers = {**bearer(credential), "Idempotency-Key": item["key"]}
+                body = await http.request(
+                    "POST", f"/v1/publish/{item['channel']}", headers, encode(item["data"])
+                )
+                self._answered(item, decode(body))
+
+    async def _post(self, port):
+        await self._single(port, credential=None)
+
+    async def _batch(self, port):
+        async with connect(port) as http:
+            for _ in range(50):
+                items = await self._items()
+                body = await http.request("POST", "/v1/publish", bearer(API_KEY), encode(items))
+                for item, result in zip(items, decode(body)["results"], strict=True):
+                    self._answered(item, result)
+
+    async def _command(self, port):
+        async with websocket(port, "/v1/ws") as socket:
+            for _ in range(50):
+                items = dict(enumerate(await self._items()))
+                for ref, item in items.items():
+                    await socket.send(encode({"op": "publish", "ref": ref, **item}), text=True)
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    while items:
+                        reply = decode(await socket.recv())
+                        if reply["type"] != "ping":
+                            self._answered(items.pop(reply["ref"]), reply)

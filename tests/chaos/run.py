@@ -1,0 +1,187 @@
+"""One run on one set-up: storms of faults under traffic, each followed by a calm in which all catch up."""
+
+import asyncio
+from collections import Counter
+from contextlib import AsyncExitStack, ExitStack, suppress
+from random import Random
+
+import uvloop
+
+from tests.harness import LANES, Server, eventually
+
+from .faults import LINK_FAULTS, SERVER_FAULTS, OtherFaults, RedisFaults
+from .journal import appends
+from .links import Link
+from .publishers import Publisher
+from .records import Calm, Channel, Records, now
+from .setups import PARTITIONS, SETUPS
+from .subscribers import TRANSPORTS, Subscriber
+
+# Name: share of the messages, keep_messages, keep_for in seconds. Quiet channels show what the next
+# message would hide, such as a missed ring, and are often empty after a flush.
+CHANNELS = {
+    "whole": (300, None, None),
+    "long": (300, 2000, None),
+    "short": (250, 20, None),
+    "brief": (150, None, 2),
+    "quiet": (3, None, None),
+    "rare": (0.5, None, 2),
+}
+SUBSCRIBERS = 72
+STORM_FAULTS = 15
+CALM_SECONDS = 40  # to catch up in; only a failing run waits this long
+_STARTS = ({}, {"after": "0"}, {"last": 5})
+
+
+def _rules():
+    return "".join(
+        f'[[channels]]\nmatch = "{name}"\nsubscribe = "anyone"\npublish = "anyone"\ndedupe_for = "1d"\n'
+        f"keep_messages = {messages or repr('all')}\nkeep_for = '{f'{seconds}s' if seconds else 'forever'}'\n"
+        for name, (_, messages, seconds) in CHANNELS.items()
+    )
+
+
+class Run:
+    """The seed fixes each actor's choices. How they interleave is up to the machine."""
+
+    def __init__(self, setup_name, folder, seed):
+        self._folder, self._seed = folder, f"{seed} {setup_name}"
+        channels = {name: Channel(keep, age and age * 1000) for name, (_, keep, age) in CHANNELS.items()}
+        self._setup = SETUPS[setup_name](folder / "redis", self.random("set-up"), channels)
+        self.records = Records(self._setup.keeps_acknowledged, channels)
+        self.counts, self.deliveries = Counter(), Counter()
+        self.stormy = asyncio.Event()
+        self._servers = {"writer": {}, "edge": {}}  # each with its lane
+        self._redis_links, self._tasks, self._publishers = [], [], []
+
+    def random(self, actor):
+        return Random(f"{self._seed} {actor}")
+
+    def pick_channel(self, random):
+        return random.choices(list(CHANNELS), [share for share, _, _ in CHANNELS.values()])[0]
+
+    def perform(self, faults, deliveries):
+        """Go on until there have been at least so many of both. Returns the records."""
+        (self._folder / "tailrace.toml").write_text(_rules())
+        with self._setup.redis, ExitStack() as cleanup:
+            for role, lanes in ("writer", ["fast", "quart"]), ("edge", ["fast", "quart", "fast"]):
+                for lane in lanes:
+                    cleanup.callback(self._launch(role, lane).kill)
+            uvloop.run(self._perform(faults, deliveries))
+        for server in [*self._servers["writer"], *self._servers["edge"]]:
+            if "Traceback" in server.log:
+                self.records.surprises.append(f"a traceback in {server.log_path}")
+        for name, entry in appends(self._folder / "redis"):
+            self.records.channels[name].entries.append(entry)
+        return self.records
+
+    def _launch(self, role, lane):
+        url, peers = self._setup.redis.url, self._servers[role]
+        if self._setup.port:
+            self._redis_links.append(link := Link(self._setup.port))
+            url = f"redis://127.0.0.1:{link.port}"
+        flags = ["--config", self._folder / "tailrace.toml", "--redis", url, "--partitions", PARTITIONS]
+        if role == "writer":
+            flags += self._setup.writer_flags
+        else:
+            writer = list(self._servers["writer"])[len(peers) % 2]
+            flags += ["--writer", writer.url, "--heartbeat", 1, "--drain", 1]
+        server = Server(role, [*flags, *LANES[lane]], log_path=self._folder / f"{role}{len(peers)}.log")
+        peers[server] = lane
+        return server.launch()
+
+    async def _perform(self, faults, deliveries):
+        edges, writers = self._servers["edge"], self._servers["writer"]
+        links = {server: Link(server.port) for server in [*edges, *writers]}
+        servers = {"edge": (SERVER_FAULTS, list(edges)), "writer": (SERVER_FAULTS, list(writers))}
+        sources = [
+            RedisFaults(self._setup, self.random("Redis")),
+            OtherFaults(servers, self.random("servers")),
+            OtherFaults({"client link": (LINK_FAULTS, list(links.values()))}, self.random("client links")),
+        ]
+        if self._redis_links:
+            sources.append(
+                OtherFaults({"Redis link": (LINK_FAULTS, self._redis_links)}, self.random("links"))
+            )
+        async with AsyncExitStack() as cleanup:
+            for link in [*self._redis_links, *links.values()]:
+                await cleanup.enter_async_context(link.open())
+            for server in links:
+                await asyncio.to_thread(server.wait_ready)
+            self._group = await cleanup.enter_async_context(asyncio.TaskGroup())
+            self._edge_ports = {links[edge].port: lane for edge, lane in edges.items()}
+            self._add_publishers([links[writer].port for writer in writers])
+            self._add_subscribers(range(SUBSCRIBERS // 2))
+            await self._calm()  # so that these start on empty channels
+            latecomers = range(SUBSCRIBERS // 2, SUBSCRIBERS)
+            asyncio.get_running_loop().call_later(1, self._add_subscribers, latecomers)
+            while len(self.records.faults) < faults or self.deliveries.total() < deliveries:
+                before = self.deliveries.total()
+                await self._storm(sources)
+                if not await self._calm() or self.deliveries.total() == before:
+                    break
+            # What Redis should still hold must really be there.
+            self._spawn(Subscriber(self, "last", "ws", CHANNELS, {"after": "0"}, self._edge_ports).listen())
+            await self._calm()
+            for task in self._tasks:
+                task.cancel()
+
+    def _spawn(self, coroutine):
+        self._tasks.append(self._group.create_task(coroutine))
+
+    def _add_publishers(self, writer_ports):
+        for number, way in enumerate(["single", "post", "command"] * 2 + ["batch"] * 8):
+            ports = writer_ports if way in ("single", "batch") else list(self._edge_ports)
+            self._publishers.append(Publisher(self, f"{way}{number}", way, ports))
+            self._spawn(self._publishers[-1].publish())
+
+    def _add_subscribers(self, numbers):
+        for number in numbers:
+            transport, turn = TRANSPORTS[number % 4], number // 4
+            name = f"{transport}{number}"
+            random = self.random(f"channels of {name}")
+            channels = random.sample(list(CHANNELS), random.randint(2, 6) if turn % 2 else 1)
+            self._spawn(
+                Subscriber(self, name, transport, channels, _STARTS[turn % 3], self._edge_ports).listen()
+            )
+
+    async def _storm(self, sources):
+        faults = self.records.faults
+        enough = len(faults) + STORM_FAULTS
+
+        async def inflict(source, least):
+            while least > 0 or len(faults) < enough:
+                faults.append(await source.inflict())
+                least -= 1
+
+        self.stormy.set()
+        async with asyncio.TaskGroup() as group:
+            for source in sources:
+                group.create_task(inflict(source, least=3))
+        self.stormy.clear()
+
+    async def _calm(self):
+        """Wait for everyone to catch up, and return whether they did. The checker judges for itself."""
+        heads = {}
+
+        async def caught_up():
+            await asyncio.sleep(0.2)
+            if any(publisher.waiting for publisher in self._publishers):
+                return False
+            await read_heads()
+            return all(
+                each.events and (each.events[-1].id == head or each.events[-1].id[1] == head[1] == 0)
+                for each in self.records.subscriptions
+                for head in [heads[each.channel]]
+            )
+
+        async def read_heads():
+            heads.update(await asyncio.to_thread(lambda: {name: self._setup.head(name) for name in CHANNELS}))
+
+        done = False
+        with suppress(TimeoutError):
+            done = await eventually(caught_up, "everyone to catch up", CALM_SECONDS)
+        if not done:
+            await read_heads()
+        self.records.calms.append(Calm(now(), heads, sum(bool(each.waiting) for each in self._publishers)))
+        return done

@@ -1,0 +1,199 @@
+"""The Redis set-ups that a run can use, each with its own faults.
+
+A fault is a method that blocks until Redis is whole again. `faults` maps its name to what it may lose.
+"""
+
+import shutil
+import time
+from itertools import count
+from typing import ClassVar
+from zlib import crc32
+
+from tests.harness import wait_until
+from tests.harness.topologies import Node, RedisCluster, SentinelGroup
+
+from .journal import redis_flags
+from .records import NOTHING, Trim, now, parse_id
+
+PARTITIONS = 4
+
+
+def _partition(channel):
+    return crc32(channel.encode()) % PARTITIONS
+
+
+def _key(kind, channel):
+    return f"tailrace:{{{_partition(channel)}}}:{kind}:{channel}"
+
+
+class _Setup:
+    keeps_acknowledged = False
+    writer_flags = ()
+    port = None  # set where the servers can reach Redis through a proxy
+
+    def __init__(self, folder, random, channels):
+        self._folder, self._random, self._channels = folder, random, channels
+        self.redis = self._build()
+
+    def head(self, channel):
+        record = self._primary(channel).call("GET", _key("h", channel))
+        return parse_id(record.split()[0].decode()) if record else NOTHING
+
+    def _any_channel(self):
+        return self._random.choice(list(self._channels))
+
+    def _linger(self, most):
+        time.sleep(self._random.uniform(0.1, most))
+
+    def flush_scripts(self):
+        self._primary(self._any_channel()).call("SCRIPT", "FLUSH")
+
+    def kill_connections(self):
+        self._primary(self._any_channel()).call("CLIENT", "KILL", "TYPE", "normal")
+
+    def trim(self):
+        for name, channel in self._channels.items():
+            start, keep = now(), self._random.choice([0, 3, 30])
+            if self._random.random() < 0.5 and self._primary(name).call(
+                "XTRIM", _key("s", name), "MAXLEN", keep
+            ):
+                n = self.head(name)[1] - keep
+                channel.trims.append(Trim(start, now(), n))
+
+
+_HARMLESS = {"flush_scripts": "nothing", "kill_connections": "nothing", "trim": "nothing"}
+
+
+class Durable(_Setup):
+    """One Redis that writes to disk before it answers. It loses nothing, so no reset is ever allowed."""
+
+    keeps_acknowledged = True
+    faults: ClassVar = {"kill": "nothing", "pause": "nothing", **_HARMLESS}
+
+    def _build(self):
+        node = Node(self._folder, flags=redis_flags("always" if self.keeps_acknowledged else "no"))
+        self.port = node.port
+        return node
+
+    def _primary(self, channel):
+        return self.redis
+
+    def kill(self):
+        self.redis.kill()
+        self._linger(1)
+        self.redis.start()
+
+    def pause(self):
+        with self.redis.paused():
+            self._linger(4)
+
+
+class Forgetful(Durable):
+    """One Redis that is flushed, and comes back empty or without its last second."""
+
+    keeps_acknowledged = False
+    faults: ClassVar = {"flush": "all", "restart_empty": "all", "roll_back": "newest", **Durable.faults}
+    _copies = count()
+
+    def flush(self):
+        self.redis.call("FLUSHALL")
+
+    def restart_empty(self):
+        self.redis.kill()
+        (self._folder / "appendonlydir").rename(self._folder / f"lost{next(self._copies)}")
+        self.redis.start()
+
+    def roll_back(self):
+        [journal] = (self._folder / "appendonlydir").glob("*.incr.aof")
+        size = journal.stat().st_size
+        self._linger(1)
+        self.redis.kill()
+        shutil.copy(journal, self._folder / f"lost{next(self._copies)}.incr.aof")
+        with journal.open("r+b") as file:
+            file.truncate(size)
+        self.redis.start()
+
+
+class Sentinel(_Setup):
+    """A primary, a replica and three Sentinels. A failover loses what was not yet replicated."""
+
+    faults: ClassVar = {
+        "kill_primary": "newest",
+        "depose_primary": "newest",
+        "pause_primary": "newest",
+        **_HARMLESS,
+    }
+
+    def _build(self):
+        return SentinelGroup(self._folder, replicas=1, flags=redis_flags())
+
+    def _primary(self, channel):
+        return self.redis.primary
+
+    def _demote(self, old):
+        """Sentinel would do this itself, after some ten seconds."""
+        new = self.redis.primary
+        old.call("REPLICAOF", "127.0.0.1", new.port)
+        old.call("CLIENT", "KILL", "TYPE", "normal")
+        self.redis.wait_settled()
+
+    def kill_primary(self):
+        old, [replica] = self.redis.primary, self.redis.replicas
+        with replica.paused():
+            # A paused replica would still find the last writes in its socket.
+            old.call("CLIENT", "KILL", "TYPE", "replica")
+            self._linger(0.5)
+            old.kill()
+        self.redis.wait_replaced(old)
+        self._demote(old.start())
+
+    def depose_primary(self):
+        """For a moment there are two primaries, and both take writes."""
+        self._demote(self.redis.failover(kill=False))
+
+    def pause_primary(self):
+        with self.redis.primary.paused() as old:
+            self.redis.wait_replaced(old)
+        self._linger(0.5)
+        self._demote(old)
+
+
+class Replicated(Sentinel):
+    """The same with --wait-replicas 1, so that a failover loses only what was not acknowledged."""
+
+    keeps_acknowledged = True
+    writer_flags = ("--wait-replicas", 1)
+
+
+class Cluster(_Setup):
+    """Three primaries with a replica each."""
+
+    faults: ClassVar = {
+        "kill_primary": "newest",
+        "hand_over": "nothing",
+        "migrate_slot": "nothing",
+        **_HARMLESS,
+    }
+
+    def _build(self):
+        return RedisCluster(self._folder, flags=redis_flags())
+
+    def _primary(self, channel):
+        return self.redis.primary(_partition(channel))
+
+    def kill_primary(self):
+        self.redis.failover(_partition(self._any_channel())).start()
+        self.redis.wait_settled()
+
+    def hand_over(self):
+        partition = _partition(self._any_channel())
+        old, new = self.redis.primary(partition), self.redis.replica(partition)
+        self.redis.failover(partition, kill=False)
+        wait_until(lambda: old.follows(new), "the old primary to follow the new one")
+        self.redis.wait_settled()
+
+    def migrate_slot(self):
+        self.redis.migrate(_partition(self._any_channel()), midway=lambda: self._linger(1))
+
+
+SETUPS = {setup.__name__.lower(): setup for setup in (Durable, Forgetful, Replicated, Sentinel, Cluster)}

@@ -1,0 +1,134 @@
+"""Subscribers that resume as the protocol says and write down every event. They filter nothing out."""
+
+import asyncio
+from contextlib import aclosing
+from sys import intern
+from urllib.parse import urlencode
+
+from msgspec.json import decode, encode
+from websockets.asyncio.client import connect as connect_websocket
+from websockets.exceptions import ConnectionClosed, InvalidMessage
+
+from tests.harness import LANES
+
+from .http import SILENCE_SECONDS, Surprise, connect
+from .records import Seen, Subscription, now, parse_id
+
+PASSING = (OSError, TimeoutError, EOFError, ConnectionClosed, InvalidMessage)
+TRANSPORTS = ("ws", "sse", "poll", "iframe")
+
+
+def websocket(port, target):
+    url = f"ws://127.0.0.1:{port}{target}"
+    return connect_websocket(
+        url, proxy=None, compression=None, ping_interval=None, open_timeout=SILENCE_SECONDS, close_timeout=0.1
+    )
+
+
+class Subscriber:
+    """`start` is the query that its first connection begins with. `edges` maps a port to its lane."""
+
+    def __init__(self, run, name, transport, channels, start, edges):
+        if transport == "poll" and "after" in start:
+            start = {"last": 1000}  # a poll with a cursor is not told where it starts
+        self._run, self._transport, self._start, self._edges = run, transport, start, edges
+        self._random = run.random(name)
+        self._cursor = None  # the one that SSE and polls hand out
+        self._positions = {}
+        from_oldest = start == {"after": "0"}
+        self._subscriptions = {each: Subscription(name, each, from_oldest, now()) for each in channels}
+        run.records.subscriptions += self._subscriptions.values()
+
+    async def listen(self):
+        random = self._random
+        while True:
+            lane = random.choice(list(LANES))
+            port = random.choice([port for port in self._edges if self._edges[port] == lane])
+            self._counter = f"{self._transport} on the {lane} lane"
+            self._leave_at = now() + random.expovariate(1 / 15_000)
+            try:
+                await getattr(self, f"_{self._transport}")(port)
+            except PASSING:
+                pass
+            except Surprise as surprise:
+                self._run.records.surprises.append(str(surprise))
+            self._run.counts["reconnects"] += 1
+            await asyncio.sleep(random.uniform(0, 3 if self._leaving() else 0.5))
+
+    def _leaving(self):
+        # Not while we wait for everyone to catch up: a reconnect would rescue one that its edge forgot.
+        return self._run.stormy.is_set() and now() > self._leave_at
+
+    def _note(self, event):
+        kind = event["type"]
+        if kind in ("ping", "ok"):
+            return
+        if "id" not in event or event.get("channel") not in self._subscriptions:
+            raise Surprise(f"{self._counter}: {event}")
+        self._positions[event["channel"]] = event["id"]
+        text = intern(event.get("data", event.get("reason", "")).rstrip())
+        seen = Seen(now(), intern(kind), parse_id(event["id"]), text, event.get("missed"))
+        self._subscriptions[event["channel"]].events.append(seen)
+        if kind == "message":
+            self._run.deliveries[self._counter] += 1
+
+    def _target(self, route, **more):
+        return f"/v1/{route}?{urlencode([*(('channel', c) for c in self._subscriptions), *more.items()])}"
+
+    def _paired_target(self, route):
+        if not self._positions:
+            return self._target(route, **self._start)
+        pairs = (urlencode({"channel": c, "after": self._positions.get(c, "0")}) for c in self._subscriptions)
+        return f"/v1/{route}?{'&'.join(pairs)}"
+
+    async def _ws(self, port):
+        by_command = self._random.random() < 0.5
+        async with websocket(port, "/v1/ws" if by_command else self._paired_target("ws")) as socket:
+            for channel in self._subscriptions if by_command else ():
+                start = {"after": self._positions[channel]} if channel in self._positions else self._start
+                await socket.send(
+                    encode({"op": "subscribe", "ref": 1, "channel": channel, **start}), text=True
+                )
+            while not self._leaving():
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    event = decode(await socket.recv(decode=False))
+                if event.get("status") == 503:
+                    return
+                self._note(event)
+
+    async def _pieces(self, port, target, headers, separator):
+        async with connect(port) as http, aclosing(http.stream("GET", target, headers)) as chunks:
+            rest = b""
+            async for chunk in chunks:
+                *pieces, rest = (rest + chunk).split(separator)
+                for piece in pieces:
+                    yield piece
+                    if self._leaving():  # also half way through a page
+                        return
+
+    async def _sse(self, port):
+        headers = {"Last-Event-ID": self._cursor} if self._cursor else None
+        async with aclosing(
+            self._pieces(port, self._target("sse", **self._start), headers, b"\n\n")
+        ) as blocks:
+            async for block in blocks:
+                fields = dict(line.partition(": ")[::2] for line in block.decode().split("\n"))
+                self._cursor = fields.get("id", self._cursor)
+                if "data" in fields:
+                    self._note(decode(fields["data"]))
+
+    async def _iframe(self, port):
+        async with aclosing(self._pieces(port, self._paired_target("iframe"), None, b"\n")) as lines:
+            async for line in lines:
+                if line.startswith(b'<script>e("'):
+                    self._note(decode(decode(line.removeprefix(b"<script>e(").removesuffix(b")</script>"))))
+
+    async def _poll(self, port):
+        async with connect(port) as http:
+            while not self._leaving():
+                start = {"after": self._cursor} if self._cursor else self._start
+                answer = decode(await http.request("GET", self._target("poll", timeout=2, **start)))
+                for event in answer["events"]:
+                    self._note(event)
+                self._cursor = answer["cursor"]
+                await asyncio.sleep(self._random.uniform(0, 0.3))
