@@ -41,7 +41,7 @@ class Stretch(Struct, gc=False):
 def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:
     """The page that takes a reader on from `start`. It is empty only at the channel's head."""
     if isinstance(start, Position):
-        known = _is_known(start, stretch, keep_for)
+        known = is_known(start, stretch, keep_for)
     else:
         start, known = stretch.start or stretch.head, True
     at, steps = start, []
@@ -65,7 +65,7 @@ def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) ->
     return Page(start, steps)
 
 
-def _is_known(at: Position, stretch: Stretch, keep_for: int | None) -> bool:
+def is_known(at: Position, stretch: Stretch, keep_for: int | None) -> bool:
     """Whether `at` can belong to the life of the channel that the log now holds."""
     if at.n:
         return stretch.head.n > 0 and at.ms >= stretch.born

@@ -4,7 +4,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
-from tailrace_shared.chain import Stretch, follow
+from tailrace_shared.chain import Stretch, follow, is_known
 from tailrace_shared.events import Event, Page
 from tailrace_shared.positions import NOW, Position, Start
 from tailrace_shared.rules import Rule
@@ -166,7 +166,7 @@ class Hub:
         if feed.was_live:
             self._advance(feed, page)
         else:
-            page = self._share(feed, page, stretch.head)
+            page = self._share(feed, page, stretch)
         head = feed.head or stretch.head
         feed.newest = stretch.head if stretch.head.n or head.n else head
         feed.stale = feed.stale or head != feed.newest
@@ -190,11 +190,16 @@ class Hub:
                 feed.passes = 1
                 self._queue(_Round(feed, feed.subscribers, None, None, whole=True))
 
-    def _share(self, feed: Feed, page: Page, head: Position) -> Page:
+    def _share(self, feed: Feed, page: Page, stretch: Stretch) -> Page:
         """Keep what others can use of a read that was made for some subscribers."""
+        head = stretch.head
         if feed.head is None:
             feed.head = head
         if page.end.n == head.n == feed.head.n == 0 and page.end != feed.head:
+            if not is_known(feed.head, stretch, feed.rule.keep_for):
+                # The feed has yet to hear of a flush. Its position would cost these subscribers a gap.
+                feed.stale = True
+                return page
             # Each look at an empty channel gives a new position. The feed's is as good, and is shared.
             told = [event for event in page.events if event.json]
             return Page(page.start, [*told, Event(told[-1].id if told else page.start, feed.head)])
