@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.harness import RULES, RedisServer, eventually, free_port, require, route, unique
-from tests.harness.topologies import Node
+from tests.harness import RULES, eventually, free_port, require, route, unique
+from tests.harness.topologies import SLOTS, Node
 
 from .acl import PASSWORD, SETUSER, as_user
 from .witnesses import DELETED, RETRACTED, audience, post, unavailable
@@ -43,13 +43,53 @@ async def is_kept_out(stack, cause, *flags, **options):
     return writer.log
 
 
-async def test_tls_verifies_the_authority_and_the_name(tmp_path, build_stack):
-    certificate, key, port = tmp_path / "redis.crt", tmp_path / "redis.key", free_port()
+@pytest.fixture
+def certificate(tmp_path):
+    """Self-signed, for 127.0.0.1."""
+    path = tmp_path / "redis.crt"
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=redis"
-    where = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    where = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", path.with_suffix(".key"), "-out", path]
     subprocess.run([require("openssl"), *request.split(), *where], check=True, capture_output=True)
-    tls = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key]
-    with RedisServer(tmp_path, flags=[*tls, "--tls-auth-clients", "no"]):
+    return path
+
+
+def tls(certificate, port):
+    return [
+        f"tls-port {port}",
+        f"tls-cert-file {certificate}",
+        f"tls-key-file {certificate.with_suffix('.key')}",
+        f"tls-ca-cert-file {certificate}",
+        "tls-auth-clients no",
+    ]
+
+
+async def test_tls_to_a_sentinel_and_its_primary(tmp_path, build_stack, certificate):
+    port, sentinel_port = free_port(), free_port()
+    watching = [
+        *tls(certificate, sentinel_port),
+        "tls-replication yes",
+        f"sentinel monitor m 127.0.0.1 {port} 1",
+    ]
+    with (
+        Node(tmp_path / "primary", lines=tls(certificate, port)),
+        Node(tmp_path / "sentinel", lines=watching, flags=["--sentinel"]),
+    ):
+        url = f"rediss+sentinel://127.0.0.1:{sentinel_port}/m"
+        await delivers(build_stack(redis=at(url), flags=["--redis-ca", certificate]))
+
+
+async def test_tls_to_a_cluster(tmp_path, build_stack, certificate):
+    port = free_port()
+    lines = [*tls(certificate, port), "cluster-enabled yes", "tls-cluster yes", f"cluster-port {free_port()}"]
+    with Node(tmp_path, lines=lines) as node:
+        node.call("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+        url = f"rediss+cluster://127.0.0.1:{port}"
+        await delivers(build_stack(redis=at(url), flags=["--redis-ca", certificate]))
+
+
+async def test_tls_verifies_the_authority_and_the_name(tmp_path, build_stack, certificate):
+    port = free_port()
+    with Node(tmp_path, lines=tls(certificate, port)):
         trust = ["--redis-ca", certificate]
         await delivers(build_stack(redis=at(f"rediss://127.0.0.1:{port}"), flags=trust))
         stack = build_stack(redis=at(f"rediss://127.0.0.1:{port}"), edges=0, writers=0)

@@ -54,20 +54,15 @@ async def test_resuming_across_a_flush_is_a_reset_and_then_all_that_is_there(sta
 
 
 async def test_expiry_is_a_gap_only_for_those_who_missed_something(stack, redis):
-    channel = unique("brief")
-
-    async def expired():
-        await eventually(lambda: not redis.call("EXISTS", key("s", channel)), "the stream to expire")
-
-    [first] = await stack.publish(channel, ["A"])
-    await expired()
-    async with audience(stack, channel, after=first) as everyone:
-        assert (await stack.history(channel, after=first))["messages"] == []
-        await everyone.expect(channel, [])
-    await stack.publish(channel, ["B"])
-    await expired()
-    async with audience(stack, channel, after=first) as everyone:
-        await everyone.expect(channel, ["gap: trimmed 1"])
+    quiet, busy = unique("brief"), unique("brief")
+    [only] = await stack.publish(quiet, ["A"])
+    first, _ = await stack.publish(busy, ["A", "B"])
+    await eventually(
+        lambda: not redis.call("EXISTS", key("s", quiet), key("s", busy)), "the streams to expire"
+    )
+    async with audience(stack, quiet, busy, after={quiet: only, busy: first}) as everyone:
+        await everyone.expect(busy, ["gap: trimmed 1"])
+        await everyone.expect(quiet, [])
 
 
 async def test_rings_trimmed_from_the_doorbell_lose_no_message(stack, redis):

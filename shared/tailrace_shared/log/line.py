@@ -39,10 +39,8 @@ class Line:
 
     async def link(self) -> Link:
         link = self._link
-        if link is not None and link.alive:
-            node = self._topology.primary(self._partition)
-            if link.node == node and link.server == self._topology.servers[node]:
-                return link
+        if link is not None and link.alive and link.node == self._topology.primary(self._partition):
+            return link
         if self._opening is None or self._opening.done():
             self._opening = asyncio.create_task(self._open())
             self._opening.add_done_callback(lambda task: task.cancelled() or task.exception())
@@ -67,7 +65,7 @@ class Line:
         except BaseException:
             link.close()
             raise
-        self._link, self._topology.servers[link.node] = link, link.server
+        self._link = link
         return link
 
 

@@ -19,9 +19,6 @@ class Topology:
 
     def __init__(self, address: RedisAddress) -> None:
         self.address = address
-        # Who last answered as the primary at each address. A name can move to another server, and a link to
-        # the old one would go on reading from what is now a replica.
-        self.servers: dict[Node, bytes] = {}
         self._links: dict[Node, Link] = {}
         self._trouble = "it has not been asked yet"
 
