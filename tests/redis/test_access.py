@@ -13,7 +13,7 @@ from tests.harness.topologies import SLOTS, Node
 from .acl import PASSWORD, SETUSER, as_user
 from .witnesses import DELETED, RETRACTED, audience, post, unavailable
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 LIMITED = """
 [[channels]]

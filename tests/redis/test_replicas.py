@@ -7,7 +7,7 @@ from tests.harness.topologies import Node
 
 from .witnesses import DELETED, RETRACTED, audience, insist, key, post, unavailable
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
