@@ -86,7 +86,7 @@ def answer(edge, chunks):
 @seeded(250)
 @given(HEADS, CUTS)
 @example(b"GET /v1/client.js HTTP/1.1\nHost: x\n\r\n", [])
-@example(b"GET /v1/client.js HTTP/1.1\r\nHost: x\r\nContent-Length: %b\r\n\r\n" % (b"0" * 5000), [])
+@example(b"PUT /v1/client.js HTTP/1.1\r\nHost: x\r\nContent-Length: %b\r\n\r\n" % (b"0" * 5000), [])
 def test_requests(edges, head, cuts):
     first, *others = [answer(edge, chunks) for edge in edges for chunks in ([head], pieces(head, cuts))]
     assert others == [first] * 3

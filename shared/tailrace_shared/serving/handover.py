@@ -109,7 +109,7 @@ class _Connection(asyncio.StreamReaderProtocol):
 
 
 h11.WSStream = h2.WSStream = _BytePipe  # type: ignore[attr-defined]
-protocols.H11Protocol = _Http1  # type: ignore[attr-defined,misc]
+protocols.H11Protocol = _Http1  # type: ignore[attr-defined]
 
 
 class Hypercorn:

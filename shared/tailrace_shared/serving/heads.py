@@ -46,6 +46,7 @@ class HeadParser:
             or b"host" not in headers
             or b"expect" in headers
             or b"transfer-encoding" in headers
+            or (b"content-length" in headers and len(headers[b"content-length"]) > 20)  # `int` has a limit
         ):
             return None
         upgrade = headers.get(b"upgrade")

@@ -147,10 +147,7 @@ class Requests:
             return False
         self._searched = 0
         request = self._request = lane.parser.parse(bytes(buffer[:end]), self._peer)
-        try:
-            verdict = None if request is None else lane.service.admit(request, end)
-        except ValueError:  # a Content-Length with more digits than `int` takes
-            verdict = None
+        verdict = None if request is None else lane.service.admit(request, end)
         if request is None or verdict is None or (isinstance(verdict, tuple) and not verdict[0].hot):
             self._hand_over()
             return False

@@ -15,6 +15,9 @@ from .page_sink import PIECE_BYTES, PageSink
 from .routing import Service, too_large, too_slow
 from .sockets import LINGER_SECONDS
 
+# Quart 0.23, which Python 3.13 gets, raises this in a reader as well as cancelling the handler.
+_ClientGone: type[Exception] = getattr(quart.wrappers, "ClientDisconnectedError", ConnectionError)
+
 
 class _Anything(BaseConverter):
     """Quart's `path` merges slashes and mangles bad UTF-8, so the service reads the raw path itself."""
@@ -146,10 +149,11 @@ async def _converse(stream: Stream, sink: PageSink, reader: FrameReader) -> None
 
     async def listen() -> None:
         # Nothing here waits for us, so Quart's unbounded queue stays empty.
-        while True:
-            data = await websocket.receive()
-            if isinstance(data, bytes) and not sink.ending:
-                reader.relay(data, stream, sink)
+        with suppress(_ClientGone):
+            while True:
+                data = await websocket.receive()
+                if isinstance(data, bytes) and not sink.ending:
+                    reader.relay(data, stream, sink)
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(listen)

@@ -52,8 +52,7 @@ class Service:
             if length is not None and int(length) > most:
                 raise too_large(most)
         except Exception as error:
-            size = int(request.headers.get(b"content-length", 0))  # first: if it fails, the fault is not ours
-            refused = failure(error)
+            refused, size = failure(error), int(request.headers.get(b"content-length", 0))
             if 0 < size <= _PASSED_OVER_BYTES and refused.status != 413:
                 return Route(request.method, request.path, lambda _: refused), size
             return refused
