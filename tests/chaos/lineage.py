@@ -46,6 +46,8 @@ class Lineage:
 
     def lost(self, position, by=float("inf")):
         """Whether a fault that had begun by that time took this very position from Redis."""
+        if position[1] == 0 and not any(f.loses == "all" and f.start <= by for f, _ in self._losses):
+            return False  # an empty position rests on its partition's record, which only a wipe makes new
         return any(
             fault.start <= by and position[0] <= fault.end and not self.leads_to(position, successor)
             for fault, successor in self._losses

@@ -104,6 +104,7 @@ BROKEN = {
         "with no fault": steady(subscribed(A3), reset(A3), *messages(A4, A5)),
         "on an empty channel": steady(subscribed(EMPTY), reset((1000, 0)), *messages(*A)),
         "at a position that survived": failed_over(subscribed(A3), reset(A3), *messages(*B)),
+        "at an empty position that survived": failed_over(subscribed(EMPTY), reset((1000, 0))),
         "before the fault": failed_over(subscribed(A4), reset(A3, at=5000), *messages(*B)),
         "at a position after the fault": flushed(subscribed(C1), reset(C1), *messages(C2)),
     },
