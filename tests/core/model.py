@@ -44,9 +44,10 @@ class Channel:
             self.append(records.pack(records.ERASURE, b""))
 
     def trim(self):
-        stored = [entry for entry in self.entries if entry.record]
+        stored = [entry for entry in self.entries if entry.record[:1] == records.JSON]
         if self.rule.keep_messages and len(stored) > self.rule.keep_messages:
-            last_gone = stored[-self.rule.keep_messages - 1].id
+            first_kept = stored[-self.rule.keep_messages].id
+            last_gone = max(entry.id for entry in self.entries if entry.record and entry.id < first_kept)
             self.entries = [entry for entry in self.entries if entry.id > last_gone]
 
     def wait(self, ms):

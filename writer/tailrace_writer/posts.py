@@ -1,11 +1,13 @@
 """A client's post, passed on by an edge: the rate limit, then the filter, then the log."""
 
 import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from ipaddress import IPv6Address, ip_address, ip_network
 
 from tailrace_shared import records
 from tailrace_shared.log.appending import Appender, digest
-from tailrace_shared.log.rates import is_stored, wait_for_turn
+from tailrace_shared.log.rates import give_back_turn, is_stored, wait_for_turn
 from tailrace_shared.log.store import Store
 from tailrace_shared.posters import Poster
 from tailrace_shared.problems import Problem
@@ -37,7 +39,6 @@ class Posts:
             append.key = digest(b"anonymous", append.key)  # or a client could use up a backend's keys
         # A post that is sent again because its answer was lost has passed already.
         if (rule.rate_limit or rule.filter_url) and not await is_stored(self._store, append):
-            await self._count(rule, poster)
             facts = {
                 "channel": channel,
                 "sender": poster.sender,
@@ -45,18 +46,29 @@ class Posts:
                 "event": event,
                 "key": key,
             }
-            kind, body = await self._filters.judge(rule, facts, kind, body)
+            async with self._turn(rule, poster):
+                kind, body = await self._filters.judge(rule, facts, kind, body)
             append.record = records.pack(kind, body, *records.unpack(append.record)[2:])
         await self._appender.store((append,))
         return answer(append)
 
-    async def _count(self, rule: Rule, poster: Poster) -> None:
+    @asynccontextmanager
+    async def _turn(self, rule: Rule, poster: Poster) -> AsyncIterator[None]:
+        """Count a post against the rate, unless it fails through our fault and must be sent again."""
         if (rate := rule.rate_limit) is None:
+            yield
             return
         who = (b"sender", poster.sender.encode()) if poster.sender else (b"address", _network(poster.address))
-        if wait := await wait_for_turn(self._store, digest(rule.match.encode(), *who), rate):
+        counter = digest(rule.match.encode(), *who)
+        if wait := await wait_for_turn(self._store, counter, rate):
             detail = f"too many posts: the limit is {rate.count} in {rate.per / 1000:g} seconds"
             raise Problem("rate_limited", detail, retry_after=math.ceil(wait / 1000))
+        try:
+            yield
+        except Problem as problem:
+            if problem.status == 503:
+                await give_back_turn(self._store, counter, rate)
+            raise
 
 
 def _network(address: str) -> bytes:

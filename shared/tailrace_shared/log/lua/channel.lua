@@ -4,6 +4,7 @@ local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local HEAD_GRACE = 25 * 3600 * 1000 -- as HEAD_GRACE_MS in chain.py
+local RETRACTIONS_KEPT = 1000 -- at least, beside keep_messages
 local RINGS_KEPT = 1000 -- an edge that falls further behind rereads its channels
 
 local function channel_keys(at)
@@ -34,6 +35,28 @@ end
 -- Every number is a message's unless it has a note, so messages are counted without being read.
 local function messages_between(keys, from, to)
   return to - from + 1 - redis.call('ZCOUNT', keys.notes, from, to)
+end
+
+-- The entry numbered n, found by halving the time between two entries.
+local function locate(keys, n, first, last)
+  if n <= first.n then return first end
+  local found, low, high = last, first.ms, last.ms
+  while found.n > n and low <= high do
+    local middle = math.floor((low + high) / 2)
+    local entry = first_entry(keys, string.format('%d-%d', middle, n))
+    if entry.n >= n then found, high = entry, middle - 1 else low = math.max(middle + 1, entry.ms) end
+  end
+  return found
+end
+
+local function nth_newest(keys, count, first, last)
+  local low, high = first.n, last.n - count + 1
+  if messages_between(keys, high, last.n) == count then low = high end
+  while low < high do
+    local middle = math.ceil((low + high) / 2)
+    if messages_between(keys, middle, last.n) >= count then low = middle else high = middle - 1 end
+  end
+  return locate(keys, low, first, last)
 end
 
 -- Entries from before this time are past keep_for.
@@ -115,12 +138,21 @@ local function save_head(keys, head, keep_for)
   end
 end
 
+-- Retractions are not messages, so they push none out until there are very many of them.
+local function trim_to(keys, head, count)
+  if redis.call('EXISTS', keys.notes) == 0 then return redis.call('XTRIM', keys.stream, 'MAXLEN', count) end
+  local removed = redis.call('XTRIM', keys.stream, 'MAXLEN', count + math.max(count, RETRACTIONS_KEPT))
+  local first = first_entry(keys, '-')
+  if first and messages_between(keys, first.n, head.n) > count then
+    removed = removed + redis.call('XTRIM', keys.stream, 'MINID', nth_newest(keys, count, first, last_entry(keys, '+')).id)
+  end
+  return removed
+end
+
 -- Apply retention. In a rule, 0 is no limit.
 local function trim(keys, head, rule)
   local removed = 0
-  if rule.messages > 0 and head.n > rule.messages then
-    removed = redis.call('XTRIM', keys.stream, 'MAXLEN', rule.messages)
-  end
+  if rule.messages > 0 and head.n > rule.messages then removed = trim_to(keys, head, rule.messages) end
   if rule.keep_for > 0 and head.born < now - rule.keep_for then
     removed = removed + redis.call('XTRIM', keys.stream, 'MINID', cutoff_of(rule.keep_for))
   end

@@ -1,13 +1,13 @@
 #!lua
 -- Count one post against a rate. The key holds the time at which the poster's allowance will be whole again.
--- KEYS: the poster's counter.  ARGV: posts allowed, in how many milliseconds.
+-- KEYS: the poster's counter.  ARGV: posts allowed, in how many milliseconds; 1, or -1 to give a post back.
 -- Returns 0, or the milliseconds to wait.
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + clock[2] / 1000
 local period = tonumber(ARGV[2])
-local whole = math.min(math.max(tonumber(redis.call('GET', KEYS[1])) or 0, now), now + period) + period / ARGV[1]
+local whole = math.min(math.max(tonumber(redis.call('GET', KEYS[1])) or 0, now), now + period) + ARGV[3] * period / ARGV[1]
 local wait = math.floor(whole - period - now)
 if wait > 0 then return wait end
-redis.call('SET', KEYS[1], string.format('%.3f', whole), 'PX', math.ceil(whole - now))
+redis.call('SET', KEYS[1], string.format('%.3f', whole), 'PX', math.max(1, math.ceil(whole - now)))
 return 0

@@ -14,28 +14,6 @@ local PAGE_ENTRIES = 1000
 local allowed, left = tonumber(ARGV[1]), tonumber(ARGV[2])
 local evicted
 
--- The entry numbered n, found by halving the time between two entries.
-local function locate(keys, n, first, last)
-  if n <= first.n then return first end
-  local found, low, high = last, first.ms, last.ms
-  while found.n > n and low <= high do
-    local middle = math.floor((low + high) / 2)
-    local entry = first_entry(keys, string.format('%d-%d', middle, n))
-    if entry.n >= n then found, high = entry, middle - 1 else low = math.max(middle + 1, entry.ms) end
-  end
-  return found
-end
-
-local function nth_newest(keys, count, first, last)
-  local low, high = first.n, last.n - count + 1
-  if messages_between(keys, high, last.n) == count then low = high end
-  while low < high do
-    local middle = math.ceil((low + high) / 2)
-    if messages_between(keys, middle, last.n) >= count then low = middle else high = middle - 1 end
-  end
-  return locate(keys, low, first, last)
-end
-
 local function position_before(entry)
   return entry.n > 1 and entry.prev or string.format('%d-0', entry.ms)
 end
