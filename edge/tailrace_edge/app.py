@@ -93,8 +93,10 @@ class Edge:
             raise Problem("bad_channel", "name a channel, in the path or as ?channel=")
         if not starts and isinstance(credential, Problem):
             raise credential
-        to_subscribe = self._access.to_subscribe
-        return [(name, to_subscribe(name, credential), start) for name, start in starts.items()], credential
+        wants = []
+        for name, start in starts.items():
+            wants.append((name, self._access.to_subscribe(name, credential), start))
+        return wants, credential
 
     def _websocket(self, request: Request) -> Outcome:
         wants, credential = self._wants(request, 0)

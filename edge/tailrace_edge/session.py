@@ -45,7 +45,7 @@ class Session:
         if pages is None:
             self.dismiss(Closing.BUSY, NO_LOG)
         else:
-            self.opened({subscriber: pages[subscriber] for subscriber in self.subscribers})
+            self.opened(pages)
 
     def opened(self, pages: dict[Subscriber, Page]) -> None:
         """Every subscriber's position is known: tell the client, and start them."""
@@ -104,8 +104,14 @@ class Session:
 
 def greeting(subscriber: Subscriber, page: Page) -> Event:
     feed = subscriber.feed
-    head = feed.newest or page.end
-    return events.subscribed(feed.name, page.start, page.start if page.start.n == head.n == 0 else head)
+    start, head = page.start, feed.newest or page.end
+    if start.n == head.n == 0:
+        head = start
+    if start != head:
+        return events.subscribed(feed.name, start, head)
+    if feed.greeting is None or feed.greeting.id != head:
+        feed.greeting = events.subscribed(feed.name, head, head)
+    return feed.greeting
 
 
 def position_of(subscriber: Subscriber) -> Position:
@@ -137,10 +143,11 @@ class StreamSession(Session):
         self.greet(pages, self.preamble())
 
     def greet(self, pages: dict[Subscriber, Page], first: bytes) -> None:
-        self.write(
-            first + b"".join([self.render(each, greeting(each, page)) for each, page in pages.items()])
-        )
-        self.watch_expiry()
+        for subscriber, page in pages.items():
+            first += self.render(subscriber, greeting(subscriber, page))
+        self.write(first)
+        if self.credential is not None:
+            self.watch_expiry()
         # The first page goes out even to a full sink: where it starts was promised just now.
         full = self.full
         for subscriber, page in pages.items():

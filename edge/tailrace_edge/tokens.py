@@ -1,6 +1,9 @@
 """Tokens: a JWT in, what it grants out."""
 
+import hmac
 import time
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from contextlib import suppress
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,7 +72,7 @@ class Verifier:
     def __init__(
         self, secrets: Sequence[bytes], keys: KeySet | None, audience: str | None, issuer: str | None
     ) -> None:
-        self._secrets = secrets
+        self._secrets = [hmac.new(secret, digestmod="sha256") for secret in secrets]
         self._keys = keys
         self._audience = audience
         self._issuer = issuer
@@ -104,26 +107,36 @@ class Verifier:
         try:
             header = self._header(token)
             algorithm = header.get("alg")
-            keys: Sequence[Any]
             if algorithm == "HS256":
-                keys = self._secrets
-            elif algorithm in ("RS256", "ES256"):
-                keys = () if self._keys is None else self._keys.find(algorithm, header.get("kid"))
-            else:
+                return self._by_secret(token)
+            if algorithm not in ("RS256", "ES256"):
                 raise _bad("it must be signed with HS256, RS256 or ES256")
+            keys = () if self._keys is None else self._keys.find(algorithm, header.get("kid"))
             for key in keys:
-                try:
+                with suppress(jwt.InvalidSignatureError):
                     return bytes(self._signatures.decode(token, key, [algorithm]))
-                except jwt.InvalidSignatureError:
-                    continue
-        except (jwt.PyJWTError, RecursionError):
+        except (jwt.PyJWTError, RecursionError, ValueError):
             raise _bad("it is not a JWT") from None
         raise _bad("its signature is wrong" if keys else f"this edge has no {algorithm} key for it")
+
+    def _by_secret(self, token: bytes) -> bytes:
+        """Done here because PyJWT takes longer over it than we take over all the rest of a connect."""
+        signed, _, signature = token.rpartition(b".")
+        _, claims = signed.split(b".")
+        for keyed in self._secrets:
+            hasher = keyed.copy()
+            hasher.update(signed)
+            if hmac.compare_digest(signature.rstrip(b"="), urlsafe_b64encode(hasher.digest())[:-1]):
+                return urlsafe_b64decode(claims + b"==")
+        raise _bad("its signature is wrong" if self._secrets else "this edge has no HS256 key for it")
 
     def _header(self, token: bytes) -> dict[str, Any]:
         start = token.partition(b".")[0]
         if start not in self._headers:
+            header = self._signatures.get_unverified_header(token)
+            if "crit" in header or "b64" in header:
+                raise _bad("its header asks for an extension")
             if len(self._headers) > 16:
                 self._headers.clear()
-            self._headers[start] = self._signatures.get_unverified_header(token)
+            self._headers[start] = header
         return self._headers[start]

@@ -20,7 +20,13 @@ async def test_a_retraction_pushes_no_message_out(stack):
 async def test_a_filter_outage_does_not_use_up_the_rate_limit(build_stack):
     verdicts = [503, 503, 503, 204]
     with Site(lambda _: (verdicts.pop(0), b"")) as site:
-        rule = f'[[channels]]\nmatch = "once"\npublish = "anyone"\nrate_limit = "1/1h"\nfilter_url = "{site.url}"\n'
+        rule = f"""
+            [[channels]]
+            match = "once"
+            publish = "anyone"
+            rate_limit = "1/1h"
+            filter_url = "{site.url}"
+        """
         edge = build_stack(config=rule + RULES).edge
         statuses = [
             (await edge.request("POST", route("publish", "once"), json=1)).status_code for _ in range(5)

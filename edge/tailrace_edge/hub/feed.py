@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from tailrace_shared import jsontext
-from tailrace_shared.events import Page
+from tailrace_shared.events import Event, Page
 from tailrace_shared.positions import Position, Start
 from tailrace_shared.rules import Rule
 
@@ -40,6 +40,7 @@ class Feed:
     __slots__ = (
         "answered_at",
         "channel",
+        "greeting",
         "head",
         "key",
         "name",
@@ -69,6 +70,7 @@ class Feed:
         self.subscribers: dict[Subscriber, None] = {}
         self.passes = 0  # over all subscribers: 1 while one is under way, 2 if another must follow
         self.tail: Tail | None = None
+        self.greeting: Event | None = None  # the last `subscribed` for someone who started at the head
 
     def following(self, position: Position, now: float) -> Page | None:
         """What follows `position`, or None if only the log can say. `now` is Redis's time, in ms."""

@@ -95,6 +95,10 @@ class Hub:
 
     def open(self, subscribers: list[Subscriber], done: Opened) -> None:
         """Find where subscribers start. `done` may be called at once; it must `start` or `leave` each."""
+        if len(subscribers) == 1 and (page := self._at_hand(only := subscribers[0])) is not None:
+            only.position = page.start
+            done({only: page})
+            return
         opening = Opening(subscribers, done, self.clock() + OPENING_SECONDS)
         for subscriber in subscribers:
             self._openings[subscriber] = opening
@@ -108,7 +112,7 @@ class Hub:
         subscriber.live = True
         if page.events:
             self._serve(subscriber, page)
-        else:
+        elif page.end is not subscriber.feed.head:
             self.resume(subscriber)
 
     def leave(self, subscriber: Subscriber) -> None:
@@ -281,11 +285,7 @@ class Hub:
                 return
         elif subscriber not in self._openings:
             return
-        page = read
-        if page is None and isinstance(position, Position):
-            page = feed.following(position, self._now())
-        elif page is None and position == NOW and feed.head is not None and not feed.stale:
-            page = Page(feed.head) if feed.reading is None or not feed.was_live else None
+        page = read or self._at_hand(subscriber)
         if page is None:
             feed.wanted.setdefault(position, {})[subscriber] = None
             if feed.reading is None:
@@ -299,6 +299,15 @@ class Hub:
             if feed.head is not None and (page.end < feed.head or not (feed.stale or feed.reading)):
                 self.resume(subscriber)
 
+    def _at_hand(self, subscriber: Subscriber) -> Page | None:
+        """What follows the subscriber's position, if the feed can say without the log."""
+        feed, position = subscriber.feed, subscriber.position
+        if isinstance(position, Position):
+            return feed.following(position, self._now())
+        if position.count or feed.head is None or feed.stale or (feed.was_live and feed.reading is not None):
+            return None
+        return Page(feed.head)
+
     def _found(self, subscriber: Subscriber, page: Page) -> None:
         opening = self._openings.pop(subscriber)
         subscriber.position = page.start
@@ -308,7 +317,7 @@ class Hub:
             opening.room -= sum(event.size for event in page.events)
         opening.pages[subscriber] = page
         if len(opening.pages) == len(opening.subscribers):
-            opening.done(opening.pages)
+            opening.done({each: opening.pages[each] for each in opening.subscribers})
 
     def _end_pass(self, feed: Feed) -> None:
         feed.passes -= 1

@@ -31,8 +31,9 @@ class Lane:
     def take(self, raw: socket.SocketType, peer: str) -> None:
         connection = Socket(self.sockets, raw)
         connection.owner = requests = Requests(self, connection, peer)
-        requests.start_clock()
         connection.readable()  # the request has usually come with the connection
+        if connection.owner is requests:
+            requests.start_clock()
 
 
 class Requests:
@@ -72,8 +73,11 @@ class Requests:
     def data_received(self, data: bytes) -> None:
         if not self._buffer:
             self._buffer = data
-            self.start_clock()  # the time spent idle does not count against this request
-        elif isinstance(self._buffer, bytearray):
+            self.writable()
+            if self._buffer and self._socket.owner is self:
+                self.start_clock()  # the time spent idle does not count against this request
+            return
+        if isinstance(self._buffer, bytearray):
             self._buffer += data
         else:
             self._buffer = bytearray(self._buffer) + data
