@@ -1,0 +1,1 @@
+"""Tools that put load on Tailrace: a benchmark, and scenarios for locust."""

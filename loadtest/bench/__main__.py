@@ -1,0 +1,97 @@
+"""The command line of the benchmark."""
+
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+from loadtest.bench import report, results
+from loadtest.bench.servers import CORES, SERVERS, RunError, Stack
+from loadtest.bench.targets import TARGETS
+from loadtest.bench.works import GROWTH, NOT_FOR, TABLE, WORKS
+
+PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+GROUPS = {"table": list(TABLE), "growth": list(GROWTH), "all": list(WORKS)}
+QUART_SHARE = 0.2  # of the load, and for one round: the whole would take most of the run
+
+
+def measure(work: str, server: str, series: results.Series, profile: Path | None) -> None:
+    start = time.monotonic()
+    output = profile / f"{work}-{server}.txt" if profile else None
+    try:
+        with tempfile.TemporaryDirectory() as folder, Stack(server, Path(folder), output) as stack:
+            figures = WORKS[work](stack, series.scale)
+    except (RunError, OSError, subprocess.SubprocessError) as error:
+        series.failures.append(str(error))
+        line = f"FAILED: {error}"
+    else:
+        series.rounds.append({name: round(value, 5) for name, value in figures.items()})
+        line = " ".join(f"{name}={report.number(value)}" for name, value in figures.items())
+    click.echo(f"{work} {server} ({time.monotonic() - start:.1f} s): {line}")
+
+
+@click.command(epilog=f"Works: {', '.join([*GROUPS, *WORKS])}.")
+@click.argument("names", nargs=-1, metavar="[WORK]...", type=click.Choice([*GROUPS, *WORKS]))
+@click.option("--servers", default="nchan,fast,quart", show_default=True, help="Which to measure.")
+@click.option("--rounds", default=3, show_default=True, type=click.IntRange(1), help="Runs for each median.")
+@click.option(
+    "--scale", default=1.0, type=click.FloatRange(0.001, 1), help="Shrink every load by this factor."
+)
+@click.option(
+    "--profile", type=click.Path(path_type=Path, resolve_path=True), help="A folder for py-spy's stacks."
+)
+@click.option("--results", "file", type=click.Path(path_type=Path), help="[default: docs/performance.json]")
+@click.option(
+    "--report", "reporting", is_flag=True, help="Write docs/performance.md; alone, measure nothing."
+)
+def main(
+    names: tuple[str, ...],
+    servers: str,
+    rounds: int,
+    scale: float,
+    profile: Path | None,
+    file: Path | None,
+    reporting: bool,
+) -> None:
+    """Measure Tailrace beside Nchan with Redis. Scaled or profiled runs are saved only with --results."""
+    chosen = list(dict.fromkeys(servers.split(",")))
+    if set(chosen) - set(SERVERS):
+        raise click.BadParameter(f"choose from {', '.join(SERVERS)}", param_hint="--servers")
+    if len(CORES) < 2:
+        click.echo("With only one core, the server shares it with the load.", err=True)
+    if file is None and scale == 1 and not profile:
+        file = PAGE.with_suffix(".json")
+    if profile:
+        profile.mkdir(parents=True, exist_ok=True)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
+    works = [work for name in names or ([] if reporting else ["table"]) for work in GROUPS.get(name, [name])]
+    known, machine, failed = results.load(file) if file else {}, results.describe_machine(), False
+    for work in works:
+        fresh = {
+            server: results.Series(machine, scale * (QUART_SHARE if server == "quart" else 1))
+            for server in chosen
+            if work not in NOT_FOR[server]
+        }
+        for turn in range(rounds):
+            for server in reversed(fresh) if turn % 2 else fresh:
+                if server != "quart" or turn == 0:
+                    measure(work, server, fresh[server], profile)
+        failed |= any(series.failures for series in fresh.values())
+        known.setdefault(work, {}).update(fresh)
+        if file:
+            results.save(file, known)
+    if targets := [target for target in TARGETS if target.work in works]:
+        click.echo(report.targets_table(known, targets))
+    if reporting:
+        report.write(known, PAGE)
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()

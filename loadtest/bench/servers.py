@@ -1,0 +1,180 @@
+"""Starting and stopping the processes of one run, and how each kind of server is addressed."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
+
+from loadtest.bench import usage
+
+SERVERS = {"nchan": "Nchan", "fast": "Fast lane", "quart": "Quart lane"}
+SECRET = "bench-0123456789abcdef0123456789abcdef"
+AUTHORIZATION = f"Bearer {SECRET}"
+CORES = sorted(os.sched_getaffinity(0))
+LOAD_CORE, SERVER_CORE = str(CORES[0]), str(CORES[-1])
+RULES = '[[channels]]\nmatch = "private*"\n\n[[channels]]\nmatch = "*"\nsubscribe = "anyone"\n'
+WEBSOCKET = (
+    "Upgrade: websocket\r\nConnection: Upgrade\r\n"
+    "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Version: 13\r\n"
+)
+
+
+class RunError(Exception):
+    """A run gave no figures that can be trusted."""
+
+
+def program(name: str) -> str:
+    found = shutil.which(name, path=f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin")
+    if found is None:
+        raise RunError(f"{name} is not installed")
+    return found
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        return [
+            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
+
+
+class Stack(ExitStack):
+    """A fresh Redis and a fresh server. Leaving the block ends every process."""
+
+    def __init__(self, server: str, folder: Path, profile: Path | None = None) -> None:
+        super().__init__()
+        self.server, self.folder, self.profile = server, folder, profile
+        self.nchan = server == "nchan"
+        self.redis_port, self.sub_port, self.pub_port = free_ports(3)
+        if self.nchan:
+            self.pub_port = self.sub_port
+        self.publish_path = "/pub/" if self.nchan else "/v1/publish/"
+        self.ready_text = "HTTP/1.1" if self.nchan else "subscribed"
+        self.pids: dict[str, list[int]] = {}
+
+    def spawn(self, cores: str, *command: object, piped: bool = False) -> subprocess.Popen[str]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("TAILRACE_")}
+        process = subprocess.Popen(
+            ["taskset", "-c", cores, *map(str, command)],
+            cwd=self.folder,
+            env=inherited | {"TAILRACE_API_KEY": SECRET, "TAILRACE_TOKEN_SECRET": SECRET},
+            stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
+            stdout=subprocess.PIPE if piped else subprocess.DEVNULL,
+            text=True,
+            start_new_session=True,
+        )
+        self.enter_context(process)
+        self.callback(_kill_group, process)
+        return process
+
+    def start(self, measured: str = "edge", workers: int = 1, heartbeat: float = 25) -> None:
+        """The measured role has a core to itself; an edge with several workers has them all."""
+        flags = ("--bind", "127.0.0.1", "--port", self.redis_port, "--save", "")
+        roots = {"redis": self.spawn(LOAD_CORE, program("redis-server"), *flags).pid}
+        self._wait_for(self.redis_port, None)
+        if self.nchan:
+            roots["server"] = self._start_nchan()
+        else:
+            roots |= self._start_tailrace(measured, workers, heartbeat)
+        self.pids = {role: usage.family(pid) for role, pid in roots.items()}
+
+    def _start_nchan(self) -> int:
+        text = Path(__file__).with_name("nchan.conf").read_text()
+        config = self.folder / "nchan.conf"
+        config.write_text(
+            text.replace("@PORT@", str(self.sub_port)).replace("@REDIS_PORT@", str(self.redis_port))
+        )
+        pid = self.spawn(SERVER_CORE, program("nginx"), "-p", self.folder, "-c", config).pid
+        self._wait_for(self.pub_port, "/pub/ready", b"{}")
+        return pid
+
+    def _start_tailrace(self, measured: str, workers: int, heartbeat: float) -> dict[str, int]:
+        (self.folder / "rules.toml").write_text(RULES)
+        flags = ["--redis", f"redis://127.0.0.1:{self.redis_port}", "--config", "rules.toml"]
+        flags += ["--log-level", "warning", *(["--no-fast-lane"] if self.server == "quart" else [])]
+        roots = {}
+        for role, port, extra in (
+            ("writer", self.pub_port, ()),
+            ("edge", self.sub_port, ("--workers", workers, "--heartbeat", heartbeat)),
+        ):
+            cores = ",".join(map(str, CORES)) if workers > 1 else SERVER_CORE
+            cores, name = (cores, "server") if role == measured else (LOAD_CORE, role)
+            bind = ("--bind", f"127.0.0.1:{port}")
+            roots[name] = self.spawn(cores, program("tailrace"), role, *flags, *bind, *extra).pid
+        for port in (self.pub_port, self.sub_port):
+            self._wait_for(port, "/readyz")
+        return roots
+
+    def _wait_for(self, port: int, path: str | None, body: bytes | None = None) -> None:
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline:
+            with suppress(OSError):
+                if path:
+                    self.call(port, path, body)
+                else:
+                    socket.create_connection(("127.0.0.1", port)).close()
+                return
+            time.sleep(0.02)
+        raise RunError(f"nothing became ready on port {port}")
+
+    def record_profile(self) -> None:
+        """From now until the run ends, if a profile was asked for."""
+        if self.profile and not self.nchan:
+            flags = (
+                "--format",
+                "raw",
+                "--rate",
+                250,
+                "--nonblocking",
+                "--subprocesses",
+                "--output",
+                self.profile,
+            )
+            spy = self.spawn(LOAD_CORE, program("py-spy"), "record", *flags, "--pid", self.pids["server"][0])
+            self.callback(spy.wait, 20)
+            self.callback(spy.send_signal, signal.SIGINT)
+
+    def call(self, port: int, path: str, body: bytes | None = None) -> Any:
+        headers = {"Authorization": AUTHORIZATION, "Accept": "text/json", "Content-Type": "application/json"}
+        request = Request(f"http://127.0.0.1:{port}{path}", body, headers)
+        with build_opener(ProxyHandler({})).open(request, timeout=5) as response:
+            text = response.read()
+        return json.loads(text) if text.startswith(b"{") else None
+
+    def resume_query(self, channel: str) -> str:
+        """Publish a message, and give the query that subscribes after it."""
+        reply = self.call(self.pub_port, self.publish_path + channel, b"{}")
+        return f"?last_event_id={reply['last_message_id']}" if self.nchan else f"?after={reply['id']}"
+
+    def request(self, channel: str, transport: str = "ws", query: str = "") -> str:
+        path = "/sub" if self.nchan else f"/v1/{transport}"
+        headers = WEBSOCKET if transport == "ws" else "Accept: text/event-stream\r\n"
+        return f"GET {path}/{channel}{query} HTTP/1.1\r\nHost: 127.0.0.1:{self.sub_port}\r\n{headers}\r\n"
+
+    def cpu_us(self) -> dict[str, float]:
+        return {role: usage.cpu_us(pids) for role, pids in self.pids.items()}
+
+    def cpu_since(self, before: dict[str, float], count: float, unit: str) -> dict[str, float]:
+        return {f"{role}_us_per_{unit}": (us - before[role]) / count for role, us in self.cpu_us().items()}
+
+    def resident_kb(self) -> float:
+        return usage.resident_kb(self.pids["server"])
+
+    def redis_commands(self) -> int:
+        """Commands so far, with those that scripts ran and without our own INFO."""
+        command = [program("redis-cli"), "-p", str(self.redis_port), "info", "commandstats"]
+        lines = subprocess.check_output(command, text=True).split()
+        counted = [line for line in lines if line.startswith("cmdstat_") and "cmdstat_info:" not in line]
+        return sum(int(line.split("calls=")[1].split(",")[0]) for line in counted)
+
+
+def _kill_group(process: subprocess.Popen[str]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)

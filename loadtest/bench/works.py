@@ -1,0 +1,219 @@
+"""The loads. Each takes a stack that is not yet started and a scale, and gives its figures."""
+
+import json
+import math
+import re
+import subprocess
+from collections.abc import Callable
+from functools import partial
+
+from loadtest.bench import usage
+from loadtest.bench.meter import SMALL, Figures, Meter
+from loadtest.bench.probes import INTERVAL, Probes
+from loadtest.bench.servers import AUTHORIZATION, LOAD_CORE, SECRET, RunError, Stack, program
+from tailrace import sign_token
+
+SETTLE = 0.3  # Nchan answers a subscriber before it has subscribed in Redis
+PER_PROCESS = 12_500  # leaves room under 20,000 files for workers that get more than their share
+
+
+def scaled(count: int, scale: float, least: int = 1) -> int:
+    return max(least, round(count * scale))
+
+
+def warm_up(stack: Stack, transport: str = "ws") -> None:
+    """These subscribers stay, or the measured ones would reuse their memory."""
+    meter = Meter(stack, "warm", [stack.request("warm0", transport)] * 50)
+    meter.connect()
+    meter.idle(SETTLE)
+    meter.publish(50, 1000)
+    stack.record_profile()
+
+
+def deliver(stack: Stack, meter: Meter, messages: int, rate: float, size: int = SMALL) -> Figures:
+    meter.publish(2, 20, size)  # a socket's first writes cost more
+    before = stack.cpu_us()
+    run = meter.publish(messages, rate, size)
+    figures = stack.cpu_since(before, run["deliveries"], "delivery")
+    meter.idle(0.05)  # a last message may yet be repeated
+    return figures | {name: run[name] for name in ("deliveries", "p50_ms", "p99_ms")}
+
+
+def fan_out(
+    stack: Stack,
+    scale: float,
+    *,
+    clients: int = 10_000,
+    channels: int = 1,
+    messages: int = 16,
+    rate: float = 4,
+    size: int = SMALL,
+    transport: str = "ws",
+    tokens: bool = False,
+) -> Figures:
+    clients, channels = scaled(clients, scale), scaled(channels, scale)
+    prefix = "private" if tokens else "c"
+    requests = []
+    for i in range(clients):
+        channel = f"{prefix}{i % channels}"
+        signed = tokens and not stack.nchan
+        query = f"?token={sign_token(SECRET, sub=f'u{i}', subscribe=[channel])}" if signed else ""
+        requests.append(stack.request(channel, transport, query))
+    stack.start()
+    warm_up(stack, transport)
+    meter = Meter(stack, prefix, requests, channels)
+    before, memory = stack.cpu_us(), stack.resident_kb()
+    seconds = meter.connect()["seconds"]
+    meter.idle(SETTLE)
+    figures = stack.cpu_since(before, clients, "connect")
+    figures |= {
+        "connects_per_s": clients / seconds,
+        "kb_per_connection": (stack.resident_kb() - memory) / clients,
+    }
+    return {"clients": clients} | figures | deliver(stack, meter, scaled(messages, scale, 4), rate, size)
+
+
+def publishing(stack: Stack, scale: float, *, batch: int = 1) -> Figures:
+    stack.start("writer")
+    warm_up(stack)
+    data = {"text": "x" * (SMALL - 12)}
+    if batch == 1:
+        path, body = stack.publish_path + "c0", json.dumps(data)
+    else:
+        path, body = "/v1/publish", json.dumps([{"channel": "c0", "data": data}] * batch)
+    script = stack.folder / "post.lua"
+    script.write_text(f'wrk.method = "POST"\nwrk.body = [==[{body}]==]\n')
+    command = ["taskset", "-c", LOAD_CORE, program("wrk"), "-t1", "-c32", f"-d{scaled(3, scale)}s"]
+    command += ["-s", str(script), "--timeout", "10s", "-H", f"Authorization: {AUTHORIZATION}"]
+    command += ["-H", "Content-Type: application/json", f"http://127.0.0.1:{stack.pub_port}{path}"]
+    before = stack.cpu_us()
+    out = subprocess.check_output(command, text=True)
+    counts = re.search(r"([1-9]\d*) requests in.*Requests/sec:\s*([\d.]+)", out, re.DOTALL)
+    if not counts or "Non-2xx" in out or "Socket errors" in out:
+        raise RunError(f"publishes failed:\n{out}")
+    answered = int(counts[1]) * batch
+    figures = stack.cpu_since(before, answered, "publish")
+    if not stack.nchan:  # a batch is answered 200 even if its items fail
+        stored = int((stack.call(stack.pub_port, "/v1/channels/c0")["last_id"] or "0-0").split("-")[1])
+        if stored < answered:
+            raise RunError(f"{answered} publishes were answered, but {stored} stored")
+    return {"publishes_per_s": float(counts[2]) * batch} | figures
+
+
+def resume(stack: Stack, scale: float) -> Figures:
+    clients = scaled(10_000, scale)
+    stack.start()
+    warm_up(stack)
+    meter = Meter(stack, "c", [stack.request("c0", query=stack.resume_query("c0"))] * clients)
+    meter.publish(100, 10_000)
+    commands, before = stack.redis_commands(), stack.cpu_us()
+    run = meter.connect(in_flight=1000)
+    figures = stack.cpu_since(before, clients, "resume")
+    meter.idle(0.05)
+    commands = stack.redis_commands() - commands
+    figures |= {"redis_commands": commands, "commands_per_client": commands / clients}
+    return {"clients": clients, "deliveries": run["deliveries"], "seconds": run["seconds"]} | figures
+
+
+def hold(stack: Stack, scale: float) -> Figures:
+    workers = max(2, math.ceil(100_000 * scale / PER_PROCESS))
+    each, heartbeat = scaled(100_000, scale / workers), scaled(25, scale)
+    clients, quiet = each * workers, heartbeat * 1.2 + 1
+    stack.start(workers=workers, heartbeat=heartbeat)
+    probes = Probes(stack, workers)
+    warm_up(stack)
+    meters = [Meter(stack, "c", [stack.request("c0")] * each, source=2 + i) for i in range(workers)]
+    memory, kernel = stack.resident_kb(), usage.kernel_kb()
+    probes.longest_ms()
+    seconds = sum(meter.connect()["seconds"] for meter in meters)
+    figures = {"clients": clients, "workers": workers, "connects_per_s": clients / seconds}
+    figures["pause_connecting_ms"] = probes.longest_ms()
+
+    def idle() -> float:
+        return meters[0].idle(quiet)["pings"] + sum(meter.idle(0)["pings"] for meter in meters[1:])
+
+    probes.interval = quiet / 10  # probes cost CPU, so idle CPU and idle pauses are taken in turn
+    before = stack.cpu_us()
+    figures["heartbeats"] = idle()
+    figures["idle_percent_of_a_core"] = stack.cpu_since(before, quiet, "s")["server_us_per_s"] / 10_000
+    probes.interval = INTERVAL
+    figures["resident_mb"] = stack.resident_kb() / 1024
+    figures["kb_per_connection"] = (stack.resident_kb() - memory) / clients
+    figures["kernel_kb_per_connection"] = (usage.kernel_kb() - kernel) / clients
+    probes.longest_ms()
+    figures["heartbeats"] += idle()
+    figures["pause_idle_ms"] = probes.longest_ms()
+    if figures["heartbeats"] < clients:
+        raise RunError(f"only {figures['heartbeats']} heartbeats reached {clients} clients")
+    before = stack.cpu_us()
+    runs = [meters[0].publish(5, 0.5 / scale), *(meter.ask("expect 5") for meter in meters[1:])]
+    figures["deliveries"] = sum(run["deliveries"] for run in runs)
+    figures |= stack.cpu_since(before, figures["deliveries"], "delivery")
+    return figures | {
+        "p99_ms": max(run["p99_ms"] for run in runs),
+        "pause_delivering_ms": probes.longest_ms(),
+    }
+
+
+def churn(stack: Stack, scale: float) -> Figures:
+    clients, channels, rate = scaled(2000, scale), scaled(100, scale), 100
+    stack.start()
+    warm_up(stack)
+    meter = Meter(stack, "c", [stack.request(f"c{i % channels}") for i in range(clients)], channels)
+    meter.connect()
+    meter.idle(SETTLE)
+    before, memory = stack.cpu_us(), stack.resident_kb()
+    run = meter.publish(scaled(60, scale, 2) * rate, rate, churn=scaled(3200, scale))
+    cpu = stack.cpu_since(before, run["seconds"], "s")
+    if run["unserved"]:
+        raise RunError(f"{run['unserved']} visitors were not subscribed within a second")
+    figures = {name.replace("us_per_s", "percent_of_a_core"): us / 10_000 for name, us in cpu.items()}
+    figures |= {
+        "connects_per_s": run["visits"] / run["seconds"],
+        "growth_mb": (stack.resident_kb() - memory) / 1024,
+    }
+    return figures | {name: run[name] for name in ("seconds", "deliveries", "p50_ms", "p99_ms")}
+
+
+def audience(stack: Stack, scale: float) -> Figures:
+    """Bisect, on a logarithmic scale, for the most subscribers with p99 within 15 ms."""
+    stack.start()
+    warm_up(stack)
+    low, high = scaled(100, scale), scaled(12_800, scale)
+    best: Figures = {"audience": 0}
+    for step in range(7):
+        clients = round(math.sqrt(low * high))
+        meter = Meter(stack, f"a{step}c", [stack.request(f"a{step}c0")] * clients)
+        meter.connect()
+        meter.idle(SETTLE)
+        figures = deliver(stack, meter, scaled(40, scale, 4), 20)
+        meter.close()
+        if figures["p99_ms"] <= 15:
+            low, best = clients, {"audience": clients} | figures
+        else:
+            high = clients
+    return best
+
+
+Work = Callable[[Stack, float], Figures]
+TABLE: dict[str, Work] = {
+    "steady": fan_out,
+    "sse": partial(fan_out, transport="sse", messages=10),
+    "large": partial(fan_out, size=4096, messages=10),
+    "burst": partial(fan_out, clients=5000, messages=200, rate=1000),
+    "channels": partial(fan_out, channels=1000, messages=1500, rate=500),
+    "token": partial(fan_out, tokens=True, messages=4, rate=10),
+    "own": partial(fan_out, channels=10_000, messages=200, rate=1000),
+    "publish": publishing,
+    "batch": partial(publishing, batch=100),
+    "resume": resume,
+}
+GROWTH: dict[str, Work] = {
+    **{f"connections-{n}": partial(fan_out, clients=n, messages=10) for n in (1500, 5000, 15_000)},
+    **{
+        f"channels-{n}": partial(fan_out, clients=n, channels=n, messages=2000, rate=1000)
+        for n in (1500, 5000, 15_000)
+    },
+}
+WORKS = TABLE | GROWTH | {"hold": hold, "churn": churn, "audience": audience}
+NOT_FOR = {"nchan": {"batch", "hold"}, "quart": {"hold", "churn"}, "fast": set()}
