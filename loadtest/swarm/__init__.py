@@ -1,0 +1,1 @@
+"""What `locustfile.py` is made of."""
