@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Passed on to the target's command: make run ARGS="--writer-port 9081", make test ARGS="-k history"
 ARGS ?=
 
-.PHONY: load chaos help run test test-browser test-python313 test-redis test-slow lint format
+.PHONY: bench load chaos help run test test-browser test-python313 test-redis test-slow lint format
 
 help:
 	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
@@ -16,6 +16,7 @@ help:
 	@echo "make test-python313  shutdown, limits and the parsers again, on Python 3.13"
 	@echo "make chaos         traffic under faults, checked against the promise; takes SEED, FAULTS and DELIVERIES"
 	@echo "make load          locust against a stack on this machine; LOAD replaces its options, ARGS adds to them"
+	@echo "make bench         Tailrace beside Nchan; writes docs/performance.md"
 	@echo "make lint          ruff, mypy and import-linter"
 	@echo "make format        let ruff fix what it can"
 
@@ -33,7 +34,7 @@ REDIS_TESTS ?= tests/redis $(patsubst %,tests/contract/test_%.py,gaps history mo
 test-redis: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/python -m tests.redis.on_each_server -n 3 --dist loadfile $(REDIS_TESTS) $(ARGS)
 
-test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test
+test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test $(VENV)/.has-bench
 	$(BIN)/pytest -n 3 -m slow $(ARGS)
 
 # How asyncio ends servers and tasks changed after 3.11.
@@ -53,7 +54,10 @@ LOAD ?= --headless --only-summary --users 200 --spawn-rate 100 --run-time 30s --
 load: $(VENV)/.has-local $(VENV)/.has-load
 	@exec $(BIN)/python -m loadtest.swarm.local $(LOAD) $(ARGS)
 
-lint: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-lint
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m loadtest.bench --report $(or $(ARGS),table)
+
+lint: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-lint $(VENV)/.has-bench
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
