@@ -2,7 +2,6 @@
 
 import resource
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -11,7 +10,7 @@ from pathlib import Path
 import click
 
 from loadtest.bench import report, results
-from loadtest.bench.servers import CORES, SERVERS, RunError, Stack
+from loadtest.bench.servers import CORES, SERVERS, Stack
 from loadtest.bench.targets import TARGETS
 from loadtest.bench.works import GROWTH, NOT_FOR, TABLE, WORKS
 
@@ -26,9 +25,9 @@ def measure(work: str, server: str, series: results.Series, profile: Path | None
     try:
         with tempfile.TemporaryDirectory() as folder, Stack(server, Path(folder), output) as stack:
             figures = WORKS[work](stack, series.scale)
-    except (RunError, OSError, subprocess.SubprocessError) as error:
+    except Exception as error:  # whatever broke one run, the others are still worth having
         series.failures.append(str(error))
-        line = f"FAILED: {error}"
+        line = f"FAILED: {error!r}"
     else:
         series.rounds.append({name: round(value, 5) for name, value in figures.items()})
         line = " ".join(f"{name}={report.number(value)}" for name, value in figures.items())

@@ -1,15 +1,16 @@
-"""Timing an edge's pauses from outside, by asking each worker for /healthz over and over."""
+"""Timing an edge's pauses from outside, by pinging one WebSocket on each worker over and over."""
 
 import os
+import socket
 import threading
 import time
 from contextlib import suppress
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from loadtest.bench.servers import RunError, Stack
 
 INTERVAL = 0.005
+PING, PONG = b"\x89\x80\0\0\0\0", b"\x8a\0"
 
 
 class Probes:
@@ -31,32 +32,36 @@ class Probes:
         waits, self._waits = self._waits, []
         return max(waits, default=0) * 1000
 
-    def _probe(self, connection: HTTPConnection) -> None:
+    def _probe(self, connection: socket.socket) -> None:
         try:
             while not self._stop.wait(self.interval):
                 start = time.monotonic()
-                _ask(connection)
+                _ask(connection, PING, PONG)
                 self._waits.append(time.monotonic() - start)
-        except (OSError, HTTPException):
+        except OSError:
             self._broken = True
         finally:
             connection.close()
 
 
-def _ask(connection: HTTPConnection) -> None:
-    connection.request("GET", "/healthz")
-    connection.getresponse().read()
+def _ask(connection: socket.socket, question: bytes, answer: bytes) -> None:
+    connection.sendall(question)
+    heard = b""
+    while answer not in heard:
+        if not (more := connection.recv(4096)):
+            raise ConnectionError("the edge closed a probe")
+        heard += more
 
 
-def _one_to_each(stack: Stack, workers: int) -> list[HTTPConnection]:
-    found: dict[int, HTTPConnection] = {}
-    deadline = time.monotonic() + 25  # an idle connection is closed after 30 s
+def _one_to_each(stack: Stack, workers: int) -> list[socket.socket]:
+    found: dict[int, socket.socket] = {}
+    deadline = time.monotonic() + 25
     while len(found) < workers:
         if time.monotonic() > deadline:
             raise RunError(f"only {len(found)} of {workers} workers answered")
-        connection = HTTPConnection("127.0.0.1", stack.sub_port, timeout=30)
-        _ask(connection)
-        if found.setdefault(_owner(stack, connection.sock.getsockname()[1]), connection) is not connection:
+        connection = socket.create_connection(("127.0.0.1", stack.sub_port), timeout=30)
+        _ask(connection, stack.request("probe").encode(), b"subscribed")
+        if found.setdefault(_owner(stack, connection.getsockname()[1]), connection) is not connection:
             connection.close()
     return list(found.values())
 

@@ -47,8 +47,9 @@ def _says(name: str, *arguments: str) -> str:
 
 def describe_machine() -> str:
     memory = int(usage.field("/proc/meminfo", "MemTotal").split()[0]) / 2**20
+    processor = usage.field("/proc/cpuinfo", "model name") or platform.machine()
     return (
-        f"{usage.field('/proc/cpuinfo', 'model name') or platform.machine()}, {len(CORES)} cores, {memory:.0f} GB; "
+        f"{processor}, {len(CORES)} cores, {memory:.0f} GB; "
         f"Linux {platform.release().split('-')[0]}, Python {platform.python_version()}, "
         f"Tailrace {version('tailrace')}, uvloop {version('uvloop')}, "
         f"Redis {_says('redis-server', '--version').partition('v=')[2].partition(' ')[0]}, "

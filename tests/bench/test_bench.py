@@ -1,0 +1,91 @@
+"""The benchmark at a tiny scale: its works run, and its meter notices what it must."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+from loadtest.bench import report
+from loadtest.bench.meter import Meter
+from loadtest.bench.results import Series
+from loadtest.bench.servers import RunError, Stack
+from loadtest.bench.targets import TARGETS
+from loadtest.bench.works import WORKS
+from tests.harness.programs import require, unavailable
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def programs():
+    for name in ("gcc", "redis-server", "taskset"):
+        require(name)
+
+
+@pytest.mark.parametrize(
+    ("work", "server", "deliveries"),
+    [
+        ("steady", "fast", 400),
+        ("sse", "quart", 400),
+        ("large", "nchan", 400),
+        ("token", "fast", 400),
+        ("resume", "fast", 10_000),
+        ("resume", "nchan", 10_000),
+        ("hold", "fast", 5000),
+    ],
+)
+def test_a_work_counts_every_delivery(tmp_path, work, server, deliveries):
+    if server == "nchan":
+        require("nginx")
+        if not Path("/usr/lib/nginx/modules/ngx_nchan_module.so").exists():
+            unavailable("libnginx-mod-nchan is not installed")
+    with Stack(server, tmp_path) as stack:
+        assert WORKS[work](stack, 0.01)["deliveries"] == deliveries
+
+
+def test_batches_are_stored(tmp_path):
+    require("wrk")
+    with Stack("fast", tmp_path) as stack:
+        assert WORKS["batch"](stack, 0.7)["publishes_per_s"] > 0
+
+
+@pytest.mark.parametrize(
+    ("numbers", "complaint"),
+    [
+        ([0, 2], "2 missing, 2 repeated"),
+        ([0, 1], "2 missing, 0 repeated"),
+        ([0, 1, 1, 2], "0 missing, 2 repeated"),
+        ([0, 2, 1], "0 missing, 4 repeated or out of order"),
+    ],
+    ids=["lost", "last lost", "repeated", "reordered"],
+)
+def test_the_meter_notices(tmp_path, numbers, complaint):
+    with Stack("fast", tmp_path) as stack:
+        stack.start()
+        query = stack.resume_query("c0")
+        meter = Meter(stack, "c", [stack.request("c0", query=query)] * 2)
+        for number in numbers:
+            stack.call(stack.pub_port, "/v1/publish/c0", b'"@@%08d:%017d@@"' % (number, time.monotonic_ns()))
+        meter.ask("expect 3")
+        with pytest.raises(RunError, match=complaint):
+            meter.connect()
+            meter.idle(5)  # a repeat can make up the count before the last message is read
+
+
+def test_the_report_judges_each_row_and_keeps_the_rest_of_the_page(tmp_path):
+    def series(*costs, failures=()):
+        return Series("a machine", 1, [{"server_us_per_delivery": cost} for cost in costs], list(failures))
+
+    results = {
+        "steady": {"nchan": series(4), "fast": series(1, 2, 90)},
+        "sse": {"nchan": series(4), "fast": series(5)},
+        "large": {"nchan": series(4), "fast": series(1, failures=["1 missing"])},
+    }
+    assert [target.verdict(results) for target in TARGETS[:4]] == ["met", "not measured", "missed", "failed"]
+    page = tmp_path / "page.md"
+    page.write_text(f"before\n{report.START}\nstale\n{report.END}\nafter\n")
+    report.write(results, page)
+    text = page.read_text()
+    assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
+    assert "| 4 | 2 | - | 0.5" in text
+    assert "<svg" in page.with_suffix(".svg").read_text()
