@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from loadtest.bench import usage
 from loadtest.bench.servers import RunError, Stack
 
 INTERVAL = 0.005
@@ -70,6 +71,7 @@ def _owner(stack: Stack, client_port: int) -> int:
     ends = [f"0100007F:{port:04X}" for port in (stack.sub_port, client_port)]
     rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
     sockets = {f"socket:[{row[9]}]" for row in rows if row[1:3] == ends}
+    stack.pids["server"] = usage.family(stack.pids["server"][0])  # one worker is ready before the rest start
     for pid in stack.pids["server"]:
         for file in Path(f"/proc/{pid}/fd").iterdir():
             with suppress(FileNotFoundError):
