@@ -38,7 +38,7 @@ class Run:
         self.posting = 0
         self.ending = False
         self.away_until = 0.0
-        self._fire = environment.events.request.fire
+        self._fire: Callable[..., None] = environment.events.request.fire
         if self.settings.storm_every:
             gevent.spawn(self._storms)
 

@@ -69,7 +69,7 @@ class Settings:
     """One run's options, read when it starts, as the web UI or the master may have changed them."""
 
     def __init__(self, options: Namespace) -> None:
-        self.edges = [edge.strip().rstrip("/") for edge in options.edges.split(",")]
+        self.edges: list[str] = [edge.strip().rstrip("/") for edge in options.edges.split(",")]
         self.writer: str = options.writer.rstrip("/")
         self.api_key = _secret(options.api_key, "TAILRACE_API_KEY")
         self.token_secret = _secret(options.token_secret, "TAILRACE_TOKEN_SECRET")

@@ -53,7 +53,7 @@ def call(pool: urllib3.PoolManager, method: str, url: str, headers: Headers, bod
 
 def ws(edge: str, channel: str, after: str | None, headers: Headers) -> Generator[Event, None, None]:
     url = address("ws" + edge.removeprefix("http"), "ws", channel, after=after)
-    socket = websocket.WebSocket(sslopt={"context": _tls()}, skip_utf8_validation=True)
+    socket: Any = websocket.WebSocket(sslopt={"context": _tls()}, skip_utf8_validation=True)
     try:
         socket.connect(url, header=headers, timeout=_SILENCE, suppress_origin=True, http_no_proxy=["*"])
         while frame := socket.recv():

@@ -127,3 +127,22 @@ def test_a_bad_option_is_named(locust):
     process = locust(*HEADLESS, "--channels", 0)
     assert process.wait(90) == 2
     assert "--channels: '0' is not a whole number from 1" in process.log
+
+
+def test_a_worker_that_leaves_early_fails_the_run(locust):
+    master, workers = with_two_workers(locust, "--headless", *BRISK)
+    wait_until(lambda: re.search(r"^deliver ", master.log, re.M), "deliveries", 90)
+    workers[0].terminate()
+    assert master.terminate() == 3, master.log
+    assert "1 of the workers gave no account" in master.log
+
+
+def test_readers_and_posters_outlast_a_killed_edge(locust, build_stack):
+    own = build_stack()
+    flags = ["--writer", own.writer.url, "--exit-code-on-error", 0, "--storm-every", 0]
+    process = locust("--headless", *flags, *BRISK, edges=own.edge.url)
+    wait_until(lambda: re.search(r"^deliver ", process.log, re.M), "deliveries", 90)
+    own.edge.restart()
+    wait_until(lambda: re.search(r"^catch up ", process.log, re.M), "readers to catch up")
+    assert process.terminate() == 0, process.log
+    assert "PASSED" in process.log
