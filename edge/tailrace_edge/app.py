@@ -138,7 +138,16 @@ class Edge:
         )
         rule, poster = self._access.to_post(channel, event, self._access.credential(request), address)
         content_type = request.headers.get(b"content-type", b"")
-        return Post(channel, rule, poster, content_type, b"", event, request.idempotency_key())
+        return Post(
+            channel,
+            rule,
+            poster,
+            content_type,
+            b"",
+            event,
+            request.idempotency_key(),
+            request.headers.get(b"traceparent"),
+        )
 
     def _publish(self, request: Request) -> Outcome:
         post: Post = request.grant or self._post(request)

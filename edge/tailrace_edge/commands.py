@@ -8,6 +8,7 @@ from tailrace_shared.cursors import start_in
 from tailrace_shared.limits import Limits
 from tailrace_shared.positions import Last, Start
 from tailrace_shared.problems import Problem, quoted
+from tailrace_shared.telemetry import metrics
 
 NO_REF = b"null"
 REF_BYTES = 256
@@ -81,4 +82,5 @@ def ok(ref: bytes, message_id: str | None = None) -> bytes:
 
 
 def error(ref: bytes, problem: Problem) -> bytes:
+    metrics.REFUSALS.add(1, problem.code)
     return b'{"type":"error","ref":%b,%b' % (ref, jsontext.encode(problem.fields())[1:])

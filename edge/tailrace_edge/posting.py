@@ -27,6 +27,7 @@ class Post(Struct):
     body: bytes
     event: str | None
     key: str | None
+    traceparent: bytes | None = None
 
 
 class Receipt(Struct):
@@ -58,6 +59,8 @@ class Forwarder:
             + urlencode(query, quote_via=quote).encode()
         )
         headers = {b"authorization": self._authorization, posters.HEADER: post.poster.header()}
+        if post.traceparent:
+            headers[b"traceparent"] = post.traceparent
         if post.content_type:
             headers[b"content-type"] = post.content_type
         if post.key and (key := check_key(post.key).encode().strip()):

@@ -6,6 +6,7 @@ import time
 from typing import TYPE_CHECKING
 
 from tailrace_shared.serving.frames import Closing
+from tailrace_shared.telemetry import metrics
 
 from .expiries import Expiries
 from .hub.hub import Hub
@@ -39,15 +40,20 @@ class Roster:
     def add(self, session: "Session") -> None:
         self._buckets[hash(session) % _BUCKETS][session] = None
         self.count += 1
+        metrics.CONNECTS.add(1, session.transport)
+        metrics.CONNECTIONS.add(1, session.transport)
 
-    def remove(self, session: "Session") -> None:
+    def remove(self, session: "Session", reason: str) -> None:
         if self._buckets[hash(session) % _BUCKETS].pop(session, False) is None:
             self.count -= 1
+            metrics.CONNECTIONS.add(-1, session.transport)
+            metrics.CLOSES.add(1, reason)
 
     async def run(self) -> None:
         tick = min(TICK_SECONDS, self.heartbeat / 5)
         at_once = min(_BUCKETS, math.ceil(_BUCKETS * tick / (self.heartbeat / 10)))
-        turn = 0
+        turn, behind = 0, [0] * _BUCKETS
+        metrics.CONNECTION_LIMIT.set(self.capacity)
         while True:
             await asyncio.sleep(tick)
             self.now = time.monotonic()
@@ -57,8 +63,11 @@ class Roster:
             quiet_since = self.now - self.heartbeat
             for _ in range(at_once):
                 turn = (turn + 1) % _BUCKETS
+                behind[turn] = len([each for each in self._buckets[turn] if each.full])
                 for session in [each for each in self._buckets[turn] if each.spoke_at <= quiet_since]:
                     session.ping()
+            metrics.BEHIND.set(sum(behind))
+            metrics.CHANNELS.set(len(self.hub.feeds))
 
     async def drain(self, seconds: float) -> None:
         """Send everyone away at an even pace, so that the other edges are not hit all at once."""

@@ -8,6 +8,7 @@ from tailrace_shared.events import Event, Page
 from tailrace_shared.positions import Position
 from tailrace_shared.serving.frames import Closing
 from tailrace_shared.serving.http import Sink
+from tailrace_shared.telemetry import metrics
 
 from .access import Credential
 from .hub.feed import Subscriber
@@ -16,10 +17,13 @@ from .roster import Roster
 from .tokens import Grant
 
 NO_LOG = "Redis is not available"
+CLOSE_REASONS = {Closing.DRAINING: "drain", Closing.BUSY: "busy", Closing.MISBEHAVED: "misbehaved"}
 
 
 class Session:
     __slots__ = ("credential", "full", "roster", "spoke_at", "subscribers")
+
+    transport: ClassVar[str] = "ws"
 
     def __init__(self, roster: Roster, credential: Credential) -> None:
         self.roster = roster
@@ -31,7 +35,7 @@ class Session:
     def begin(self, wants: Sequence[Want]) -> None:
         roster = self.roster
         if (refusal := roster.refusal()) is not None:
-            self.dismiss(*refusal)
+            self.turn_away(*refusal)
             return
         roster.add(self)
         if wants:
@@ -41,9 +45,14 @@ class Session:
         else:
             self.opened({})
 
+    def turn_away(self, code: Closing, reason: str) -> None:
+        """Refuse for a passing cause."""
+        metrics.REFUSALS.add(1, "unavailable" if reason == NO_LOG else "busy")
+        self.dismiss(code, reason)
+
     def _opened(self, pages: dict[Subscriber, Page] | None) -> None:
         if pages is None:
-            self.dismiss(Closing.BUSY, NO_LOG)
+            self.turn_away(Closing.BUSY, NO_LOG)
         else:
             self.opened(pages)
 
@@ -92,12 +101,12 @@ class Session:
         self.subscribers = tuple(each for each in self.subscribers if each is not subscriber)
         self.roster.hub.leave(subscriber)
 
-    def closed(self) -> None:
+    def closed(self, reason: str = "client") -> None:
         """Let go of everything. It is harmless to call this again."""
         subscribers, self.subscribers, self.full = self.subscribers, (), True
         for subscriber in subscribers:
             self.roster.hub.leave(subscriber)
-        self.roster.remove(self)
+        self.roster.remove(self, reason)
         if isinstance(self.credential, Grant):
             self.roster.expiries.remove(self, self.credential.expires)
 
@@ -160,7 +169,7 @@ class StreamSession(Session):
     def revoked(self, ended: dict[Subscriber, Event]) -> None:
         self.write(b"".join([self.render(each, event) for each, event in ended.items()]))
         if not self.subscribers:
-            self.closed()
+            self.closed("token")
             self.sink.close()
 
     def preamble(self) -> bytes:
@@ -196,7 +205,7 @@ class StreamSession(Session):
             self.write(self.PING)
 
     def dismiss(self, code: Closing, reason: str) -> None:
-        self.closed()
+        self.closed(CLOSE_REASONS[code])
         self.sink.write(self.farewell(code, reason))
         self.sink.close()
 

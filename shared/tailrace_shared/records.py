@@ -51,3 +51,13 @@ def unpack(record: bytes) -> tuple[bytes, bytes, bytes, bytes]:
 
 def event_name(labels: bytes) -> str | None:
     return _LABELS.decode(b"{%b}" % labels[1:]).event
+
+
+def trace(record: bytes) -> bytes:
+    start = record.index(b"\n") + 1
+    return record[start : record.index(b"\n", start)]
+
+
+def with_trace(record: bytes, trace: bytes) -> bytes:
+    """For a record that has none."""
+    return record.replace(b"\n\n", b"\n%b\n" % trace, 1)

@@ -14,3 +14,4 @@ class Settings(Struct, frozen=True):
     partitions: int | None
     workers: int
     fast_lane: bool
+    metrics_bind: tuple[str, int] | None = None

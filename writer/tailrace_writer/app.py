@@ -13,7 +13,7 @@ from tailrace_shared.log.moderating import Moderator
 from tailrace_shared.log.store import Store
 from tailrace_shared.positions import parse_position
 from tailrace_shared.problems import Problem, quoted
-from tailrace_shared.serving.http import NO_STORE, Outcome, Pending, Request, Response
+from tailrace_shared.serving.http import NO_STORE, Outcome, Request, Response
 from tailrace_shared.serving.routing import Route
 from tailrace_shared.serving.server import serve
 from tailrace_shared.settings import Settings
@@ -21,6 +21,7 @@ from tailrace_shared.settings import Settings
 from . import batches, publishing
 from .filtering import Filters
 from .posts import Posts
+from .storing import Storing, publishing_route
 
 
 class WriterSettings(Struct, frozen=True):
@@ -43,12 +44,17 @@ class Writer:
         self._config = settings.config
         self._appender = Appender(store, own.wait_replicas)
         self._moderator = Moderator(store, own.wait_replicas)
-        self._posts = Posts(store, self._appender, Filters(own.hook_keys, settings.config.limits))
+        self._posts = Posts(store, Filters(own.hook_keys, settings.config.limits))
 
     def routes(self) -> list[Route]:
         backend = self._admit_backend
         return [
-            Route(b"POST", b"/v1/publish", self._publish, admit=self._admit_publish),
+            Route(
+                b"POST",
+                b"/v1/publish",
+                publishing_route(self._appender, self._publish),
+                admit=self._admit_publish,
+            ),
             Route(b"GET", b"/v1/history", self._history, admit=backend),
             Route(b"DELETE", b"/v1/history", self._retract, admit=backend, hot=False),
             Route(b"GET", b"/v1/channels", self._describe, admit=backend, hot=False),
@@ -91,22 +97,20 @@ class Writer:
         request.grant = channel, rule, poster
         return self._config.limits.message_bytes
 
-    def _publish(self, request: Request) -> Outcome:
+    def _publish(self, request: Request, storing: Storing) -> Outcome:
         if request.grant is None:
-            return self._publish_batch(request)
+            return self._publish_batch(request, storing)
         channel, rule, poster = request.grant
         kind, body = bodies.classify(
             request.headers.get(b"content-type", b""), request.body, self._config.limits
         )
         event, key = request.parameter("event"), request.idempotency_key()
         if poster is not None:
-            return self._posts.accept(channel, rule, poster, kind, body, event, key)
+            return self._posts.accept(storing, channel, rule, poster, kind, body, event, key)
         append = publishing.prepare(channel, rule, kind, body, event, request.parameter("sender"), None, key)
-        pending = Pending()
-        self._appender.submit((append,), lambda: pending.resolve(publishing.answer(append)))
-        return pending
+        return storing.submit((append,), lambda: publishing.answer(append))
 
-    def _publish_batch(self, request: Request) -> Outcome:
+    def _publish_batch(self, request: Request, storing: Storing) -> Outcome:
         if b"idempotency-key" in request.headers:
             raise Problem("bad_key", 'a batch takes no Idempotency-Key header; give each item a "key"')
         for name in ("event", "sender"):
@@ -116,9 +120,7 @@ class Writer:
         appends = [item for item in items if isinstance(item, Append)]
         if not appends:
             return batches.answer(items)
-        pending = Pending()
-        self._appender.submit(appends, lambda: pending.resolve(batches.answer(items)))
-        return pending
+        return storing.submit(appends, lambda: batches.answer(items))
 
     def _history(self, request: Request) -> Outcome:
         channel, config = request.channel(), self._config

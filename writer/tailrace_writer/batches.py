@@ -8,6 +8,7 @@ from tailrace_shared.config import Config
 from tailrace_shared.log.appending import Append
 from tailrace_shared.problems import Problem
 from tailrace_shared.serving.http import Response, refusal
+from tailrace_shared.telemetry import metrics
 
 from .publishing import prepare
 
@@ -88,6 +89,7 @@ def answer(items: list[Append | Problem]) -> Response:
     for item in items:
         problem = item if isinstance(item, Problem) else item.problem
         if problem is not None:
+            metrics.REFUSALS.add(1, problem.code)
             results.append(jsontext.encode({"error": problem.fields()}))
         elif isinstance(item, Append):
             if item.channel != channel:

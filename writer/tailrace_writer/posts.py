@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from ipaddress import IPv6Address, ip_address, ip_network
 
 from tailrace_shared import records
-from tailrace_shared.log.appending import Appender, digest
+from tailrace_shared.log.appending import digest
 from tailrace_shared.log.rates import give_back_turn, is_stored, wait_for_turn
 from tailrace_shared.log.store import Store
 from tailrace_shared.posters import Poster
@@ -16,16 +16,17 @@ from tailrace_shared.serving.http import Response
 
 from .filtering import Filters
 from .publishing import answer, prepare
+from .storing import Storing
 
 
 class Posts:
-    def __init__(self, store: Store, appender: Appender, filters: Filters) -> None:
+    def __init__(self, store: Store, filters: Filters) -> None:
         self._store = store
-        self._appender = appender
         self._filters = filters
 
     async def accept(
         self,
+        storing: Storing,
         channel: str,
         rule: Rule,
         poster: Poster,
@@ -49,8 +50,7 @@ class Posts:
             async with self._turn(rule, poster):
                 kind, body = await self._filters.judge(rule, facts, kind, body)
             append.record = records.pack(kind, body, *records.unpack(append.record)[2:])
-        await self._appender.store((append,))
-        return answer(append)
+        return await storing.store((append,), lambda: answer(append))
 
     @asynccontextmanager
     async def _turn(self, rule: Rule, poster: Poster) -> AsyncIterator[None]:

@@ -45,7 +45,8 @@ class Feed:
         "key",
         "name",
         "newest",
-        "passes",
+        "news",
+        "passing",
         "reading",
         "rule",
         "stale",
@@ -68,7 +69,8 @@ class Feed:
         self.was_live = False  # whether the latest read was the feed's own
         self.wanted: dict[Start, dict[Subscriber, None]] = {}  # who waits for a read, and from where
         self.subscribers: dict[Subscriber, None] = {}
-        self.passes = 0  # over all subscribers: 1 while one is under way, 2 if another must follow
+        self.passing = False  # a pass over all subscribers is under way
+        self.news: list[Event] = []  # read since it began, so another must follow
         self.tail: Tail | None = None
         self.greeting: Event | None = None  # the last `subscribed` for someone who started at the head
 

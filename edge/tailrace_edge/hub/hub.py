@@ -9,6 +9,7 @@ from tailrace_shared.events import Event, Page
 from tailrace_shared.positions import NOW, Position, Start
 from tailrace_shared.rules import Rule
 
+from . import tally
 from .feed import TAIL_BYTES, Client, Feed, Subscriber
 from .tail import Tail
 
@@ -38,17 +39,13 @@ class Opening:
 class _Round:
     """Subscribers of one feed that are to be served: all of them, or those that a read was made for."""
 
-    __slots__ = ("asked", "feed", "left", "page", "whole")
+    __slots__ = ("asked", "began", "feed", "left", "news", "page")
 
     def __init__(
-        self,
-        feed: Feed,
-        left: Iterable[Subscriber],
-        asked: Start | None,
-        page: Page | None,
-        whole: bool = False,
+        self, feed: Feed, left: Iterable[Subscriber], asked: Start | None, page: Page | None
     ) -> None:
-        self.whole = whole
+        self.news: Sequence[Event] = ()  # what a pass over all subscribers is for
+        self.began = 0.0
         self.feed = feed
         self.left = list(left)
         self.left.reverse()
@@ -188,11 +185,9 @@ class Hub:
             if feed.tail.size > 4 * TAIL_BYTES:
                 feed.trim(max(2 * TAIL_BYTES, sum(event.size for event in page.events)))
             self._account(feed)
-            if feed.passes:
-                feed.passes = 2
-            else:
-                feed.passes = 1
-                self._queue(_Round(feed, feed.subscribers, None, None, whole=True))
+            feed.news += page.events
+            if not feed.passing:
+                self._begin_pass(feed)
 
     def _share(self, feed: Feed, page: Page, stretch: Stretch) -> Page:
         """Keep what others can use of a read that was made for some subscribers."""
@@ -210,7 +205,7 @@ class Hub:
         if page.events and (feed.tail is None or feed.tail.size < TAIL_BYTES) and head == feed.head:
             feed.tail = feed.tail or Tail()
             feed.tail.prepend(page.events, feed.head)
-            if not feed.passes:
+            if not feed.passing:
                 feed.trim()
             self._account(feed)
         return page
@@ -254,21 +249,23 @@ class Hub:
                 rounds.rotate(-1)
                 continue
             rounds.popleft()
-            if current.whole:
-                self._end_pass(feed)
+            if current.news:
+                self._end_pass(current)
         return bool(rounds)
 
     def _fan_out(self, feed: Feed, subscribers: list[Subscriber]) -> None:
         """`_serve` each, looking a page up only when the position differs from the one before."""
         head, now = feed.head, self._now()
         position: Start | None = None
-        page = None
+        page, served = None, 0
         for subscriber in subscribers:
             client = subscriber.client
             if not subscriber.live or client.full:
                 continue
             if subscriber.position is not position:
-                position = subscriber.position
+                if page is not None:
+                    tally.delivered(page, served)
+                position, served = subscriber.position, 0
                 page = feed.following(position, now) if isinstance(position, Position) else None
                 if page is not None and page.end != head:
                     page = None
@@ -276,6 +273,9 @@ class Hub:
                 self._serve(subscriber)
             elif page.events:
                 client.deliver(subscriber, page)
+                served += 1
+        if page is not None:
+            tally.delivered(page, served)
 
     def _serve(self, subscriber: Subscriber, read: Page | None = None) -> None:
         """Give a subscriber what follows its position: from `read`, or from the tail, or else ask the log."""
@@ -295,6 +295,7 @@ class Hub:
         else:
             if page.events:
                 subscriber.client.deliver(subscriber, page)
+                tally.delivered(page, 1)
             # A subscriber that the log has put ahead of the feed is served again when the feed gets there.
             if feed.head is not None and (page.end < feed.head or not (feed.stale or feed.reading)):
                 self.resume(subscriber)
@@ -319,11 +320,20 @@ class Hub:
         if len(opening.pages) == len(opening.subscribers):
             opening.done({each: opening.pages[each] for each in opening.subscribers})
 
-    def _end_pass(self, feed: Feed) -> None:
-        feed.passes -= 1
-        if feed.passes:
-            self._queue(_Round(feed, feed.subscribers, None, None, whole=True))
+    def _begin_pass(self, feed: Feed) -> None:
+        everyone = _Round(feed, feed.subscribers, None, None)
+        everyone.news, everyone.began = feed.news, self.clock()
+        feed.news, feed.passing = [], True
+        self._queue(everyone)
+
+    def _end_pass(self, everyone: _Round) -> None:
+        feed = everyone.feed
+        if feed.subscribers:
+            tally.fanned_out(feed, everyone.news, self._now(), self.clock() - everyone.began)
+        if feed.news:
+            self._begin_pass(feed)
         else:
+            feed.passing = False
             feed.trim()
             self._account(feed)
 

@@ -42,6 +42,7 @@ def parents(request: Request, origins: Origins) -> list[str]:
 class Iframe(StreamSession):
     __slots__ = ("_parents", "_room")
 
+    transport = "iframe"
     headers = UNBUFFERED + (
         b"content-type: text/html; charset=utf-8\r\nreferrer-policy: no-referrer\r\n"
         b"content-security-policy: default-src 'none'; script-src 'unsafe-inline'\r\n"
@@ -73,6 +74,6 @@ class Iframe(StreamSession):
     def _spend(self, size: int) -> None:
         self._room -= size
         if self._room < 0 and self.subscribers:
-            self.closed()
+            self.closed("finished")
             self.sink.write(b"<script>again(0)</script>\n")
             self.sink.close()

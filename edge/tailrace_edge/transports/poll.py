@@ -12,10 +12,11 @@ from tailrace_shared.serving.http import Pending, Response, refusal
 
 from .. import wires
 from ..access import Credential
+from ..hub import tally
 from ..hub.feed import Subscriber
 from ..hub.hub import Want
 from ..roster import Roster
-from ..session import NO_LOG, Session, greeting, position_of
+from ..session import CLOSE_REASONS, NO_LOG, Session, greeting, position_of
 
 DEFAULT_SECONDS = 25
 MOST_SECONDS = 300
@@ -23,6 +24,8 @@ MOST_SECONDS = 300
 
 class Poll(Session):
     __slots__ = ("_all", "_newcomers", "_seconds", "_timer", "answer")
+
+    transport = "poll"
 
     def __init__(self, roster: Roster, wants: Sequence[Want], credential: Credential, seconds: float) -> None:
         super().__init__(roster, credential)
@@ -45,6 +48,7 @@ class Poll(Session):
         for subscriber, page in pages.items():
             subscriber.position = page.end
             pieces.append(page.encoded(wires.listed))
+            tally.delivered(page, 1)
         if any(pieces) or not self._seconds:
             self._respond(b"".join(pieces))
             return
@@ -62,22 +66,25 @@ class Poll(Session):
         """Its timeout is its heartbeat."""
 
     def revoked(self, ended: dict[Subscriber, Event]) -> None:
-        self._respond(b"".join(map(wires.listed, ended.values())))
+        self._respond(b"".join(map(wires.listed, ended.values())), "token")
+
+    def turn_away(self, code: Closing, reason: str) -> None:
+        self.closed(CLOSE_REASONS[code])
+        self.answer.resolve(refusal(Problem("unavailable" if reason == NO_LOG else "busy", reason)))
 
     def dismiss(self, code: Closing, reason: str) -> None:
         if self._all:
-            self._respond()
+            self._respond(reason=CLOSE_REASONS[code])
         else:
-            self.closed()
-            self.answer.resolve(refusal(Problem("unavailable" if reason == NO_LOG else "busy", reason)))
+            self.turn_away(code, reason)
 
-    def closed(self) -> None:
-        super().closed()
+    def closed(self, reason: str = "client") -> None:
+        super().closed(reason)
         self._all = ()
         if self._timer is not None:
             self._timer.cancel()
 
-    def _respond(self, events: bytes = b"") -> None:
+    def _respond(self, events: bytes = b"", reason: str = "finished") -> None:
         if not self._all:
             return
         if len(self._all) == 1:
@@ -86,5 +93,5 @@ class Poll(Session):
             cursor = cursors.join(
                 cursors.part(cursors.tag(s.feed.channel), position_of(s)) for s in self._all
             )
-        self.closed()
+        self.closed(reason)
         self.answer.resolve(Response(200, b'{"events":[%b],"cursor":"%b"}' % (events[:-1], cursor)))

@@ -40,6 +40,7 @@ class EventStream(StreamSession):
 
     __slots__ = ()
 
+    transport = "sse"
     headers = b"content-type: text/event-stream; charset=utf-8\r\n" + UNBUFFERED
     PING = b"event: ping\ndata: %b\n\n" % PING
 

@@ -53,8 +53,8 @@ class WebSocket(StreamSession):
             self._conversation.unread = 0
             self._conversation.proceed()
 
-    def closed(self) -> None:
-        super().closed()
+    def closed(self, reason: str = "client") -> None:
+        super().closed(reason)
         if self._conversation is not None:
             self._conversation.end()
 

@@ -5,6 +5,7 @@ import secrets
 from base64 import urlsafe_b64encode
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from functools import partial
 from hashlib import blake2b
 
@@ -12,6 +13,7 @@ from msgspec import Struct
 
 from ..problems import Problem
 from ..rules import Rule
+from ..telemetry import metrics
 from .faults import Damaged, Unavailable
 from .keys import FORMAT_VERSION
 from .line import Line, Script, call, run
@@ -86,11 +88,6 @@ class Appender:
                     queue = self._queues[group] = _Queue(store, group, self._wait_replicas)
             queue.put(append, ticket)
 
-    async def store(self, appends: Sequence[Append]) -> None:
-        done = asyncio.Event()
-        self.submit(appends, done.set)
-        await done.wait()
-
 
 class _Queue:
     """One group's appends. One call is out at a time, which keeps the order and makes retries safe."""
@@ -113,7 +110,9 @@ class _Queue:
         self._waiting.append((append, ticket))
         self._bytes += len(append.record)
         if self._task is None:
-            self._task = asyncio.create_task(self._drain())
+            self._task = asyncio.create_task(
+                self._drain(), context=Context()
+            )  # not this request's log fields
 
     async def _drain(self) -> None:
         try:
@@ -190,6 +189,11 @@ class _Queue:
 
 
 def _settle(taken: list[tuple[Append, _Ticket]]) -> None:
+    failed = sum([append.problem is not None for append, _ in taken])
+    repeated = sum([append.repeated for append, _ in taken])
+    metrics.PUBLISHES.add(len(taken) - failed - repeated, "stored")
+    metrics.PUBLISHES.add(repeated, "repeated")
+    metrics.PUBLISHES.add(failed, "failed")
     for _, ticket in taken:
         ticket.left -= 1
         if not ticket.left:

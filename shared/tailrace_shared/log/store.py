@@ -8,6 +8,7 @@ from typing import TypeVar
 import structlog
 
 from ..problems import SetupError
+from ..telemetry import metrics
 from .address import RedisAddress
 from .faults import Damaged, Unavailable
 from .keys import DEFAULT_PARTITIONS, FORMAT_VERSION, Keys
@@ -130,6 +131,7 @@ class Store:
 
     def complain(self, error: Unavailable) -> None:
         """Log a fault, but the same one only now and then, and only a few at a time."""
+        metrics.REDIS_ERRORS.add()
         now = time.monotonic()
         self._complaints = {cause: at for cause, at in self._complaints.items() if now - at < 10}
         if error.cause not in self._complaints and len(self._complaints) < 10:

@@ -49,6 +49,7 @@ class FrameReader:
         self._frame: Generator[None, None, Frame] | None = None
         self._opcode: Opcode | None = None  # of the message that is not finished
         self._message = bytearray()
+        self._broken = False
 
     @property
     def idle(self) -> bool:
@@ -63,6 +64,8 @@ class FrameReader:
             if opcode is Opcode.TEXT or opcode is Opcode.BINARY:
                 stream.received(payload if opcode is Opcode.TEXT else None)
             elif opcode is Opcode.CLOSE:
+                if self._broken:
+                    sink.cause = "misbehaved"
                 sink.write(payload)
                 sink.close()
             else:
@@ -76,11 +79,15 @@ class FrameReader:
                 if result[0] is Opcode.CLOSE:
                     return
         except PayloadTooBig:
-            yield Opcode.CLOSE, close_frame(Closing.TOO_LARGE, f"a message may have {self._most} bytes")
+            yield self._fail(Closing.TOO_LARGE, f"a message may have {self._most} bytes")
         except ProtocolError as error:
-            yield Opcode.CLOSE, close_frame(Closing.BROKEN_PROTOCOL, str(error))
+            yield self._fail(Closing.BROKEN_PROTOCOL, str(error))
         except UnicodeDecodeError:
-            yield Opcode.CLOSE, close_frame(Closing.NOT_UTF8, "text must be UTF-8")
+            yield self._fail(Closing.NOT_UTF8, "text must be UTF-8")
+
+    def _fail(self, code: Closing, reason: str) -> tuple[Opcode, bytes]:
+        self._broken = True
+        return Opcode.CLOSE, close_frame(code, reason)
 
     def _parse(self) -> Frame | None:
         if self._frame is None:

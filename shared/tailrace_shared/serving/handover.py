@@ -129,6 +129,10 @@ class Hypercorn:
     def __len__(self) -> int:
         return len(self._open)
 
+    def accept(self, raw: socket.SocketType, _: str) -> None:
+        """Take a connection straight from a listener."""
+        self.take(socket.socket(raw.family, raw.type, raw.proto, raw.detach()))
+
     def take(self, connection: socket.socket, unread: bytes = b"") -> None:
         task = asyncio.create_task(self._serve(connection, unread))
         self._open[task] = None

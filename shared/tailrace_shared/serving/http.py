@@ -8,6 +8,7 @@ from urllib.parse import unquote_to_bytes
 from msgspec import Struct
 
 from ..problems import Problem, quoted
+from ..telemetry import metrics
 
 # Headers are kept as they go on the wire: lines of `name: value`, each ending in CRLF.
 NO_STORE = b"cache-control: no-store\r\nx-content-type-options: nosniff\r\n"
@@ -132,6 +133,7 @@ class Response(Struct, gc=False):
 
 
 def refusal(problem: Problem) -> Response:
+    metrics.REFUSALS.add(1, problem.code)
     headers = b"content-type: application/problem+json\r\n" + NO_STORE
     if problem.retry_after is not None:
         headers += b"retry-after: %d\r\n" % problem.retry_after
@@ -178,6 +180,7 @@ class Sink(Protocol):
     """Where a stream's bytes go. No method raises, and none calls back into the stream."""
 
     ending: bool  # it takes nothing more
+    cause: str  # why, as the closes metric has it
 
     def write(self, data: bytes) -> bool:
         """Take all of `data`. False means that some waits, and that `Stream.writable` will be called."""
@@ -202,7 +205,7 @@ class Stream(Protocol):
     def pinged(self, pong: bytes) -> None:
         """A frame that carries no message has come, and `pong` is the answer owed, if any."""
 
-    def closed(self) -> None:
+    def closed(self, reason: str) -> None:
         """The connection is gone. Called exactly once after `attach`."""
 
 

@@ -231,7 +231,7 @@ class Streaming:
         """It has no deadline."""
 
     def closed(self) -> None:
-        self._stream.closed()
+        self._stream.closed(self._socket.cause)
 
 
 class WebSocket(Streaming):

@@ -13,6 +13,7 @@ PIECE_BYTES = 64 * 1024  # small enough that a slow reader is seen to make progr
 class PageSink:
     def __init__(self, transport: asyncio.WriteTransport, stall_seconds: float) -> None:
         self.ending = False
+        self.cause = "client"
         self._transport = transport
         self._stall_seconds = stall_seconds
         self._waiting: deque[bytes] = deque()
@@ -49,13 +50,17 @@ class PageSink:
                     stream.writable()
         finally:
             self.ending = True
-            stream.closed()
+            stream.closed(self.cause)
+
+    def _stalled(self) -> None:
+        self.cause = "stalled"
+        self._transport.abort()
 
     async def pieces(self, data: bytes) -> AsyncGenerator[bytes]:
         """Yield `data`, and cut the connection off if sending a piece takes longer than the stall limit."""
         loop = asyncio.get_running_loop()
         for at in range(0, len(data), PIECE_BYTES):
-            stall = loop.call_later(self._stall_seconds, self._transport.abort)
+            stall = loop.call_later(self._stall_seconds, self._stalled)
             try:
                 yield data[at : at + PIECE_BYTES]
             finally:

@@ -7,6 +7,7 @@ import signal
 import socket
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import ExitStack
 from typing import Protocol
 
 import anyio
@@ -16,6 +17,8 @@ import uvloop
 from ..log.store import Store
 from ..problems import Problem, SetupError
 from ..settings import Settings
+from ..telemetry import otlp, prometheus, vitals
+from ..telemetry.instruments import BOARD
 from .handover import Hypercorn
 from .http import Request, Response
 from .lane import Lane, Requests
@@ -53,6 +56,12 @@ def serve(name: str, settings: Settings, make_role: Callable[[Store], Role]) -> 
     """Run until told to stop, and return the exit status."""
     raise_file_limit()
     listeners = listen(settings.bind, settings.workers, settings.config.limits.stall_seconds)
+    scraped = (
+        listen(settings.metrics_bind, 1, settings.config.limits.stall_seconds)[0]
+        if settings.metrics_bind
+        else None
+    )
+    BOARD.share(settings.workers)
     host, port = settings.bind
     logger.info(
         f"{name} listening", bind=f"{host}:{port}", workers=settings.workers, fast_lane=settings.fast_lane
@@ -64,7 +73,10 @@ def serve(name: str, settings: Settings, make_role: Callable[[Store], Role]) -> 
     def work(worker: Worker) -> int:
         status = 0
         try:
-            uvloop.run(_Process(name, settings, worker, make_role).run())
+            BOARD.claim(worker.number)
+            with ExitStack() as cleanup:
+                otlp.start(name, cleanup)
+                uvloop.run(_Process(name, settings, worker, make_role).run(scraped))
         except* SetupError as errors:
             logger.error(f"the {name} cannot run", cause=_first(errors))
             status = SETUP_FAILED
@@ -87,7 +99,7 @@ class _Process:
         self._stopping = asyncio.Event()
         self._hurry = asyncio.Event()
 
-    async def run(self) -> None:
+    async def run(self, scraped: socket.socket | None) -> None:
         settings, role, limits = self._settings, self._role, self._settings.config.limits
         probes = [
             Route(b"GET", b"/healthz", lambda _: Response(200, _OK), channel=False, hot=False),
@@ -99,16 +111,18 @@ class _Process:
         sockets = Sockets(best_poller(), limits.stall_seconds)
         lane = Lane(service, sockets, hypercorn.take)
 
-        def to_hypercorn(raw: socket.SocketType, _: str) -> None:
-            hypercorn.take(socket.socket(raw.family, raw.type, raw.proto, raw.detach()))
-
         self._hear_signals()
         await app.startup()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._store.run)
             tasks.start_soon(self._run_role)
             tasks.start_soon(_expire, sockets)
-            acceptor = Acceptor(self._worker.listener, lane.take if settings.fast_lane else to_hypercorn)
+            acceptor = Acceptor(self._worker.listener, lane.take if settings.fast_lane else hypercorn.accept)
+            if scraped is not None:
+                self._serve_metrics(scraped)
+            if scraped is not None or otlp.wanted("METRICS"):
+                tasks.start_soon(vitals.watch_loop)
+                tasks.start_soon(vitals.watch_resources, self._store)
             await self._stopping.wait()
             logger.info(f"{self._name} stopping")
             self._worker.set_ready(False)
@@ -118,6 +132,14 @@ class _Process:
             await self._unless_hurried(lambda: _finish(service, sockets, hypercorn))
             tasks.cancel_scope.cancel()
         await app.shutdown()
+
+    def _serve_metrics(self, listener: socket.socket) -> None:
+        def scrape(_: Request) -> Response:
+            return Response(200, prometheus.exposition(self._name), prometheus.CONTENT_TYPE)
+
+        service = Service([Route(b"GET", b"/metrics", scrape, channel=False)], self._settings.config.limits)
+        app = build_app("tailrace_metrics", service, close_connections=True)
+        Acceptor(listener, Hypercorn(app, service).accept)
 
     async def _run_role(self) -> None:
         async with anyio.create_task_group() as tasks:

@@ -46,6 +46,8 @@ class Sockets:
     def expire(self) -> None:
         now = time.monotonic()
         for each in [each for each, deadline in self.stalls.items() if deadline <= now]:
+            if not each.ending:
+                each.cause = "stalled"
             each.abort()
         for each in [each for each, deadline in self.deadlines.items() if deadline <= now]:
             del self.deadlines[each]
@@ -54,13 +56,14 @@ class Sockets:
 
 
 class Socket:
-    __slots__ = ("_all", "_reading", "_socket", "backlog", "ending", "owner", "preface")
+    __slots__ = ("_all", "_reading", "_socket", "backlog", "cause", "ending", "owner", "preface")
 
     def __init__(self, sockets: Sockets, raw: socket.SocketType) -> None:
         self._all = sockets
         self._socket = raw
         self._reading = True
         self.ending = False
+        self.cause = "client"
         self.owner: Owner | None = None
         self.backlog: deque[memoryview] | None = None
         self.preface = b""  # goes out with the next write, to save a system call
@@ -119,8 +122,10 @@ class Socket:
             data = self._socket.recv(_READ_BYTES, _NO_WAIT)
         except BlockingIOError:
             return
-        except OSError:
+        except OSError as error:
             data = b""
+            if isinstance(error, TimeoutError):  # the kernel has given up on the peer
+                self.cause = "stalled"
         if not data:
             self.abort()
         elif not self.ending and self.owner is not None:

@@ -92,6 +92,7 @@ def _server_flags(port: int) -> Callable[[F], F]:
             metavar="N",
             help="Processes, one for each core.",
         ),
+        flag("--metrics-bind", metavar="HOST:PORT", help="Serve Prometheus metrics here, at /metrics."),
         flag("--no-fast-lane", is_flag=True, help="Serve every request with Quart."),
         flag(
             "--log-format",
@@ -132,6 +133,9 @@ def _settings(flags: dict[str, Any], port: int) -> "Settings":
         partitions=flags["partitions"],
         workers=flags["workers"],
         fast_lane=not flags["no_fast_lane"],
+        metrics_bind=parse_bind(metrics, 9090, "--metrics-bind")
+        if (metrics := flags["metrics_bind"])
+        else None,
     )
 
 

@@ -1,0 +1,1 @@
+"""Telemetry: metrics, their two ways out (Prometheus text and OTLP), and traces."""

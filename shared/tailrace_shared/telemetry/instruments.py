@@ -1,0 +1,89 @@
+"""Counters, gauges and histograms, as slots in memory that all of a server's workers share.
+
+Every label's values are known in advance, so recording is one addition, and any worker can report for all.
+"""
+
+import mmap
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
+
+Kind = Literal["counter", "gauge", "histogram"]
+
+
+class Board:
+    """A row of slots for each worker."""
+
+    def __init__(self) -> None:
+        self.instruments: list[Instrument] = []
+        self.width = 0
+        self.rows: list[memoryview[float]] = []
+        self.own: list[float] | memoryview[float] = []
+
+    def share(self, workers: int) -> None:
+        """Call before forking."""
+        slots = memoryview(mmap.mmap(-1, 8 * self.width * workers)).cast("d")
+        self.rows = [slots[at : at + self.width] for at in range(0, len(slots), self.width)]
+
+    def claim(self, worker: int) -> None:
+        """A worker that replaces another goes on from its counts, so that totals never fall."""
+        self.own = self.rows[worker]
+        for instrument in self.instruments:
+            if instrument.kind == "gauge":
+                for slot in instrument.slots.values():
+                    self.own[slot] = 0
+
+
+BOARD = Board()
+
+
+class Instrument:
+    def __init__(
+        self,
+        kind: Kind,
+        name: str,
+        meaning: str,
+        label: str = "",
+        values: Iterable[str] = ("",),
+        *,
+        role: str = "",
+        across_workers: Callable[[Iterable[float]], float] = sum,
+    ) -> None:
+        self.kind = kind
+        self.name = f"tailrace_{name}"
+        self.meaning = meaning
+        self.label = label
+        self.role = role  # "edge" or "writer", if only one has it
+        self.slots = {value: BOARD.width + index for index, value in enumerate(values)}
+        self._across_workers = across_workers
+        BOARD.instruments.append(self)
+        BOARD.width += len(self.slots)
+        BOARD.own = [0.0] * BOARD.width
+
+    def add(self, amount: float = 1, value: str = "") -> None:
+        BOARD.own[self.slots[value]] += amount
+
+    def set(self, amount: float) -> None:
+        BOARD.own[self.slots[""]] = amount
+
+    def total(self, value: str = "") -> float:
+        return self._across_workers(row[self.slots[value]] for row in BOARD.rows)
+
+
+class Histogram(Instrument):
+    def __init__(self, name: str, meaning: str, bounds: Sequence[float], *, role: str = "") -> None:
+        super().__init__("histogram", name, meaning, "le", [*map(str, bounds), "+Inf", "sum"], role=role)
+        self.bounds = bounds
+        self.also: Callable[[float], None] | None = None  # OpenTelemetry cannot be given finished buckets
+        self._first = min(self.slots.values())
+        self._sum = self.slots["sum"]
+
+    def observe(self, amount: float) -> None:
+        BOARD.own[self._first + bisect_left(self.bounds, amount)] += 1
+        BOARD.own[self._sum] += amount
+        if self.also is not None:
+            self.also(amount)
+
+
+def of_role(role: str) -> list[Instrument]:
+    return [instrument for instrument in BOARD.instruments if instrument.role in ("", role)]
