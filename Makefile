@@ -29,7 +29,7 @@ test: $(VENV)/.has-local $(VENV)/.has-test
 test-browser: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 2 -m browser $(ARGS)
 
-REDIS_TESTS ?= tests/redis $(patsubst %,tests/contract/test_%.py,gaps history moderation publishing rate_limits)
+REDIS_TESTS ?= tests/redis tests/contract
 
 test-redis: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/python -m tests.redis.on_each_server -n 3 --dist loadfile $(REDIS_TESTS) $(ARGS)

@@ -22,7 +22,7 @@ from .access import Access, Credential
 from .client_script import ClientScript
 from .hub.hub import Want
 from .jwks import KeySet
-from .posting import WRITER_SECONDS, Forwarder, Post
+from .posting import Forwarder, Post
 from .proxies import Proxies
 from .reader import Reader
 from .roster import Roster
@@ -31,6 +31,9 @@ from .tokens import Verifier
 from .transports import iframe, poll, sse
 from .transports.conversation import Services
 from .transports.websocket import WebSocket
+
+# Even with no clients, an edge gives retry hints for this long: a balancer's 502 would stop an EventSource.
+UNREADY_SECONDS = 5
 
 
 class EdgeSettings(Struct, frozen=True):
@@ -79,9 +82,12 @@ class Edge:
         return [self._reader.run, self._roster.run, self._count_for_writers, *keys]
 
     async def drain(self) -> None:
-        await self._roster.drain(self._own.drain)
-        if self._services.posting:
-            await asyncio.wait(self._services.posting, timeout=WRITER_SECONDS)
+        await asyncio.gather(
+            self._roster.drain(self._own.drain), asyncio.sleep(min(self._own.drain, UNREADY_SECONDS))
+        )
+
+    def is_busy(self) -> bool:
+        return bool(self._services.posting)
 
     async def _count_for_writers(self) -> None:
         feeds = self._reader.hub.feeds

@@ -40,11 +40,6 @@ def raw_sse(event: Event) -> bytes:
     return b"id: %d-%d\n%b" % (event.id.ms, event.id.n, raw_sse_fields(event))
 
 
-def listed(event: Event) -> bytes:
-    """An item of a poll's array, whose last comma is cut off."""
-    return event.json + b","
-
-
 def script(json: bytes) -> bytes:
     # With no "<" in it, nothing in the string can end the element or open a comment.
     return b"<script>e(%b)</script>\n" % msgspec.json.encode(json.decode()).replace(b"<", b"\\u003c")

@@ -47,6 +47,13 @@ class Page:
             data = self._encoded[wire] = b"".join([wire(event) for event in self.events if event.json])
         return data
 
+    def wrapped(self, wrap: Callable[["Page"], bytes]) -> bytes:
+        """The same for a format that encloses the whole page."""
+        data = self._encoded.get(wrap)
+        if data is None:
+            data = self._encoded[wrap] = wrap(self)
+        return data
+
 
 def stored(name: bytes, prev: Position, at: Position, record: bytes) -> Event:
     """The event for a stored record. `name` is the channel's, as JSON. ValueError if it is no record."""

@@ -21,4 +21,5 @@ class Limits(Struct, frozen=True):
     history_messages: int = 1000
     history_bytes: int = 4 * MIB
     last_messages: int = 10_000
+    buffer_bytes: int = 128 * MIB  # large request and response bodies that a process holds at once
     tail_bytes: int = 64 * MIB  # recent messages that an edge keeps, over all channels

@@ -67,6 +67,9 @@ class Writer:
     async def drain(self) -> None:
         """It holds no clients."""
 
+    def is_busy(self) -> bool:
+        return False
+
     def _is_edge(self, request: Request) -> bool:
         """Whether the caller is an edge. Otherwise it is a backend, or is refused."""
         key = request.bearer()

@@ -1,7 +1,8 @@
 """Long polling: a session that ends with its first events."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from tailrace_shared import cursors
 from tailrace_shared.events import Event, Page
@@ -10,7 +11,6 @@ from tailrace_shared.problems import Problem
 from tailrace_shared.serving.frames import Closing
 from tailrace_shared.serving.http import Pending, Response, refusal
 
-from .. import wires
 from ..access import Credential
 from ..hub import tally
 from ..hub.feed import Subscriber
@@ -41,16 +41,14 @@ class Poll(Session):
 
     def opened(self, pages: dict[Subscriber, Page]) -> None:
         self._all = self.subscribers
-        pieces = []
-        for subscriber, page in pages.items():
-            if subscriber.feed.channel in self._newcomers:
-                pieces.append(wires.listed(greeting(subscriber, page)))
+        greetings = [
+            greeting(each, page) for each, page in pages.items() if each.feed.channel in self._newcomers
+        ]
         for subscriber, page in pages.items():
             subscriber.position = page.end
-            pieces.append(page.encoded(wires.listed))
             tally.delivered(page, 1)
-        if any(pieces) or not self._seconds:
-            self._respond(b"".join(pieces))
+        if greetings or not self._seconds or any(map(_has_news, pages.values())):
+            self._respond(greetings, [*pages.values()])
             return
         self._timer = asyncio.get_running_loop().call_later(self._seconds, self._respond)
         self.watch_expiry()
@@ -59,14 +57,14 @@ class Poll(Session):
 
     def deliver(self, subscriber: Subscriber, page: Page) -> None:
         subscriber.position = page.end
-        if events := page.encoded(wires.listed):
-            self._respond(events)
+        if _has_news(page):
+            self._respond(pages=[page])
 
     def ping(self) -> None:
         """Its timeout is its heartbeat."""
 
     def revoked(self, ended: dict[Subscriber, Event]) -> None:
-        self._respond(b"".join(map(wires.listed, ended.values())), "token")
+        self._respond([*ended.values()], reason="token")
 
     def turn_away(self, code: Closing, reason: str) -> None:
         self.closed(CLOSE_REASONS[code])
@@ -84,14 +82,34 @@ class Poll(Session):
         if self._timer is not None:
             self._timer.cancel()
 
-    def _respond(self, events: bytes = b"", reason: str = "finished") -> None:
-        if not self._all:
+    def _respond(
+        self, first: Sequence[Event] = (), pages: Sequence[Page] = (), reason: str = "finished"
+    ) -> None:
+        if not (subscribers := self._all):
             return
-        if len(self._all) == 1:
-            cursor = bytes(position_of(self._all[0]))
-        else:
-            cursor = cursors.join(
-                cursors.part(cursors.tag(s.feed.channel), position_of(s)) for s in self._all
-            )
         self.closed(reason)
-        self.answer.resolve(Response(200, b'{"events":[%b],"cursor":"%b"}' % (events[:-1], cursor)))
+        if len(subscribers) == len(pages) == 1 and not first:
+            body = pages[0].wrapped(_whole_page)  # the same for everyone who waited on this channel alone
+        else:
+            body = _answer(chain(first, *(page.events for page in pages)), _cursor(subscribers))
+        self.answer.resolve(Response(200, body))
+
+
+def _has_news(page: Page) -> bool:
+    return any(event.json for event in page.events)
+
+
+def _cursor(subscribers: Sequence[Subscriber]) -> bytes:
+    if len(subscribers) == 1:
+        return bytes(position_of(subscribers[0]))
+    return cursors.join(
+        cursors.part(cursors.tag(each.feed.channel), position_of(each)) for each in subscribers
+    )
+
+
+def _whole_page(page: Page) -> bytes:
+    return _answer(page.events, bytes(page.end))
+
+
+def _answer(events: Iterable[Event], cursor: bytes) -> bytes:
+    return b'{"events":[%b],"cursor":"%b"}' % (b",".join([each.json for each in events if each.json]), cursor)

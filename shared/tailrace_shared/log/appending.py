@@ -14,7 +14,7 @@ from msgspec import Struct
 from ..problems import Problem
 from ..rules import Rule
 from ..telemetry import metrics
-from .faults import Damaged, Unavailable
+from .faults import Damaged, Full, Unavailable
 from .keys import FORMAT_VERSION
 from .line import Line, Script, call, run
 from .link import Argument, Link
@@ -25,6 +25,7 @@ CALL_BYTES = 4 * 1024 * 1024
 QUEUE_BYTES = 128 * 1024 * 1024  # accepted and not yet stored; past this a publish is told `busy`
 WAIT_MS = 1000
 _APPEND = Script("append")
+_APPEND_FULL = Script("append_full")
 
 
 class Append(Struct, gc=False):
@@ -162,7 +163,7 @@ class _Queue:
         lines = iter(answer.split(b"\n"))
         for some in by_channel.values():
             for append, line in zip(some, lines, strict=False):
-                if line[0] not in b"=?!":
+                if line[0] not in b"=?#!":
                     append.id = line
                 else:
                     self._unusual(append, line)
@@ -170,7 +171,11 @@ class _Queue:
     async def _attempt(self, keys: list[bytes], arguments: list[Argument], partitions: set[int]) -> bytes:
         for _ in range(3):
             link = await self._line.link()
-            answer = await run(link, _APPEND, keys, [self._calls, link.server, FORMAT_VERSION, *arguments])
+            first = self._calls, link.server, FORMAT_VERSION
+            try:
+                answer = await run(link, _APPEND, keys, [*first, 0, *arguments])
+            except Full:
+                answer = await run(link, _APPEND_FULL, keys, [*first, 1, *arguments])
             if answer is not None:
                 await replicated(link, self._wait_replicas)
                 return bytes(answer)
@@ -181,6 +186,8 @@ class _Queue:
     def _unusual(self, append: Append, line: bytes) -> None:
         if line.startswith(b"="):
             append.id, append.repeated = line[1:], True
+        elif line == b"#":
+            append.problem = Full()
         elif line == b"?":
             append.problem = Problem("key_reused", "this idempotency key was used for another message")
         else:

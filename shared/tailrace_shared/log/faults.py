@@ -1,4 +1,4 @@
-"""The two ways in which the log fails. To a client both are a 503."""
+"""The ways in which the log fails."""
 
 from ..problems import Problem
 
@@ -9,6 +9,11 @@ class Unavailable(Problem):
     def __init__(self, cause: str) -> None:
         super().__init__("unavailable", "Redis is not available; try again")
         self.cause = cause  # for the operator: clients are not told addresses
+
+
+class Full(Problem):
+    def __init__(self) -> None:
+        super().__init__("storage_full", "Redis is out of memory, and this message was not stored")
 
 
 class Damaged(Unavailable):

@@ -7,9 +7,9 @@ from hashlib import sha1
 from importlib.resources import files
 from typing import Any
 
-from ..problems import Problem, SetupError
+from ..problems import SetupError
 from .address import describe
-from .faults import Damaged, Unavailable
+from .faults import Damaged, Full, Unavailable
 from .link import Argument, Link, Refused
 from .topology import Topology
 
@@ -22,12 +22,13 @@ class Script:
     """A file of lua/, with each `--include NAME` line replaced by that file."""
 
     def __init__(self, name: str) -> None:
-        self.text = re.sub(r"(?m)^--include (\w+)$", lambda match: _source(match[1]), _source(name)).encode()
+        self.text = _source(name).encode()
         self.sha = sha1(self.text, usedforsecurity=False).hexdigest().encode()
 
 
 def _source(name: str) -> str:
-    return (files(__package__) / "lua" / f"{name}.lua").read_text("utf-8")
+    text = (files(__package__) / "lua" / f"{name}.lua").read_text("utf-8")
+    return re.sub(r"(?m)^--include (\w+)$", lambda match: _source(match[1]).removeprefix("#!lua\n"), text)
 
 
 class Line:
@@ -112,6 +113,6 @@ def _explain(link: Link, error: Refused) -> Exception:
     if error.word in _DEPOSED:
         link.close()
     if error.word == "OOM":
-        return Problem("storage_full", "Redis is out of memory, and nothing was stored")
+        return Full()
     kind = Unavailable if error.word in _PASSING or error.word in _DEPOSED else Damaged
     return kind(f"{describe(link.node)} answers: {error}")

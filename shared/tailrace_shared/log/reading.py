@@ -9,7 +9,7 @@ from ..chain import Entry, Stretch
 from ..positions import Position, Start
 from ..rules import Rule
 from .faults import Damaged, Unavailable
-from .line import Script
+from .line import Line, Script
 from .link import Argument
 from .store import Store
 
@@ -55,8 +55,9 @@ async def read_back(
 
 async def _one(store: Store, channel: bytes, arguments: list[Argument]) -> Stretch:
     async def attempt() -> Stretch:
-        while (result := (await _call(store, [channel], arguments))[0]) is None:
-            pass
+        async with store.bulk_line(store.keys.partition(channel)) as line:
+            while (result := (await _call(store, [channel], arguments, line))[0]) is None:
+                pass
         if isinstance(result, Unavailable):
             raise result
         return result
@@ -65,14 +66,14 @@ async def _one(store: Store, channel: bytes, arguments: list[Argument]) -> Stret
 
 
 async def _call(
-    store: Store, channels: Sequence[bytes], arguments: Sequence[Argument]
+    store: Store, channels: Sequence[bytes], arguments: Sequence[Argument], line: Line | None = None
 ) -> list[Stretch | Unavailable | None]:
     names = store.keys
     partitions = [names.partition(channel) for channel in channels]
     keys: list[bytes] = []
     for partition, channel in zip(partitions, channels, strict=True):
         keys += names.channel(partition, channel)
-    now, *answers = await store.line(partitions[0]).run(_READ, keys, arguments)
+    now, *answers = await (line or store.line(partitions[0])).run(_READ, keys, arguments)
     results: list[Stretch | Unavailable | None] = [None] * len(channels)
     opened: dict[int, Damaged | None] = {}
     for index, answer in enumerate(answers):

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import structlog
 
-from ..problems import SetupError
+from ..problems import Problem, SetupError
 from ..telemetry import metrics
 from .address import RedisAddress
 from .faults import Damaged, Unavailable
@@ -22,6 +23,7 @@ logger = structlog.get_logger()
 # How long a request waits for Redis to come back, or a slot to settle, before it is told 503.
 PATIENCE_SECONDS = 2.5
 RETRY_SECONDS = 0.1
+BULK_READS = 2
 _OPEN = Script("open")
 
 
@@ -35,6 +37,7 @@ class Store:
         self._asked_for = partitions
         self._clustered = address.kind == "cluster"
         self._lines: dict[int, Line] = {}
+        self._bulk: dict[int, tuple[Line, asyncio.Semaphore]] = {}
         self._complaints: dict[str, float] = {}
 
     def group(self, partition: int) -> int:
@@ -50,6 +53,23 @@ class Store:
         if group not in self._lines:
             self._lines[group] = Line(self.topology, group)
         return self._lines[group]
+
+    @asynccontextmanager
+    async def bulk_line(self, partition: int) -> AsyncIterator[Line]:
+        """A turn on the line for large reads. Few are out at once, so live reads find Redis free."""
+        group = self.group(partition)
+        if group not in self._bulk:
+            self._bulk[group] = Line(self.topology, group), asyncio.Semaphore(BULK_READS)
+        line, turns = self._bulk[group]
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS * 2):
+                await turns.acquire()
+        except TimeoutError:
+            raise Problem("busy", "too many history requests are waiting; try again") from None
+        try:
+            yield line
+        finally:
+            turns.release()
 
     def require_open(self) -> None:
         if not self.opened.is_set():

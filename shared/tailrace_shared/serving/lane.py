@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Callable
 
+from .budget import SMALL_BYTES, spent
 from .frames import FrameReader
 from .heads import STATUS_LINES, HeadParser, switching
 from .http import Pending, Request, Response, Stream, refusal
@@ -42,6 +43,7 @@ class Requests:
     __slots__ = (
         "_buffer",
         "_head",
+        "_held",
         "_lane",
         "_peer",
         "_pending",
@@ -61,10 +63,12 @@ class Requests:
         self._request: Request | None = None
         self._route: Route | None = None
         self._pending: Pending | None = None
+        self._held: tuple[object, int] | None = None  # the body, coming or going, that the budget counts
 
     @property
     def busy(self) -> bool:
-        return self._request is not None or bool(self._buffer) or self._socket.backlog is not None
+        connection = self._socket
+        return self._request is not None or bool(self._buffer or connection.backlog) or connection.ending
 
     def start_clock(self) -> None:
         lane = self._lane
@@ -86,8 +90,10 @@ class Requests:
     def writable(self) -> None:
         connection = self._socket
         for _ in range(_REQUESTS_A_TURN):
-            if connection.owner is not self:
+            if connection.owner is not self or connection.ending:
                 return
+            if self._held is not None and self._request is None and connection.backlog is None:
+                self._release()
             if self._pending is not None or connection.backlog is not None:
                 if len(self._buffer) > _AHEAD_BYTES:
                     connection.read(False)
@@ -100,7 +106,7 @@ class Requests:
         self._lane.sockets.loop.call_soon(self.writable)
 
     def expired(self) -> None:
-        if self._pending is not None or self._socket.backlog is not None:
+        if self._pending is not None or self._socket.backlog is not None or self._socket.ending:
             self.start_clock()  # it is we who are slow, or the stall limit's business
         elif self._buffer:
             self._respond(refusal(too_slow(self._lane.service.limits)), last=True)
@@ -110,6 +116,18 @@ class Requests:
     def closed(self) -> None:
         if self._pending is not None:
             self._pending.abandon()
+        self._release()
+
+    def _hold(self, thing: object, size: int) -> bool:
+        self._release()
+        if self._lane.service.budget.hold(thing, size):
+            self._held = thing, size
+        return self._held is not None
+
+    def _release(self) -> None:
+        if self._held is not None:
+            self._lane.service.budget.release(*self._held)
+            self._held = None
 
     def _step(self) -> bool:
         """Serve the request at the front of the buffer, if it is all there."""
@@ -155,10 +173,13 @@ class Requests:
         if request is None or verdict is None or (isinstance(verdict, tuple) and not verdict[0].hot):
             self._hand_over()
             return False
+        size = int(request.headers.get(b"content-length", 0))
+        if size > SMALL_BYTES and isinstance(verdict, tuple) and not self._hold(request, size):
+            verdict = refusal(spent())
         if isinstance(verdict, Response):
             self._buffer = buffer[end:]
             # A body that we will not read leaves no way to find the next request.
-            self._respond(verdict, last=int(request.headers.get(b"content-length", 0)) > 0)
+            self._respond(verdict, last=size > 0)
         else:
             self._route, self._head = verdict[0], end
         return True
@@ -174,7 +195,9 @@ class Requests:
             self._lane.sockets.loop.call_soon(self.writable)
 
     def _respond(self, response: Response, last: bool = False) -> None:
-        lane, request, body = self._lane, self._request, response.body
+        if len(response.body) > SMALL_BYTES and not self._hold(response.body, len(response.body)):
+            response = refusal(spent())
+        lane, connection, request, body = self._lane, self._socket, self._request, response.body
         self._request = self._route = None
         headers = response.headers
         if response.status not in (204, 304):
@@ -184,14 +207,19 @@ class Requests:
             last = last or request.websocket or b"close" in request.headers.get(b"connection", b"").lower()
             if request.method == b"HEAD":
                 body = b""
-        if last or not lane.keep_alive:
-            self._socket.write(
-                b"%b%bconnection: close\r\n\r\n%b" % (STATUS_LINES[response.status], headers, body)
-            )
-            self._socket.owner = None
-            self._socket.close()
+        if last := last or not lane.keep_alive:
+            headers += b"connection: close\r\n"
+        if len(body) > SMALL_BYTES:  # apart, so that a body that clients share is not copied
+            connection.write(b"%b%b\r\n" % (STATUS_LINES[response.status], headers))
+            connection.write(body)
         else:
-            self._socket.write(b"%b%b\r\n%b" % (STATUS_LINES[response.status], headers, body))
+            connection.write(b"%b%b\r\n%b" % (STATUS_LINES[response.status], headers, body))
+        if self._held is not None and connection.backlog is None:
+            self._release()
+        if last:
+            self._buffer = b""
+            connection.close()
+        else:
             self.start_clock()
 
     def _stream(self, request: Request, stream: Stream) -> None:

@@ -9,6 +9,8 @@ import anyio
 import quart
 from werkzeug.routing import BaseConverter
 
+from ..problems import Problem
+from .budget import SMALL_BYTES, spent
 from .frames import FrameReader
 from .http import Pending, Request, Response, Stream, refusal
 from .page_sink import PIECE_BYTES, PageSink
@@ -68,20 +70,16 @@ def build_app(name: str, service: Service, *, close_connections: bool) -> quart.
         if isinstance(verdict, Response):
             return refuse_early(request, verdict)
         route, most = verdict
-        body = bytearray()
         try:
-            async with asyncio.timeout(limits.request_seconds):
-                async for chunk in quart.request.body:
-                    body += chunk
-                    if len(body) > most:
-                        return refuse_early(request, refusal(too_large(most)))
-        except TimeoutError:
-            return refuse_early(request, refusal(too_slow(limits)))
-        request.body = bytes(body)
+            request.body = await _read_body(request, most, service)
+        except Problem as problem:
+            return refuse_early(request, refusal(problem))
         outcome = service.answer(route, request)
         if isinstance(outcome, Pending):
             outcome = await _wait(outcome)
         if isinstance(outcome, Response):
+            if len(outcome.body) > SMALL_BYTES and not _hold(service, outcome.body, len(outcome.body)):
+                outcome = refusal(spent())
             if len(outcome.body) <= PIECE_BYTES:
                 return reply(request, outcome.status, outcome.headers, outcome.body)
             headers = outcome.headers + b"content-length: %d\r\n" % len(outcome.body)
@@ -123,6 +121,34 @@ def _request(scope: Mapping[str, Any]) -> tuple[Request, int]:
         target = b"/" + b"".join(target.split(b"/", 3)[3:])
     peer = scope["client"][0] if scope.get("client") else ""
     return Request(method, target, headers, peer, scope["type"] == "websocket"), size
+
+
+def _hold(service: Service, thing: object, size: int) -> bool:
+    """Count `thing` against the budget for as long as this request's task lasts."""
+    task = asyncio.current_task()
+    if task is None or not service.budget.hold(thing, size):
+        return False
+    task.add_done_callback(lambda _: service.budget.release(thing, size))
+    return True
+
+
+async def _read_body(request: Request, most: int, service: Service) -> bytes:
+    body, counted = bytearray(), False
+    size = int(request.headers.get(b"content-length", 0))
+    if size > SMALL_BYTES and not (counted := _hold(service, request, size)):
+        raise spent()
+    try:
+        async with asyncio.timeout(service.limits.request_seconds):
+            async for chunk in quart.request.body:
+                body += chunk
+                if len(body) > most:
+                    raise too_large(most)
+                # A chunked body does not say how large it will be.
+                if len(body) > SMALL_BYTES and not counted and not (counted := _hold(service, request, most)):
+                    raise spent()
+    except TimeoutError:
+        raise too_slow(service.limits) from None
+    return bytes(body)
 
 
 async def _wait(pending: Pending) -> Response | Stream:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from ..limits import Limits
 from ..problems import NotYet, Problem, quoted
+from .budget import Budget
 from .http import Outcome, Pending, Request, Response, Stream, refusal
 from .origins import Origins
 
@@ -35,6 +36,7 @@ class Service:
         self.routes = list(routes)
         self.limits = limits
         self.origins = origins  # None where browsers have no business
+        self.budget = Budget(limits.buffer_bytes)
         self.tasks: set[asyncio.Task[None]] = set()
         self._paths: dict[bytes, dict[bytes, Route]] = {}
         for route in self.routes:

@@ -51,6 +51,9 @@ class Role(Protocol):
     async def drain(self) -> None:
         """Send clients away. Requests are still served meanwhile."""
 
+    def is_busy(self) -> bool:
+        """Whether it has accepted work that no open request stands for."""
+
 
 def serve(name: str, settings: Settings, make_role: Callable[[Store], Role]) -> int:
     """Run until told to stop, and return the exit status."""
@@ -66,9 +69,10 @@ def serve(name: str, settings: Settings, make_role: Callable[[Store], Role]) -> 
     logger.info(
         f"{name} listening", bind=f"{host}:{port}", workers=settings.workers, fast_lane=settings.fast_lane
     )
-    # Connections are many, long-lived and free of cycles, so walking them often would only cause pauses.
+    # Connections are many, long-lived and free of cycles, so young objects are collected in small
+    # steps, and all of them seldom.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 1000)
+    gc.set_threshold(1000, 2, 500)
 
     def work(worker: Worker) -> int:
         status = 0
@@ -129,7 +133,7 @@ class _Process:
             lane.keep_alive = False
             await self._unless_hurried(role.drain)
             acceptor.close()
-            await self._unless_hurried(lambda: _finish(service, sockets, hypercorn))
+            await self._unless_hurried(lambda: self._finish(service, sockets, hypercorn))
             tasks.cancel_scope.cancel()
         await app.shutdown()
 
@@ -181,23 +185,29 @@ class _Process:
             await self._hurry.wait()
             race.cancel_scope.cancel()
 
+    async def _finish(self, service: Service, sockets: Sockets, hypercorn: Hypercorn) -> None:
+        """Let accepted requests and last words get out, for a while."""
+        filters = [rule.filter_timeout / 1000 for rule in self._settings.config.rules.all if rule.filter_url]
+        deadline = time.monotonic() + GRACE_SECONDS + max(filters, default=0)
+
+        def busy() -> bool:
+            return (
+                bool(service.tasks)
+                or self._role.is_busy()
+                or any(
+                    isinstance(each, Socket) and (not isinstance(each.owner, Requests) or each.owner.busy)
+                    for each in sockets.poller.watched.values()
+                )
+            )
+
+        while busy() and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        await hypercorn.stop(max(0.0, deadline - time.monotonic()))
+        if service.tasks or self._role.is_busy():
+            logger.warning("stopping with requests unfinished")
+
 
 async def _expire(sockets: Sockets) -> None:
     while True:
         await asyncio.sleep(_TICK_SECONDS)
         sockets.expire()
-
-
-async def _finish(service: Service, sockets: Sockets, hypercorn: Hypercorn) -> None:
-    """Let accepted requests and last words get out, for a while."""
-    deadline = time.monotonic() + GRACE_SECONDS
-
-    def busy() -> bool:
-        return bool(service.tasks) or any(
-            isinstance(each, Socket) and (not isinstance(each.owner, Requests) or each.owner.busy)
-            for each in sockets.poller.watched.values()
-        )
-
-    while busy() and time.monotonic() < deadline:
-        await asyncio.sleep(0.02)
-    await hypercorn.stop(max(0.0, deadline - time.monotonic()))

@@ -1,13 +1,14 @@
 #!lua
 -- Dedupe, ring, append, trim and set expiry, for any number of messages on any number of channels.
 -- KEYS: the caller's call record; then for each channel its five keys and a key for each keyed message.
--- ARGV: the call's number, this Redis's name, the format version; then for each channel its name, its rule
+-- ARGV: the call's number, this Redis's name, the format version, 1 if Redis is full; then for each channel its name, its rule
 --   (see rule_at), dedupe_for, its number of messages, and for each a record and a digest ('' if it has no key).
--- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, or !reason.
+-- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
 -- Returns nil, having done nothing, if a partition has to be opened first.
 --include channel
 
 local CALL_KEPT = 120000
+local full = ARGV[4] == '1'
 local number, server = tonumber(ARGV[1]), ARGV[2]
 
 -- A caller has one call out at a time. A repeat gets the first answer, and a straggler is refused.
@@ -22,7 +23,7 @@ if last_number then
   end
 end
 
-local channels, partitions, key, at = {}, {}, 2, 4
+local channels, partitions, key, at = {}, {}, 2, 5
 while at <= #ARGV do
   local keys = channel_keys(key)
   local channel = {keys = keys, key = key + 5, rule = rule_at(at + 1), dedupe_for = ARGV[at + 3], from = at + 5}
@@ -41,7 +42,7 @@ while at <= #ARGV do
 end
 
 -- Errors roll nothing back, so ring first: a ring without a message is harmless, and the reverse is not.
-for bell, partition in pairs(partitions) do
+for bell, partition in pairs(full and {} or partitions) do
   local rung, failure = pcall(ring, bell, table.concat(partition.names, '\n'))
   if not rung then partition.failure = reason_of(failure) end
 end
@@ -56,6 +57,7 @@ local function append_keyed(channel, head, record, digest)
     local id, first_digest = string.match(seen, '^(%S+) (.*)$')
     return first_digest == digest and '=' .. id or '?'
   end
+  if full then return '#' end
   local id, failure = add(channel.keys, head, record)
   if id then redis.call('SET', key, id .. ' ' .. digest, 'PX', channel.dedupe_for) end
   return id, failure
@@ -67,7 +69,7 @@ local function append_all(channel)
   for i = channel.from, channel.to, 2 do
     local answer, failure
     if ARGV[i + 1] == '' then
-      answer, failure = add(channel.keys, head, ARGV[i])
+      if full then answer = '#' else answer, failure = add(channel.keys, head, ARGV[i]) end
     else
       answer, failure = append_keyed(channel, head, ARGV[i], ARGV[i + 1])
     end

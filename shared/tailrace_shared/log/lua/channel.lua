@@ -17,11 +17,17 @@ local function split(id)
 end
 
 -- An entry's fields are p (the ID before it), o (the bytes stored before it) and r (its record).
+local function is_ours(fields)
+  return fields[1] == 'p' and fields[3] == 'o' and fields[5] == 'r'
+end
+
 local function entry_of(raw)
   if not raw then return nil end
   local ms, n = split(raw[1])
   local fields = raw[2]
-  return {id = raw[1], ms = ms, n = n, prev = fields[2], offset = tonumber(fields[4]) or 0, size = #(fields[6] or '')}
+  -- Past 2^53 Lua's numbers stop counting, and a search by halves would never end.
+  if not is_ours(fields) or n < 1 or math.max(ms, n) > 2 ^ 50 then error('a foreign entry, ' .. raw[1]) end
+  return {id = raw[1], ms = ms, n = n, prev = fields[2], offset = tonumber(fields[4]) or 0, size = #fields[6]}
 end
 
 local function first_entry(keys, from)
@@ -70,8 +76,8 @@ local function load_head(keys)
   local text = redis.call('GET', keys.head)
   if text then
     local id, born, total, largest, keep_for, server = string.match(text, '^(%d+-%d+) (%d+) (%d+) (%d+) (%d+) (%S+)')
-    if id then
-      local ms, n = split(id)
+    local ms, n = split(id or '')
+    if id and math.max(ms, n) <= 2 ^ 50 then
       return {id = id, ms = ms, n = n, born = tonumber(born), total = tonumber(total), largest = tonumber(largest),
               keep_for = tonumber(keep_for), server = server}
     end

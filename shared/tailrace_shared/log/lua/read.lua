@@ -25,8 +25,9 @@ local function collect(keys, head, from, to, count, bytes)
     local chunk = redis.call('XRANGE', keys.stream, from, to, 'COUNT', math.min(count, step))
     if #chunk == 0 then break end
     for _, raw in ipairs(chunk) do
-      local at, record = #entries, raw[2][6] or '?'
-      entries[at + 1], entries[at + 2], entries[at + 3] = raw[1], raw[2][2] or '', record
+      if not is_ours(raw[2]) then error('a foreign entry, ' .. raw[1]) end
+      local at, record = #entries, raw[2][6]
+      entries[at + 1], entries[at + 2], entries[at + 3] = raw[1], raw[2][2], record
       last, count, bytes, left = raw[1], count - 1, bytes - #record, left - #record - 100
       if bytes <= 0 then break end
     end
