@@ -29,6 +29,7 @@ def tally(records):
         counts["acknowledged"] += len(acknowledged)
         counts["acknowledged and lost"] += sum(not log.survived(id) for id in acknowledged)
     for subscription in records.subscriptions:
+        counts["starts"] += bool(subscription.events)
         counts["deliveries"] += sum(event.type == "message" for event in subscription.events)
         counts.update(f"{event.text} gaps" for event in subscription.events if event.type == "gap")
     return counts

@@ -7,6 +7,10 @@ from typing import NamedTuple
 from .lineage import Lineage
 from .records import NOTHING
 
+# An edge starts a subscription from what it has read, and may be late. After a calm, what it holds for
+# subscribers is up to date, and what it holds for nobody is gone within two seconds.
+SETTLED_MS = 3000
+
 
 class Violation(NamedTuple):
     kind: str
@@ -28,7 +32,8 @@ def check(records):
         problems = [*_check_acks(log, records.keeps_acknowledged), *_check_stored_once(log)]
         found += [Violation(kind, name, detail) for kind, detail in problems]
     for each in records.subscriptions:
-        problems = [*_check_events(each, logs[each.channel]), *_check_caught_up(each, records.calms)]
+        log, calms = logs[each.channel], records.calms
+        problems = [*_check_events(each, log, calms), *_check_caught_up(each, calms)]
         found += [Violation(kind, f"{each.subscriber} on {each.channel}", text) for kind, text in problems]
     return found
 
@@ -56,7 +61,7 @@ def _check_stored_once(log):
         copies[text].append(id)
 
 
-def _check_events(subscription, log):
+def _check_events(subscription, log, calms):
     """Each event must take the subscriber from where it was, along Redis's own links.
 
     Since all subscribers are held to the same links, they all see one order.
@@ -64,18 +69,19 @@ def _check_events(subscription, log):
     at, received = None, set()
     for event in subscription.events:
         if at is None:
-            kind = _judge_start(event, subscription, log)
+            kind = _judge_start(event, subscription, log, calms)
         elif event.type == "subscribed":
             kind = None if _same_place(at, event.id) else "resumed elsewhere"
         elif event.type == "message":
             kind = "duplicate" if event.id in received else _judge_message(at, event, log)
-            received.add(event.id)
         elif event.type == "gap":
             kind = _judge_gap(at, event, log)
         else:
             kind = "surprise"
         if kind:
             yield kind, f"at {at}, received {event}"
+        if event.type == "message":
+            received.add(event.id)
         # A reconnect does not excuse what happened to an empty channel since the subscriber first saw it.
         if not (at and event.type == "subscribed" and _same_place(at, event.id)):
             at = event.id
@@ -85,11 +91,25 @@ def _same_place(one, other):
     return one == other or one[1] == other[1] == 0
 
 
-def _judge_start(event, subscription, log):
-    if event.type != "subscribed" or (event.id[1] and event.id not in log.entries):
+def _judge_start(event, subscription, log, calms):
+    start, last = event.id, subscription.last
+    if event.type not in (["subscribed"] if subscription.greeted else ["cursor", "message"]):
         return "bad start"
-    if subscription.from_oldest and event.id[1] and not log.trimmed(event.id, event.at):
+    if start[1] and start not in log.entries:
+        return "bad start"
+    if event.type == "message":
+        if log.entries[start].text != event.text:
+            return "never stored"
+        start = log.entries[start].prev
+    # Whatever it passes over must be gone, or not among the newest `last`.
+    passed_over = last is not None and log.followed(start, last, event.at)
+    if start[1] and not (passed_over or log.trimmed(start, event.at)):
         return "silent loss"
+    settled = [calm for calm in calms if calm.at + SETTLED_MS <= subscription.joined]
+    head = settled[-1].heads[subscription.channel] if settled else NOTHING
+    limits = [count for count in (last, log.channel.keep_messages) if count is not None]
+    if limits and head[1] - start[1] > min(limits) and not log.lost(head, event.at):
+        return "early start"
     return None
 
 
@@ -115,7 +135,9 @@ def _judge_gap(at, event, log):
         if to[1] <= at[1] or not log.trimmed(to, event.at):
             return "needless gap"
         return None if event.missed == to[1] - at[1] else "wrong count"
-    if not log.lost(at, event.at):
+    if event.text != "reset":
+        return "unknown reason"
+    if to == at or not log.lost(at, event.at):
         return "needless gap"
     if to[1] and to > at and not log.trimmed(to, event.at):
         return "gap too wide"
@@ -125,7 +147,7 @@ def _judge_gap(at, event, log):
 def _check_caught_up(subscription, calms):
     events = subscription.events
     for calm in calms:
-        if subscription.joined <= calm.at:
+        if subscription.joined <= calm.at <= (subscription.left or calm.at):
             count = bisect_right(events, calm.at, key=lambda event: event.at)
             at, head = events[count - 1].id if count else None, calm.heads[subscription.channel]
             if at is None or not _same_place(at, head):

@@ -1,12 +1,15 @@
 """Faults of edges, writers and links, and the dealing of all faults so that each kind gets its turn."""
 
 import asyncio
+import os
 import signal
 
 from tests.harness import eventually
 from tests.harness.ports import is_listening
 
 from .records import Fault, now
+
+WORKERS = 2  # of a server that has several
 
 
 async def _start(server):
@@ -16,7 +19,17 @@ async def _start(server):
 
 async def kill(server, seconds):
     server.kill()
+    await eventually(lambda: not is_listening(server.port), "its workers to let go of the port")
     await _start(server)
+
+
+async def kill_worker(server, seconds):
+    def workers():
+        return server.family() - {server.pid}
+
+    await eventually(lambda: len(workers()) == WORKERS, "its workers to start")
+    os.kill(victim := min(workers()), signal.SIGKILL)
+    await eventually(lambda: len(workers() - {victim}) == WORKERS, "a worker to be replaced")
 
 
 async def terminate(server, seconds):
@@ -72,11 +85,11 @@ class RedisFaults:
 
 
 class OtherFaults:
-    """`victims` maps a kind of victim to its faults and its members."""
+    """Each of `victims` is a kind of victim, its faults and its members."""
 
     def __init__(self, victims, random):
         self._random = random
-        cards = [(kind, fault, members) for kind, (faults, members) in victims.items() for fault in faults]
+        cards = [(kind, fault, members) for kind, faults, members in victims for fault in faults]
         self._deck = deal(random, [card for card in cards if card[2]])
 
     async def inflict(self):

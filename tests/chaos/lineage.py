@@ -46,8 +46,8 @@ class Lineage:
 
     def lost(self, position, by=float("inf")):
         """Whether a fault that had begun by that time took this very position from Redis."""
-        if position[1] == 0 and not any(f.loses == "all" and f.start <= by for f, _ in self._losses):
-            return False  # an empty position rests on its partition's record, which only a wipe makes new
+        if position[1] == 0 and not any(position[0] < opened <= by for opened in self.channel.openings):
+            return False  # an empty position is good for as long as its partition's record lasts
         return any(
             fault.start <= by and position[0] <= fault.end and not self.leads_to(position, successor)
             for fault, successor in self._losses
@@ -61,13 +61,16 @@ class Lineage:
             for fault, _ in self._losses
         )
 
+    def followed(self, id, count, by):
+        """Whether `count` entries had been stored after this one by that time."""
+        candidates = self._numbered.get(id[1] + count, ())
+        return any(later[0] <= by and self.leads_to(id, later) for later in candidates)
+
     def trimmed(self, id, by):
         """Whether retention, or a trim from outside, had removed this entry by that time."""
         channel, (ms, n) = self.channel, id
         if channel.keep_for is not None and ms + channel.keep_for <= by + CLOCK_SLACK_MS:
             return True
-        if channel.keep_messages is not None:
-            pushers = self._numbered.get(n + channel.keep_messages, ())
-            if any(pusher[0] <= by and self.leads_to(id, pusher) for pusher in pushers):
-                return True
+        if channel.keep_messages is not None and self.followed(id, channel.keep_messages, by):
+            return True
         return any(trim.start <= by and ms <= trim.end and n <= trim.n for trim in channel.trims)

@@ -1,4 +1,7 @@
-"""Publishers that retry each message under its idempotency key, anywhere, until it is acknowledged."""
+"""Publishers that retry each message under its idempotency key, anywhere, until it is acknowledged.
+
+Those with no keys send each message once, so that a second copy can only come from the servers' own retries.
+"""
 
 import asyncio
 from itertools import count
@@ -18,8 +21,8 @@ _MOST_AT_ONCE = {"single": 1, "batch": 80, "post": 1, "command": 5}
 class Publisher:
     """`way` is "single" or "batch" with writers' `ports`, and "post" or "command" with edges'."""
 
-    def __init__(self, run, name, way, ports):
-        self._run, self._name, self._way, self._ports = run, name, way, ports
+    def __init__(self, run, name, way, ports, keyed):
+        self._run, self._name, self._way, self._ports, self._keyed = run, name, way, ports, keyed
         self._random = run.random(name)
         self._numbers = count()
         self.waiting = []  # items that have no answer yet
@@ -29,11 +32,19 @@ class Publisher:
             try:
                 await getattr(self, f"_{self._way}")(self._random.choice(self._ports))
             except PASSING:
-                self._run.counts["retried publishes"] += len(self.waiting)
+                if self._keyed:
+                    self._run.counts["retried publishes"] += len(self.waiting)
+                else:
+                    self._give_up(list(self.waiting))
             except Surprise as surprise:
                 self._run.records.surprises.append(str(surprise))
                 self.waiting = []
             await asyncio.sleep(self._random.uniform(0, 0.3))
+
+    def _give_up(self, items):
+        self._run.counts["keyless publishes given up"] += len(items)
+        for item in items:
+            self.waiting.remove(item)
 
     async def _items(self):
         if not self.waiting:
@@ -45,23 +56,28 @@ class Publisher:
     def _item(self):
         key = f"{self._name}.{next(self._numbers)}"
         padding = " " * (8000 if self._random.random() < 0.02 else 0)  # to fill sockets and pages
-        return {"channel": self._run.pick_channel(self._random), "key": key, "data": key + padding}
+        item = {"channel": self._run.pick_channel(self._random), "data": key + padding}
+        return {**item, "key": key} if self._keyed else item
 
     def _answered(self, item, answer):
         if "id" in answer:
-            self._run.records.channels[item["channel"]].acks.append(Ack(parse_id(answer["id"]), item["key"]))
-            if self._random.random() > _REPEATS:
+            ack = Ack(parse_id(answer["id"]), item["data"].rstrip())
+            self._run.records.channels[item["channel"]].acks.append(ack)
+            self._run.counts["keyless publishes acknowledged"] += not self._keyed
+            if not self._keyed or self._random.random() > _REPEATS:
                 self.waiting.remove(item)
-        elif answer.get("error", answer).get("status") == 503:
+        elif answer.get("error", answer).get("status") != 503:
+            raise Surprise(f"{self._name}: {answer}")
+        elif self._keyed:
             raise ConnectionError("unavailable")
         else:
-            raise Surprise(f"{self._name}: {answer}")
+            self._give_up([item])
 
     async def _single(self, port, credential=API_KEY):
         async with connect(port) as http:
             for _ in range(50):
                 [item] = await self._items()
-                headers = {**bearer(credential), "Idempotency-Key": item["key"]}
+                headers = bearer(credential) | ({"Idempotency-Key": item["key"]} if self._keyed else {})
                 body = await http.request(
                     "POST", f"/v1/publish/{item['channel']}", headers, encode(item["data"])
                 )

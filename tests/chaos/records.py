@@ -45,10 +45,14 @@ class Channel(Struct):
     entries: list[Entry] = []
     acks: list[Ack] = []
     trims: list[Trim] = []
+    openings: list[int] = []  # when its partition's record was created, which dates an empty position
 
 
 class Seen(Struct, array_like=True, gc=False):
-    """An event, as a subscriber received it. `text` is a message's data or a gap's reason."""
+    """An event, as a subscriber received it. `text` is a message's data or a gap's reason.
+
+    The type "cursor" stands for a poll's first answer, where that had a position and no event.
+    """
 
     at: float
     type: str
@@ -62,8 +66,10 @@ class Subscription(Struct):
 
     subscriber: str
     channel: str
-    from_oldest: bool = False
+    last: int | None = 0  # how many messages it asked for: 0 is "now", and None is `after=0`
+    greeted: bool = True  # a poll with `after=0` gets no `subscribed`
     joined: float = 0
+    left: float | None = None
     events: list[Seen] = []
 
 

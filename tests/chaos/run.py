@@ -3,18 +3,20 @@
 import asyncio
 from collections import Counter
 from contextlib import AsyncExitStack, ExitStack, suppress
+from itertools import count, product
 from random import Random
 
 import uvloop
 
 from tests.harness import LANES, Server, eventually
 
-from .faults import LINK_FAULTS, SERVER_FAULTS, OtherFaults, RedisFaults
-from .journal import appends
+from .checker import SETTLED_MS
+from .faults import LINK_FAULTS, SERVER_FAULTS, WORKERS, OtherFaults, RedisFaults, kill_worker
+from .journal import PARTITIONS, transcribe
 from .links import Link
 from .publishers import Publisher
 from .records import Calm, Channel, Records, now
-from .setups import PARTITIONS, SETUPS
+from .setups import SETUPS
 from .subscribers import TRANSPORTS, Subscriber
 
 # Name: share of the messages, keep_messages, keep_for in seconds. Quiet channels show what the next
@@ -27,7 +29,16 @@ CHANNELS = {
     "quiet": (3, None, None),
     "rare": (0.5, None, 2),
 }
+# Each server's role, lane and number of workers.
+SERVERS = (
+    ("writer", "fast", WORKERS),
+    ("writer", "quart", 1),
+    ("edge", "fast", WORKERS),
+    ("edge", "quart", WORKERS),
+    ("edge", "fast", 1),
+)
 SUBSCRIBERS = 72
+VISITS_A_SECOND = 5
 STORM_FAULTS = 15
 CALM_SECONDS = 40  # to catch up in; only a failing run waits this long
 _STARTS = ({}, {"after": "0"}, {"last": 5})
@@ -52,7 +63,8 @@ class Run:
         self.counts, self.deliveries = Counter(), Counter()
         self.stormy = asyncio.Event()
         self._servers = {"writer": {}, "edge": {}}  # each with its lane
-        self._redis_links, self._tasks, self._publishers = [], [], []
+        self._with_workers = {"writer": [], "edge": []}
+        self._redis_links, self._writer_links, self._tasks, self._publishers = [], [], [], []
 
     def random(self, actor):
         return Random(f"{self._seed} {actor}")
@@ -64,18 +76,16 @@ class Run:
         """Go on until there have been at least so many of both. Returns the records."""
         (self._folder / "tailrace.toml").write_text(_rules())
         with self._setup.redis, ExitStack() as cleanup:
-            for role, lanes in ("writer", ["fast", "quart"]), ("edge", ["fast", "quart", "fast"]):
-                for lane in lanes:
-                    cleanup.callback(self._launch(role, lane).kill)
+            for server in SERVERS:
+                cleanup.callback(self._launch(*server).kill)
             uvloop.run(self._perform(faults, deliveries))
         for server in [*self._servers["writer"], *self._servers["edge"]]:
             if "Traceback" in server.log:
                 self.records.surprises.append(f"a traceback in {server.log_path}")
-        for name, entry in appends(self._folder / "redis"):
-            self.records.channels[name].entries.append(entry)
+        transcribe(self._folder / "redis", self.records.channels)
         return self.records
 
-    def _launch(self, role, lane):
+    def _launch(self, role, lane, workers):
         url, peers = self._setup.redis.url, self._servers[role]
         if self._setup.port:
             self._redis_links.append(link := Link(self._setup.port))
@@ -85,26 +95,34 @@ class Run:
             flags += self._setup.writer_flags
         else:
             writer = list(self._servers["writer"])[len(peers) % 2]
-            flags += ["--writer", writer.url, "--heartbeat", 1, "--drain", 1]
-        server = Server(role, [*flags, *LANES[lane]], log_path=self._folder / f"{role}{len(peers)}.log")
+            self._writer_links.append(link := Link(writer.port))
+            flags += ["--writer", f"http://127.0.0.1:{link.port}", "--heartbeat", 1, "--drain", 1]
+        flags += ["--workers", workers, *LANES[lane]]
+        server = Server(role, flags, log_path=self._folder / f"{role}{len(peers)}.log")
         peers[server] = lane
+        if workers > 1:
+            self._with_workers[role].append(server)
         return server.launch()
 
     async def _perform(self, faults, deliveries):
         edges, writers = self._servers["edge"], self._servers["writer"]
         links = {server: Link(server.port) for server in [*edges, *writers]}
-        servers = {"edge": (SERVER_FAULTS, list(edges)), "writer": (SERVER_FAULTS, list(writers))}
+        servers = [(role, SERVER_FAULTS, list(members)) for role, members in self._servers.items()]
+        servers += [(role, [kill_worker], members) for role, members in self._with_workers.items()]
+        linked = {
+            "client link": list(links.values()),
+            "edge-to-writer link": self._writer_links,
+            "Redis link": self._redis_links,
+        }
         sources = [
             RedisFaults(self._setup, self.random("Redis")),
             OtherFaults(servers, self.random("servers")),
-            OtherFaults({"client link": (LINK_FAULTS, list(links.values()))}, self.random("client links")),
         ]
-        if self._redis_links:
-            sources.append(
-                OtherFaults({"Redis link": (LINK_FAULTS, self._redis_links)}, self.random("links"))
-            )
+        for kind, members in linked.items():
+            if members:
+                sources.append(OtherFaults([(kind, LINK_FAULTS, members)], self.random(kind)))
         async with AsyncExitStack() as cleanup:
-            for link in [*self._redis_links, *links.values()]:
+            for link in [*self._redis_links, *self._writer_links, *links.values()]:
                 await cleanup.enter_async_context(link.open())
             for server in links:
                 await asyncio.to_thread(server.wait_ready)
@@ -115,13 +133,17 @@ class Run:
             await self._calm()  # so that these start on empty channels
             latecomers = range(SUBSCRIBERS // 2, SUBSCRIBERS)
             asyncio.get_running_loop().call_later(1, self._add_subscribers, latecomers)
+            self._spawn(self._add_visitors())
             while len(self.records.faults) < faults or self.deliveries.total() < deliveries:
                 before = self.deliveries.total()
                 await self._storm(sources)
                 if not await self._calm() or self.deliveries.total() == before:
                     break
-            # What Redis should still hold must really be there.
-            self._spawn(Subscriber(self, "last", "ws", CHANNELS, {"after": "0"}, self._edge_ports).listen())
+            # On a log at rest each start has one right place, and what Redis should hold must be there.
+            await asyncio.sleep(SETTLED_MS / 1000 + 0.1)
+            for number, (transport, start) in enumerate(product(TRANSPORTS, _STARTS)):
+                for subscriber in self._subscribers(f"final{number}", transport, list(CHANNELS), start):
+                    self._spawn(subscriber.listen())
             await self._calm()
             for task in self._tasks:
                 task.cancel()
@@ -130,9 +152,10 @@ class Run:
         self._tasks.append(self._group.create_task(coroutine))
 
     def _add_publishers(self, writer_ports):
-        for number, way in enumerate(["single", "post", "command"] * 2 + ["batch"] * 8):
+        keyed, keyless = ["single", "post", "command"] * 2 + ["batch"] * 6, ["single", "post", "command"]
+        for number, way in enumerate([*keyed, *keyless, "batch", "batch", "batch"]):
             ports = writer_ports if way in ("single", "batch") else list(self._edge_ports)
-            self._publishers.append(Publisher(self, f"{way}{number}", way, ports))
+            self._publishers.append(Publisher(self, f"{way}{number}", way, ports, number < len(keyed)))
             self._spawn(self._publishers[-1].publish())
 
     def _add_subscribers(self, numbers):
@@ -141,9 +164,24 @@ class Run:
             name = f"{transport}{number}"
             random = self.random(f"channels of {name}")
             channels = random.sample(list(CHANNELS), random.randint(2, 6) if turn % 2 else 1)
-            self._spawn(
-                Subscriber(self, name, transport, channels, _STARTS[turn % 3], self._edge_ports).listen()
-            )
+            for subscriber in self._subscribers(name, transport, channels, _STARTS[turn % 3]):
+                self._spawn(subscriber.listen())
+
+    async def _add_visitors(self):
+        """Subscriptions that begin in the middle of faults."""
+        random = self.random("visitors")
+        for number in count():
+            await asyncio.sleep(random.expovariate(VISITS_A_SECOND))
+            await self.stormy.wait()
+            transport, start = random.choice(TRANSPORTS), random.choice(_STARTS)
+            channels = random.sample(list(CHANNELS), random.randint(1, 2))
+            for subscriber in self._subscribers(f"visitor{number}-{transport}", transport, channels, start):
+                self._spawn(subscriber.visit())
+
+    def _subscribers(self, name, transport, channels, start):
+        """One, unless it polls with `after=0`: only a one-channel cursor then says where it starts."""
+        groups = [[each] for each in channels] if transport == "poll" and "after" in start else [channels]
+        return [Subscriber(self, name, transport, group, start, self._edge_ports) for group in groups]
 
     async def _storm(self, sources):
         faults = self.records.faults
@@ -173,6 +211,7 @@ class Run:
                 each.events and (each.events[-1].id == head or each.events[-1].id[1] == head[1] == 0)
                 for each in self.records.subscriptions
                 for head in [heads[each.channel]]
+                if each.left is None
             )
 
         async def read_heads():

@@ -5,25 +5,19 @@ A fault is a method that blocks until Redis is whole again. `faults` maps its na
 
 import shutil
 import time
+from contextlib import contextmanager
 from itertools import count
 from typing import ClassVar
-from zlib import crc32
 
 from tests.harness import wait_until
 from tests.harness.topologies import Node, RedisCluster, SentinelGroup
 
-from .journal import redis_flags
+from .journal import partition_of, redis_flags
 from .records import NOTHING, Trim, now, parse_id
-
-PARTITIONS = 4
-
-
-def _partition(channel):
-    return crc32(channel.encode()) % PARTITIONS
 
 
 def _key(kind, channel):
-    return f"tailrace:{{{_partition(channel)}}}:{kind}:{channel}"
+    return f"tailrace:{{{partition_of(channel)}}}:{kind}:{channel}"
 
 
 class _Setup:
@@ -44,6 +38,15 @@ class _Setup:
 
     def _linger(self, most):
         time.sleep(self._random.uniform(0.1, most))
+
+    @contextmanager
+    def _lagging(self, primary, replica):
+        """The primary has taken writes that the replica has not heard of."""
+        with replica.paused():
+            # A paused replica would still find the last writes in its socket.
+            primary.call("CLIENT", "KILL", "TYPE", "replica")
+            self._linger(0.5)
+            yield
 
     def flush_scripts(self):
         self._primary(self._any_channel()).call("SCRIPT", "FLUSH")
@@ -139,10 +142,7 @@ class Sentinel(_Setup):
 
     def kill_primary(self):
         old, [replica] = self.redis.primary, self.redis.replicas
-        with replica.paused():
-            # A paused replica would still find the last writes in its socket.
-            old.call("CLIENT", "KILL", "TYPE", "replica")
-            self._linger(0.5)
+        with self._lagging(old, replica):
             old.kill()
         self.redis.wait_replaced(old)
         self._demote(old.start())
@@ -179,21 +179,42 @@ class Cluster(_Setup):
         return RedisCluster(self._folder, flags=redis_flags())
 
     def _primary(self, channel):
-        return self.redis.primary(_partition(channel))
+        return self.redis.primary(partition_of(channel))
 
     def kill_primary(self):
-        self.redis.failover(_partition(self._any_channel())).start()
+        partition = partition_of(self._any_channel())
+        old = self.redis.primary(partition)
+        with self._lagging(old, self.redis.replica(partition)):
+            old.kill()
+        self.redis.wait_replaced(partition, old)
+        old.start()
         self.redis.wait_settled()
 
     def hand_over(self):
-        partition = _partition(self._any_channel())
+        partition = partition_of(self._any_channel())
         old, new = self.redis.primary(partition), self.redis.replica(partition)
-        self.redis.failover(partition, kill=False)
+        with self._lagging(old, new):
+            pass
+        new.call("CLUSTER", "FAILOVER")
         wait_until(lambda: old.follows(new), "the old primary to follow the new one")
         self.redis.wait_settled()
 
     def migrate_slot(self):
-        self.redis.migrate(_partition(self._any_channel()), midway=lambda: self._linger(1))
+        self.redis.migrate(partition_of(self._any_channel()), midway=lambda: self._linger(1))
 
 
-SETUPS = {setup.__name__.lower(): setup for setup in (Durable, Forgetful, Replicated, Sentinel, Cluster)}
+class ReplicatedCluster(Cluster):
+    """The same with --wait-replicas 1."""
+
+    keeps_acknowledged = True
+    writer_flags = ("--wait-replicas", 1)
+
+
+SETUPS = {
+    "durable": Durable,
+    "forgetful": Forgetful,
+    "replicated": Replicated,
+    "sentinel": Sentinel,
+    "cluster": Cluster,
+    "replicated-cluster": ReplicatedCluster,
+}

@@ -29,31 +29,39 @@ class Subscriber:
     """`start` is the query that its first connection begins with. `edges` maps a port to its lane."""
 
     def __init__(self, run, name, transport, channels, start, edges):
-        if transport == "poll" and "after" in start:
-            start = {"last": 1000}  # a poll with a cursor is not told where it starts
         self._run, self._transport, self._start, self._edges = run, transport, start, edges
         self._random = run.random(name)
         self._cursor = None  # the one that SSE and polls hand out
         self._positions = {}
-        from_oldest = start == {"after": "0"}
-        self._subscriptions = {each: Subscription(name, each, from_oldest, now()) for each in channels}
+        last = None if "after" in start else start.get("last", 0)
+        greeted = transport != "poll" or last is not None
+        self._subscriptions = {each: Subscription(name, each, last, greeted, now()) for each in channels}
         run.records.subscriptions += self._subscriptions.values()
 
+    async def visit(self):
+        """Stay for a moment, and leave for good."""
+        await self._connect(mean_ms=500)
+        for subscription in self._subscriptions.values():
+            subscription.left = now()
+
     async def listen(self):
-        random = self._random
         while True:
-            lane = random.choice(list(LANES))
-            port = random.choice([port for port in self._edges if self._edges[port] == lane])
-            self._counter = f"{self._transport} on the {lane} lane"
-            self._leave_at = now() + random.expovariate(1 / 15_000)
-            try:
-                await getattr(self, f"_{self._transport}")(port)
-            except PASSING:
-                pass
-            except Surprise as surprise:
-                self._run.records.surprises.append(str(surprise))
+            await self._connect(mean_ms=15_000)
             self._run.counts["reconnects"] += 1
-            await asyncio.sleep(random.uniform(0, 3 if self._leaving() else 0.5))
+            await asyncio.sleep(self._random.uniform(0, 3 if self._leaving() else 0.5))
+
+    async def _connect(self, mean_ms):
+        random = self._random
+        lane = random.choice(list(LANES))
+        port = random.choice([port for port in self._edges if self._edges[port] == lane])
+        self._counter = f"{self._transport} on the {lane} lane"
+        self._leave_at = now() + random.expovariate(1 / mean_ms)
+        try:
+            await getattr(self, f"_{self._transport}")(port)
+        except PASSING:
+            pass
+        except Surprise as surprise:
+            self._run.records.surprises.append(str(surprise))
 
     def _leaving(self):
         # Not while we wait for everyone to catch up: a reconnect would rescue one that its edge forgot.
@@ -78,7 +86,9 @@ class Subscriber:
     def _paired_target(self, route):
         if not self._positions:
             return self._target(route, **self._start)
-        pairs = (urlencode({"channel": c, "after": self._positions.get(c, "0")}) for c in self._subscriptions)
+        for channel in self._subscriptions.keys() - self._positions.keys():
+            self._positions[channel], self._subscriptions[channel].last = "0", None  # a pair needs an `after`
+        pairs = (urlencode({"channel": c, "after": self._positions[c]}) for c in self._subscriptions)
         return f"/v1/{route}?{'&'.join(pairs)}"
 
     async def _ws(self, port):
@@ -127,7 +137,13 @@ class Subscriber:
         async with connect(port) as http:
             while not self._leaving():
                 start = {"after": self._cursor} if self._cursor else self._start
-                answer = decode(await http.request("GET", self._target("poll", timeout=2, **start)))
+                # With no `subscribed`, only an answer that comes at once shows where the subscription starts.
+                unplaced = start == {"after": "0"}
+                target = self._target("poll", timeout=0 if unplaced else 2, **start)
+                answer = decode(await http.request("GET", target))
+                if unplaced and not answer["events"]:
+                    [channel] = self._subscriptions  # a cursor for several is opaque
+                    self._note({"type": "cursor", "channel": channel, "id": answer["cursor"]})
                 for event in answer["events"]:
                     self._note(event)
                 self._cursor = answer["cursor"]

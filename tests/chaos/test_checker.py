@@ -1,8 +1,9 @@
 """The checker can fail: records that are right pass, and each way of breaking them is named."""
 
 import pytest
+from msgspec.structs import replace
 
-from .checker import check
+from .checker import SETTLED_MS, check
 from .records import NOTHING, Ack, Calm, Channel, Entry, Fault, Records, Seen, Subscription, Trim
 
 EMPTY = (500, 0)
@@ -12,6 +13,7 @@ B4, B5, B6 = B = [(3000 + 1000 * n, n) for n in range(4, 7)]
 C1, C2 = C = [(7000, 1), (8000, 2)]
 FAILOVER = Fault("failover", 5500, 6000, "newest")
 FLUSH = Fault("flush", 5500, 6000, "all")
+REOPENED = 5800  # when the partition's record is made again after FLUSH
 LATE = 10_000
 
 
@@ -20,11 +22,11 @@ def chain(ids, prev=NOTHING):
 
 
 def subscribed(id):
-    return Seen(0, "subscribed", id)
+    return Seen(LATE, "subscribed", id)
 
 
 def messages(*ids):
-    return [Seen(0, "message", id, str(id)) for id in ids]
+    return [Seen(LATE, "message", id, str(id)) for id in ids]
 
 
 def trimmed(id, missed, at=LATE):
@@ -44,6 +46,7 @@ def steady(*events, **retention):
 def after(fault, ids, prev, *events, **retention):
     records = steady(*events, **retention)
     records.channels["news"].entries += chain(ids, prev)
+    records.channels["news"].openings = [100, REOPENED] if fault is FLUSH else [100]
     records.faults, records.calms = [fault], [Calm(LATE, {"news": ids[-1] if ids else prev})]
     return records
 
@@ -54,6 +57,28 @@ def failed_over(*events, **retention):
 
 def flushed(*events):
     return after(FLUSH, C, NOTHING, *events)
+
+
+def and_then(records, fault):
+    records.faults.append(fault)
+    return records
+
+
+def asking(last, *events, greeted=True, **retention):
+    """A subscription that begins after a calm at which the head was A5."""
+    records = steady(*events, **retention)
+    records.calms.insert(0, Calm(LATE - SETTLED_MS, {"news": A5}))
+    [subscription] = records.subscriptions
+    subscription.last, subscription.greeted, subscription.joined = last, greeted, LATE
+    return records
+
+
+def polling(*events, **retention):
+    return asking(None, *events, greeted=False, **retention)
+
+
+def cursor(id):
+    return Seen(LATE, "cursor", id)
 
 
 def verdict(records):
@@ -71,6 +96,14 @@ RIGHT = {
     "a flush": flushed(subscribed(A5), reset((7000, 0)), *messages(*C)),
     "a flush while empty": flushed(subscribed(EMPTY), reset((7000, 0)), *messages(*C)),
     "a flush and then nothing": after(FLUSH, [], NOTHING, subscribed(A5), reset((6500, 0))),
+    "now": asking(0, subscribed(A5)),
+    "the last two": asking(2, subscribed(A3), *messages(A4, A5)),
+    "the last nine of five": asking(9, subscribed((1000, 0)), *messages(*A)),
+    "the last three of two": asking(3, subscribed(A3), *messages(A4, A5), keep_messages=2),
+    "all that is kept": asking(None, subscribed(A2), *messages(A3, A4, A5), keep_messages=3),
+    "a poll for all": polling(*messages(*A)),
+    "a poll for all that is kept": polling(*messages(A4, A5), keep_messages=2),
+    "a poll when all has expired": polling(cursor(A5), keep_for=1000),
 }
 
 BROKEN = {
@@ -82,15 +115,32 @@ BROKEN = {
         "by a flush": flushed(subscribed(A5), *messages(*C)),
         "of a channel's whole life": flushed(subscribed(EMPTY), subscribed((6500, 0)), *messages(*C)),
         "after a gap": steady(subscribed(A1), trimmed(A3, 2), *messages(A5), keep_messages=2),
+        "of one of the last two": asking(2, subscribed(A4), *messages(A5)),
+        "of the oldest kept": asking(None, subscribed(A2), *messages(A3, A4, A5), keep_messages=4),
+        "of a poll's first": polling(*messages(A2, A3, A4, A5)),
+        "of all that a poll asked for": polling(cursor(A5)),
+        "by starting in the future": steady(Seen(3500, "subscribed", A4), *messages(A5)),
     },
+    "early start": {
+        "for now": asking(0, subscribed(A4), *messages(A5)),
+        "for now, as if empty": asking(0, subscribed(EMPTY), *messages(*A)),
+        "for the last two": asking(2, subscribed(A2), *messages(A3, A4, A5)),
+        "before all that is kept": asking(None, subscribed(A1), trimmed(A3, 2), keep_messages=2),
+    },
+    "unknown reason": {"for a real loss": failed_over(subscribed(A5), Seen(LATE, "gap", A3, "other"))},
     "duplicate": {
+        "of a poll's first": polling(*messages(A5, A5), keep_messages=1),
         "at once": steady(subscribed(A3), *messages(A4, A4, A5)),
         "after a gap": failed_over(subscribed(A2), *messages(A3, A4), reset(A2), *messages(A3, *B)),
     },
     "reordered": {"backwards": steady(subscribed(A4), *messages(A3, A4, A5))},
     "resumed elsewhere": {"further on": steady(subscribed(A1), subscribed(A3), *messages(A4, A5))},
-    "bad start": {"with no position": steady(*messages(*A))},
+    "bad start": {
+        "with no position": steady(*messages(*A)),
+        "with a poll's gap": polling(trimmed(A3, 3), *messages(A4, A5), keep_messages=2),
+    },
     "never stored": {
+        "a poll's first": polling(Seen(LATE, "message", A5, "garbled"), keep_messages=1),
         "other data": steady(subscribed(A4), Seen(0, "message", A5, "garbled")),
         "another ID": steady(subscribed(A4), *messages((4500, 5)), *messages(A5)),
     },
@@ -107,6 +157,13 @@ BROKEN = {
         "at an empty position that survived": failed_over(subscribed(EMPTY), reset((1000, 0))),
         "before the fault": failed_over(subscribed(A4), reset(A3, at=5000), *messages(*B)),
         "at a position after the fault": flushed(subscribed(C1), reset(C1), *messages(C2)),
+        "twice to an empty position": flushed(subscribed(A5), reset((5900, 0)), reset((5900, 0))),
+        "twice for one flush": flushed(subscribed(A5), reset((5900, 0)), reset((7000, 0)), *messages(*C)),
+        "twice to a lost position": failed_over(subscribed(A5), reset(A4), reset(A4), reset(A3)),
+        "at an empty position from the flush's end": flushed(subscribed((REOPENED, 0)), reset((7000, 0))),
+        "at an empty position between a flush and a failover": and_then(
+            flushed(subscribed((6200, 0)), reset((7000, 0))), Fault("failover", 6300, 6400, "newest")
+        ),
     },
     "gap too wide": {"over retained messages": failed_over(subscribed(A5), reset(B5), *messages(B6))},
     "wrong count": {
@@ -139,9 +196,7 @@ def test_no_event_can_be_dropped_or_repeated_unnoticed(name):
     for index, event in enumerate(right.events):
         for stand_ins in [] if event.type == "subscribed" else [[], [event, event]]:
             events = [*right.events[:index], *stand_ins, *right.events[index + 1 :]]
-            if stand_ins and event.text == "reset" and event.id[1] == 0:
-                continue  # an empty position is judged by its time alone
-            subscriptions = [Subscription("reader", "news", events=events)]
+            subscriptions = [replace(right, events=events)]
             assert check(Records(False, records.channels, subscriptions, records.faults, records.calms))
 
 
@@ -152,11 +207,11 @@ def test_two_subscribers_cannot_see_two_orders():
     assert {violation.where for violation in check(records)} == {"other on news"}
 
 
-def test_starting_from_the_oldest_may_skip_only_what_was_trimmed():
-    for keep, expected in (3, set()), (4, {"silent loss"}):
-        records = steady(Seen(LATE, "subscribed", A2), *messages(A3, A4, A5), keep_messages=keep)
-        records.subscriptions[0].from_oldest = True
-        assert verdict(records) == expected
+@pytest.mark.parametrize(("left", "expected"), [(LATE - 1, set()), (LATE + 1, {"stuck subscriber"})])
+def test_a_visitor_has_to_catch_up_only_while_it_stays(left, expected):
+    records = steady(subscribed(A3), *messages(A4))
+    records.subscriptions[0].left = left
+    assert verdict(records) == expected
 
 
 def test_a_subscriber_that_never_got_a_position_is_stuck():
