@@ -1,0 +1,116 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: writer
+spec:
+  # No replicas: an autoscaler or the overlay owns that.
+  selector:
+    matchLabels: {app.kubernetes.io/name: tailrace, app.kubernetes.io/component: writer}
+  minReadySeconds: 10
+  strategy:
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: tailrace, app.kubernetes.io/component: writer}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9090"}
+    spec:
+      # At least preStop + 8 s + the longest filter_timeout.
+      terminationGracePeriodSeconds: 35
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: tailrace, app.kubernetes.io/component: writer}
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: tailrace, app.kubernetes.io/component: writer}
+      containers:
+        - name: writer
+          image: tailrace
+          imagePullPolicy: IfNotPresent
+          args: [writer, --bind, "0.0.0.0:8081"]
+          ports:
+            - {name: http, containerPort: 8081}
+            - {name: metrics, containerPort: 9090}
+          envFrom:
+            - configMapRef: {name: tailrace-settings}
+            - secretRef: {name: tailrace-extra, optional: true}
+          env:
+            - name: TAILRACE_API_KEY
+              valueFrom:
+                secretKeyRef: {name: tailrace, key: TAILRACE_API_KEY}
+            - name: TAILRACE_EDGE_KEY
+              valueFrom:
+                secretKeyRef: {name: tailrace, key: TAILRACE_EDGE_KEY}
+            - name: TAILRACE_HOOK_SECRET
+              valueFrom:
+                secretKeyRef: {name: tailrace, key: TAILRACE_HOOK_SECRET, optional: true}
+            - name: TAILRACE_REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: tailrace, key: TAILRACE_REDIS_PASSWORD, optional: true}
+          # An outage of Redis fails none of these, once the pod has been ready.
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 6
+          lifecycle:
+            # A writer stops listening at SIGTERM, so it must have left its Service by then.
+            preStop:
+              sleep: {seconds: 10}
+          # One worker uses one core at most. A CPU limit would only add pauses.
+          resources:
+            requests: {cpu: "1", memory: 512Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/tailrace, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: config
+          configMap: {name: tailrace-config}
+        - name: tmp
+          emptyDir: {}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: writer
+spec:
+  selector: {app.kubernetes.io/name: tailrace, app.kubernetes.io/component: writer}
+  ports:
+    - {name: http, port: 8081, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: writer
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: tailrace, app.kubernetes.io/component: writer}

@@ -1,0 +1,5 @@
+# On CPU. It needs metrics-server.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - autoscalers.yaml
