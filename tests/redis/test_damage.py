@@ -1,6 +1,10 @@
 """A key that holds something foreign stalls only its own channels, and only until it is deleted."""
 
+import asyncio
+from contextlib import suppress
+
 import pytest
+from redis import ResponseError
 
 from tests.harness import route
 
@@ -64,6 +68,36 @@ async def test_corrupt_notes_stall_only_their_channel(stack, redis, command):
         await stack.publish(hurt, ["C"])
         await everyone.expect(hurt, ["A", "B", RETRACTED, "C"])
         assert await stack.stored(hurt) == ["A", "C"]
+
+
+FOREIGN_ENTRIES = {
+    "huge time": (f"{2**63}-9", "p", "0-0", "o", 0, "r", "x"),
+    "huge number": (f"{2**49}-{2**63}", "p", "0-0", "o", 0, "r", "x"),
+    "huge time and wrong fields": (f"{2**63}-9", "text", "foreign"),
+    "wrong fields": ("*", "text", "foreign"),
+}
+
+
+@pytest.mark.parametrize("entry", FOREIGN_ENTRIES)
+async def test_a_foreign_entry_stalls_only_its_channel_and_never_hangs_redis(stack, redis, entry):
+    hurt, spared = channel_in(8), channel_in(8)
+    await stack.publish(hurt, ["A", "B", "C"])
+    async with audience(stack, hurt, spared) as everyone:
+        foreign = redis.call("XADD", key("s", hurt), *FOREIGN_ENTRIES[entry])
+        try:
+            # A page from the middle is found by halves, between the first entry and the last.
+            pages = [server.request("GET", route("history", hurt, limit=2)) for server in stack.edges]
+            await asyncio.gather(*map(unavailable, pages))
+            assert redis.call("PING")  # a script that still ran would make this BUSY
+            assert f"a foreign entry, {foreign.decode()}" in stack.edge.log
+        finally:
+            with suppress(ResponseError):
+                redis.call("SCRIPT", "KILL")  # so that a failure here is not every later test's
+        batch = [{"channel": hurt, "data": "D"}, {"channel": spared, "data": "X"}]
+        results = (await stack.writer.request("POST", "/v1/publish", json=batch)).json()["results"]
+        await everyone.expect(spared, ["X"])
+    redis.call("XDEL", key("s", hurt), foreign)
+    assert await stack.stored(hurt) == [*("ABCD" if "id" in results[0] else "ABC")]
 
 
 @pytest.mark.parametrize("field", ["since", "evictions", "partitions"])

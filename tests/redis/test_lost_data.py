@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.harness import WebSocket, eventually, route, unique
+from tests.harness import WebSocket, eventually, problem, route, unique
 
 from .witnesses import RESET, audience, both_lanes, channel_in, insist, key, post
 
@@ -178,6 +178,26 @@ async def test_a_full_redis_refuses_appends_but_reads_retracts_and_erases(stack,
         assert await stack.stored(channel) == []
     finally:
         redis.call("CONFIG", "SET", "maxmemory", 0)
+
+
+async def test_a_full_redis_still_answers_a_repeat_with_the_first_id(stack, redis, channel):
+    first = (await post(stack, channel, "A", key="a")).json()["id"]
+    redis.call("CONFIG", "SET", "maxmemory", 1)
+    try:
+        for writer in stack.writers:
+            repeat = await post(stack, channel, "A", key="a", writer=writer)
+            assert (repeat.status_code, repeat.json()["id"]) == (200, first)
+            assert problem(await post(stack, channel, "other", key="a", writer=writer)) == (422, "key_reused")
+            for new in "b", None:
+                refused = await post(stack, channel, "B", key=new, writer=writer)
+                assert problem(refused) == (507, "storage_full")
+        batch = [{"channel": channel, "data": data, "key": data.lower()} for data in "BAC"]
+        results = (await stack.writer.request("POST", "/v1/publish", json=batch)).json()["results"]
+        assert [each.get("id") or each["error"]["status"] for each in results] == [507, first, 507]
+    finally:
+        redis.call("CONFIG", "SET", "maxmemory", 0)
+    assert (await post(stack, channel, "B", key="b")).status_code == 201  # a refusal does not use a key up
+    assert await stack.stored(channel) == ["A", "B"]
 
 
 async def test_publishes_without_a_key_leave_no_key_each(stack, redis, channel):

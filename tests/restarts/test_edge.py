@@ -14,6 +14,7 @@ from tests.harness.raw_streams import RawStream
 pytestmark = pytest.mark.anyio
 
 GRACE = 8  # what the docs promise, after the drain
+UNREADY = 5  # how long even an idle edge gives retry hints
 LEEWAY = 7  # for a busy machine; far below `stall_seconds`, which would also end a stalled reader
 
 
@@ -93,6 +94,18 @@ async def test_a_draining_edge_is_unready_serves_its_clients_and_turns_newcomers
         for client in clients:
             assert await client.data(1) == ["still served"]
     assert edge.wait() == 0  # once its clients have left, it does not sit the drain out
+
+
+async def test_an_idle_edge_is_unready_and_gives_retry_hints_before_it_exits(build_stack, lane, channel):
+    edge = build_stack(lane=lane, writers=0, edge_flags=["--drain", 600]).edge
+    began = time.monotonic()
+    edge.send_signal(signal.SIGTERM)
+    await turns_unready(edge)
+    sse = await edge.request("GET", route("sse", channel))
+    assert sse.status_code == 200
+    assert re.fullmatch(r":.*\nretry: \d+\n", sse.text)
+    assert edge.wait() == 0
+    assert time.monotonic() - began >= UNREADY  # a busy machine only makes it later
 
 
 @pytest.mark.parametrize("workers", [1, 3])
