@@ -1,7 +1,19 @@
-"""What the primaries say about themselves."""
+"""What Redis's servers say about themselves. Nothing here writes."""
 
+import asyncio
+from contextlib import suppress
+
+from msgspec import Struct
+
+from .address import Node, RedisAddress, describe
+from .faults import Unavailable
 from .line import Line, parse_info
+from .link import Link, Refused
 from .store import Store
+from .topology import topology_of
+
+_MOST_PARTITIONS = 1024
+_SETTINGS = ("save", "stream-node-max-bytes")  # INFO tells the others
 
 
 def primaries(store: Store) -> list[Line]:
@@ -14,3 +26,53 @@ async def memory_of_primaries(store: Store) -> list[tuple[int, int]]:
     """Each one's bytes used, and its `maxmemory` or 0."""
     reports = [parse_info(await line.call(b"INFO", b"memory")) for line in primaries(store)]
     return [(int(info.get("used_memory", 0)), int(info.get("maxmemory", 0))) for info in reports]
+
+
+class Report(Struct, frozen=True):
+    """One server's answers, or in `trouble` why it gave none."""
+
+    where: str
+    primary: bool  # whether it is meant to be one
+    info: dict[str, str] = {}
+    settings: dict[str, str] = {}  # empty where CONFIG is forbidden, as on most managed services
+    trouble: str = ""
+
+
+async def survey(address: RedisAddress) -> list[Report]:
+    """Every primary that could hold a partition, then the replicas that a failover could promote.
+
+    Raises `Unavailable` if Sentinel or the cluster does not say who the primaries are.
+    """
+    topology = topology_of(address)
+    await topology.refresh()
+    nodes = sorted({topology.primary(partition) for partition in range(_MOST_PARTITIONS)})
+    reports = await asyncio.gather(*(_report(node, address, True) for node in nodes))
+    if address.kind == "single":  # a managed service's replicas are at addresses that are not ours to use
+        return reports
+    replicas = [node for report in reports for node in _replicas(report.info)]
+    return reports + await asyncio.gather(*(_report(node, address, False) for node in replicas))
+
+
+def _replicas(info: dict[str, str]) -> list[Node]:
+    listed = [info.get(f"slave{number}", "") for number in range(int(info.get("connected_slaves", 0)))]
+    facts = [dict(pair.partition("=")[::2] for pair in text.split(",")) for text in listed]
+    return [(each["ip"], int(each["port"])) for each in facts if {"ip", "port"} <= each.keys()]
+
+
+async def _report(node: Node, address: RedisAddress, primary: bool) -> Report:
+    where, link, settings = describe(node), None, {}
+    try:
+        link = await Link.open(node, address, address.login)
+        info = parse_info(await link.call("INFO"))
+        for name in _SETTINGS:
+            with suppress(Refused):
+                if found := await link.call("CONFIG", "GET", name):
+                    settings[name] = found[1].decode(errors="replace")
+    except Unavailable as error:
+        return Report(where, primary, trouble=error.cause)
+    except Refused as error:
+        return Report(where, primary, trouble=f"{where} answers: {error}")
+    finally:
+        if link is not None:
+            link.close()
+    return Report(where, primary, info, settings)

@@ -13,6 +13,7 @@ _COMMANDS = {
     "tail": "tail",
     "history": "history",
     "token": "token",
+    "doctor": "doctor",
 }
 
 

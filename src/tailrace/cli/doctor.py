@@ -1,0 +1,177 @@
+"""`tailrace doctor`: check this host, Redis and a message's whole way, and print the fix for each fault."""
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from tailrace import sign_token
+from tailrace.cli.output import Output, inert
+from tailrace.cli.target import Target, with_target
+from tailrace.doctor.findings import Finding
+from tailrace.doctor.round_trip import CHANNEL, RoundTrip
+from tailrace.doctor.system import Host
+from tailrace.local.folder import API_KEY, TOKEN_SECRET
+from tailrace_shared.credentials import secret
+from tailrace_shared.problems import SetupError
+
+Sections = Iterator[tuple[str, Iterable[Finding]]]
+
+_DEFAULT_REDIS = "redis://127.0.0.1:6379"
+_LOOKS = {"ok": ("ok  ", "green"), "warn": ("warn", "yellow"), "fail": ("FAIL", "red")}
+_INTERRUPTED = 130
+
+
+@click.command(short_help="Check this host, Redis and delivery, and print the fixes.")
+@click.option(
+    "--connections",
+    type=click.IntRange(1, 10**9),
+    default=10_000,
+    show_default=True,
+    metavar="N",
+    help="How many subscribers this host is to hold.",
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    envvar="TAILRACE_WORKERS",
+    show_envvar=True,
+    help="Edge workers on this host. By default, one for each core.",
+)
+@click.option(
+    "--redis",
+    metavar="URL",
+    envvar="TAILRACE_REDIS",
+    show_envvar=True,
+    help=f"As for the servers. By default that of `tailrace dev`, or else {_DEFAULT_REDIS}.",
+)
+@click.option(
+    "--redis-ca",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    envvar="TAILRACE_REDIS_CA",
+    show_envvar=True,
+    help="Certificates to trust for rediss.",
+)
+@click.option("--channel", default=CHANNEL, show_default=True, help="An unused channel for the test message.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 3600, min_open=True),
+    default=10,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for an answer, or for the message.",
+)
+@click.option(
+    "--skip",
+    type=click.Choice(["system", "redis", "message"], case_sensitive=False),
+    multiple=True,
+    help="Leave these checks out. Repeatable.",
+)
+@click.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default="/",
+    help="Read the kernel's settings from the proc folder in this one.",
+)
+@click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each check.")
+@with_target("writer", "edge")
+def doctor(target: Target, skip: tuple[str, ...], strict: bool, as_json: bool, **flags: Any) -> None:
+    """Check this host's limits and Redis's settings, then send a message from the writer to an edge.
+
+    It prints the fix for each fault, and exits with 1 if there is one. It changes no setting, and retracts
+    its message.
+
+    \b
+    Examples:
+      tailrace doctor --connections 1000000
+      tailrace doctor --connections 250000 --workers 4 --skip redis --skip message
+      tailrace doctor --redis redis://redis:6379 --writer http://writer:8081 --edge https://example.com
+    """
+    parts = [part(target, flags) for name, part in _PARTS.items() if name not in skip]
+    if not parts:
+        raise click.UsageError("--skip leaves nothing to check.")
+    output, verdicts = Output(as_json), Counter[str]()
+    try:
+        for part in parts:
+            for title, findings in part:
+                if not as_json:
+                    output.line(inert(title))
+                for finding in findings:
+                    verdicts[finding.verdict] += 1
+                    output.line(_as_json(title, finding) if as_json else _as_text(finding, output.for_person))
+    except SetupError as error:
+        raise click.UsageError(inert(str(error))) from error
+    except UnicodeError as error:
+        raise click.UsageError("Names and keys must be valid UTF-8.") from error
+    except ValueError as error:
+        raise click.UsageError(inert(str(error))) from error
+    except KeyboardInterrupt:
+        raise SystemExit(_INTERRUPTED) from None
+    if not as_json:
+        output.line(f"\n{verdicts['ok']} passed, {verdicts['warn']} warned, {verdicts['fail']} failed.")
+    if verdicts["fail"] or (strict and verdicts["warn"]):
+        raise SystemExit(1)
+
+
+def _system(_: Target, flags: dict[str, Any]) -> Sections:
+    host = Host(flags["root"], flags["connections"], flags["workers"] or os.cpu_count() or 1)
+    yield f"This host, for --connections {host.connections} --workers {host.workers}", host.findings()
+
+
+def _redis(target: Target, flags: dict[str, Any]) -> Sections:
+    # Imported here so that `tailrace --help`, which loads this module, stays quick.
+    from tailrace.doctor.dev_redis import dev_redis
+    from tailrace.doctor.redis_settings import examine_redis
+    from tailrace_shared.log.address import parse_address
+
+    if flags["redis"] or not target.folder.running():
+        address = parse_address(flags["redis"] or _DEFAULT_REDIS, flags["redis_ca"])
+    elif (own := dev_redis(target.folder)) is not None:
+        address = own
+    else:
+        found = "not checked: `tailrace dev` has no Redis of its own running"
+        yield "Redis", [Finding("connection", "warn", found, "give this command the same --redis")]
+        return
+    yield from asyncio.run(examine_redis(address)).items()
+
+
+def _message(target: Target, flags: dict[str, Any]) -> Sections:
+    title, dev = f"A message on {flags['channel']}", target.folder.running()
+    writer, api_key = target._writer_and_key()
+    if writer is None or api_key is None:
+        fix = (
+            f"give --writer and set {API_KEY}, or run this in the folder of `tailrace dev`; or --skip message"
+        )
+        yield title, [Finding("writer", "fail", "sending it needs a writer and its API key", fix)]
+        return
+    edges = dev.edges if dev and not target.edge else [target._edge()]
+    key = secret(TOKEN_SECRET)
+    # What the folder's secret signs goes only to the stack that holds the folder.
+    if not key and dev and {*edges} <= {*dev.edges} and target.folder.secret_file(TOKEN_SECRET).exists():
+        key = target.folder.secret(TOKEN_SECRET)
+    token = secret("TAILRACE_TOKEN") or (key and sign_token(key, subscribe=flags["channel"], expires_in=300))
+    trip = RoundTrip(writer, api_key, edges, token, flags["channel"], target.retry_for, flags["timeout"])
+    yield title, asyncio.run(trip.findings())
+
+
+_PARTS = {"system": _system, "redis": _redis, "message": _message}
+
+
+def _as_json(title: str, finding: Finding) -> str:
+    return inert(msgspec.json.encode({"subject": title, **msgspec.structs.asdict(finding)}).decode())
+
+
+def _as_text(finding: Finding, for_person: bool) -> str:
+    word, colour = _LOOKS[finding.verdict]
+    if for_person and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        word = click.style(word, fg=colour)
+    fix = f"\n        fix: {inert(finding.fix)}" if finding.fix else ""
+    return f"  {word}  {finding.check}: {inert(finding.found)}{fix}"

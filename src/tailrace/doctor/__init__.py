@@ -1,0 +1,1 @@
+"""The checks of `tailrace doctor`. They read and report; the command prints."""

@@ -1,0 +1,21 @@
+"""Finding the Redis that a running `tailrace dev` has started."""
+
+import re
+from pathlib import Path
+
+from tailrace.local.folder import HOST, DevFolder
+from tailrace_shared.log.address import Login, RedisAddress
+
+
+def dev_redis(folder: DevFolder) -> RedisAddress | None:
+    """None if it was given --redis. An earlier run's port may then be anyone's, and gets no password."""
+    home = folder.path / "redis"
+    try:
+        *_, pid = re.findall(rb"(?m)^(\d+):M ", (home / "redis.log").read_bytes())
+        if not home.samefile(Path("/proc", pid.decode(), "cwd")):
+            return None
+        [port] = re.findall(rb'(?m)^port "(\d+)"', (home / "redis.conf").read_bytes())
+        password = folder.secret_file("TAILRACE_REDIS_PASSWORD").read_text().strip()
+    except (OSError, ValueError):
+        return None
+    return RedisAddress("single", ((HOST, int(port)),), login=Login(None, password))

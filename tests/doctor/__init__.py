@@ -1,0 +1,1 @@
+"""`tailrace doctor`: each check, passing and failing."""
