@@ -19,6 +19,7 @@ class Board:
         self.width = 0
         self.rows: list[memoryview[float]] = []
         self.own: list[float] | memoryview[float] = []
+        self.inherited: list[float] = []  # what this worker found in its row
 
     def share(self, workers: int) -> None:
         """Call before forking."""
@@ -32,6 +33,7 @@ class Board:
             if instrument.kind == "gauge":
                 for slot in instrument.slots.values():
                     self.own[slot] = 0
+        self.inherited = list(self.own)
 
 
 BOARD = Board()

@@ -49,3 +49,6 @@ REDIS_MEMORY_LIMIT = Instrument(
 LOOP_LAG = Histogram("event_loop_lag_seconds", "How late a timer fires.", _SECONDS)
 OPEN_FILES = Instrument("gauge", "open_fds", "Files open in the worker that has most.", across_workers=max)
 FILE_LIMIT = Instrument("gauge", "max_fds", "Files that one worker may open.", across_workers=max)
+CPU = Instrument("gauge", "cpu_ratio", "Share of a core that the busiest worker uses.", across_workers=max)
+MEMORY = Instrument("gauge", "resident_memory_bytes", "Resident memory of all workers.")
+RESTARTS = Instrument("counter", "worker_restarts", "Workers that died and were replaced.")

@@ -2,12 +2,17 @@
 
 import os
 import socket
+import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+import structlog
+
+from .. import values
 from ..problems import SetupError
 from . import tracing
 from .instruments import BOARD, Histogram, Instrument, of_role
@@ -16,6 +21,9 @@ if TYPE_CHECKING:
     from opentelemetry.metrics import CallbackOptions, Observation
     from opentelemetry.sdk.resources import Resource
 
+logger = structlog.get_logger()
+
+FLUSH_SECONDS = 2  # at exit; left to itself, the SDK gives a dead collector up to a minute
 _PROTOCOLS = {"http/protobuf": "http", "grpc": "grpc"}
 
 
@@ -25,33 +33,50 @@ def wanted(signal: str) -> bool:
         return False
     exporter = os.environ.get(f"OTEL_{signal}_EXPORTER", "").strip().lower()
     if exporter not in ("", "otlp", "none"):
-        raise SetupError(f"OTEL_{signal}_EXPORTER must be otlp or none; for Prometheus, use --metrics-bind")
-    return exporter == "otlp" or (exporter == "" and bool(_setting(signal, "ENDPOINT")))
+        hint = "; for Prometheus, use --metrics-bind" * (signal == "METRICS")
+        raise SetupError(f"OTEL_{signal}_EXPORTER must be otlp or none, not {exporter!r}{hint}")
+    return exporter == "otlp" or (exporter == "" and bool(_setting(signal, "ENDPOINT")[1]))
 
 
 def start(role: str, cleanup: ExitStack) -> None:
     """In each worker, since the exporters' threads do not survive a fork."""
-    if wanted("TRACES"):
-        from opentelemetry.sdk.trace import TracerProvider
-        from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
-        provider = TracerProvider(resource=_resource(role), shutdown_on_exit=False)
-        provider.add_span_processor(
-            BatchSpanProcessor(_exporter("TRACES", "trace_exporter", "OTLPSpanExporter"))
-        )
-        cleanup.callback(provider.shutdown)
-        tracing.use(provider.get_tracer("tailrace"))
-    if wanted("METRICS"):
-        _start_metrics(role, cleanup)
+    shutdowns: list[Callable[[], None]] = []
+    cleanup.callback(_flush, shutdowns)
+    for signal, begin in (("TRACES", _start_traces), ("METRICS", _start_metrics)):
+        try:
+            if wanted(signal):
+                shutdowns.append(begin(role))
+        except ValueError as error:
+            raise SetupError(f"an OTEL_* variable for {signal.lower()} has a bad value: {error}") from None
 
 
-def _start_metrics(role: str, cleanup: ExitStack) -> None:
+def _flush(shutdowns: list[Callable[[], None]]) -> None:
+    threads = [threading.Thread(target=shutdown, daemon=True) for shutdown in shutdowns]
+    deadline = time.monotonic() + FLUSH_SECONDS
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0.0, deadline - time.monotonic()))
+    if any(thread.is_alive() for thread in threads):
+        logger.warning("stopping with telemetry unsent")
+
+
+def _start_traces(role: str) -> Callable[[], None]:
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    provider = TracerProvider(resource=_resource(role), shutdown_on_exit=False)
+    provider.add_span_processor(BatchSpanProcessor(_exporter("TRACES", "trace_exporter", "OTLPSpanExporter")))
+    tracing.use(provider.get_tracer("tailrace"))
+    return provider.shutdown
+
+
+def _start_metrics(role: str) -> Callable[[], None]:
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 
     reader = PeriodicExportingMetricReader(_exporter("METRICS", "metric_exporter", "OTLPMetricExporter"))
     provider = MeterProvider([reader], _resource(role), shutdown_on_exit=False)
-    cleanup.callback(provider.shutdown)
     meter = provider.get_meter("tailrace")
     for each in of_role(role):
         if isinstance(each, Histogram):
@@ -63,41 +88,53 @@ def _start_metrics(role: str, cleanup: ExitStack) -> None:
                 meter.create_observable_counter if each.kind == "counter" else meter.create_observable_gauge
             )
             create(each.name, [_observer(each)], description=each.meaning)
+    return provider.shutdown
 
 
 def _observer(instrument: Instrument) -> "Callable[[CallbackOptions], Iterable[Observation]]":
     from opentelemetry.metrics import Observation
 
+    # A worker reports under its own name, so what the one before it counted must not be sent again.
     return lambda _: [
-        Observation(BOARD.own[slot], {instrument.label: value} if value else None)
+        Observation(BOARD.own[slot] - BOARD.inherited[slot], {instrument.label: value} if value else None)
         for value, slot in instrument.slots.items()
     ]
 
 
-def _setting(signal: str, name: str) -> str:
-    return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.environ.get(
-        f"OTEL_EXPORTER_OTLP_{name}", ""
-    )
+def _setting(signal: str, name: str) -> tuple[str, str]:
+    """The variable that decides, the signal's own or the general one, and its value."""
+    own, general = f"OTEL_EXPORTER_OTLP_{signal}_{name}", f"OTEL_EXPORTER_OTLP_{name}"
+    variable = own if os.environ.get(own) else general
+    return variable, os.environ.get(variable, "").strip()
 
 
 def _exporter(signal: str, module: str, name: str) -> Any:
-    protocol = _setting(signal, "PROTOCOL").strip().lower() or "http/protobuf"
+    variable, given = _setting(signal, "PROTOCOL")
+    protocol = given.lower() or "http/protobuf"
     if protocol not in _PROTOCOLS:
-        raise SetupError(f"the OTLP protocol {protocol!r} must be http/protobuf or grpc")
+        raise SetupError(f"{variable} must be http/protobuf or grpc, not {given!r}")
+    where, endpoint = _setting(signal, "ENDPOINT")
+    if endpoint and protocol != "grpc":
+        try:
+            values.http_url(endpoint)
+        except ValueError:
+            raise SetupError(f"{where} must look like http://collector:4318") from None
+    kind = _PROTOCOLS[protocol]
     try:
-        return getattr(
-            import_module(f"opentelemetry.exporter.otlp.proto.{_PROTOCOLS[protocol]}.{module}"), name
-        )()
+        return getattr(import_module(f"opentelemetry.exporter.otlp.proto.{kind}.{module}"), name)()
     except ImportError:
-        raise SetupError("OTLP over grpc needs: pip install opentelemetry-exporter-otlp-proto-grpc") from None
+        raise SetupError(
+            f"{variable}={protocol} needs: pip install opentelemetry-exporter-otlp-proto-{kind}"
+        ) from None
 
 
 def _resource(role: str) -> "Resource":
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
-    ours = {
+    ours: dict[str, str | int] = {
         "service.name": f"tailrace-{role}",
         "service.version": version("tailrace"),
         "service.instance.id": f"{socket.gethostname()}-{os.getpid()}",  # each worker reports for itself
+        "process.pid": os.getpid(),  # tells workers apart even if the operator names the instance
     }
     return Resource.create(ours).merge(OTELResourceDetector().detect())

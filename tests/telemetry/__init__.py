@@ -1,0 +1,1 @@
+"""Metrics, traces, and the dashboard and alerts that are built on them."""
