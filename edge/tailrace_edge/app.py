@@ -8,7 +8,9 @@ from contextlib import suppress
 from msgspec import Struct
 
 from tailrace_shared import jsontext
-from tailrace_shared.history import history
+from tailrace_shared.blobs.fetching import Fetcher
+from tailrace_shared.blobs.store import open_blobs
+from tailrace_shared.history import History
 from tailrace_shared.log.census import answer_census
 from tailrace_shared.log.store import Store
 from tailrace_shared.problems import NotYet, Problem
@@ -62,7 +64,9 @@ class Edge:
         self._keys = KeySet(own.jwks) if own.jwks else None
         verifier = Verifier(own.token_secrets, self._keys, own.token_audience, own.token_issuer)
         self._access = Access(settings.config.rules, verifier)
-        self._reader = Reader(store, limits.tail_bytes)
+        self._fetcher = Fetcher(open_blobs(settings.blobs, settings.prefix), limits.blob_bytes)
+        self._pages = History(store, self._fetcher, limits)
+        self._reader = Reader(store, self._fetcher, limits.tail_bytes)
         self._roster = Roster(self._reader.hub, _capacity(limits.connections), own.heartbeat)
         self._services = Services(limits, self._access, Forwarder(own.writer, own.edge_key), set())
 
@@ -79,7 +83,7 @@ class Edge:
 
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         keys = [self._keys.run] if self._keys else []
-        return [self._reader.run, self._roster.run, self._count_for_writers, *keys]
+        return [self._reader.run, self._roster.run, self._fetcher.run, self._count_for_writers, *keys]
 
     async def drain(self) -> None:
         await asyncio.gather(
@@ -129,7 +133,7 @@ class Edge:
     def _history(self, request: Request) -> Outcome:
         channel = request.channel()
         rule = self._access.to_subscribe(channel, self._access.credential(request))
-        return history(self._store, self._limits, request, channel, rule)
+        return self._pages.answer(request, channel, rule)
 
     def _admit_post(self, request: Request) -> int:
         with suppress(NotYet):  # `_publish` then waits for the keys

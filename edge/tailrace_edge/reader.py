@@ -3,13 +3,15 @@
 import asyncio
 import time
 from collections import OrderedDict
+from functools import partial
 
 import anyio
 
+from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.chain import Stretch
 from tailrace_shared.log.doorbell import Doorbell
 from tailrace_shared.log.faults import Unavailable
-from tailrace_shared.log.reading import Read, read
+from tailrace_shared.log.reading import Read, read, read_again
 from tailrace_shared.log.store import RETRY_SECONDS, Store
 
 from .hub.feed import Feed
@@ -29,9 +31,11 @@ class _Group:
 
 
 class Reader:
-    def __init__(self, store: Store, tail_bytes: int) -> None:
+    def __init__(self, store: Store, fetcher: Fetcher, tail_bytes: int) -> None:
         self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes)
         self._store = store
+        self._fetcher = fetcher
+        self._fetching: set[asyncio.Task[None]] = set()
         self._groups: dict[int, _Group] = {0: _Group()}
         self._stepping = False
 
@@ -62,7 +66,7 @@ class Reader:
         group.wake.set()
 
     async def _read(self, group: _Group) -> None:
-        hub, loop = self.hub, asyncio.get_running_loop()
+        hub = self.hub
         while True:
             if not group.due:
                 group.wake.clear()
@@ -83,16 +87,38 @@ class Reader:
                 await asyncio.sleep(RETRY_SECONDS)
                 results = [None] * len(feeds)
             stepping, self._stepping = self._stepping, True
-            for feed, result in zip(feeds, results, strict=True):
-                if isinstance(result, Stretch):
-                    hub.finish_read(feed, result)
-                elif result is None:
-                    hub.abandon_read(feed)
-                else:
-                    self._store.complain(result)
-                    loop.call_later(DAMAGED_RETRY_SECONDS, hub.abandon_read, feed)
+            self._take(feeds, reads, results)
+            results.clear()  # they may hold blobs, whose room is wanted
             if not stepping:
                 self._step()  # at once: a turn of the loop would add to every message's latency
+
+    def _take(
+        self, feeds: list[Feed], reads: list[Read], results: list[Stretch | Unavailable | None]
+    ) -> None:
+        hub = self.hub
+        for feed, asked, result in zip(feeds, reads, results, strict=True):
+            if result is None:
+                hub.abandon_read(feed)
+            elif not isinstance(result, Stretch):
+                self._store.complain(result)
+                asyncio.get_running_loop().call_later(DAMAGED_RETRY_SECONDS, hub.abandon_read, feed)
+            elif not result.refers or self._fetcher.fill(result):
+                hub.finish_read(feed, result)
+            else:
+                self._fetching.add(task := asyncio.create_task(self._fetch(feed, asked, result)))
+                task.add_done_callback(self._fetching.discard)
+
+    async def _fetch(self, feed: Feed, asked: Read, stretch: Stretch) -> None:
+        """Only this feed waits for its blobs."""
+        try:
+            stretch = await self._fetcher.complete(
+                feed.name, stretch, partial(read_again, self._store, asked)
+            )
+        except Unavailable:
+            await asyncio.sleep(RETRY_SECONDS)
+            self.hub.abandon_read(feed)
+        else:
+            self.hub.finish_read(feed, stretch)
 
     def _need_step(self) -> None:
         if not self._stepping:

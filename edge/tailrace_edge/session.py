@@ -183,7 +183,7 @@ class StreamSession(Session):
 
     def deliver(self, subscriber: Subscriber, page: Page) -> None:
         subscriber.position = page.end
-        if data := page.encoded(self.wire):
+        for data in page.encoded(self.wire):
             self.spoke_at = self.roster.now
             self.full = not self.sink.write(data)
 

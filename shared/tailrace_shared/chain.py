@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from . import events, records
-from .events import Event, Page
+from .events import Event, Large, Page
 from .positions import Position, Start
 
 # A channel's head outlives its messages by this much, so that a quiet channel is not taken for a lost one.
@@ -24,6 +24,7 @@ class Entry(Struct, gc=False):
     id: Position
     prev: Position
     record: bytes = b""
+    large: Large | None = None  # what a record that refers to a blob stands for, unless the blob is gone
 
 
 class Stretch(Struct, gc=False):
@@ -36,10 +37,12 @@ class Stretch(Struct, gc=False):
     entries: Sequence[Entry]  # in order, as far as the read's budget went
     start: Position | None = None  # where a `Last` turned out to be
     older: bool = False  # whether messages precede `start`
+    refers: bool = False  # whether any entry refers to a blob
+    cut: bool = False  # whether entries were taken off the end, to wait for their blobs
 
 
 def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:
-    """The page that takes a reader on from `start`. It is empty only at the channel's head."""
+    """The page that takes a reader on from `start`. It is empty only at the head, or at a cut."""
     if isinstance(start, Position):
         known = is_known(start, stretch, keep_for)
     else:
@@ -55,7 +58,7 @@ def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) ->
             at = steps[-1].id
         steps.append(_step(name, at, entry))
         at, known = entry.id, True
-    if not steps:
+    if not steps and not stretch.cut:
         end = stretch.head
         if known and at.n == end.n == 0:
             if at < end:
@@ -84,7 +87,9 @@ def _gap(name: bytes, at: Position, to: Position, known: bool) -> Event:
 def _step(name: bytes, at: Position, entry: Entry) -> Event:
     if not entry.record:
         return Event(at, entry.id)
+    if entry.large is not None:
+        return entry.large.event(at, entry.id)
     try:
         return events.stored(name, at, entry.id, entry.record)
     except ValueError:
-        return events.gap(name, at, entry.id, b"reset", 1)  # something else wrote to our stream
+        return events.gap(name, at, entry.id, b"reset", 1)  # its blob is gone, or the entry is not ours

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from . import values
-from .limits import Limits
+from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
 from .names import check_event
 from .problems import Problem, SetupError
 from .rules import Rate, Rule, Rules
@@ -42,6 +42,7 @@ _RULE: Readers = {
     "publish": values.one_of("backend", "token", "anyone"),
     "keep_messages": values.unless("all", values.count),
     "keep_for": values.unless("forever", values.duration),
+    "keep_bytes": values.unless("all", values.size),
     "dedupe_for": values.duration,
     "client_events": _event_names,
     "rate_limit": values.unless("none", _rate),
@@ -83,7 +84,21 @@ def parse_config(text: str) -> Config:
         if "match" not in fields:
             raise SetupError(f'rule {number} has no match; add a line such as match = "comments:*"')
         rules.append(Rule(**fields))
-    return Config(Rules(rules), Limits(**_read(top.get("limits", {}), _LIMITS, "[limits]")))
+    return Config(Rules(rules), _limits(_read(top.get("limits", {}), _LIMITS, "[limits]")))
+
+
+def _limits(given: dict[str, Any]) -> Limits:
+    usual = Limits()
+    message = given.get("message_bytes", usual.message_bytes)
+    if message > MOST_MESSAGE_BYTES:
+        raise SetupError(f"[limits] has message_bytes = {message}, and the most is 16 MiB")
+    # Whatever carries a message must have room for it, unless the operator says otherwise.
+    enveloped = message + ENVELOPE_BYTES
+    carriers = {
+        "frame_bytes": max(usual.frame_bytes, enveloped),
+        "batch_bytes": max(usual.batch_bytes, 2 * message),
+    }
+    return Limits(**carriers | given)
 
 
 def _read(table: object, readers: Readers, where: str) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Events, as the JSON that every transport carries, and pages of them."""
 
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
 from . import jsontext, records
+from .counted import Counted, Meter, joined
 from .positions import Position
 
 PING = b'{"type":"ping"}'
@@ -22,11 +23,32 @@ class Event(Struct, gc=False):
     type: bytes = b""
     json: bytes = b""
     record: bytes = b""
+    large: "Large | None" = None
 
     @property
     def size(self) -> int:
         """Roughly the memory that it holds, in bytes."""
         return 300 + len(self.json) + len(self.record)
+
+
+class Large:
+    """A message from a blob. Each form of it is in memory once, however many pages it is in."""
+
+    __slots__ = ("_encoded", "_meter", "json", "record")
+
+    def __init__(self, event: Event, meter: Meter) -> None:
+        self.json = Counted(event.json, meter)
+        self.record = Counted(event.record, meter)
+        self._meter = meter
+        self._encoded: dict[object, bytes] = {}
+
+    def event(self, prev: Position, at: Position) -> Event:
+        return Event(prev, at, b"message", self.json, self.record, self)
+
+    def encoded(self, wire: Callable[[Event], bytes], event: Event) -> bytes:
+        if wire not in self._encoded:
+            self._encoded[wire] = Counted(wire(event), self._meter)
+        return self._encoded[wire]
 
 
 class Page:
@@ -38,21 +60,31 @@ class Page:
         self.start = start
         self.end = events[-1].id if events else start
         self.events = events
-        self._encoded: dict[object, bytes] = {}
+        self._encoded: dict[object, Sequence[bytes]] = {}
 
-    def encoded(self, wire: Callable[[Event], bytes]) -> bytes:
-        """The page in one wire format, made once however many subscribers get it."""
+    def encoded(self, wire: Callable[[Event], bytes]) -> Sequence[bytes]:
+        """The page in one wire format, made once however many subscribers get it: one piece, as a rule."""
         data = self._encoded.get(wire)
         if data is None:
-            data = self._encoded[wire] = b"".join([wire(event) for event in self.events if event.json])
+            data = self._encoded[wire] = joined([encode(event, wire) for event in self.events if event.json])
         return data
 
-    def wrapped(self, wrap: Callable[["Page"], bytes]) -> bytes:
+    def wrapped(self, wrap: Callable[["Page"], Sequence[bytes]]) -> Sequence[bytes]:
         """The same for a format that encloses the whole page."""
         data = self._encoded.get(wrap)
         if data is None:
             data = self._encoded[wrap] = wrap(self)
         return data
+
+
+def encode(event: Event, wire: Callable[[Event], bytes]) -> bytes:
+    return wire(event) if event.large is None else event.large.encoded(wire, event)
+
+
+def listed(before: bytes, events: Iterable[Event], after: bytes) -> Sequence[bytes]:
+    """The events with commas between them, between two texts, in pieces."""
+    members = [piece for event in events if event.json for piece in (b",", event.json)]
+    return joined([before, *members[1:], after])
 
 
 def stored(name: bytes, prev: Position, at: Position, record: bytes) -> Event:

@@ -3,6 +3,9 @@
 from msgspec import Struct
 
 KIB, MIB = 1024, 1024 * 1024
+MOST_MESSAGE_BYTES = 16 * MIB
+MOST_INLINE_BYTES = MIB  # a larger body would hold Redis up, so it needs a store for blobs
+ENVELOPE_BYTES = 64 * KIB
 
 
 class Limits(Struct, frozen=True):
@@ -11,7 +14,7 @@ class Limits(Struct, frozen=True):
     url_bytes: int = 32 * KIB
     header_bytes: int = 32 * KIB
     message_bytes: int = MIB
-    frame_bytes: int = MIB + 64 * KIB  # one WebSocket command: a message and its envelope
+    frame_bytes: int = MIB + ENVELOPE_BYTES  # one WebSocket command: a message and its envelope
     batch_bytes: int = 16 * MIB
     batch_messages: int = 10_000
     json_depth: int = 128
@@ -23,3 +26,4 @@ class Limits(Struct, frozen=True):
     last_messages: int = 10_000
     buffer_bytes: int = 128 * MIB  # large request and response bodies that a process holds at once
     tail_bytes: int = 64 * MIB  # recent messages that an edge keeps, over all channels
+    blob_bytes: int = 256 * MIB  # bodies fetched from the store for blobs, in all their wire formats

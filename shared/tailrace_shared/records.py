@@ -4,6 +4,8 @@
 nothing. Neither can hold a line break. docs/storage.md describes the format and its version.
 """
 
+import re
+
 import msgspec
 
 from . import jsontext
@@ -13,7 +15,8 @@ from .problems import Problem
 JSON, TEXT, BINARY = b"j", b"t", b"b"
 RETRACTION = b"r"  # the body is the ID of the message that was retracted
 ERASURE = b"d"
-# The upper case of a message's kind is kept for bodies stored outside Redis.
+REFERENCES = (b"J", b"T", b"B")  # a message whose body is a blob; the record's is the blob's name and size
+_REFERENCE = re.compile(rb"([0-9]{1,4}/[0-9a-f]{32}) ([0-9]{1,9})")
 
 INFO_BYTES = 8192
 
@@ -47,6 +50,25 @@ def unpack(record: bytes) -> tuple[bytes, bytes, bytes, bytes]:
     """Return the kind, body, labels and trace."""
     first, trace, body = record.split(b"\n", 2)
     return first[:1], body, first[1:], trace
+
+
+def referring(record: bytes, blob: str) -> bytes:
+    """A message's record, with a blob in place of its body."""
+    kind, body, labels, trace = unpack(record)
+    return pack(kind.upper(), b"%b %d" % (blob.encode(), len(body)), labels, trace)
+
+
+def reference(record: bytes) -> tuple[str, int] | None:
+    """The name and size of the blob that a record refers to, if it does."""
+    if record.startswith(REFERENCES) and (match := _REFERENCE.fullmatch(record.split(b"\n", 2)[-1])):
+        return match[1].decode(), int(match[2])
+    return None
+
+
+def with_body(record: bytes, body: bytes) -> bytes:
+    """The reverse of `referring`."""
+    kind, _, labels, trace = unpack(record)
+    return pack(kind.lower(), body, labels, trace)
 
 
 def event_name(labels: bytes) -> str | None:

@@ -29,6 +29,7 @@ class Rule(Struct, frozen=True):
     filter_url: str | None = None
     filter_timeout: int = 3000
     filter_failure: Literal["refuse", "allow"] = "refuse"
+    keep_bytes: int | None = None
 
 
 class Rules:

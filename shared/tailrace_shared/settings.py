@@ -15,3 +15,4 @@ class Settings(Struct, frozen=True):
     workers: int
     fast_lane: bool
     metrics_bind: tuple[str, int] | None = None
+    blobs: str | None = None

@@ -121,6 +121,7 @@ async def test_every_described_answer_is_given_and_fits_its_schema(stack):
         await call("edge", "GET", f"/v1/{name}", query={"channel": channel, "last": 3})
         await call("edge", "GET", f"/v1/{name}/{{channel}}", channel, query={"after": ids[0]})
 
+    await stack.publish(guest, [1])  # or erasing it again would tell nobody
     ws, private = WebSocket(stack.edge), unique("private")
     async with ws.open(ws.target(channel, after=ids[0])) as events:
         received = await events.take(5)

@@ -7,13 +7,13 @@ import pytest
 
 from tests.harness import RULES, RawHttp, eventually, problem, route, unique
 
-from .test_memory import BOUND, MB, peak
+from .test_memory import BOUND, peak
 
 pytestmark = pytest.mark.anyio
 
-LARGE = "x" * 7 * MB  # more than the kernel takes from us for one socket
+LARGE = b"\x01" * 1_000_000  # 6 MB as JSON, which is more than the kernel takes from us for one socket
 # There is room for two.
-CONFIG = RULES + '[limits]\nbuffer_bytes = "16MiB"\nmessage_bytes = "8MiB"\nstall_seconds = 600'
+CONFIG = RULES + '[limits]\nbuffer_bytes = "16MiB"\nstall_seconds = 600'
 CLIENTS = 40
 
 
@@ -40,7 +40,7 @@ async def answers(status, request):
 @pytest.mark.parametrize(("name", "query"), [("history", {}), ("poll", {"last": 1})])
 async def test_answers_that_nobody_reads(stack, channel, name, query):
     edge, small = stack.edge, unique()
-    await answers(201, lambda: stack.post(channel, json=LARGE))
+    await answers(201, lambda: stack.post(channel, content=LARGE))
     target = route(name, channel, **query)
     with ExitStack() as connections:
         clients = ask(connections, edge, CLIENTS, "GET", target)
@@ -51,7 +51,7 @@ async def test_answers_that_nobody_reads(stack, channel, name, query):
         assert int(refused.headers["retry-after"]) > 0
         await stack.publish(small, ["fine"])
         assert '"fine"' in (await edge.request("GET", route(name, small, **query))).text
-    assert LARGE in (await answers(200, lambda: edge.request("GET", target))).text
+    assert (await answers(200, lambda: edge.request("GET", target))).text.count("\\u0001") == len(LARGE)
     if sys.platform == "linux":
         assert peak(edge) < BOUND
 
@@ -65,16 +65,16 @@ async def test_polls_that_wait_for_the_same_message_count_as_one(stack, channel)
     with ExitStack() as connections:
         clients = ask(connections, stack.edge, 8, "GET", route("poll", channel, after=cursor, timeout=300))
         await eventually(all_wait, "the polls to wait")
-        await answers(201, lambda: stack.post(channel, json=LARGE))
+        await answers(201, lambda: stack.post(channel, content=LARGE))
         assert [http.read_until(b"\r\n").split()[1] for http in clients] == [b"200"] * 8
 
 
 async def test_uploads_that_nobody_finishes(stack, channel):
-    head = "POST", route("publish", channel), {"Content-Length": 8 * 2**20}
+    head = "POST", route("publish", channel), {"Content-Length": 2**20}
     with ExitStack() as connections:
-        ask(connections, stack.writer, 4, *head)  # spares, since a probe may hold room when one arrives
+        ask(connections, stack.writer, 20, *head)  # spares, since a probe may hold room when one arrives
         refused = await answers(503, lambda: stack.post(unique(), content=b"x" * 70_000))
         assert problem(refused) == (503, "busy")
         assert (await stack.post(channel, json="small")).status_code == 201
-    await answers(201, lambda: stack.post(unique(), json=LARGE))
+    await answers(201, lambda: stack.post(unique(), content=LARGE))
     assert await stack.stored(channel) == ["small"]

@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from msgspec import Struct
 
 from tailrace_shared import bodies, jsontext, posters
+from tailrace_shared.blobs.fetching import Fetcher
+from tailrace_shared.blobs.store import THRESHOLD, open_blobs
 from tailrace_shared.credentials import is_among
-from tailrace_shared.history import history
+from tailrace_shared.history import History
 from tailrace_shared.log.appending import Append, Appender
 from tailrace_shared.log.census import take_census
 from tailrace_shared.log.moderating import Moderator
@@ -20,8 +22,10 @@ from tailrace_shared.settings import Settings
 
 from . import batches, publishing
 from .filtering import Filters
+from .offloading import Offloader
 from .posts import Posts
 from .storing import Storing, publishing_route
+from .sweeper import GRACE_SECONDS, Sweeper
 
 
 class WriterSettings(Struct, frozen=True):
@@ -29,6 +33,8 @@ class WriterSettings(Struct, frozen=True):
     edge_keys: Sequence[bytes]
     hook_keys: Sequence[bytes]
     wait_replicas: int
+    blob_threshold: int = THRESHOLD
+    blob_grace: float = GRACE_SECONDS
 
 
 def run_writer(settings: Settings, own: WriterSettings) -> int:
@@ -42,7 +48,11 @@ class Writer:
         self._own = own
         self._store = store
         self._config = settings.config
-        self._appender = Appender(store, own.wait_replicas)
+        blobs = open_blobs(settings.blobs, settings.prefix)
+        self._fetcher = Fetcher(blobs, settings.config.limits.blob_bytes)
+        self._pages = History(store, self._fetcher, settings.config.limits)
+        self._offloader = Offloader(store, Appender(store, own.wait_replicas), blobs, own.blob_threshold)
+        self._sweeper = Sweeper(store, settings.config.rules, blobs, own.blob_grace)
         self._moderator = Moderator(store, own.wait_replicas)
         self._posts = Posts(store, Filters(own.hook_keys, settings.config.limits))
 
@@ -52,7 +62,7 @@ class Writer:
             Route(
                 b"POST",
                 b"/v1/publish",
-                publishing_route(self._appender, self._publish),
+                publishing_route(self._offloader, self._publish),
                 admit=self._admit_publish,
             ),
             Route(b"GET", b"/v1/history", self._history, admit=backend),
@@ -62,13 +72,13 @@ class Writer:
         ]
 
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
-        return ()
+        return self._sweeper.run, self._fetcher.run
 
     async def drain(self) -> None:
         """It holds no clients."""
 
     def is_busy(self) -> bool:
-        return False
+        return bool(self._offloader.tasks)
 
     def _is_edge(self, request: Request) -> bool:
         """Whether the caller is an edge. Otherwise it is a backend, or is refused."""
@@ -126,8 +136,8 @@ class Writer:
         return storing.submit(appends, lambda: batches.answer(items))
 
     def _history(self, request: Request) -> Outcome:
-        channel, config = request.channel(), self._config
-        return history(self._store, config.limits, request, channel, config.rules.of(channel))
+        channel = request.channel()
+        return self._pages.answer(request, channel, self._config.rules.of(channel))
 
     async def _retract(self, request: Request) -> Response:
         channel, target = request.channel(), request.parameter("id")

@@ -8,19 +8,21 @@ from typing import Any
 from structlog.contextvars import bound_contextvars
 
 from tailrace_shared import records
-from tailrace_shared.log.appending import Append, Appender
+from tailrace_shared.log.appending import Append
 from tailrace_shared.serving.http import Outcome, Pending, Request, Response
 from tailrace_shared.serving.routing import failure
 from tailrace_shared.telemetry import tracing
+
+from .offloading import Offloader
 
 
 class Storing:
     """One request's way to the log."""
 
-    __slots__ = ("_appender", "_trace")
+    __slots__ = ("_offloader", "_trace")
 
-    def __init__(self, appender: Appender, trace: tracing.Publishing | None = None) -> None:
-        self._appender = appender
+    def __init__(self, offloader: Offloader, trace: tracing.Publishing | None = None) -> None:
+        self._offloader = offloader
         self._trace = trace
 
     def submit(self, appends: Sequence[Append], answer: Callable[[], Response]) -> Pending:
@@ -28,7 +30,7 @@ class Storing:
             for append in appends:
                 append.record = records.with_trace(append.record, trace)
         pending = Pending()
-        self._appender.submit(appends, lambda: pending.resolve(answer()))
+        self._offloader.submit(appends, lambda: pending.resolve(answer()))
         return pending
 
     async def store(self, appends: Sequence[Append], answer: Callable[[], Response]) -> Response:
@@ -36,18 +38,18 @@ class Storing:
 
 
 def publishing_route(
-    appender: Appender, handle: Callable[[Request, Storing], Outcome]
+    offloader: Offloader, handle: Callable[[Request, Storing], Outcome]
 ) -> Callable[[Request], Outcome]:
     tracer = tracing.tracer
     if tracer is None:
-        untraced = Storing(appender)
+        untraced = Storing(offloader)
         return lambda request: handle(request, untraced)
 
     async def traced(request: Request) -> Response:
         trace = tracing.Publishing(tracer, request.headers, request.grant and request.grant[0])
         with bound_contextvars(trace_id=trace.trace_id):
             try:
-                outcome = handle(request, Storing(appender, trace))
+                outcome = handle(request, Storing(offloader, trace))
                 if isinstance(outcome, Pending):
                     outcome = await _awaited(outcome)
                 elif isinstance(outcome, CoroutineType):

@@ -100,8 +100,16 @@ class Feed:
         near = (at for at in self.wanted if isinstance(at, Position) and 0 <= first.n - at.n < _NEAR_ENTRIES)
         return min(near)
 
-    def trim(self, most_bytes: int = TAIL_BYTES) -> None:
-        """Keep no more than the log does, so that a client gets one answer from every edge."""
+    def trim(self) -> None:
+        """Keep no more than the log does, so that a client gets one answer from every edge.
+
+        Messages from blobs go too: they have a cache, and a bound, of their own.
+        """
+        while self.tail is not None and self.tail.large:
+            self.tail.drop_oldest()
+        self.shrink(min(TAIL_BYTES, self.rule.keep_bytes or TAIL_BYTES))
+
+    def shrink(self, most_bytes: int) -> None:
         tail, head, keep = self.tail, self.head, self.rule.keep_messages
         if tail is None or head is None:
             return

@@ -39,7 +39,7 @@ class Opening:
 class _Round:
     """Subscribers of one feed that are to be served: all of them, or those that a read was made for."""
 
-    __slots__ = ("asked", "began", "feed", "left", "news", "page")
+    __slots__ = ("asked", "audience", "began", "feed", "left", "news", "page")
 
     def __init__(
         self, feed: Feed, left: Iterable[Subscriber], asked: Start | None, page: Page | None
@@ -49,6 +49,7 @@ class _Round:
         self.feed = feed
         self.left = list(left)
         self.left.reverse()
+        self.audience = len(self.left)  # polls leave as they are served
         self.asked = asked
         self.page = page
 
@@ -183,7 +184,7 @@ class Hub:
                 feed.tail = Tail()
             feed.tail.append(page)
             if feed.tail.size > 4 * TAIL_BYTES:
-                feed.trim(max(2 * TAIL_BYTES, sum(event.size for event in page.events)))
+                feed.shrink(max(2 * TAIL_BYTES, sum(event.size for event in page.events)))
             self._account(feed)
             feed.news += page.events
             if not feed.passing:
@@ -328,8 +329,9 @@ class Hub:
 
     def _end_pass(self, everyone: _Round) -> None:
         feed = everyone.feed
-        if feed.subscribers:
-            tally.fanned_out(feed, everyone.news, self._now(), self.clock() - everyone.began)
+        if everyone.audience:
+            seconds = self.clock() - everyone.began
+            tally.fanned_out(feed, everyone.news, everyone.audience, self._now(), seconds)
         if feed.news:
             self._begin_pass(feed)
         else:

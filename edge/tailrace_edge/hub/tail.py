@@ -11,13 +11,14 @@ PAGE_BYTES = 256 * 1024
 
 
 class Tail:
-    __slots__ = ("_after", "_order", "_pages", "size")
+    __slots__ = ("_after", "_order", "_pages", "large", "size")
 
     def __init__(self) -> None:
         self._after: dict[Position, Event] = {}
         self._order: deque[Position] = deque()
         self._pages: dict[Position, Page] = {}  # made since the last change, for others at the same position
         self.size = 0
+        self.large = 0  # how many of its messages are from blobs
 
     def __len__(self) -> int:
         return len(self._order)
@@ -50,6 +51,7 @@ class Tail:
                 whole = self._amend(event) and whole
             self._after[event.prev] = event
             self._order.append(event.prev)
+            self.large += event.large is not None
             self.size += event.size
         if whole:
             self._pages[page.start] = page
@@ -59,7 +61,7 @@ class Tail:
         start = self._order[0] if self._order else head
         joins = next((i for i, event in enumerate(events) if event.id == start), -1)
         for event in reversed(events[: joins + 1]):
-            if event.type == b"gap" or event.prev in self._after or event.prev == head:
+            if event.type == b"gap" or event.large or event.prev in self._after or event.prev == head:
                 break
             self._after[event.prev] = event
             self._order.appendleft(event.prev)
@@ -67,7 +69,9 @@ class Tail:
 
     def drop_oldest(self) -> None:
         position = self._order.popleft()
-        self.size -= self._after.pop(position).size
+        event = self._after.pop(position)
+        self.size -= event.size
+        self.large -= event.large is not None
         self._pages.pop(position, None)
 
     def _amend(self, event: Event) -> bool:
@@ -78,6 +82,7 @@ class Tail:
                 if held.id == target and held.type == b"message":  # a gap may end at that ID too
                     silent = self._after[held.prev] = Event(held.prev, held.id)
                     self.size += silent.size - held.size
+                    self.large -= held.large is not None
                     return False
         elif event.type and self._order:
             # Before a gap or an erasure, only the log knows what a reader is owed.

@@ -21,7 +21,7 @@ def delivered(page: Page, subscribers: int) -> None:
     metrics.DELIVERED_BYTES.add(size * subscribers)
 
 
-def fanned_out(feed: Feed, news: Sequence[Event], now: float, seconds: float) -> None:
+def fanned_out(feed: Feed, news: Sequence[Event], audience: int, now: float, seconds: float) -> None:
     """Every live subscriber has been offered `news`. `now` is Redis's time, in ms."""
     last_trace = b""
     for event in news:
@@ -29,4 +29,4 @@ def fanned_out(feed: Feed, news: Sequence[Event], now: float, seconds: float) ->
             metrics.DELIVERY_LATENCY.observe(max(0.0, now - event.id.ms) / 1000)
             if tracing.tracer is not None and (trace := records.trace(event.record)) not in (b"", last_trace):
                 last_trace = trace  # a batch has one trace, and gets one span
-                tracing.fanned_out(trace, feed.channel, str(event.id), len(feed.subscribers), seconds)
+                tracing.fanned_out(trace, feed.channel, str(event.id), audience, seconds)

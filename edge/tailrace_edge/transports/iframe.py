@@ -65,7 +65,7 @@ class Iframe(StreamSession):
 
     def deliver(self, subscriber: Subscriber, page: Page) -> None:
         super().deliver(subscriber, page)
-        self._spend(len(page.encoded(self.wire)))
+        self._spend(sum(map(len, page.encoded(self.wire))))
 
     def ping(self) -> None:
         super().ping()

@@ -1,13 +1,13 @@
 """Long polling: a session that ends with its first events."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Sequence
 
 from tailrace_shared import cursors
-from tailrace_shared.events import Event, Page
+from tailrace_shared.events import Event, Page, listed
 from tailrace_shared.positions import EVERYTHING, Last
 from tailrace_shared.problems import Problem
+from tailrace_shared.serving.budget import SMALL_BYTES
 from tailrace_shared.serving.frames import Closing
 from tailrace_shared.serving.http import Pending, Response, refusal
 
@@ -20,6 +20,7 @@ from ..session import CLOSE_REASONS, NO_LOG, Session, greeting, position_of
 
 DEFAULT_SECONDS = 25
 MOST_SECONDS = 300
+_BEFORE, _AFTER = b'{"events":[', b'],"cursor":"%b"}'
 
 
 class Poll(Session):
@@ -91,8 +92,8 @@ class Poll(Session):
         if len(subscribers) == len(pages) == 1 and not first:
             body = pages[0].wrapped(_whole_page)  # the same for everyone who waited on this channel alone
         else:
-            body = _answer(chain(first, *(page.events for page in pages)), _cursor(subscribers))
-        self.answer.resolve(Response(200, body))
+            body = _answer(first, pages, _cursor(subscribers))
+        self.answer.resolve(Response.of_pieces(body))
 
 
 def _has_news(page: Page) -> bool:
@@ -107,9 +108,19 @@ def _cursor(subscribers: Sequence[Subscriber]) -> bytes:
     )
 
 
-def _whole_page(page: Page) -> bytes:
-    return _answer(page.events, bytes(page.end))
+def _whole_page(page: Page) -> Sequence[bytes]:
+    return listed(_BEFORE, page.events, _AFTER % bytes(page.end))
 
 
-def _answer(events: Iterable[Event], cursor: bytes) -> bytes:
-    return b'{"events":[%b],"cursor":"%b"}' % (b",".join([each.json for each in events if each.json]), cursor)
+def _members(page: Page) -> Sequence[bytes]:
+    return listed(b"", page.events, b"")
+
+
+def _answer(first: Sequence[Event], pages: Sequence[Page], cursor: bytes) -> Sequence[bytes]:
+    """A large one is left in pieces, which those who got the same pages share."""
+    pieces, comma = [*listed(_BEFORE, first, b"")], b"," if first else b""
+    for page in filter(_has_news, pages):
+        pieces += (comma, *page.wrapped(_members))
+        comma = b","
+    pieces.append(_AFTER % cursor)
+    return [*filter(None, pieces)] if sum(map(len, pieces)) > SMALL_BYTES else [b"".join(pieces)]

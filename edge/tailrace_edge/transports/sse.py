@@ -4,7 +4,8 @@ import random
 from collections.abc import Sequence
 
 from tailrace_shared import cursors
-from tailrace_shared.events import PING, Event, Page
+from tailrace_shared.counted import joined
+from tailrace_shared.events import PING, Event, Page, encode
 from tailrace_shared.serving.frames import Closing
 from tailrace_shared.serving.http import NO_STORE, Response
 
@@ -70,12 +71,12 @@ class MultiEventStream(EventStream):
         for event in page.events:
             line = self._id_line(subscriber, event)
             if len(event.json) > _JOIN_BYTES and len(page.events) == 1:
-                self.write(line)
-                self.write(page.encoded(self.wire))  # shared, not copied
+                for piece in line, *page.encoded(self.wire):  # shared, not copied
+                    self.write(piece)
             elif event.json:
-                pieces += (line, self.wire(event))
-        if pieces:
-            self.write(b"".join(pieces))
+                pieces += (line, encode(event, self.wire))
+        for piece in joined(pieces):
+            self.write(piece)
 
     def _id_line(self, subscriber: Subscriber, event: Event) -> bytes:
         self._parts[subscriber] = cursors.part(self._tags[subscriber], event.id)

@@ -36,6 +36,7 @@ class Append(Struct, gc=False):
     record: bytes
     key: bytes = b""  # from `digest`: names the attempt, so that a repeat stores nothing
     content: bytes = b""  # from `digest`: tells a repeat from another message under the same key
+    blob: str = ""  # the one that `record` refers to
     id: bytes = b""
     repeated: bool = False
     problem: Problem | None = None
@@ -51,7 +52,7 @@ def digest(*parts: bytes) -> bytes:
 
 def retention(rule: Rule) -> tuple[int, ...]:
     """A rule as `rule_at` in lua/channel.lua reads it."""
-    return rule.keep_messages or 0, rule.keep_for or 0
+    return rule.keep_messages or 0, rule.keep_for or 0, rule.keep_bytes or 0
 
 
 async def replicated(link: Link, replicas: int) -> None:
@@ -145,15 +146,20 @@ class _Queue:
 
     async def _send(self, appends: list[Append]) -> None:
         by_channel: dict[bytes, list[Append]] = {}
+        with_blobs = set()
         for append in appends:
             by_channel.setdefault(append.channel, []).append(append)
+            if append.blob:
+                with_blobs.add(append.channel)
         names = self._store.keys
         keys, partitions = [self._record], set()
         arguments: list[Argument] = []
         for channel, some in by_channel.items():
             partitions.add(partition := names.partition(channel))
             keys += names.channel(partition, channel)
-            arguments += (channel, *retention(some[0].rule), some[0].rule.dedupe_for, len(some))
+            if listed := channel in with_blobs:
+                keys.append(names.blobs(partition))
+            arguments += (channel, *retention(some[0].rule), some[0].rule.dedupe_for, int(listed), len(some))
             for append in some:
                 arguments += (append.record, append.content)
                 if append.key:

@@ -29,6 +29,20 @@ class Keys:
     def rate(self, partition: int, digest: bytes) -> bytes:
         return self._stems[partition] + b"r:" + digest
 
+    def blobs(self, partition: int) -> bytes:
+        return self._stems[partition] + b"blobs"
+
+    def sweep(self) -> bytes:
+        return self._stems[0] + b"sweep"
+
+    def heads(self) -> bytes:
+        """A pattern for SCAN."""
+        return self.prefix + b":{*}:h:*"
+
+    def channel_of(self, head: bytes) -> bytes | None:
+        name = head.partition(b"}:h:")[2]
+        return name if self.channel(self.partition(name), name)[2] == head else None
+
     def call(self, partition: int, caller: bytes) -> bytes:
         return self._stems[partition] + b"c:" + caller
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ..chain import Entry, Stretch
 from ..positions import Position, Start
+from ..records import REFERENCES
 from ..rules import Rule
 from .faults import Damaged, Unavailable
 from .line import Line, Script
@@ -36,6 +37,15 @@ async def read(store: Store, reads: Sequence[Read]) -> list[Stretch | Unavailabl
         else:
             arguments += (b"last", b"+", start.count, keep_for)
     return await _call(store, [each.channel for each in reads], arguments)
+
+
+async def read_again(store: Store, asked: Read) -> Stretch:
+    while (result := (await read(store, [asked]))[0]) is None:
+        pass
+    if isinstance(result, Unavailable):
+        store.complain(result)
+        raise result
+    return result
 
 
 async def read_one(store: Store, channel: bytes, rule: Rule, start: Start, count: int) -> Stretch:
@@ -93,18 +103,19 @@ async def _call(
 
 def _stretch(now: int, answer: list[Any]) -> Stretch:
     head, born, since, start, older, flat, notes, _ = answer
-    entries = []
+    entries, refers = [], False
     last_text, last = None, _UNLINKED
     for at in range(0, len(flat), 3):
         prev = last if flat[at + 1] == last_text else position(flat[at + 1])
         last_text, last = flat[at], position(flat[at])
-        entries.append(Entry(last, prev, flat[at + 2]))
+        entries.append(Entry(last, prev, record := flat[at + 2]))
+        refers = refers or record.startswith(REFERENCES)
     if notes:
         tombstones = (note.split() for note in notes if b" " in note)
         entries += [Entry(position(at), position(prev)) for at, prev in tombstones]
         entries.sort(key=lambda entry: entry.id)
     head = last if head == last_text else position(head) if head else Position(now, 0)
-    return Stretch(now, head, born, since, entries, position(start) if start else None, bool(older))
+    return Stretch(now, head, born, since, entries, position(start) if start else None, bool(older), refers)
 
 
 def position(text: bytes) -> Position:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 import structlog
@@ -13,7 +13,7 @@ from ..telemetry import metrics
 from .address import RedisAddress
 from .faults import Damaged, Unavailable
 from .keys import DEFAULT_PARTITIONS, FORMAT_VERSION, Keys
-from .line import Line, Script
+from .line import Line, Script, parse_info
 from .topology import REFRESH_SECONDS, topology_of
 
 T = TypeVar("T")
@@ -84,9 +84,24 @@ class Store:
                 self.complain(error)
                 await asyncio.sleep(RETRY_SECONDS * 2)
         logger.info("reached Redis", prefix=self.keys.prefix.decode(), partitions=self.keys.partitions)
+        await self._warn_of_eviction()
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
             await self.topology.refresh()
+
+    async def _warn_of_eviction(self) -> None:
+        async def policy_of(group: int) -> str:
+            with suppress(Unavailable):
+                info = parse_info(await self.line(group).call(b"INFO", b"memory"))
+                return info.get("maxmemory_policy", "noeviction")
+            return "noeviction"
+
+        for policy in set(await asyncio.gather(*map(policy_of, self.groups()))) - {"noeviction"}:
+            logger.warning(
+                "Redis may evict whole channels, and their subscribers then get a gap",
+                maxmemory_policy=policy,
+                fix="set maxmemory-policy noeviction",
+            )
 
     async def open(self) -> None:
         await self.topology.refresh()

@@ -1,12 +1,13 @@
 """What a route sees and gives, whichever lane carries it: a request in; a response or a stream out."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 from urllib.parse import unquote_to_bytes
 
 from msgspec import Struct
 
+from ..counted import Counted
 from ..problems import Problem, quoted
 from ..telemetry import metrics
 
@@ -130,6 +131,18 @@ class Response(Struct, gc=False):
     status: int
     body: bytes = b""
     headers: bytes = JSON_HEADERS
+    rest: Sequence[bytes] = ()  # of the body, in pieces, so that large ones that clients share are not copied
+
+    @classmethod
+    def of_pieces(cls, pieces: Sequence[bytes]) -> "Response":
+        return cls(200, pieces[0], rest=pieces[1:])
+
+    def length(self) -> int:
+        return len(self.body) + sum(map(len, self.rest))
+
+    def weight(self) -> int:
+        """The bytes that no other bound counts."""
+        return len(self.body) + sum(len(piece) for piece in self.rest if not isinstance(piece, Counted))
 
 
 def refusal(problem: Problem) -> Response:

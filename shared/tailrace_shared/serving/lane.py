@@ -195,18 +195,20 @@ class Requests:
             self._lane.sockets.loop.call_soon(self.writable)
 
     def _respond(self, response: Response, last: bool = False) -> None:
-        if len(response.body) > SMALL_BYTES and not self._hold(response.body, len(response.body)):
+        weight = response.weight() if response.rest else len(response.body)
+        if weight > SMALL_BYTES and not self._hold(response.body, weight):
             response = refusal(spent())
-        lane, connection, request, body = self._lane, self._socket, self._request, response.body
+        lane, connection, request = self._lane, self._socket, self._request
+        body, rest = response.body, response.rest
         self._request = self._route = None
         headers = response.headers
         if response.status not in (204, 304):
-            headers += b"content-length: %d\r\n" % len(body)
+            headers += b"content-length: %d\r\n" % (response.length() if rest else len(body))
         if request is not None:
             headers += lane.service.cors(request)
             last = last or request.websocket or b"close" in request.headers.get(b"connection", b"").lower()
             if request.method == b"HEAD":
-                body = b""
+                body, rest = b"", ()
         if last := last or not lane.keep_alive:
             headers += b"connection: close\r\n"
         if len(body) > SMALL_BYTES:  # apart, so that a body that clients share is not copied
@@ -214,6 +216,8 @@ class Requests:
             connection.write(body)
         else:
             connection.write(b"%b%b\r\n%b" % (STATUS_LINES[response.status], headers, body))
+        for piece in rest:
+            connection.write(piece)
         if self._held is not None and connection.backlog is None:
             self._release()
         if last:

@@ -56,10 +56,10 @@ class PageSink:
         self.cause = "stalled"
         self._transport.abort()
 
-    async def pieces(self, data: bytes) -> AsyncGenerator[bytes]:
-        """Yield `data`, and cut the connection off if sending a piece takes longer than the stall limit."""
+    async def pieces(self, *parts: bytes) -> AsyncGenerator[bytes]:
+        """Yield `parts`, and cut the connection off if sending a piece takes longer than the stall limit."""
         loop = asyncio.get_running_loop()
-        for at in range(0, len(data), PIECE_BYTES):
+        for data, at in ((part, at) for part in parts for at in range(0, len(part), PIECE_BYTES)):
             stall = loop.call_later(self._stall_seconds, self._stalled)
             try:
                 yield data[at : at + PIECE_BYTES]

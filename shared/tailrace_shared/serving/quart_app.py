@@ -78,12 +78,12 @@ def build_app(name: str, service: Service, *, close_connections: bool) -> quart.
         if isinstance(outcome, Pending):
             outcome = await _wait(outcome)
         if isinstance(outcome, Response):
-            if len(outcome.body) > SMALL_BYTES and not _hold(service, outcome.body, len(outcome.body)):
+            if outcome.weight() > SMALL_BYTES and not _hold(service, outcome.body, outcome.weight()):
                 outcome = refusal(spent())
-            if len(outcome.body) <= PIECE_BYTES:
+            if len(outcome.body) <= PIECE_BYTES and not outcome.rest:
                 return reply(request, outcome.status, outcome.headers, outcome.body)
-            headers = outcome.headers + b"content-length: %d\r\n" % len(outcome.body)
-            return reply(request, outcome.status, headers, sink(scope).pieces(outcome.body))
+            headers = outcome.headers + b"content-length: %d\r\n" % outcome.length()
+            return reply(request, outcome.status, headers, sink(scope).pieces(outcome.body, *outcome.rest))
         if request.method == b"HEAD":
             return reply(request, 200, outcome.headers, b"")
         return reply(request, 200, outcome.headers, sink(scope).carry(outcome))

@@ -149,7 +149,9 @@ class Socket:
                 backlog.popleft()
         except BlockingIOError:
             return
-        except OSError:
+        except OSError as error:
+            if isinstance(error, TimeoutError):  # the kernel has given up on the peer
+                self.cause = "stalled"
             self.abort()
             return
         self.backlog = None

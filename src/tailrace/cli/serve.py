@@ -10,6 +10,7 @@ import click
 
 from tailrace_shared import values
 from tailrace_shared.credentials import secrets
+from tailrace_shared.limits import MOST_INLINE_BYTES
 from tailrace_shared.problems import SetupError
 
 if TYPE_CHECKING:
@@ -74,6 +75,14 @@ def redis_flags() -> Callable[[F], F]:
     )
 
 
+def blobs_flag() -> Callable[[F], F]:
+    return flag(
+        "--blobs",
+        metavar="URL",
+        help="Where large bodies are kept: a folder, or s3://BUCKET/PATH with AWS_*.",
+    )
+
+
 def _server_flags(port: int) -> Callable[[F], F]:
     return together(
         flag(
@@ -85,6 +94,7 @@ def _server_flags(port: int) -> Callable[[F], F]:
         ),
         flag("--bind", default=f"127.0.0.1:{port}", metavar="HOST:PORT", help="Where to listen."),
         redis_flags(),
+        blobs_flag(),
         flag(
             "--workers",
             default=1,
@@ -116,8 +126,9 @@ def setting_up() -> Iterator[None]:
         raise click.ClickException(str(error)) from None
 
 
-def _settings(flags: dict[str, Any], port: int) -> "Settings":
+def _settings(flags: dict[str, Any], port: int, writing: bool = False) -> "Settings":
     # Imported here and below so that --help, which loads this module, stays quick.
+    from tailrace_shared.blobs.store import check_blobs
     from tailrace_shared.config import load_config
     from tailrace_shared.log.address import check_prefix, parse_address
     from tailrace_shared.logs import configure_logs
@@ -125,8 +136,12 @@ def _settings(flags: dict[str, Any], port: int) -> "Settings":
     from tailrace_shared.settings import Settings
 
     configure_logs(flags["log_format"], flags["log_level"])
+    config = load_config(flags["config"])
+    if config.limits.message_bytes > MOST_INLINE_BYTES and not flags["blobs"]:
+        raise SetupError("a message_bytes above 1 MiB needs --blobs, to keep such bodies out of Redis")
     return Settings(
-        config=load_config(flags["config"]),
+        config=config,
+        blobs=check_blobs(flags["blobs"], create=writing) if flags["blobs"] else None,
         bind=parse_bind(flags["bind"], port),
         redis=parse_address(flags["redis"], flags["redis_ca"]),
         prefix=check_prefix(flags["prefix"]),
@@ -144,6 +159,16 @@ def _url(name: str, value: str | None) -> str | None:
         return values.http_url(value) if value else None
     except ValueError as error:
         raise SetupError(f"{name}: {error}") from None
+
+
+def _threshold(text: str) -> int:
+    try:
+        size = values.size(text)
+    except ValueError as error:
+        raise SetupError(f"--blob-threshold: {error}") from None
+    if not 1024 <= size <= MOST_INLINE_BYTES:
+        raise SetupError("--blob-threshold must be from 1 KiB to 1 MiB")
+    return size
 
 
 def _listed(given: tuple[str, ...]) -> list[str]:
@@ -204,6 +229,13 @@ def edge(**flags: Any) -> None:
     metavar="N",
     help="Acknowledge a write only once this many replicas have it.",
 )
+@flag("--blob-threshold", default="64KiB", metavar="SIZE", help="A larger body goes to --blobs.")
+@flag(
+    "--blob-grace",
+    default=86400,
+    type=_Seconds(1),
+    help="Delete a blob that Redis does not know once it is this old.",
+)
 def writer(**flags: Any) -> None:
     """Take publishes, and append them to Redis.
 
@@ -217,7 +249,7 @@ def writer(**flags: Any) -> None:
     from tailrace_writer.filtering import signing_key
 
     with setting_up():
-        settings = _settings(flags, 8081)
+        settings = _settings(flags, 8081, writing=True)
         if not (api_keys := secrets("TAILRACE_API_KEY")):
             raise SetupError(
                 "set TAILRACE_API_KEY (or TAILRACE_API_KEY_FILE) to the key that backends will send"
@@ -228,4 +260,8 @@ def writer(**flags: Any) -> None:
                 "TAILRACE_EDGE_KEY must differ from TAILRACE_API_KEY, or posts would skip every check"
             )
         hook_keys = [signing_key(secret) for secret in secrets("TAILRACE_HOOK_SECRET")]
-        sys.exit(run_writer(settings, WriterSettings(api_keys, edge_keys, hook_keys, flags["wait_replicas"])))
+        threshold = _threshold(flags["blob_threshold"])
+        own = WriterSettings(
+            api_keys, edge_keys, hook_keys, flags["wait_replicas"], threshold, flags["blob_grace"]
+        )
+        sys.exit(run_writer(settings, own))

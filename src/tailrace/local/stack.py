@@ -71,6 +71,7 @@ def plan_stack(
         environment = _without(environment, _REDIS_PASSWORD, "TAILRACE_REDIS_CA")
         environment[_REDIS_PASSWORD] = password
         redis = which_redis = f"redis://{HOST}:{redis_port}"
+    environment["TAILRACE_BLOBS"] = environment.get("TAILRACE_BLOBS") or str(folder.path.absolute() / "blobs")
     environment["TAILRACE_REDIS"] = redis  # not a flag, which any user could read in `ps`
 
     def server(role: str, port: int, environment: dict[str, str], *flags: str) -> Service:

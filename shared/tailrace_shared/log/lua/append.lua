@@ -1,8 +1,10 @@
 #!lua
 -- Dedupe, ring, append, trim and set expiry, for any number of messages on any number of channels.
--- KEYS: the caller's call record; then for each channel its five keys and a key for each keyed message.
--- ARGV: the call's number, this Redis's name, the format version, 1 if Redis is full; then for each channel its name, its rule
---   (see rule_at), dedupe_for, its number of messages, and for each a record and a digest ('' if it has no key).
+-- KEYS: the caller's call record; then for each channel its five keys, its partition's list of blobs if any
+--   record refers to one, and a key for each keyed message.
+-- ARGV: the call's number, this Redis's name, the format version, 1 if Redis is full; then for each channel its
+--   name, its rule (see rule_at), dedupe_for, 1 if the list of blobs is given, its number of messages, and for
+--   each a record and a digest ('' if it has no key).
 -- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
 -- Returns nil, having done nothing, if a partition has to be opened first.
 --include channel
@@ -26,8 +28,9 @@ end
 local channels, partitions, key, at = {}, {}, 2, 5
 while at <= #ARGV do
   local keys = channel_keys(key)
-  local channel = {keys = keys, key = key + 5, rule = rule_at(at + 1), dedupe_for = ARGV[at + 3], from = at + 5}
-  channel.to = channel.from + 2 * ARGV[at + 4] - 2
+  local channel = {name = ARGV[at], keys = keys, key = key + 5, rule = rule_at(at + 1), dedupe_for = ARGV[at + 4],
+                   from = at + 7, to = at + 5 + 2 * ARGV[at + 6]}
+  if ARGV[at + 5] == '1' then channel.blobs, channel.key = KEYS[key + 5], key + 6 end
   if not partitions[keys.bell] then
     local version = redis.pcall('HGET', keys.meta, 'version')
     if not version then return nil end
@@ -35,7 +38,7 @@ while at <= #ARGV do
     partitions[keys.bell] = {names = {}, failure = failure}
   end
   table.insert(partitions[keys.bell].names, ARGV[at])
-  channels[#channels + 1], key, at = channel, key + 5, channel.to + 2
+  channels[#channels + 1], key, at = channel, channel.key, channel.to + 2
   for i = channel.from, channel.to, 2 do
     if ARGV[i + 1] ~= '' then key = key + 1 end
   end
@@ -49,6 +52,15 @@ end
 
 local answers = {}
 
+-- A blob is listed before its entry is added: one that is not listed is taken for an orphan.
+local function append(channel, head, record)
+  if not channel.blobs then return add(channel.keys, head, record) end
+  local blob, size = blob_of(record)
+  local listed = blob and redis.pcall('HSET', channel.blobs, blob, string.format('%d-%d %s', head.ms, head.n + 1, channel.name))
+  if type(listed) == 'table' then return nil, listed.err end
+  return add(channel.keys, head, record, size)
+end
+
 local function append_keyed(channel, head, record, digest)
   local key = KEYS[channel.key]
   channel.key = channel.key + 1
@@ -58,7 +70,7 @@ local function append_keyed(channel, head, record, digest)
     return first_digest == digest and '=' .. id or '?'
   end
   if full then return '#' end
-  local id, failure = add(channel.keys, head, record)
+  local id, failure = append(channel, head, record)
   if id then redis.call('SET', key, id .. ' ' .. digest, 'PX', channel.dedupe_for) end
   return id, failure
 end
@@ -69,7 +81,7 @@ local function append_all(channel)
   for i = channel.from, channel.to, 2 do
     local answer, failure
     if ARGV[i + 1] == '' then
-      if full then answer = '#' else answer, failure = add(channel.keys, head, ARGV[i]) end
+      if full then answer = '#' else answer, failure = append(channel, head, ARGV[i]) end
     else
       answer, failure = append_keyed(channel, head, ARGV[i], ARGV[i + 1])
     end

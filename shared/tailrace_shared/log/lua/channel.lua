@@ -5,6 +5,7 @@ local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local HEAD_GRACE = 25 * 3600 * 1000 -- as HEAD_GRACE_MS in chain.py
 local RETRACTIONS_KEPT = 1000 -- at least, beside keep_messages
+local WALKED_AT_ONCE = 20000 -- entries, when trimming by bytes
 local RINGS_KEPT = 1000 -- an edge that falls further behind rereads its channels
 
 local function channel_keys(at)
@@ -21,13 +22,23 @@ local function is_ours(fields)
   return fields[1] == 'p' and fields[3] == 'o' and fields[5] == 'r'
 end
 
+-- For a record whose body is outside Redis: the blob's name and size. Their kinds are in upper case.
+local function blob_of(record)
+  if (string.byte(record) or 97) < 97 then return string.match(record, '\n(%S+) (%d+)$') end
+end
+
+local function size_of(record)
+  local _, outside = blob_of(record)
+  return #record + (outside or 0)
+end
+
 local function entry_of(raw)
   if not raw then return nil end
   local ms, n = split(raw[1])
   local fields = raw[2]
   -- Past 2^53 Lua's numbers stop counting, and a search by halves would never end.
   if not is_ours(fields) or n < 1 or math.max(ms, n) > 2 ^ 50 then error('a foreign entry, ' .. raw[1]) end
-  return {id = raw[1], ms = ms, n = n, prev = fields[2], offset = tonumber(fields[4]) or 0, size = #fields[6]}
+  return {id = raw[1], ms = ms, n = n, prev = fields[2], offset = tonumber(fields[4]) or 0, size = size_of(fields[6])}
 end
 
 local function first_entry(keys, from)
@@ -71,22 +82,24 @@ local function cutoff_of(keep_for)
 end
 
 -- The head: the last ID, when entry 1 was stored, the bytes ever stored, the largest record, the keep_for
--- that the keys expire by, and the Redis that wrote it. Nil for a channel that was never used, or is forgotten.
+-- that the keys expire by, the Redis that wrote it and, if it was imported, its old partition's `since`.
+-- Nil for a channel that was never used, or is forgotten.
 local function load_head(keys)
   local text = redis.call('GET', keys.head)
   if text then
-    local id, born, total, largest, keep_for, server = string.match(text, '^(%d+-%d+) (%d+) (%d+) (%d+) (%d+) (%S+)')
+    local id, born, total, largest, keep_for, server, since =
+      string.match(text, '^(%d+-%d+) (%d+) (%d+) (%d+) (%d+) (%S+) ?(%d*)')
     local ms, n = split(id or '')
     if id and math.max(ms, n) <= 2 ^ 50 then
       return {id = id, ms = ms, n = n, born = tonumber(born), total = tonumber(total), largest = tonumber(largest),
-              keep_for = tonumber(keep_for), server = server}
+              keep_for = tonumber(keep_for), server = server, since = tonumber(since)}
     end
   end
   local last = last_entry(keys, '+') -- the head alone may have been evicted
   if not last then return nil end
   local first = first_entry(keys, '-')
   return {id = last.id, ms = last.ms, n = last.n, born = first.n > 1 and split(first.prev) or first.ms,
-          total = last.offset + last.size, largest = 2 ^ 20, keep_for = -1, server = ''}
+          total = last.offset + last.size, largest = 2 ^ 20, keep_for = -1, server = '-'}
 end
 
 local function reason_of(failure)
@@ -118,18 +131,19 @@ local function advance(head, server)
   return head
 end
 
--- Returns the new ID, or nil and Redis's error.
-local function add(keys, head, record)
+-- Returns the new ID, or nil and Redis's error. `outside` is the size of the record's blob, if it has one.
+local function add(keys, head, record, outside)
   local id = redis.pcall('XADD', keys.stream, string.format('%d-%d', head.ms, head.n + 1),
                          'p', head.id, 'o', string.format('%d', head.total), 'r', record)
   if type(id) == 'table' then return nil, id.err end
-  head.id, head.n, head.total = id, head.n + 1, head.total + #record
+  head.id, head.n, head.total = id, head.n + 1, head.total + #record + (outside or 0)
   if #record > head.largest then head.largest = #record end
   return id
 end
 
 local function save_head(keys, head, keep_for)
   local text = string.format('%s %d %d %d %d %s', head.id, head.born, head.total, head.largest, keep_for, head.server)
+  if head.since then text = string.format('%s %d', text, head.since) end
   if keep_for > 0 then
     local expiry = split(head.id) + keep_for
     redis.call('SET', keys.head, text, 'PXAT', string.format('%d', math.max(expiry, now) + HEAD_GRACE))
@@ -155,12 +169,33 @@ local function trim_to(keys, head, count)
   return removed
 end
 
--- Apply retention. In a rule, 0 is no limit.
+-- The last entry stays whatever its size. Each entry is walked over once, just before it goes.
+local function trim_to_bytes(keys, head, bytes)
+  local from, step, walked, most, keep = '-', 2, 0, math.max(2, math.floor(2 ^ 20 / head.largest)), nil
+  repeat
+    local chunk = redis.call('XRANGE', keys.stream, from, '+', 'COUNT', math.min(step, most))
+    for _, raw in ipairs(chunk) do
+      keep = entry_of(raw)
+      if head.total - keep.offset <= bytes then return redis.call('XTRIM', keys.stream, 'MINID', keep.id) end
+    end
+    if not keep then return 0 end
+    from, step, walked = '(' .. keep.id, step * 2, walked + #chunk
+  until #chunk == 0 or walked >= WALKED_AT_ONCE
+  return redis.call('XTRIM', keys.stream, 'MINID', keep.id), walked >= WALKED_AT_ONCE
+end
+
+-- Apply retention. In a rule, 0 is no limit. Returns true if it stopped early, so as not to hold Redis.
 local function trim(keys, head, rule)
   local removed = 0
   if rule.messages > 0 and head.n > rule.messages then removed = trim_to(keys, head, rule.messages) end
   if rule.keep_for > 0 and head.born < now - rule.keep_for then
     removed = removed + redis.call('XTRIM', keys.stream, 'MINID', cutoff_of(rule.keep_for))
+  end
+  local unfinished
+  if rule.bytes > 0 and head.total > rule.bytes then
+    local more
+    more, unfinished = trim_to_bytes(keys, head, rule.bytes)
+    removed = removed + more
   end
   if removed > 0 and redis.call('EXISTS', keys.notes) == 1 then
     -- Tombstones that lead up to the first entry still spare a reader a gap.
@@ -169,8 +204,9 @@ local function trim(keys, head, rule)
     while first and string.find(redis.call('ZRANGEBYSCORE', keys.notes, n, n)[1] or '', ' ') do n = n - 1 end
     redis.call('ZREMRANGEBYSCORE', keys.notes, '-inf', n)
   end
+  return unfinished
 end
 
 local function rule_at(at)
-  return {messages = tonumber(ARGV[at]), keep_for = tonumber(ARGV[at + 1])}
+  return {messages = tonumber(ARGV[at]), keep_for = tonumber(ARGV[at + 1]), bytes = tonumber(ARGV[at + 2])}
 end

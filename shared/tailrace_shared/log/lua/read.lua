@@ -11,6 +11,7 @@
 
 local CLOCK_SLACK = 60000 -- as CLOCK_SLACK_MS in chain.py
 local PAGE_ENTRIES = 1000
+local BLOB_SHARE = 16 -- a page may refer to this many times its bytes
 local allowed, left = tonumber(ARGV[1]), tonumber(ARGV[2])
 local evicted
 
@@ -29,6 +30,8 @@ local function collect(keys, head, from, to, count, bytes)
       local at, record = #entries, raw[2][6]
       entries[at + 1], entries[at + 2], entries[at + 3] = raw[1], raw[2][2], record
       last, count, bytes, left = raw[1], count - 1, bytes - #record, left - #record - 100
+      local _, outside = blob_of(record)
+      if outside then bytes = bytes - outside / BLOB_SHARE end
       if bytes <= 0 then break end
     end
     from = '(' .. last
@@ -49,6 +52,7 @@ local function read(keys, mode, id, count, keep_for)
       if evicted ~= meta[2] then since, stale = evicted ~= '0' and now or since, 1 end
     end
   end
+  if head and head.since and n == 0 then since = math.min(since, head.since) end
   if not head then return {'', now, since, '', 0, {}, {}, stale} end
 
   local cutoff = tonumber(cutoff_of(keep_for))

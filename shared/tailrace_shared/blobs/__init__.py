@@ -1,0 +1,1 @@
+"""Large bodies, which are kept outside Redis."""

@@ -1,0 +1,153 @@
+"""Giving a stretch of the log its blobs: each fetched once for all who want it, within a bound on memory."""
+
+import asyncio
+import gc
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Mapping
+
+import structlog
+
+from .. import events, records
+from ..chain import Entry, Stretch
+from ..counted import Meter
+from ..events import Large
+from .store import Blobs, Unreachable
+
+logger = structlog.get_logger()
+
+WAIT_SECONDS = 2  # after this a reader gets what there is, and asks again
+KEPT_SECONDS = 30
+FORMS = 3  # a body is held as a record, as JSON, and in at least one wire format
+_RETRY_SECONDS = 0.5
+_COLLECT_SECONDS = 30
+
+Fetched = Large | Unreachable | None  # None if the blob is gone
+
+
+class Fetcher:
+    def __init__(self, blobs: Blobs | None, most_bytes: int) -> None:
+        self._blobs = blobs
+        self._most = most_bytes
+        self._meter = Meter()
+        self._cache: OrderedDict[str, tuple[Large, float]] = OrderedDict()  # with when it was last used
+        self._fetches: dict[str, asyncio.Task[Fetched]] = {}
+        self._queue = asyncio.Lock()
+        self._collected_at = self._complained_at = -float("inf")
+
+    async def run(self) -> None:
+        while self._blobs is not None:
+            await asyncio.sleep(KEPT_SECONDS / 10)
+            while self._cache and next(iter(self._cache.values()))[1] < time.monotonic() - KEPT_SECONDS:
+                self._cache.popitem(last=False)
+
+    def fill(self, stretch: Stretch, fetched: Mapping[str, Large | None] = {}) -> bool:
+        """Give entries the blobs that are at hand. Returns whether none is lacking."""
+        return self._fill(stretch, fetched) == len(stretch.entries)
+
+    async def complete(
+        self,
+        name: bytes,
+        stretch: Stretch,
+        read: Callable[[], Awaitable[Stretch]],
+        seconds: float = WAIT_SECONDS,
+    ) -> Stretch:
+        """Fetch what `stretch` lacks, and return a new `read`, cut at the first blob that is not there yet.
+
+        Reading again keeps out what was retracted or has expired meanwhile. It also tells a blob that was
+        deleted with its message from one that is lost.
+        """
+        fetched = await self._gather(name, stretch, seconds)
+        stretch = await read()
+        if (ready := self._fill(stretch, fetched)) < len(stretch.entries):
+            stretch.entries, stretch.cut = stretch.entries[:ready], True
+        return stretch
+
+    def _fill(self, stretch: Stretch, fetched: Mapping[str, Large | None]) -> int:
+        """Returns how many entries, from the first on, are ready."""
+        ready = len(stretch.entries)
+        for index, entry in enumerate(stretch.entries):
+            if (reference := records.reference(entry.record)) is None:
+                continue
+            if (blob := reference[0]) in self._cache:
+                entry.large = self._keep(blob, self._cache.pop(blob)[0])
+            elif blob in fetched:
+                entry.large = fetched[blob]
+            else:
+                ready = min(ready, index)
+        return ready
+
+    def _keep(self, blob: str, large: Large) -> Large:
+        self._cache[blob] = large, time.monotonic()
+        return large
+
+    async def _gather(self, name: bytes, stretch: Stretch, seconds: float) -> dict[str, Large | None]:
+        fetched: dict[str, Large | None] = {}
+        fetches: dict[str, asyncio.Task[Fetched]] = {}
+        room = self._most // 2
+        for entry in stretch.entries:
+            if (reference := records.reference(entry.record)) is None:
+                continue
+            blob, size = reference
+            room -= FORMS * size
+            if room < 0 and (fetched or fetches):
+                break  # or it would wait for room that it holds itself
+            if entry.large is not None:
+                fetched[blob], entry.large = entry.large, None
+                continue
+            if blob not in self._fetches:
+                self._fetches[blob] = asyncio.create_task(self._fetch(name, entry, blob, size))
+            fetches[blob] = self._fetches[blob]
+        if fetches:
+            await asyncio.wait(fetches.values(), timeout=seconds)
+        for blob, fetch in fetches.items():
+            if fetch.done() and not isinstance(outcome := fetch.result(), Unreachable):
+                fetched[blob] = outcome
+        return fetched
+
+    async def _fetch(self, name: bytes, entry: Entry, blob: str, size: int) -> Fetched:
+        try:
+            if self._blobs is None:
+                self._complain("a message is in a store for blobs, and --blobs names none", blob)
+                raise Unreachable("no --blobs")
+            await self._make_room(FORMS * size)
+            try:
+                body = await self._blobs.get(blob, size)
+            finally:
+                self._meter.used -= FORMS * size
+            if body is None:
+                self._complain("a blob is gone; unless its message went too, readers get a gap", blob)
+                return None
+            event = events.stored(name, entry.prev, entry.id, records.with_body(entry.record, body))
+            return self._keep(blob, Large(event, self._meter))
+        except ValueError:
+            self._complain("a blob is damaged, and readers get a gap", blob)
+            return None
+        except Unreachable as error:
+            await asyncio.sleep(_RETRY_SECONDS)  # its readers ask again at once
+            return Unreachable(error.cause)
+        finally:
+            del self._fetches[blob]
+
+    async def _make_room(self, size: int) -> None:
+        """What slow clients still hold stays counted, until they have taken it or are closed."""
+        meter = self._meter
+        async with self._queue:
+            began = time.monotonic()
+            while meter.used and meter.used + size > self._most:
+                if self._cache:
+                    self._cache.popitem(last=False)
+                    continue
+                await asyncio.sleep(0.02)
+                # A traceback can hold a body in a cycle, and full collections are otherwise rare.
+                if (now := time.monotonic()) > max(
+                    began + WAIT_SECONDS, self._collected_at + _COLLECT_SECONDS
+                ):
+                    self._collected_at = now
+                    gc.collect()
+            meter.used += size
+
+    def _complain(self, what: str, blob: str) -> None:
+        if time.monotonic() - self._complained_at > 10:
+            self._complained_at = time.monotonic()
+            logger.warning(what, blob=blob)

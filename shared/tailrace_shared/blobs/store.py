@@ -1,0 +1,160 @@
+"""The store for blobs: a folder, or S3-compatible storage. A blob is written once, and never changed."""
+
+import asyncio
+import os
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+import structlog
+
+from ..limits import KIB, MIB
+from ..problems import Problem, SetupError
+
+if TYPE_CHECKING:
+    from obstore.store import LocalStore, S3Store
+
+logger = structlog.get_logger()
+
+THRESHOLD = 64 * KIB
+CALL_SECONDS = 5  # and one more for each MiB
+_AT_ONCE = 32
+_NAME = re.compile(r"[0-9]{1,4}/[0-9a-f]{32}")
+
+
+class Unreachable(Problem):
+    """The store cannot answer for now."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__("unavailable", "the store for large messages is not available; try again")
+        self.cause = cause  # for the operator
+
+
+def check_blobs(text: str, create: bool = False) -> str:
+    """`--blobs` as `s3://bucket/path` or an absolute path. With `create`, a missing folder is made."""
+    text = text.strip()
+    scheme, _, rest = text.partition("://")
+    if scheme.lower() == "s3" and rest:
+        parts = urlsplit(text)
+        if not re.fullmatch(r"[\w.-]+", parts.netloc) or parts.query:
+            raise SetupError("--blobs must look like s3://BUCKET/PATH; give the rest in AWS_* variables")
+        return f"s3://{parts.netloc}{parts.path.rstrip('/')}"
+    if "://" in text and not (scheme.lower() == "file" and rest):
+        raise SetupError("--blobs must be a folder, file:///FOLDER or s3://BUCKET/PATH")
+    folder = Path(unquote(rest) if rest else text).expanduser().absolute()
+    if create:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"--blobs: cannot make the folder {folder}: {error.strerror}") from None
+    return str(folder)
+
+
+def open_blobs(location: str | None, prefix: str) -> "Blobs | None":
+    return None if location is None else Blobs(location, prefix)
+
+
+def new_name(partition: int) -> str:
+    return f"{partition}/{secrets.token_hex(16)}"
+
+
+class Blobs:
+    """Every method raises `Unreachable` if it cannot do its work."""
+
+    def __init__(self, location: str, prefix: str) -> None:
+        """`location` is from `check_blobs`."""
+        self._location = location
+        self._folder = None if location.startswith("s3://") else Path(location)
+        self._stem = f"{prefix}/"
+        self._store: LocalStore | S3Store | None = None
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._complained_at = -float("inf")
+
+    async def put(self, name: str, body: bytes) -> None:
+        async with self._calling(len(body)) as store:
+            await store.put_async(self._stem + name, body, use_multipart=False)
+            if self._folder is not None:
+                await asyncio.to_thread(_sync, self._folder / self._stem / name)
+
+    async def get(self, name: str, size: int) -> bytes | None:
+        """None if it is gone for good, or is not what was written."""
+        async with self._calling(size) as store:
+            try:
+                found = await store.get_async(self._stem + name)
+            except FileNotFoundError:
+                # A missing bucket or folder gives the same answer, and may come back.
+                await anext(store.list(self._stem + name, chunk_size=1), None)
+                self._require_folder()
+                return None
+            return bytes(await found.bytes_async()) if found.meta["size"] == size else None
+
+    async def delete(self, names: Sequence[str]) -> None:
+        async def delete_one(name: str) -> None:
+            async with self._calling() as store:
+                with suppress(FileNotFoundError):
+                    await store.delete_async(self._stem + name)
+
+        ours = filter(_NAME.fullmatch, names)
+        for outcome in await asyncio.gather(*map(delete_one, ours), return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+
+    async def written_before(self, partition: int, moment: float) -> AsyncIterator[list[str]]:
+        """A partition's blobs, some at a time. Files that we cannot have written are passed over."""
+        async with self._calling() as store:
+            listing = store.list(f"{self._stem}{partition}/", chunk_size=200)
+        while True:
+            async with self._calling():
+                chunk = await anext(listing, None)
+            if chunk is None:
+                return
+            old = (each["path"] for each in chunk if each["last_modified"].timestamp() < moment)
+            yield [name for path in old if _NAME.fullmatch(name := path.removeprefix(self._stem))]
+
+    @asynccontextmanager
+    async def _calling(self, size: int = 0) -> AsyncIterator["LocalStore | S3Store"]:
+        try:
+            async with asyncio.timeout(CALL_SECONDS + size / MIB), self._turns:
+                self._require_folder()
+                yield self._open()
+        except Exception as error:  # obstore raises its own errors, and several of Python's
+            cause = str(error).partition("\n")[0] or "no answer in time"
+            if time.monotonic() - self._complained_at > 10:
+                self._complained_at = time.monotonic()
+                logger.warning("the store for blobs is not available", cause=cause)
+            raise Unreachable(cause) from None
+
+    def _require_folder(self) -> None:
+        if self._folder is not None and not self._folder.is_dir():
+            raise OSError(f"there is no folder {self._folder}")
+
+    def _open(self) -> "LocalStore | S3Store":
+        # Imported here, and so after workers are forked: it starts threads.
+        from obstore.store import LocalStore, S3Store
+
+        if self._store is None and self._folder is not None:
+            self._store = LocalStore(self._folder)
+        if self._store is None:
+            self._store = S3Store.from_url(
+                self._location,
+                # Plain HTTP is used only where the operator's endpoint says so.
+                client_options={"allow_http": True, "connect_timeout": timedelta(seconds=2)},
+                retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=2)},
+            )
+        return self._store
+
+
+def _sync(file: Path) -> None:
+    """Redis may hold the reference through a power cut, so the disk must hold the body."""
+    for path in file, file.parent:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
