@@ -5,12 +5,13 @@ BIN := $(VENV)/bin
 # Passed on to the target's command: make run ARGS="--writer-port 9081", make test ARGS="-k history"
 ARGS ?=
 
-.PHONY: bench load chaos help run test test-browser test-python313 test-redis test-slow lint format
+.PHONY: bench load chaos help run test test-browser test-deploy test-python313 test-redis test-slow lint format
 
 help:
 	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
 	@echo "make test          the tests"
 	@echo "make test-browser  the tests that need chromium, node and npm on PATH"
+	@echo "make test-deploy   the Dockerfile, compose.yaml and k8s/, without a container engine; needs Linux and nginx"
 	@echo "make test-redis    the tests that depend on Redis, on Redis 8 and on Valkey"
 	@echo "make test-slow     the tests that take a minute or more"
 	@echo "make test-python313  shutdown, limits and the parsers again, on Python 3.13"
@@ -24,10 +25,13 @@ run: $(VENV)/.has-local
 	@exec $(BIN)/tailrace dev $(ARGS)
 
 test: $(VENV)/.has-local $(VENV)/.has-test
-	$(BIN)/pytest -n 3 -m "not slow and not browser" $(ARGS)
+	$(BIN)/pytest -n 3 -m "not slow and not browser and not deploy" $(ARGS)
 
 test-browser: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 2 -m browser $(ARGS)
+
+test-deploy: $(VENV)/.has-local $(VENV)/.has-test
+	$(BIN)/pytest -n 3 --dist loadfile -m deploy tests/deploy $(ARGS)
 
 REDIS_TESTS ?= tests/redis tests/contract
 
@@ -35,7 +39,7 @@ test-redis: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/python -m tests.redis.on_each_server -n 3 --dist loadfile $(REDIS_TESTS) $(ARGS)
 
 test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test $(VENV)/.has-bench
-	$(BIN)/pytest -n 3 -m slow $(ARGS)
+	$(BIN)/pytest -n 3 -m "slow and not deploy" $(ARGS)
 
 # How asyncio ends servers and tasks changed after 3.11.
 test-python313: $(VENV)/.has-local

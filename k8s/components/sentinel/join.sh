@@ -9,7 +9,8 @@ ask() { host=$1 port=$2; shift 2; timeout 2 redis-cli -h "$host" -p "$port" "$@"
 ask_sentinels() { for each in $members; do ask "$each" 26379 sentinel "$@" tailrace; done; }
 role_of() { ask "$1" 6379 role | head -n 1; }
 another_runs() { for each in $members; do role_of "$each"; done | grep -q .; }
-out_of_patience() { [ "$(date +%s)" -ge "$deadline" ]; }
+has_data() { [ -d /data/appendonlydir ]; }
+out_of_patience() { has_data && [ "$(date +%s)" -ge "$deadline" ]; }
 start() { exec sh /etc/redis/start-redis.sh --replica-announce-ip "$MEMBER" "$@"; }
 
 said=
@@ -22,7 +23,7 @@ while :; do
     # After all members have stopped, the primary has the newest data: give it time before offering ours.
     if [ "$(role_of "$primary")" = master ] || out_of_patience; then start --replicaof "$primary" 6379; fi
     reason="the primary, $primary"
-  elif [ ! -d /data/appendonlydir ] && ask_sentinels replicas | grep -q '^redis-'; then
+  elif ! has_data && ask_sentinels replicas | grep -q '^redis-'; then
     reason="a replica to take over, as this volume is empty and the replicas would copy that"
   else
     # Coming back in the middle of a failover would make two primaries.

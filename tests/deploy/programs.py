@@ -1,0 +1,31 @@
+"""conda-forge's builds of the programs that these tests run."""
+
+import subprocess
+from pathlib import Path
+
+from tailrace.local.programs import ProgramMissing, fetch_program
+from tests.harness.programs import unavailable
+
+CHECKOUT = Path(__file__).parents[2]
+_PACKAGES = {
+    "docker-compose": "docker-compose",
+    "etcd": "etcd",
+    "kube-apiserver": "kubernetes-server 1.34.*",
+    "kube-controller-manager": "kubernetes-server 1.34.*",
+    "kubectl": "kubernetes-client 1.34.*",
+    "kustomize": "kustomize",
+}
+
+
+def fetched(name, spec=None):
+    try:
+        return fetch_program(name, spec or _PACKAGES[name])
+    except ProgramMissing as missing:
+        return unavailable(str(missing))
+
+
+def output_of(*command, **options):
+    """The output of a command that must succeed."""
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+    return done.stdout
