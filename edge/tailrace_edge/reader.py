@@ -46,8 +46,9 @@ class Reader:
             self._need_read(feed)
         async with anyio.create_task_group() as tasks:
             for group, partitions in self._store.groups().items():
-                tasks.start_soon(Doorbell(self._store, partitions, self.hub.rung, self._missed).run)
-                tasks.start_soon(self._read, self._groups[group])
+                doorbell = Doorbell(self._store, partitions, self.hub.rung, self._missed)
+                tasks.start_soon(doorbell.run)
+                tasks.start_soon(self._read, self._groups[group], doorbell)
             while True:
                 await asyncio.sleep(REFRESH_EMPTY_SECONDS)
                 for feed in self.hub.feeds.values():
@@ -65,7 +66,7 @@ class Reader:
         group.due[feed] = None
         group.wake.set()
 
-    async def _read(self, group: _Group) -> None:
+    async def _read(self, group: _Group, doorbell: Doorbell) -> None:
         hub = self.hub
         while True:
             if not group.due:
@@ -81,7 +82,7 @@ class Reader:
             if not feeds:
                 continue
             try:
-                results = await read(self._store, reads)
+                results = await read(self._store, reads, doorbell.free)
             except Unavailable as error:
                 self._store.complain(error)
                 await asyncio.sleep(RETRY_SECONDS)

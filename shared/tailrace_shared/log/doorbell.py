@@ -34,6 +34,7 @@ class Doorbell:
         self._line = Line(store.topology, partitions[0])
         self._seen: dict[bytes, bytes] = {}  # each working doorbell's last ring
         self._link: Link | None = None
+        self.free: Link | None = None  # its link, for the moment between a ring and blocking again
         self._check_at = 0.0
 
     async def run(self) -> None:
@@ -66,6 +67,10 @@ class Doorbell:
                 else:
                     self._rung(fields[3].split(b"\n"))
                 seen[bell] = ring
+        # Reads that the rings call for can now go ahead of the next XREAD, in the same packet.
+        self.free = link
+        await asyncio.sleep(0)
+        self.free = None
 
     async def _check(self, link: Link) -> None:
         seen = self._seen

@@ -50,7 +50,15 @@ class Line:
     async def call(self, *command: Argument) -> Any:
         return await call(await self.link(), *command)
 
-    async def run(self, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument]) -> Any:
+    async def run(
+        self, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument], first: Link | None = None
+    ) -> Any:
+        """`first` is a link that is free for one command, and for a script that only reads."""
+        if first is not None:
+            try:
+                return await first.call(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
+            except Refused:
+                pass
         return await run(await self.link(), script, keys, arguments)
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from ..records import REFERENCES
 from ..rules import Rule
 from .faults import Damaged, Unavailable
 from .line import Line, Script
-from .link import Argument
+from .link import Argument, Link
 from .store import Store
 
 PAGE_BYTES = 256 * 1024
@@ -27,7 +27,9 @@ class Read(Struct, gc=False):
     start: Start
 
 
-async def read(store: Store, reads: Sequence[Read]) -> list[Stretch | Unavailable | None]:
+async def read(
+    store: Store, reads: Sequence[Read], free: Link | None = None
+) -> list[Stretch | Unavailable | None]:
     """Read channels of one group in one call. None stands for a read that must simply be made again."""
     arguments: list[Argument] = [PAGE_BYTES, CALL_BYTES]
     for each in reads:
@@ -36,7 +38,7 @@ async def read(store: Store, reads: Sequence[Read]) -> list[Stretch | Unavailabl
             arguments += (b"after", bytes(start), PAGE_ENTRIES, keep_for)
         else:
             arguments += (b"last", b"+", start.count, keep_for)
-    return await _call(store, [each.channel for each in reads], arguments)
+    return await _call(store, [each.channel for each in reads], arguments, None, free)
 
 
 async def read_again(store: Store, asked: Read) -> Stretch:
@@ -76,14 +78,18 @@ async def _one(store: Store, channel: bytes, arguments: list[Argument]) -> Stret
 
 
 async def _call(
-    store: Store, channels: Sequence[bytes], arguments: Sequence[Argument], line: Line | None = None
+    store: Store,
+    channels: Sequence[bytes],
+    arguments: Sequence[Argument],
+    line: Line | None,
+    free: Link | None = None,
 ) -> list[Stretch | Unavailable | None]:
     names = store.keys
     partitions = [names.partition(channel) for channel in channels]
     keys: list[bytes] = []
     for partition, channel in zip(partitions, channels, strict=True):
         keys += names.channel(partition, channel)
-    now, *answers = await (line or store.line(partitions[0])).run(_READ, keys, arguments)
+    now, *answers = await (line or store.line(partitions[0])).run(_READ, keys, arguments, free)
     results: list[Stretch | Unavailable | None] = [None] * len(channels)
     opened: dict[int, Damaged | None] = {}
     for index, answer in enumerate(answers):

@@ -23,6 +23,7 @@ from quart import Quart
 from ..problems import Problem
 from .heads import STATUS_LINES
 from .http import Response, refusal
+from .listener import Accepted
 from .routing import Service, too_slow
 from .sockets import LINGER_SECONDS
 
@@ -129,9 +130,10 @@ class Hypercorn:
     def __len__(self) -> int:
         return len(self._open)
 
-    def accept(self, raw: socket.SocketType, _: str) -> None:
-        """Take a connection straight from a listener."""
-        self.take(socket.socket(raw.family, raw.type, raw.proto, raw.detach()))
+    def accept(self, accepted: Accepted) -> None:
+        """Take connections straight from a listener."""
+        for raw, _ in accepted:
+            self.take(socket.socket(raw.family, raw.type, raw.proto, raw.detach()))
 
     def take(self, connection: socket.socket, unread: bytes = b"") -> None:
         task = asyncio.create_task(self._serve(connection, unread))

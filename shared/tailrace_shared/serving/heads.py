@@ -1,6 +1,6 @@
 """HTTP/1 heads for the fast lane, without I/O: a plain request's in, a response's out."""
 
-from base64 import b64encode
+from binascii import b2a_base64
 from hashlib import sha1
 from http import HTTPStatus
 
@@ -14,6 +14,10 @@ _WEBSOCKET_SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
 class HeadParser:
     """Parses whole heads, one at a time, so all connections can share one."""
+
+    # httptools looks each of these up for every head, and one that is missing costs it an exception.
+    on_message_begin = on_status = on_headers_complete = None
+    on_body = on_message_complete = on_chunk_header = on_chunk_complete = None
 
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
@@ -66,4 +70,4 @@ def switching(request: Request) -> bytes:
     return (
         b"HTTP/1.1 101 Switching Protocols\r\nupgrade: websocket\r\nconnection: Upgrade\r\n"
         b"sec-websocket-accept: %b\r\n\r\n"
-    ) % b64encode(digest)
+    ) % b2a_base64(digest, newline=False)

@@ -22,6 +22,7 @@ class Request:
         "body",
         "grant",
         "headers",
+        "length",
         "method",
         "path",
         "peer",
@@ -36,6 +37,7 @@ class Request:
         self.method = method
         self.target = target
         self.headers = headers  # names in lower case
+        self.length = int(headers[b"content-length"]) if b"content-length" in headers else 0
         self.peer = peer
         self.websocket = websocket
         self.path = target.partition(b"?")[0]

@@ -9,6 +9,7 @@ from .budget import SMALL_BYTES, spent
 from .frames import FrameReader
 from .heads import STATUS_LINES, HeadParser, switching
 from .http import Pending, Request, Response, Stream, refusal
+from .listener import Accepted
 from .routing import Route, Service, too_slow
 from .sockets import Socket, Sockets
 
@@ -29,12 +30,21 @@ class Lane:
         self.keep_alive = True  # until the process is asked to stop
         self.head_bytes = service.limits.url_bytes + service.limits.header_bytes
 
-    def take(self, raw: socket.SocketType, peer: str) -> None:
-        connection = Socket(self.sockets, raw)
-        connection.owner = requests = Requests(self, connection, peer)
-        connection.readable()  # the request has usually come with the connection
-        if connection.owner is requests:
-            requests.start_clock()
+    def take(self, accepted: Accepted) -> None:
+        """Read all, serve all, then write all: system calls in between would make Python far slower."""
+        sockets = self.sockets
+        connections = [Socket(sockets, raw) for raw, _ in accepted]
+        received = [each.receive() for each in connections]  # a request usually comes with its connection
+        sockets.corked = True
+        for connection, (_, peer), data in zip(connections, accepted, received, strict=True):
+            connection.owner = requests = Requests(self, connection, peer)
+            if data is not None:
+                connection.hand_on(data)
+            if connection.owner is requests:
+                requests.start_clock()
+        sockets.corked = False
+        for connection in connections:
+            connection.flush()
 
 
 class Requests:
@@ -136,10 +146,12 @@ class Requests:
         request, route = self._request, self._route
         if request is None or route is None:
             return True  # answered from its head alone
-        end = self._head + int(request.headers.get(b"content-length", 0))
+        end = self._head + request.length
         if len(self._buffer) < end:
             return False
-        request.body, self._buffer = bytes(self._buffer[self._head : end]), self._buffer[end:]
+        if request.length:
+            request.body = bytes(self._buffer[self._head : end])
+        self._buffer = self._buffer[end:]
         outcome = self._lane.service.answer(route, request)
         if isinstance(outcome, Pending):
             self._pending = outcome
@@ -173,7 +185,7 @@ class Requests:
         if request is None or verdict is None or (isinstance(verdict, tuple) and not verdict[0].hot):
             self._hand_over()
             return False
-        size = int(request.headers.get(b"content-length", 0))
+        size = request.length
         if size > SMALL_BYTES and isinstance(verdict, tuple) and not self._hold(request, size):
             verdict = refusal(spent())
         if isinstance(verdict, Response):

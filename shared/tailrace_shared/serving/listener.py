@@ -18,6 +18,8 @@ BACKLOG = 65535  # the kernel lowers this to net.core.somaxconn
 _ACCEPTS_A_TURN = 64
 _OUT_OF_FILES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
+Accepted = list[tuple[socket.SocketType, str]]  # each with its peer's address
+
 
 def parse_bind(text: str, default_port: int, flag: str = "--bind") -> tuple[str, int]:
     """HOST:PORT, either half alone, or [IPv6]:PORT. With no host it is loopback."""
@@ -82,7 +84,7 @@ def _tune(listener: socket.socket, stall_seconds: int) -> None:
 
 
 class Acceptor:
-    def __init__(self, listener: socket.socket, take: Callable[[socket.SocketType, str], None]) -> None:
+    def __init__(self, listener: socket.socket, take: Callable[[Accepted], None]) -> None:
         self._listener = listener
         self._family = int(listener.family)
         self._take = take
@@ -100,13 +102,14 @@ class Acceptor:
             self._loop.add_reader(self._listener.fileno(), self._accept)
 
     def _accept(self) -> None:
+        accepted: Accepted = []
         for _ in range(_ACCEPTS_A_TURN):
             try:
                 # `accept` itself wraps each socket in Python, which costs as much as the system call.
                 fd, peer = self._listener._accept()  # type: ignore[attr-defined]
             except BlockingIOError:
                 self._starved = False
-                return
+                break
             except OSError as error:
                 if error.errno not in _OUT_OF_FILES:
                     continue
@@ -115,5 +118,6 @@ class Acceptor:
                 self._starved = True
                 self._loop.remove_reader(self._listener.fileno())
                 self._loop.call_later(0.1, self._resume)
-                return
-            self._take(socket.SocketType(self._family, 1, 0, fd), peer[0])
+                break
+            accepted.append((socket.SocketType(self._family, 1, 0, fd), peer[0]))
+        self._take(accepted)

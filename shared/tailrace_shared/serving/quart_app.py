@@ -50,7 +50,7 @@ def build_app(name: str, service: Service, *, close_connections: bool) -> quart.
         return response
 
     def refuse_early(request: Request, response: Response) -> quart.Response:
-        if b"transfer-encoding" not in request.headers and not int(request.headers.get(b"content-length", 0)):
+        if b"transfer-encoding" not in request.headers and not request.length:
             return reply(request, response.status, response.headers, response.body)
         headers = response.headers + b"content-length: %d\r\n" % len(response.body)
         return reply(
@@ -134,7 +134,7 @@ def _hold(service: Service, thing: object, size: int) -> bool:
 
 async def _read_body(request: Request, most: int, service: Service) -> bytes:
     body, counted = bytearray(), False
-    size = int(request.headers.get(b"content-length", 0))
+    size = request.length
     if size > SMALL_BYTES and not (counted := _hold(service, request, size)):
         raise spent()
     try:

@@ -38,23 +38,25 @@ class Service:
         self.origins = origins  # None where browsers have no business
         self.budget = Budget(limits.buffer_bytes)
         self.tasks: set[asyncio.Task[None]] = set()
+        self._surely_fits = min(limits.url_bytes, limits.header_bytes)
         self._paths: dict[bytes, dict[bytes, Route]] = {}
         for route in self.routes:
             self._paths.setdefault(route.path, {})[route.method] = route
+        self._bare = {route.path for route in self.routes if not route.channel}
 
     def admit(self, request: Request, head_bytes: int) -> tuple[Route, int] | Response:
         """Judge a request by its head: its route and the most that its body may hold, or the answer."""
         try:
-            self._check_size(len(request.target), head_bytes)
+            if head_bytes > self._surely_fits:
+                self._check_size(len(request.target), head_bytes)
             route = self._find(request)
             if isinstance(route, Response):
                 return route
             most = 0 if route.admit is None else route.admit(request)
-            length = request.headers.get(b"content-length")
-            if length is not None and int(length) > most:
+            if request.length > most:
                 raise too_large(most)
         except Exception as error:
-            refused, size = failure(error), int(request.headers.get(b"content-length", 0))
+            refused, size = failure(error), request.length
             if 0 < size <= _PASSED_OVER_BYTES and refused.status != 413:
                 return Route(request.method, request.path, lambda _: refused), size
             return refused
@@ -107,7 +109,7 @@ class Service:
         if end >= 0:
             path, request.rest = path[:end], path[end + 1 :]
         methods = self._paths.get(path)
-        if methods is None or (request.rest and not next(iter(methods.values())).channel):
+        if methods is None or (request.rest and path in self._bare):
             raise Problem("not_found", f"there is no route {quoted(request.path.decode('latin-1'))}")
         if self.origins is not None:
             self.origins.check(request)

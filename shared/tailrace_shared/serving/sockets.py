@@ -20,6 +20,7 @@ logger = structlog.get_logger()
 # Closing with unread input resets the connection, which can destroy our last answer on its way.
 LINGER_SECONDS = 2
 _READ_BYTES = 64 * 1024
+_CORKED_BYTES = 4096
 _NO_WAIT = int(socket.MSG_DONTWAIT)
 
 
@@ -40,6 +41,7 @@ class Sockets:
         self.poller = poller
         self.stall_seconds = stall_seconds
         self.loop = asyncio.get_running_loop()
+        self.corked = False  # small writes join a preface, until `Socket.flush`
         self.deadlines: dict[Socket, float] = {}  # the owners' own
         self.stalls: dict[Socket, float] = {}  # when each backlog must have moved, or a closing have ended
 
@@ -56,12 +58,13 @@ class Sockets:
 
 
 class Socket:
-    __slots__ = ("_all", "_reading", "_socket", "backlog", "cause", "ending", "owner", "preface")
+    __slots__ = ("_all", "_corked", "_reading", "_socket", "backlog", "cause", "ending", "owner", "preface")
 
     def __init__(self, sockets: Sockets, raw: socket.SocketType) -> None:
         self._all = sockets
         self._socket = raw
         self._reading = True
+        self._corked = False
         self.ending = False
         self.cause = "client"
         self.owner: Owner | None = None
@@ -75,6 +78,10 @@ class Socket:
                 self.backlog.append(memoryview(data))
             return False
         if self.preface:
+            if self._all.corked and len(self.preface) + len(data) < _CORKED_BYTES and data:
+                self.preface += data
+                self._corked = True
+                return True
             data, self.preface = self.preface + data, b""
         try:
             sent = self._socket.send(data, _NO_WAIT)
@@ -90,6 +97,10 @@ class Socket:
         self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
         self._watch()
         return False
+
+    def flush(self) -> None:
+        if self._corked and self.preface:
+            self.write(b"")
 
     def close(self) -> None:
         if self.preface:
@@ -118,14 +129,21 @@ class Socket:
             self._watch()
 
     def readable(self) -> None:
+        if (data := self.receive()) is not None:
+            self.hand_on(data)
+
+    def receive(self) -> bytes | None:
+        """None if nothing has come, and no bytes if nothing will."""
         try:
-            data = self._socket.recv(_READ_BYTES, _NO_WAIT)
+            return self._socket.recv(_READ_BYTES, _NO_WAIT)
         except BlockingIOError:
-            return
+            return None
         except OSError as error:
-            data = b""
             if isinstance(error, TimeoutError):  # the kernel has given up on the peer
                 self.cause = "stalled"
+            return b""
+
+    def hand_on(self, data: bytes) -> None:
         if not data:
             self.abort()
         elif not self.ending and self.owner is not None:
