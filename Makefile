@@ -11,7 +11,7 @@ help:
 	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
 	@echo "make test          the tests"
 	@echo "make test-browser  the tests that need chromium, node and npm on PATH"
-	@echo "make test-deploy   the Dockerfile, compose.yaml and k8s/, without a container engine; needs Linux and nginx"
+	@echo "make test-deploy   the Dockerfile, compose.yaml and k8s/, without a container engine; needs Linux, nginx and chromium"
 	@echo "make test-redis    the tests that depend on Redis, on Redis 8 and on Valkey"
 	@echo "make test-slow     the tests that take a minute or more"
 	@echo "make test-python313  shutdown, limits and the parsers again, on Python 3.13"

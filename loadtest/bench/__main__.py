@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from loadtest.bench import report, results
+from loadtest.bench.catalogue import GROWTH, NOT_FOR, TABLE, WORKS
 from loadtest.bench.servers import CORES, SERVERS, Stack
 from loadtest.bench.targets import TARGETS
-from loadtest.bench.works import GROWTH, NOT_FOR, TABLE, WORKS
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 GROUPS = {"table": list(TABLE), "growth": list(GROWTH), "all": list(WORKS)}

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from loadtest.bench.results import Results
+from loadtest.bench.catalogue import GROWTH, TABLE, WORKS
+from loadtest.bench.results import Results, Series
 from loadtest.bench.servers import SERVERS
+from loadtest.bench.stored import SHAPES
 from loadtest.bench.targets import CONNECT, DELIVERY, TARGETS, Target
-from loadtest.bench.works import GROWTH, TABLE, WORKS
 
 START, END = "<!-- results -->", "<!-- /results -->"
 
@@ -95,11 +96,22 @@ def write(results: Results, page: Path) -> None:
     if _runs(results, GROWTH):
         parts += ["### Growth", _growth(results)]
     for work in WORKS:
-        if work in results and work not in TABLE | GROWTH:
+        if work in results and work not in TABLE | GROWTH and work != "memory":
             parts += [f"### {work.capitalize()}", _every_figure(results, work)]
+    _replace(page, parts)
+    _plot(results, picture, machines)
+    if "memory" in results:
+        _replace(page.with_name("storage.md"), [_memory(results["memory"]["fast"])])
+
+
+def _memory(series: Series) -> str:
+    rows = [[what, number(series.median(name))] for name, (what, _) in SHAPES.items()]
+    return _table(["stored", "bytes in Redis"], rows)
+
+
+def _replace(page: Path, parts: list[str]) -> None:
     head, _, rest = page.read_text().partition(START)
     page.write_text("\n\n".join([head + START, *parts, END + rest.split(END)[1]]))
-    _plot(results, picture, machines)
 
 
 def _plot(results: Results, picture: Path, machines: list[str]) -> None:

@@ -20,7 +20,20 @@ SECRET = "bench-0123456789abcdef0123456789abcdef"
 AUTHORIZATION = f"Bearer {SECRET}"
 CORES = sorted(os.sched_getaffinity(0))
 LOAD_CORE, SERVER_CORE = str(CORES[0]), str(CORES[-1])
-RULES = '[[channels]]\nmatch = "private*"\n\n[[channels]]\nmatch = "*"\nsubscribe = "anyone"\n'
+RULES = """
+[[channels]]
+match = "private*"
+
+[[channels]]
+match = "comments:*"
+subscribe = "anyone"
+keep_for = "30d"
+
+[[channels]]
+match = "*"
+subscribe = "anyone"
+"""
+RECOMMENDED = ("--stream-node-max-bytes", 512)
 WEBSOCKET = (
     "Upgrade: websocket\r\nConnection: Upgrade\r\n"
     "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Version: 13\r\n"
@@ -52,7 +65,7 @@ class Stack(ExitStack):
         super().__init__()
         self.server, self.folder, self.profile = server, folder, profile
         self.nchan = server == "nchan"
-        self.redis_port, self.sub_port, self.pub_port = free_ports(3)
+        self.redis_port, self.sub_port, self.pub_port, self.metrics_port = free_ports(4)
         if self.nchan:
             self.pub_port = self.sub_port
         self.publish_path = "/pub/" if self.nchan else "/v1/publish/"
@@ -74,15 +87,20 @@ class Stack(ExitStack):
         self.callback(_kill_group, process)
         return process
 
-    def start(self, measured: str = "edge", workers: int = 1, heartbeat: float = 25) -> None:
-        """The measured role has a core to itself; an edge with several workers has them all."""
-        flags = ("--bind", "127.0.0.1", "--port", self.redis_port, "--save", "")
+    def start(
+        self, measured: str = "edge", workers: int = 1, heartbeat: float = 25, metrics: bool | None = None
+    ) -> None:
+        """The measured role has a core to itself; an edge with several workers has them all.
+
+        With `metrics` true the edge serves them, and with it false its fan-out does not even count.
+        """
+        flags = ("--bind", "127.0.0.1", "--port", self.redis_port, "--save", "", *RECOMMENDED)
         roots = {"redis": self.spawn(LOAD_CORE, program("redis-server"), *flags).pid}
         self._wait_for(self.redis_port, None)
         if self.nchan:
             roots["server"] = self._start_nchan()
         else:
-            roots |= self._start_tailrace(measured, workers, heartbeat)
+            roots |= self._start_tailrace(measured, workers, heartbeat, metrics)
         self.pids = {role: usage.family(pid) for role, pid in roots.items()}
 
     def _start_nchan(self) -> int:
@@ -95,19 +113,25 @@ class Stack(ExitStack):
         self._wait_for(self.pub_port, "/pub/ready", b"{}")
         return pid
 
-    def _start_tailrace(self, measured: str, workers: int, heartbeat: float) -> dict[str, int]:
+    def _start_tailrace(
+        self, measured: str, workers: int, heartbeat: float, metrics: bool | None
+    ) -> dict[str, int]:
         (self.folder / "rules.toml").write_text(RULES)
         flags = ["--redis", f"redis://127.0.0.1:{self.redis_port}", "--config", "rules.toml"]
         flags += ["--log-level", "warning", *(["--no-fast-lane"] if self.server == "quart" else [])]
+        command = [program("tailrace")]
+        if metrics is False:
+            command = [sys.executable, "-P", str(Path(__file__).with_name("uncounted.py"))]
+        scraped = ("--metrics-bind", f"127.0.0.1:{self.metrics_port}") if metrics else ()
         roots = {}
         for role, port, extra in (
             ("writer", self.pub_port, ()),
-            ("edge", self.sub_port, ("--workers", workers, "--heartbeat", heartbeat)),
+            ("edge", self.sub_port, ("--workers", workers, "--heartbeat", heartbeat, *scraped)),
         ):
             cores = ",".join(map(str, CORES)) if workers > 1 else SERVER_CORE
             cores, name = (cores, "server") if role == measured else (LOAD_CORE, role)
             bind = ("--bind", f"127.0.0.1:{port}")
-            roots[name] = self.spawn(cores, program("tailrace"), role, *flags, *bind, *extra).pid
+            roots[name] = self.spawn(cores, *command, role, *flags, *bind, *extra).pid
         for port in (self.pub_port, self.sub_port):
             self._wait_for(port, "/readyz")
         return roots
@@ -144,7 +168,7 @@ class Stack(ExitStack):
     def call(self, port: int, path: str, body: bytes | None = None) -> Any:
         headers = {"Authorization": AUTHORIZATION, "Accept": "text/json", "Content-Type": "application/json"}
         request = Request(f"http://127.0.0.1:{port}{path}", body, headers)
-        with build_opener(ProxyHandler({})).open(request, timeout=5) as response:
+        with build_opener(ProxyHandler({})).open(request, timeout=30) as response:
             text = response.read()
         return json.loads(text) if text.startswith(b"{") else None
 
@@ -167,11 +191,14 @@ class Stack(ExitStack):
     def resident_kb(self) -> float:
         return usage.resident_kb(self.pids["server"])
 
+    def redis_info(self, section: str) -> dict[str, str]:
+        command = [program("redis-cli"), "-p", str(self.redis_port), "info", section]
+        lines = subprocess.check_output(command, text=True).splitlines()
+        return {name: value for name, _, value in (line.partition(":") for line in lines) if value}
+
     def redis_commands(self) -> int:
         """Commands so far, with those that scripts ran and without our own INFO."""
-        command = [program("redis-cli"), "-p", str(self.redis_port), "info", "commandstats"]
-        lines = subprocess.check_output(command, text=True).split()
-        counted = [line for line in lines if line.startswith("cmdstat_") and "cmdstat_info:" not in line]
+        counted = [line for name, line in self.redis_info("commandstats").items() if name != "cmdstat_info"]
         return sum(int(line.split("calls=")[1].split(",")[0]) for line in counted)
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from loadtest.bench import report
+from loadtest.bench.catalogue import WORKS
 from loadtest.bench.meter import Meter
 from loadtest.bench.results import Series
 from loadtest.bench.servers import RunError, Stack
 from loadtest.bench.targets import TARGETS
-from loadtest.bench.works import WORKS
 from tests.harness.programs import require, unavailable
 
 pytestmark = pytest.mark.slow
@@ -41,6 +41,20 @@ def test_a_work_counts_every_delivery(tmp_path, work, server, deliveries):
             unavailable("libnginx-mod-nchan is not installed")
     with Stack(server, tmp_path) as stack:
         assert WORKS[work](stack, 0.01)["deliveries"] == deliveries
+
+
+def test_a_quiet_channel_takes_at_most_1200_bytes_of_redis(tmp_path):
+    with Stack("fast", tmp_path) as stack:
+        figures = WORKS["memory"](stack, 0.1)
+    assert 200 < figures["one"] <= 1200
+    assert figures["hundred"] > 100 * 200
+
+
+@pytest.mark.parametrize(("work", "ratios"), [("metrics", 2), ("million", 3)])
+def test_a_pair_of_stacks_is_compared(tmp_path, work, ratios):
+    with Stack("fast", tmp_path) as stack:
+        figures = WORKS[work](stack, 0.01)
+    assert len([name for name in figures if name.endswith("_ratio") and figures[name] > 0]) == ratios
 
 
 def test_batches_are_stored(tmp_path):

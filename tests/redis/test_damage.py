@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 from redis import ResponseError
 
-from tests.harness import route
+from tests.harness import eventually, route
 
 from .witnesses import RETRACTED, audience, channel_in, insist, key, post, unavailable
 
@@ -89,7 +89,12 @@ async def test_a_foreign_entry_stalls_only_its_channel_and_never_hangs_redis(sta
             pages = [server.request("GET", route("history", hurt, limit=2)) for server in stack.edges]
             await asyncio.gather(*map(unavailable, pages))
             assert redis.call("PING")  # a script that still ran would make this BUSY
-            assert f"a foreign entry, {foreign.decode()}" in stack.edge.log
+
+            async def named():  # the log takes only a few causes at a time
+                await stack.edge.request("GET", route("history", hurt, limit=2))
+                return f"a foreign entry, {foreign.decode()}" in stack.edge.log
+
+            await eventually(named, "the log to name the entry")
         finally:
             with suppress(ResponseError):
                 redis.call("SCRIPT", "KILL")  # so that a failure here is not every later test's

@@ -1,0 +1,34 @@
+"""Every work by name, and the servers that it is not for."""
+
+from collections.abc import Callable
+from functools import partial
+
+from loadtest.bench.meter import Figures
+from loadtest.bench.pairs import metrics
+from loadtest.bench.servers import Stack
+from loadtest.bench.stored import memory, million
+from loadtest.bench.works import audience, churn, fan_out, hold, publishing, resume
+
+Work = Callable[[Stack, float], Figures]
+TABLE: dict[str, Work] = {
+    "steady": fan_out,
+    "sse": partial(fan_out, transport="sse", messages=10),
+    "large": partial(fan_out, size=4096, messages=10),
+    "burst": partial(fan_out, clients=5000, messages=200, rate=1000),
+    "channels": partial(fan_out, channels=1000, messages=1500, rate=500),
+    "token": partial(fan_out, tokens=True, messages=4, rate=10),
+    "own": partial(fan_out, channels=10_000, messages=200, rate=1000),
+    "publish": publishing,
+    "batch": partial(publishing, batch=100),
+    "resume": resume,
+}
+GROWTH: dict[str, Work] = {
+    **{f"connections-{n}": partial(fan_out, clients=n, messages=10) for n in (1500, 5000, 15_000)},
+    **{
+        f"channels-{n}": partial(fan_out, clients=n, channels=n, messages=2000, rate=1000)
+        for n in (1500, 5000, 15_000)
+    },
+}
+OURS_ALONE: dict[str, Work] = {"metrics": metrics, "million": million, "memory": memory}
+WORKS = TABLE | GROWTH | {"hold": hold, "churn": churn, "audience": audience} | OURS_ALONE
+NOT_FOR = {"nchan": {"batch", "hold", *OURS_ALONE}, "quart": {"hold", "churn", *OURS_ALONE}, "fast": set()}

@@ -1,0 +1,64 @@
+"""Two Tailrace stacks that differ in one thing. They take short turns, so that noise hits both."""
+
+import statistics
+from collections.abc import Callable
+
+from loadtest.bench.meter import Figures, Meter
+from loadtest.bench.servers import Stack
+from loadtest.bench.works import SETTLE, scaled, warm_up
+
+Turn = Callable[[Stack, int], float]  # given a stack and the turn's number, the µs of CPU for each operation
+
+
+def twin(stack: Stack) -> Stack:
+    folder = stack.folder / "twin"
+    folder.mkdir()
+    return stack.enter_context(Stack(stack.server, folder))
+
+
+def compare(name: str, sides: dict[str, Stack], turn: Turn, turns: int) -> Figures:
+    """Each side's median cost, and the median ratio of the second to the first."""
+    costs: dict[str, list[float]] = {side: [] for side in sides}
+    for number in range(turns + 1):
+        for side in reversed(sides) if number % 2 else sides:
+            cost = turn(sides[side], number)
+            if number:  # the first turn is the warm-up
+                costs[side].append(cost)
+    first, second = costs.values()
+    figures = {f"{name}_us_{side}": statistics.median(each) for side, each in costs.items()}
+    return figures | {f"{name}_ratio": statistics.median(b / a for a, b in zip(first, second, strict=True))}
+
+
+def metrics(stack: Stack, scale: float) -> Figures:
+    """An edge that serves metrics against one whose fan-out counts nothing."""
+    sides = {"without": twin(stack), "with": stack}
+    for side, each in sides.items():
+        each.start(metrics=side == "with")
+        warm_up(each)
+    clients, turns = scaled(10_000, scale), scaled(20, scale, 2)
+
+    def fan_out(name: str, channels: int, messages: int, rate: float) -> Figures:
+        meters = {
+            each: Meter(each, name, [each.request(f"{name}{i % channels}") for i in range(clients)], channels)
+            for each in sides.values()
+        }
+        for meter in meters.values():
+            meter.connect()
+            meter.idle(SETTLE)
+
+        def turn(each: Stack, _: int) -> float:
+            before = each.cpu_us()
+            run = meters[each].publish(messages, rate)
+            return each.cpu_since(before, run["deliveries"], "delivery")["server_us_per_delivery"]
+
+        figures = compare(name, sides, turn, turns)
+        for meter in meters.values():
+            meter.close()
+        return figures
+
+    figures = fan_out("one_channel", 1, 2, 5)
+    figures |= fan_out("channels_of_ten", scaled(1000, scale), scaled(250, scale), 500)
+    before = stack.cpu_us()
+    for _ in range(20):
+        stack.call(stack.metrics_port, "/metrics")
+    return figures | {"us_per_scrape": stack.cpu_since(before, 20, "scrape")["server_us_per_scrape"]}
