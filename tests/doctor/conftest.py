@@ -12,6 +12,7 @@ TUNED = {
     "sys/fs/epoll/max_user_watches": "7000000",
     "sys/net/core/somaxconn": "65535",
     "sys/net/ipv4/tcp_max_syn_backlog": "65535",
+    "sys/net/ipv4/tcp_syncookies": "0",
     "sys/net/ipv4/ip_local_port_range": "10000\t65535",
     "sys/net/ipv4/tcp_mem": "1000000\t1500000\t2000000",
     "sys/net/netfilter/nf_conntrack_max": "2097152",

@@ -81,6 +81,9 @@ def test_it_finds_the_dev_stack_and_sends_its_password_nowhere_else(terminal, tm
         assert f"Redis at 127.0.0.1:{dev.ports[-1]}" in {each["subject"] for each in findings}
         for port, finding in zip(dev.edge_ports, findings[-2:], strict=True):
             assert f"through http://127.0.0.1:{port} " in finding["found"]
+        named = f"http://localhost:{dev.edge_ports[0]}"
+        [finding] = doctor(terminal, "--edge", named, only=["message"], status=0)
+        assert f"through {named} " in finding["found"]
         assert sorted((tmp_path / ".tailrace").iterdir()) == files
     with RedisServer(tmp_path / "redis") as redis, Dev(tmp_path, "--no-demo", "--redis", redis.url):
         findings = doctor(terminal, "--root", root, status=0)

@@ -59,6 +59,15 @@ def test_the_hard_file_limit_counts_for_each_worker_less_its_reserve(root):
     assert problems(root) == {}
 
 
+def test_the_limit_on_handshakes_counts_only_without_syn_cookies(root):
+    sysctl(root, "net.ipv4.tcp_max_syn_backlog").write_text("128")
+    cookies = sysctl(root, "net.ipv4.tcp_syncookies")
+    cookies.write_text("1")
+    assert problems(root) == {}
+    cookies.unlink()
+    assert problems(root)["net.ipv4.tcp_max_syn_backlog"].verdict == "fail"
+
+
 def test_too_little_memory_fails(root):
     (root / "proc/meminfo").write_text("MemTotal: 4000000 kB\n")
     assert [(name, each.verdict) for name, each in problems(root).items()] == [("memory", "fail")]
@@ -97,7 +106,7 @@ def test_the_settings_in_the_manual_pass_for_a_million(root):
     manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
     for path in (root / "proc/sys").rglob("*"):
         if path.is_file():
-            path.write_text(" ".join("1" for _ in path.read_text().split()))
+            path.write_text(" ".join("0" for _ in path.read_text().split()))
     for name, value in re.findall(r"(?m)^((?:fs|net)\.\S+) = (.+)$", manual):
         sysctl(root, name).write_text(value)
     assert problems(root) == {}

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -145,7 +146,7 @@ def _redis(target: Target, flags: dict[str, Any]) -> Sections:
 
 def _message(target: Target, flags: dict[str, Any]) -> Sections:
     title, dev = f"A message on {flags['channel']}", target.folder.running()
-    writer, api_key = target._writer_and_key()
+    writer, api_key = replace(target, edge=None)._writer_and_key()  # --edge alone keeps the usual writer
     if writer is None or api_key is None:
         fix = (
             f"give --writer and set {API_KEY}, or run this in the folder of `tailrace dev`; or --skip message"

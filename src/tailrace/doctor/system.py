@@ -3,6 +3,7 @@
 import math
 import mmap
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -33,7 +34,7 @@ class Host:
             ("fs.file-max", partial(self._at_least, with_churn)),
             ("fs.epoll.max_user_watches", partial(self._at_least, with_churn)),
             ("net.core.somaxconn", partial(self._at_least, burst, advised=_LARGEST_BACKLOG)),
-            ("net.ipv4.tcp_max_syn_backlog", partial(self._at_least, burst, advised=_LARGEST_BACKLOG)),
+            ("net.ipv4.tcp_max_syn_backlog", partial(self._handshakes, burst)),
             ("net.ipv4.ip_local_port_range", self._ports),
             ("net.ipv4.tcp_mem", self._tcp_memory),
             ("net.netfilter.nf_conntrack_max", partial(self._conntrack, with_churn)),
@@ -69,6 +70,13 @@ class Host:
             f"`ulimit -n {advised}` (a root shell), or run more --workers"
         )
         return judged(check, limit >= needed, f"{limit:,} a process; each worker needs {needed:,}", fix)
+
+    def _handshakes(self, needed: int, name: str) -> Finding:
+        """With SYN cookies on, as they are by default, the kernel bounds handshakes by `somaxconn` alone."""
+        with suppress(FileNotFoundError):  # a kernel built without them
+            if self._sysctl("net.ipv4.tcp_syncookies") != [0]:
+                return Finding(name, "ok", "no limit, since SYN cookies are on")
+        return self._at_least(needed, name, _LARGEST_BACKLOG)
 
     def _ports(self, name: str) -> Finding:
         """Only what connects out uses these, so a narrow range is no fault of an edge's host."""
