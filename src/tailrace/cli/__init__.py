@@ -1,6 +1,7 @@
 """The `tailrace` command: a table of subcommands, each imported only when it is asked for."""
 
 from importlib import import_module
+from keyword import iskeyword
 
 import click
 
@@ -12,6 +13,8 @@ _COMMANDS = {
     "publish": "publish",
     "tail": "tail",
     "history": "history",
+    "export": "moving",
+    "import": "moving",
     "token": "token",
     "doctor": "doctor",
 }
@@ -26,7 +29,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name)
+        module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name + "_" * iskeyword(cmd_name))
         return command
 
 

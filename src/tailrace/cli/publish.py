@@ -1,6 +1,7 @@
-"""`tailrace publish`: one message from an argument or standard input, or one for each line."""
+"""`tailrace publish`: one message from an argument or standard input, one for each line, or a whole file."""
 
 import codecs
+import io
 import json
 import os
 import sys
@@ -22,8 +23,8 @@ _CONTENT_TYPES = {
 _LARGEST_INPUT = 64 * 2**20  # bytes: far above what a server takes, but an endless pipe must end somewhere
 
 
-@click.command(short_help="Publish a message.")
-@click.argument("channel")
+@click.command(short_help="Publish a message, or a file of them.")
+@click.argument("channel", required=False)
 @click.argument("message", required=False)
 @click.option("--event", metavar="NAME", help="A name for this kind of message.")
 @click.option("--sender", metavar="NAME", help="Who it is from.")
@@ -40,17 +41,30 @@ _LARGEST_INPUT = 64 * 2**20  # bytes: far above what a server takes, but an endl
 @click.option(
     "--lines", is_flag=True, help="Publish each line of standard input as it comes; skip blank ones."
 )
+@click.option(
+    "--file",
+    type=click.File("rb"),
+    metavar="FILE",
+    help='Load NDJSON or a JSON array of {"channel", "data", ...}, in order; - is standard input.',
+)
+@click.option("--as-data", is_flag=True, help="With --file: each whole record is a message for CHANNEL.")
+@click.option(
+    "--skip", type=click.IntRange(min=0), default=0, metavar="N", help="With --file: pass over N records."
+)
 @json_option
 @with_target("writer")
 def publish(
     target: Target,
-    channel: str,
+    channel: str | None,
     message: str | None,
     event: str | None,
     sender: str | None,
     key: str | None,
     kind: str,
     lines: bool,
+    file: io.BufferedReader | None,
+    as_data: bool,
+    skip: int,
     as_json: bool,
 ) -> None:
     """Publish MESSAGE, or else standard input, to CHANNEL, and print its ID.
@@ -64,7 +78,24 @@ def publish(
       tailrace publish news '{"text": "Hello"}' --event comment --sender u17
       tailrace publish photos --type binary < cat.png
       tail -f app.log | tailrace publish logs --lines
+      tailrace publish --file comments.ndjson
     """
+    if file is not None:
+        # Imported here so that a single message does not wait for it.
+        from tailrace.cli.publish_file import publish_file
+        from tailrace.moving.drafts import Defaults
+
+        if message is not None or lines or kind != "auto":
+            raise click.UsageError("--file takes no MESSAGE, --lines or --type.")
+        if as_data and channel is None:
+            raise click.UsageError("--as-data needs a CHANNEL.")
+        with target.client("writer") as client:
+            publish_file(client, file, Defaults(channel, event, sender, key, as_data), skip, Output(as_json))
+        return
+    if channel is None:
+        raise click.UsageError("Give a CHANNEL, or --file.")
+    if as_data or skip:
+        raise click.UsageError("--as-data and --skip go with --file.")
     if lines and message not in (None, "-"):
         raise click.UsageError("--lines reads standard input, so it takes no MESSAGE.")
     if message is None and not lines and sys.stdin.isatty():

@@ -25,7 +25,7 @@ from tailrace_shared.problems import SetupError
 _INTERRUPTED = 130  # what a shell reports for SIGINT
 
 
-class _NoAnswer(click.ClickException):
+class NoAnswer(click.ClickException):
     exit_code = 3
 
 
@@ -54,7 +54,7 @@ class Target:
         except Unavailable as error:
             lost = not (self.edge or self.writer or self.folder.running())
             hint = "\nStart `tailrace dev` in this folder, or give a server's address." * lost
-            raise _NoAnswer(inert(str(error)) + hint) from error
+            raise NoAnswer(inert(str(error)) + hint) from error
         except (TailraceError, SetupError, OSError) as error:
             raise click.ClickException(inert(str(error))) from error
         except UnicodeError as error:

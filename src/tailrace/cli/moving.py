@@ -1,0 +1,225 @@
+"""`tailrace export` and `tailrace import`: channels out of one Redis and into another, with their IDs."""
+
+import asyncio
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from tailrace.cli.output import inert, note
+from tailrace.cli.progress import counted, progress_bar, share_read
+from tailrace.cli.serve import _threshold, blobs_flag, flag, redis_flags
+from tailrace.cli.target import NoAnswer, data_option
+from tailrace.local.folder import DevFolder
+from tailrace.moving.text import BadInput, as_text
+from tailrace_shared.names import check_channel, matches
+from tailrace_shared.problems import Problem, SetupError, quoted
+from tailrace_shared.transfer import TransferError
+
+if TYPE_CHECKING:
+    from tailrace_shared.blobs.store import Blobs
+    from tailrace_shared.log.visiting import Visit
+
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def _check_patterns(ctx: click.Context, param: click.Parameter, patterns: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        for pattern in patterns:
+            check_channel(pattern.replace("*", "x"))
+    except Problem as problem:
+        raise click.BadParameter(problem.detail) from None
+    return () if "*" in patterns else patterns
+
+
+_channel_option = click.option(
+    "--channel",
+    "patterns",
+    multiple=True,
+    metavar="PATTERN",
+    callback=_check_patterns,
+    help="Only the channels that match, with * for any text. Repeatable.",
+)
+
+
+@click.command(short_help="Write channels, with their IDs, to a file.")
+@click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True))
+@_channel_option
+@redis_flags()
+@blobs_flag()
+@click.option("--skip-lost-blobs", is_flag=True, help="Leave out messages whose blobs are gone, as gaps.")
+@data_option
+def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags: Any) -> None:
+    """Write every channel to FILE, or else standard output, for `tailrace import`.
+
+    It reads Redis directly, and the servers may go on running.
+
+    \b
+    Examples:
+      tailrace export all.ndjson --redis redis://old:6379
+      tailrace export --channel 'comments:*' | gzip > comments.ndjson.gz
+    """
+    # Imported here and below so that `tailrace --help`, which loads this module, stays quick.
+    from tailrace.moving.archive import Encoder
+    from tailrace_shared.log.exporting import Exporter
+
+    if "*" in file:
+        raise click.UsageError(f"{quoted(file)} looks like a pattern, not a file; put --channel before it.")
+    if file == "-" and sys.stdout.isatty():
+        raise click.UsageError("Give a FILE, or pipe the output somewhere.")
+    encoder = Encoder()
+
+    def on_lost(channel: str, id: object) -> None:
+        what = f"the blob of {id} in {quoted(channel)} is gone"
+        if not skip_lost_blobs:
+            raise TransferError(f"{what}; check --blobs, or leave it out with --skip-lost-blobs")
+        note(f"Left out: {what}.")
+
+    def count() -> str:
+        return f"{counted(encoder.entries, 'entry', 'entries')} of {counted(encoder.channels, 'channel')}"
+
+    async def run() -> None:
+        visit, blobs = await _visit(flags, create=False)
+        exporter = Exporter(visit, blobs, on_lost)
+        with _output(file) as output, progress_bar("Exporting", lambda: (exporter.scanned, count())):
+            output.write(encoder.header(patterns))
+            async for piece in exporter.pieces(patterns):
+                output.writelines(encoder.piece(piece))
+            output.write(encoder.end(await exporter.finish()))
+
+    with _explained("The export was not finished."):
+        asyncio.run(run())
+    note(f"Exported {count()}.")
+
+
+@click.command("import", short_help="Read an export into Redis.")
+@click.argument("file", default="-", type=click.File("rb"))
+@_channel_option
+@redis_flags()
+@blobs_flag()
+@flag("--blob-threshold", default="64KiB", metavar="SIZE", help="A larger body goes to --blobs.")
+@data_option
+def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) -> None:
+    """Read what `tailrace export` wrote from FILE, or else standard input, into Redis.
+
+    Clients' cursors go on working. It adds only what Redis lacks, so it is safe to run again, and a later
+    export continues an earlier one. A channel that has diverged is named and left alone, and the exit status
+    is then 1.
+
+    \b
+    Examples:
+      tailrace import all.ndjson --redis redis://new:6379
+      tailrace export --redis redis://old:6379 | tailrace import --redis redis://new:6379 --partitions 64
+    """
+    from tailrace.moving.archive import Reader
+    from tailrace_shared.log.importing import Importer
+
+    if file.isatty():
+        raise click.UsageError("Give a FILE, or pipe one in.")
+
+    def on_refused(channel: str, reason: str) -> None:
+        note(f"Refused {channel!r}: {reason}.")
+
+    def count(importer: Importer) -> str:
+        added = counted(importer.added, "new entry", "new entries")
+        return f"{counted(importer.channels, 'channel')}, with {added}"
+
+    async def run() -> Importer:
+        threshold, reader = _threshold(flags["blob_threshold"]), Reader(text)
+        importer = Importer(*await _visit(flags, create=True), threshold, on_refused)
+        try:
+            with progress_bar("Importing", lambda: (share_read(file), count(importer))):
+                try:
+                    for piece in reader.pieces():
+                        if not patterns or any(matches(each, piece.channel.name) for each in patterns):
+                            await importer.add(piece)
+                except BadInput:
+                    await importer.flush()
+                    raise
+                await importer.finish(None if patterns else reader.since)
+        finally:
+            note(f"Imported {count(importer)}.")
+        return importer
+
+    text = as_text(file)
+    with _explained("The import was not finished. It is safe to run again."):
+        refused = asyncio.run(run()).refused
+    if refused:
+        raise click.ClickException(f"Refused {counted(refused, 'channel')}, named above and left untouched.")
+
+
+async def _visit(flags: dict[str, Any], create: bool) -> tuple["Visit", "Blobs | None"]:
+    """With no --redis, in the folder of a running `tailrace dev`, it is that one's Redis and blobs."""
+    from tailrace.doctor.dev_redis import dev_redis
+    from tailrace_shared.blobs.store import check_blobs, open_blobs
+    from tailrace_shared.log.address import check_prefix, parse_address
+    from tailrace_shared.log.visiting import Visit
+    from tailrace_shared.logs import configure_logs
+
+    configure_logs("console", "error")  # a fault ends the command, and is told once
+    folder, blobs, prefix = DevFolder(flags["data_dir"]), flags["blobs"], check_prefix(flags["prefix"])
+    if (
+        click.get_current_context().get_parameter_source("redis") is ParameterSource.DEFAULT
+        and folder.running()
+    ):
+        address, blobs = dev_redis(folder), blobs or str(folder.path / "blobs")
+        if address is None:
+            raise SetupError("`tailrace dev` has no Redis of its own; give this command the same --redis")
+    else:
+        address = parse_address(flags["redis"], flags["redis_ca"])
+    store = open_blobs(check_blobs(blobs, create) if blobs else None, prefix)
+    visit = Visit(address, prefix, flags["partitions"])
+    await visit.open(create)
+    return visit, store
+
+
+@contextmanager
+def _output(file: str) -> Iterator[IO[bytes]]:
+    """A file appears only once it is whole, so a failed export never replaces a good one."""
+    path = Path(file)
+    if file == "-" or (path.exists() and not path.is_file()):
+        with open(sys.stdout.fileno() if file == "-" else path, "wb", closefd=file != "-") as stream:
+            yield stream
+        return
+    path = path.resolve()
+    descriptor, partial = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
+    try:
+        with open(descriptor, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(descriptor)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(outcome: str) -> Iterator[None]:
+    from tailrace_shared.blobs.store import Unreachable
+    from tailrace_shared.log.faults import Damaged, Full, Unavailable
+
+    def failure(cause: object, lasting: bool = True) -> click.ClickException:
+        return (click.ClickException if lasting else NoAnswer)(f"{inert(str(cause))}.\n{outcome}")
+
+    try:
+        yield
+    except Full:
+        raise failure("Redis is out of memory; raise its maxmemory, or make room") from None
+    except Unavailable as error:
+        raise failure(f"Redis: {error.cause}", lasting=isinstance(error, Damaged)) from None
+    except Unreachable as error:
+        raise failure(f"--blobs: {error.cause}", lasting=False) from None
+    except BrokenPipeError:
+        raise SystemExit(_BROKEN_PIPE) from None
+    except (BadInput, SetupError, TransferError, OSError, UnicodeError) as error:
+        raise failure(error) from None
+    except KeyboardInterrupt:
+        note(outcome)
+        raise SystemExit(_INTERRUPTED) from None

@@ -1,0 +1,43 @@
+"""A progress bar on standard error, if that is a terminal."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+
+@contextmanager
+def progress_bar(title: str, measure: Callable[[], tuple[float | None, str]]) -> Iterator[None]:
+    """`measure` gives the share that is done, if known, and a count in words. Another thread calls it."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    words = TextColumn("{task.fields[count]}", markup=False)
+    bar = Progress(TextColumn(title), BarColumn(), TaskProgressColumn(), words, TimeElapsedColumn())
+    task = bar.add_task(title, total=None, count="")
+
+    def drawn() -> Progress:
+        share, count = measure()
+        bar.update(task, total=None if share is None else 1, completed=share, count=count)
+        return bar
+
+    with Live(console=Console(stderr=True), get_renderable=drawn, transient=True, redirect_stdout=False):
+        yield
+
+
+def share_read(file: BinaryIO) -> float | None:
+    """None for a pipe."""
+    status = os.fstat(file.fileno())
+    if not stat.S_ISREG(status.st_mode) or not status.st_size:
+        return None
+    return os.lseek(file.fileno(), 0, os.SEEK_CUR) / status.st_size
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

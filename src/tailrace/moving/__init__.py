@@ -1,0 +1,1 @@
+"""Files that carry messages: exports, and existing comments to load."""

@@ -1,0 +1,1 @@
+"""Export, import, loading a file, and the data that every later release must read."""
