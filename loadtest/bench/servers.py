@@ -141,7 +141,7 @@ class Stack(ExitStack):
         while time.monotonic() < deadline:
             with suppress(OSError):
                 if path:
-                    self.call(port, path, body)
+                    self.call(port, path, body, 1)  # Nchan may never answer while it connects to Redis
                 else:
                     socket.create_connection(("127.0.0.1", port)).close()
                 return
@@ -165,10 +165,10 @@ class Stack(ExitStack):
             self.callback(spy.wait, 20)
             self.callback(spy.send_signal, signal.SIGINT)
 
-    def call(self, port: int, path: str, body: bytes | None = None) -> Any:
+    def call(self, port: int, path: str, body: bytes | None = None, timeout: float = 30) -> Any:
         headers = {"Authorization": AUTHORIZATION, "Accept": "text/json", "Content-Type": "application/json"}
         request = Request(f"http://127.0.0.1:{port}{path}", body, headers)
-        with build_opener(ProxyHandler({})).open(request, timeout=30) as response:
+        with build_opener(ProxyHandler({})).open(request, timeout=timeout) as response:
             text = response.read()
         return json.loads(text) if text.startswith(b"{") else None
 
