@@ -49,7 +49,7 @@ def control_plane(folder):
         etcd, peers = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"
         flags = {"listen-client-urls": etcd, "advertise-client-urls": etcd, "listen-peer-urls": peers}
         flags |= {"initial-advertise-peer-urls": peers, "initial-cluster": f"default={peers}"}
-        launch("etcd", client, flags | {"data-dir": folder / "etcd"}).wait_ready()
+        launch("etcd", client, flags | {"data-dir": folder / "etcd", "unsafe-no-fsync": "true"}).wait_ready()
         flags = {
             "etcd-servers": etcd,
             "bind-address": "127.0.0.1",
@@ -66,5 +66,6 @@ def control_plane(folder):
         launch("kube-apiserver", port, flags).wait_ready()
         wait_until(lambda: kubectl("get", "--raw", "/readyz").returncode == 0, "the API server", 120)
         flags = {"kubeconfig": kubeconfig, "controllers": _CONTROLLERS, "leader-elect": "false"}
+        flags |= {"horizontal-pod-autoscaler-sync-period": "1s"}  # it sets the first sizes
         launch("kube-controller-manager", None, flags | {"secure-port": 0})
         yield kubectl

@@ -2,6 +2,7 @@
 
 Each host has a loopback address, and a private /etc/hosts names the others. Three things are rewritten
 in whatever a container is given: mount paths, port numbers, and the address that stands for itself.
+Where its root is read-only, it can write only to its volumes.
 """
 
 import os
@@ -11,6 +12,7 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 from typing import NamedTuple
 
 import httpx
@@ -28,8 +30,13 @@ SECRETS = {
 }
 _PORTS = (5557, 6379, 8080, 8081, 9090, 26379)
 _ENTER = """
-mount --bind "$1/hosts" /etc/hosts && mount --bind "$1/nsswitch.conf" /etc/nsswitch.conf || exit
-user=$2; shift 2
+set -e
+mount --bind "$1/hosts" /etc/hosts
+mount --bind "$1/nsswitch.conf" /etc/nsswitch.conf
+user=$2; IFS=:
+for volume in $3; do mount --bind "$volume" "$volume"; done
+for sealed in $4; do mount -o remount,bind,ro "$sealed"; done
+shift 4
 exec unshare --map-user="$user" --map-group="$user" "$@"
 """
 
@@ -46,6 +53,7 @@ class Recipe(NamedTuple):
     mounts: dict  # by path: a file's text, texts by file name, or a Volume
     user: int | None
     ready: list | tuple | None  # a command, or a port and a path
+    read_only: bool
 
 
 class Volume(str):
@@ -64,7 +72,8 @@ class Network(ExitStack):
         subnet = f"127.{random.SystemRandom().randint(1, 254)}.0"
         hosts = {host: f"{subnet}.{n}" for n, host in enumerate(sorted(set(names.values())), 1)}
         self.addresses = {name: hosts[host] for name, host in names.items()}
-        (folder / "hosts").write_text("".join(f"{at} {name}\n" for name, at in self.addresses.items()))
+        known = self.addresses | {"localhost": "127.0.0.1"}  # for what the test runs beside the containers
+        (folder / "hosts").write_text("".join(f"{at} {name}\n" for name, at in known.items()))
         (folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
 
     def add(self, recipe):
@@ -96,9 +105,14 @@ class Container(Process):
             name = source if isinstance(source, Volume) else recipe.name + path.replace("/", "-")
             self._changes[path] = str(network.volume(recipe.host, name))
         self._enter = [require("unshare"), "-rm", "sh", "-c", _ENTER, "sh", network.folder]
-        self._enter.append(str(recipe.user or image.user))
+        volumes = [
+            self._changes[path] for path, source in recipe.mounts.items() if isinstance(source, Volume)
+        ]
+        sealed = {_mount_point(path) for path in ("/", network.folder, image.programs) if recipe.read_only}
+        self._enter += [str(recipe.user or image.user), ":".join(volumes), ":".join(sealed)]
         command = self._localized(recipe.entrypoint) if recipe.entrypoint else image.entrypoint
         env = dict(zip(recipe.env, self._localized(recipe.env.values()), strict=True))
+        env |= {"TMPDIR": self._changes.get("/tmp", "/tmp")}
         super().__init__(
             [*self._enter, *command, *self._localized(recipe.arguments)],
             port=None,
@@ -150,6 +164,11 @@ class Container(Process):
     def _listens(self, port):
         with socket.socket() as probe:
             return probe.connect_ex((self.address, port)) == 0
+
+
+def _mount_point(path):
+    path = Path(path).resolve()
+    return str(next(each for each in (path, *path.parents) if each.is_mount()))
 
 
 def start_all(containers):

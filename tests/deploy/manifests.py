@@ -102,4 +102,5 @@ class Manifests:
             },
             user=pod["securityContext"]["runAsUser"],
             ready=ready,
+            read_only=container["securityContext"]["readOnlyRootFilesystem"],
         )

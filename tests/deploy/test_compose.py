@@ -12,6 +12,7 @@ from tests.browser.test_event_source_faults import LISTEN, page, sees, turned_aw
 from tests.harness import STREAMS, HttpPoster, clean_environment, problem, route, token
 
 from .hosts import SECRETS, Recipe, Volume, start_all
+from .manual import passes_doctor
 from .programs import CHECKOUT, fetched, output_of
 from .traffic import Traffic
 
@@ -42,6 +43,7 @@ def recipe(name, service):
         mounts=mounts,
         user=int(service.get("user", "0").split(":")[0]),
         ready=service["healthcheck"]["test"][1:] if "healthcheck" in service else None,
+        read_only=service["read_only"],
     )
 
 
@@ -109,8 +111,12 @@ async def test_with_every_server_killed_nginx_tells_clients_to_retry(services, p
     await sees(page, ["before", "after"])
 
 
-async def test_nginx_passes_all_that_tailrace_takes_and_keeps_the_writer_apart(proxied):
+async def test_nginx_passes_all_that_tailrace_takes_and_keeps_the_writer_apart(services, proxied):
     edge, writer = proxied
+    assert passes_doctor(services["writer-1"], "docker compose") == {
+        f"Redis at redis:{services['redis'].network.ports[6379]}",
+        "A message on tailrace:doctor",
+    }
     name, grant = "load:a//b%2F.html", token(subscribe=["load:*"], publish=["load:*"])
     assert (await HttpPoster(edge).post(name, "x" * (2**20 - 2), token=grant)).type == "ok"
     assert (await HttpPoster(edge).post(name, "x" * 2**20, token=grant)).code == "too_large"

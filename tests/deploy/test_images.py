@@ -6,7 +6,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.harness import Sse, WebSocket, route
+from tests.harness import Sse, WebSocket, eventually, route
+from tests.storage.stores import Bucket, Seaweed
 
 from .hosts import SECRETS, start_all
 from .images import Dockerfile
@@ -45,6 +46,10 @@ async def test_the_development_overlay(build, build_network):
     assert sum(sample.value for sample in samples if sample.name == scaled_on) == 2
     assert f"metric: {{name: {scaled_on}}}" in adapter.with_name("kustomization.yaml").read_text()
 
+    for pod in pods.values():
+        assert "Read-only file system" in pod.execute("touch", "/tmp/../stray").stderr
+        assert pod.execute("touch", "/tmp/scratch").returncode == 0
+
     async with Traffic(edge, writer).flowing():
         assert pods["redis-0"].terminate() == 0
         for name in ("edge-0", "writer-0"):
@@ -56,16 +61,34 @@ async def test_the_development_overlay(build, build_network):
     assert [pods[name].terminate() for name in ("edge-0", "writer-0")] == [0, 0]
 
 
-async def test_the_overlay_for_your_own_redis(build, build_network):
+@pytest.fixture
+def bucket(tmp_path_factory):
+    with Seaweed(tmp_path_factory.mktemp("s3")) as server:
+        yield Bucket(server)
+
+
+async def test_the_overlay_for_your_own_redis_with_a_bucket(build, build_network, bucket):
     manifests = Manifests("overlays/own-redis")
     names = manifests.names() | {"redis-0": "redis-0", "redis.example.com": "redis-0"}
     network = build_network(names, {"tailrace": build("tailrace")})
     (redis,) = [recipe for recipe in Manifests("overlays/development").recipes() if recipe.name == "redis"]
-    recipes = manifests.recipes({"tailrace-extra": {"TAILRACE_PREFIX": "extra"}})
-    start_all(map(network.add, [redis, *recipes]))
+    extra = {name: value for name, value in bucket.options["env"].items() if value}
+    extra |= {"TAILRACE_BLOBS": bucket.options["flags"][1], "TAILRACE_PREFIX": "extra"}
+    extra["AWS_ENDPOINT_URL"] = extra["AWS_ENDPOINT_URL"].replace("127.0.0.1", "localhost")
+    start_all(map(network.add, [redis, *manifests.recipes({"tailrace-extra": extra})]))
+    writer, large = network.server("writer", 8081), "large " * 50_000
+
+    async def stored():
+        """A new SeaweedFS can stall for longer than a writer waits, so 503 is retried as a backend would."""
+        keyed = {"Idempotency-Key": "once"}
+        answer = await writer.request("POST", route("publish", "public:a"), json=large, headers=keyed)
+        assert answer.is_success or answer.status_code == 503
+        return answer.is_success
+
     async with Sse(network.server("edge", 8080)).subscribe("public:a") as events:
-        await network.server("writer", 8081).request("POST", route("publish", "public:a"), json="hello")
-        assert await events.data(1) == ["hello"]
+        await eventually(stored, "the bucket to take it", 90)
+        assert await events.data(1) == [large]
+    assert bucket.holding(large)
     keys = network.processes[0].execute("redis-cli", "-h", "127.0.0.1", "-p", "6379", "keys", "*").stdout
     assert {key.partition(":")[0] for key in keys.split()} == {"extra"}
 

@@ -10,6 +10,7 @@ from tests.harness import eventually, route
 
 from .hosts import start_all
 from .manifests import Manifests
+from .manual import passes_doctor
 from .traffic import Traffic
 
 pytestmark = [pytest.mark.deploy, pytest.mark.anyio, pytest.mark.timeout(400)]
@@ -65,8 +66,8 @@ class Production:
 async def test_no_acknowledged_message_is_lost_whatever_is_restarted(build_network):
     cluster = Production(build_network)
     first = await cluster.primary()
-    for name, value in ("maxmemory-policy", "noeviction"), ("appendonly", "yes"), ("maxmemory", str(2**30)):
-        assert cluster.cli(first, "6379", "config", "get", name).split() == [name, value]
+    subjects = await asyncio.to_thread(passes_doctor, cluster.pod("writer-0")[0], "kubectl")
+    assert sum(subject.startswith("Redis") for subject in subjects) == len(MEMBERS)
     for port in ("6379", "26379"):
         stranger = cluster.pod(first)[0].execute(
             "env", "-u", "REDISCLI_AUTH", "redis-cli", "-h", first, "-p", port, "info"
