@@ -113,6 +113,15 @@ def gap(name: bytes, prev: Position, at: Position, reason: bytes, missed: int | 
     return Event(prev, at, b"gap", _envelope(b"gap", name, at, rest))
 
 
+def lost(name: bytes, gaps: Sequence[Event]) -> Event:
+    """One gap that stands for several, where the last of them is."""
+    if len(gaps) == 1:
+        return gaps[0]
+    counted = all(each.id.n > each.prev.n for each in gaps)
+    missed = sum(each.id.n - each.prev.n for each in gaps) if counted else None
+    return gap(name, gaps[-1].prev, gaps[-1].id, b"reset", missed)
+
+
 def subscribed(name: bytes, at: Position, head: Position) -> Event:
     rest = b',"head":"%d-%d"' % (head.ms, head.n)
     return Event(at, at, b"subscribed", _envelope(b"subscribed", name, at, rest))

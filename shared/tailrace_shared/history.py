@@ -8,7 +8,7 @@ from .blobs.fetching import FORMS, Fetcher
 from .blobs.store import Unreachable
 from .chain import Stretch, follow
 from .cursors import start_in
-from .events import Event, listed
+from .events import Event, listed, lost
 from .limits import Limits
 from .log.reading import PAGE_ENTRIES, read_back, read_one
 from .log.store import Store
@@ -44,16 +44,29 @@ class History:
 
     async def _backward(self, channel: str, rule: Rule, end: Position | None, limit: int) -> Response:
         name = jsontext.encode(channel)
-        read = partial(read_back, self._store, channel.encode(), rule, end, limit, self._bytes)
+        read_before = partial(read_back, self._store, channel.encode(), rule, count=limit, size=self._bytes)
+        pinned: Position | None = None
+
+        async def read() -> Stretch:
+            """End where the read before did, or a busy channel would always lack its newest blob."""
+            nonlocal pinned
+            if pinned is not None and (stretch := await read_before(pinned)).refers:
+                return stretch
+            stretch = await read_before(end)
+            beyond = Position(stretch.head.ms, stretch.head.n + 1)
+            pinned = beyond if end is None else min(end, beyond)
+            return stretch
+
         stretch = await self._with_blobs(name, read)
-        if stretch.cut and stretch.entries:  # a newer message came meanwhile, or only some were fetched
+        if stretch.cut and stretch.entries:  # only some were fetched
             stretch = await self._with_blobs(name, read)
         if stretch.cut:
             raise Unreachable("a blob has not come in time")
         page = follow(name, EVERYTHING, stretch, rule.keep_for)
         steps = page.events if stretch.entries else ()
         messages = [event for event in steps if event.type == b"message"]
-        gap = next((event for event in reversed(steps) if event.type == b"gap"), None)
+        gaps = [event for event in steps if event.type == b"gap"]
+        gap = lost(name, gaps) if gaps else None
         return _respond(messages, steps[-1].id if steps else page.start, stretch.older, gap)
 
     async def _forward(self, channel: str, rule: Rule, at: Start, limit: int) -> Response:

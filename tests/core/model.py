@@ -60,7 +60,16 @@ class Channel:
         self.now += 1
         self.head, self.entries, self.since = None, [], self.now
 
-    def read(self, start, count):
+    def read(self, start, count, ready=None):
+        """With `ready`, the entry after that many waits for its blob, as `Fetcher.complete` reports it."""
+        stretch = self._read(start, count)
+        if ready is not None and any(
+            entry.record[:1] == records.JSON for entry in stretch.entries[ready:][:1]
+        ):
+            stretch.entries, stretch.cut = stretch.entries[:ready], True
+        return stretch
+
+    def _read(self, start, count):
         if self.head is None:
             return Stretch(self.now, Position(self.now, 0), self.now, self.since, [])
         found, older = None, False

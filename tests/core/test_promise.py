@@ -39,11 +39,11 @@ class Edge:
             self.heard = state
             self.hub.rung([b"c"])
 
-    def read(self, count):
+    def read(self, count, ready=None):
         due, self.due = self.due, {}
         for feed in due:
             if (start := self.hub.begin_read(feed)) is not None:
-                self.answers.append((feed, self.log.read(start, count)))
+                self.answers.append((feed, self.log.read(start, count, ready)))
 
     def answer(self, fails=False):
         answers, self.answers = self.answers, []
@@ -180,6 +180,15 @@ class Promise(RuleBasedStateMachine):
         for _ in range(times):
             self.log.publish()
             self.work(edge, ["ring", "read", "answer", *["step"] * served])
+
+    @rule(edge=EDGES, cuts=st.lists(st.integers(0, 2), min_size=1, max_size=4))
+    def wait_for_blobs(self, edge, cuts):
+        edge = self.edges[edge]
+        for ready in cuts:
+            edge.ring()
+            edge.read(50, ready)
+            edge.answer()
+            edge.hub.step(100)
 
     @rule(edge=EDGES)
     def catch_up(self, edge):

@@ -13,7 +13,7 @@ def test_clients_at_different_old_positions_share_reads():
     for _ in range(3000):
         log.publish(200)
     edge, reads, read = Edge(log), [], log.read
-    log.read = lambda start, _: reads.append(start) or read(start, 1000)
+    log.read = lambda start, *_: reads.append(start) or read(start, 1000)
     sessions = []
     for position in random.Random(1).sample(log.published[:2000], 300):
         client = Client(log)

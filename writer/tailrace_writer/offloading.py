@@ -8,6 +8,7 @@ from tailrace_shared import records
 from tailrace_shared.blobs.store import Blobs, Unreachable, new_name
 from tailrace_shared.log.appending import Append, Appender
 from tailrace_shared.log.store import Store
+from tailrace_shared.telemetry import metrics
 
 
 class Offloader:
@@ -40,7 +41,9 @@ class Offloader:
             if append.problem is not None or append.channel in held_up:
                 append.problem = held_up.setdefault(append.channel, append).problem
         unsent = [append.blob for append in large if append.blob and append.problem]
-        if ready := [append for append in appends if append.problem is None]:
+        ready = [append for append in appends if append.problem is None]
+        metrics.PUBLISHES.add(len(appends) - len(ready), "failed")
+        if ready:
             stored = asyncio.Event()
             self._appender.submit(ready, stored.set)
             await stored.wait()

@@ -131,7 +131,9 @@ class Sweeper:
         if waited < self._grace * 1000 or turn.orphans > turn.now - again * 1000:
             return
         for partition in range(self._store.keys.partitions):
-            async for names in self._blobs.written_before(partition, time.time() - self._grace):
+            moment = time.time() - self._grace
+            await self._blobs.delete_unfinished(partition, moment)
+            async for names in self._blobs.written_before(partition, moment):
                 pace = _Pace()
                 orphans = names and await sweeping.unlisted(self._store, partition, names)
                 await pace.rest()

@@ -19,6 +19,7 @@ logger = structlog.get_logger()
 WAIT_SECONDS = 2  # after this a reader gets what there is, and asks again
 KEPT_SECONDS = 30
 FORMS = 3  # a body is held as a record, as JSON, and in at least one wire format
+_ROUNDS = 4  # of fetching, where the wanted messages keep leaving the log meanwhile
 _RETRY_SECONDS = 0.5
 _COLLECT_SECONDS = 30
 
@@ -57,10 +58,16 @@ class Fetcher:
         Reading again keeps out what was retracted or has expired meanwhile. It also tells a blob that was
         deleted with its message from one that is lost.
         """
-        fetched = await self._gather(name, stretch, seconds)
-        stretch = await read()
-        if (ready := self._fill(stretch, fetched)) < len(stretch.entries):
-            stretch.entries, stretch.cut = stretch.entries[:ready], True
+        for _ in range(_ROUNDS):
+            first = stretch.entries[0].id
+            fetched = await self._gather(name, stretch, seconds)
+            stretch = await read()
+            if (ready := self._fill(stretch, fetched)) == len(stretch.entries):
+                return stretch
+            if ready or not fetched or stretch.entries[0].id == first:
+                break
+            del fetched  # its room may be needed
+        stretch.entries, stretch.cut = stretch.entries[:ready], True
         return stretch
 
     def _fill(self, stretch: Stretch, fetched: Mapping[str, Large | None]) -> int:

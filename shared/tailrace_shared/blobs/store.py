@@ -24,8 +24,10 @@ logger = structlog.get_logger()
 
 THRESHOLD = 64 * KIB
 CALL_SECONDS = 5  # and one more for each MiB
+_QUEUE_SECONDS = CALL_SECONDS / 2
 _AT_ONCE = 32
 _NAME = re.compile(r"[0-9]{1,4}/[0-9a-f]{32}")
+_UNFINISHED = re.compile(r"[0-9a-f]{32}#[0-9]+")
 
 
 class Unreachable(Problem):
@@ -38,7 +40,8 @@ class Unreachable(Problem):
 
 def check_blobs(text: str, create: bool = False) -> str:
     """`--blobs` as `s3://bucket/path` or an absolute path. With `create`, a missing folder is made."""
-    text = text.strip()
+    if not (text := text.strip()):
+        raise SetupError("--blobs is blank; give a folder or s3://BUCKET/PATH")
     scheme, _, rest = text.partition("://")
     if scheme.lower() == "s3" and rest:
         parts = urlsplit(text)
@@ -74,7 +77,7 @@ class Blobs:
         self._stem = f"{prefix}/"
         self._store: LocalStore | S3Store | None = None
         self._turns = asyncio.Semaphore(_AT_ONCE)
-        self._complained_at = -float("inf")
+        self._answered_at = self._complained_at = -float("inf")
 
     async def put(self, name: str, body: bytes) -> None:
         async with self._calling(len(body)) as store:
@@ -90,7 +93,7 @@ class Blobs:
             except FileNotFoundError:
                 # A missing bucket or folder gives the same answer, and may come back.
                 await anext(store.list(self._stem + name, chunk_size=1), None)
-                self._require_folder()
+                await self._require_folder()
                 return None
             return bytes(await found.bytes_async()) if found.meta["size"] == size else None
 
@@ -117,12 +120,23 @@ class Blobs:
             old = (each["path"] for each in chunk if each["last_modified"].timestamp() < moment)
             yield [name for path in old if _NAME.fullmatch(name := path.removeprefix(self._stem))]
 
+    async def delete_unfinished(self, partition: int, moment: float) -> None:
+        """A writer that is killed while it writes to a folder leaves a file that obstore does not list."""
+        if self._folder is not None:
+            await asyncio.to_thread(_delete_unfinished, self._folder / self._stem / str(partition), moment)
+
     @asynccontextmanager
     async def _calling(self, size: int = 0) -> AsyncIterator["LocalStore | S3Store"]:
+        asked = time.monotonic()
         try:
-            async with asyncio.timeout(CALL_SECONDS + size / MIB), self._turns:
-                self._require_folder()
-                yield self._open()
+            async with self._turns:
+                # A long queue is no fault, as long as the store is working through it.
+                if time.monotonic() - max(asked, self._answered_at) > _QUEUE_SECONDS:
+                    raise TimeoutError
+                async with asyncio.timeout(CALL_SECONDS + size / MIB):
+                    await self._require_folder()
+                    yield self._open()
+                self._answered_at = time.monotonic()
         except Exception as error:  # obstore raises its own errors, and several of Python's
             cause = str(error).partition("\n")[0] or "no answer in time"
             if time.monotonic() - self._complained_at > 10:
@@ -130,8 +144,9 @@ class Blobs:
                 logger.warning("the store for blobs is not available", cause=cause)
             raise Unreachable(cause) from None
 
-    def _require_folder(self) -> None:
-        if self._folder is not None and not self._folder.is_dir():
+    async def _require_folder(self) -> None:
+        # In a thread, because a network's file system can hang.
+        if self._folder is not None and not await asyncio.to_thread(self._folder.is_dir):
             raise OSError(f"there is no folder {self._folder}")
 
     def _open(self) -> "LocalStore | S3Store":
@@ -150,9 +165,16 @@ class Blobs:
         return self._store
 
 
+def _delete_unfinished(folder: Path, moment: float) -> None:
+    with suppress(OSError), os.scandir(folder) as files:  # what fails is tried again by the next sweep
+        for file in files:
+            if _UNFINISHED.fullmatch(file.name) and file.stat().st_mtime < moment:
+                os.unlink(file)
+
+
 def _sync(file: Path) -> None:
     """Redis may hold the reference through a power cut, so the disk must hold the body."""
-    for path in file, file.parent:
+    for path in file, *file.parents[:3]:  # the folders may be new too
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)

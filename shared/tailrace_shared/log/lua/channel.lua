@@ -169,14 +169,16 @@ local function trim_to(keys, head, count)
   return removed
 end
 
--- The last entry stays whatever its size. Each entry is walked over once, just before it goes.
-local function trim_to_bytes(keys, head, bytes)
+-- The entry numbered `newest` stays whatever its size. Each entry is walked over once, just before it goes.
+local function trim_to_bytes(keys, head, bytes, newest)
   local from, step, walked, most, keep = '-', 2, 0, math.max(2, math.floor(2 ^ 20 / head.largest)), nil
   repeat
     local chunk = redis.call('XRANGE', keys.stream, from, '+', 'COUNT', math.min(step, most))
     for _, raw in ipairs(chunk) do
       keep = entry_of(raw)
-      if head.total - keep.offset <= bytes then return redis.call('XTRIM', keys.stream, 'MINID', keep.id) end
+      if head.total - keep.offset <= bytes or keep.n == newest then
+        return redis.call('XTRIM', keys.stream, 'MINID', keep.id)
+      end
     end
     if not keep then return 0 end
     from, step, walked = '(' .. keep.id, step * 2, walked + #chunk
@@ -185,7 +187,8 @@ local function trim_to_bytes(keys, head, bytes)
 end
 
 -- Apply retention. In a rule, 0 is no limit. Returns true if it stopped early, so as not to hold Redis.
-local function trim(keys, head, rule)
+-- `newest` is the number of the newest message, if that may not be the last entry.
+local function trim(keys, head, rule, newest)
   local removed = 0
   if rule.messages > 0 and head.n > rule.messages then removed = trim_to(keys, head, rule.messages) end
   if rule.keep_for > 0 and head.born < now - rule.keep_for then
@@ -194,7 +197,7 @@ local function trim(keys, head, rule)
   local unfinished
   if rule.bytes > 0 and head.total > rule.bytes then
     local more
-    more, unfinished = trim_to_bytes(keys, head, rule.bytes)
+    more, unfinished = trim_to_bytes(keys, head, rule.bytes, newest)
     removed = removed + more
   end
   if removed > 0 and redis.call('EXISTS', keys.notes) == 1 then

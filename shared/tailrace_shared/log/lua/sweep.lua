@@ -4,11 +4,20 @@
 -- Returns for each channel 1 if it is done, 0 if it needs another call, or a failure's reason.
 --include channel
 
+-- Retractions may follow it, and must not push it out.
+local function newest_message(keys, head)
+  local first = first_entry(keys, '-')
+  if first and messages_between(keys, first.n, head.n) > 0 then
+    return nth_newest(keys, 1, first, last_entry(keys, '+')).n
+  end
+end
+
 local function sweep(keys, rule)
   local head = load_head(keys)
   if not head then return 1 end
   if head.keep_for ~= rule.keep_for then save_head(keys, head, rule.keep_for) end
-  return trim(keys, head, rule) and 0 or 1
+  local newest = rule.bytes > 0 and head.total > rule.bytes and newest_message(keys, head)
+  return trim(keys, head, rule, newest) and 0 or 1
 end
 
 local answers = {}

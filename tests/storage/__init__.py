@@ -1,0 +1,1 @@
+"""Retention, large messages and a full Redis, over real processes."""

@@ -1,0 +1,116 @@
+"""A blob goes when its message goes, or if it never had one, and at no other time."""
+
+import os
+
+import pytest
+
+from tests.cli.terminal import Dev, Terminal
+from tests.harness import eventually, problem, unique
+from tests.harness.programs import redis_program
+
+from .conftest import KINDS
+from .watching import aged, keys
+
+pytestmark = pytest.mark.anyio
+
+
+def large(channel, n=0):
+    return f"<{channel} {n}>".ljust(70_000, "x")
+
+
+async def left(stack, channel, *numbers):
+    """Wait until the channel has exactly the blobs of these messages."""
+    wanted = set().union(*(stack.place.holding(f"<{channel} {n}>") for n in numbers))
+    assert len(wanted) == len(numbers)
+    await eventually(
+        lambda: stack.place.holding(f"<{channel} ") == wanted, f"the other blobs of {channel} to go"
+    )
+
+
+async def test_blobs_go_with_their_messages(stack):
+    channels = [unique(kind) for kind in ("keep3", "bigbytes", "fleeting", "open", "open")]
+    counted, weighed, expired, retracted, erased = channels
+    ids = {name: await stack.publish(name, [large(name, n) for n in range(5)]) for name in channels}
+    await stack.retract(retracted, ids[retracted][1], ids[retracted][4])
+    await stack.erase(erased)
+    await stack.publish(erased, [large(erased, 5)])
+    kept = {counted: [2, 3, 4], weighed: [2, 3, 4], expired: [], retracted: [0, 2, 3], erased: [5]}
+    for name, numbers in kept.items():
+        await left(stack, name, *numbers)
+        assert await stack.stored(name) == [large(name, n) for n in numbers]
+
+    def listed():
+        values = [value for each in keys_of_blobs() for value in stack.redis.call("HVALS", each)]
+        return sum(value.split()[1].decode() in channels for value in values)
+
+    def keys_of_blobs():
+        return stack.redis.call("KEYS", "*:blobs")
+
+    await eventually(lambda: listed() == 10, "Redis to forget the deleted blobs")
+
+
+async def test_an_expired_blob_goes_while_its_stream_lives_on(on_folder):
+    stack, channel = on_folder, unique("fleeting")
+    [id] = await stack.publish(channel, [large(channel)])
+    await aged(stack, id, 1000)
+    await stack.publish(channel, ["small"])
+    stack.redis.call(
+        "PERSIST", *keys(stack, "s", channel)
+    )  # as if the rule were of weeks, and this came later
+    await left(stack, channel)
+
+
+async def test_a_repeat_or_a_refusal_leaves_no_blob(stack, channel):
+    keyed = {"headers": {"Idempotency-Key": "once"}}
+    answers = [await stack.post(channel, json=large(channel, n), **keyed) for n in (0, 0, 1)]
+    assert [answer.status_code for answer in answers] == [201, 200, 422]
+    stack.redis.call("CONFIG", "SET", "maxmemory", 1)
+    try:
+        assert problem(await stack.post(channel, json=large(channel, 2))) == (507, "storage_full")
+    finally:
+        stack.redis.call("CONFIG", "SET", "maxmemory", 0)
+    await eventually(lambda: len(stack.place.holding(channel)) == 1, "the spare blobs to go")
+    assert await stack.stored(channel) == [large(channel)]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_orphans_are_swept_and_nothing_else(build_stack, new_place, kind, channel):
+    place = new_place(kind)
+    stack = build_stack(edges=0, writer_flags=["--blob-grace", 2], **place.options)
+    await stack.publish(channel, [large(channel)])
+    strangers = {"notes.txt", "tailrace/3/notes.txt", f"other/3/{'a' * 32}", f"tailrace2/3/{'a' * 32}"}
+    for path in strangers:
+        place.objects.put(path, b"not ours")
+    kept = place.paths()
+    for partition in 0, 15:  # the second is written after the first has gone, so a whole sweep has passed
+        place.objects.put(f"tailrace/{partition}/{'a' * 32}", b"an orphan")
+        await eventually(lambda: not place.holding("an orphan"), "the orphan to go")
+    assert place.paths() == kept
+    assert await stack.stored(channel) == [large(channel)]
+
+
+async def test_old_orphans_and_half_written_files_go_and_young_ones_stay(build_stack, new_place):
+    place = new_place()
+    stack = build_stack(edges=0, writers=0, **place.options)
+    folder = place.path / "tailrace" / "7"
+    folder.mkdir(parents=True)
+    old, young = ({folder / (letter * 32 + end) for end in ("", "#1")} for letter in "ab")
+    for file in old | young:
+        file.write_bytes(b"body")
+    for file in old:
+        os.utime(file, (0, 0))
+    writer = stack.add_writer()
+    await eventually(lambda: "swept the channels" in writer.log, "a sweep")
+    assert set(folder.iterdir()) == old | young  # this Redis is new, and may be waiting for its backup
+    stack.redis.call("HSET", "tailrace:{0}:sweep", "began", 1)
+    await eventually(lambda: set(folder.iterdir()) == young, "the old files to go")
+
+
+@pytest.mark.slow
+def test_dev_keeps_blobs_in_its_folder(tmp_path):
+    redis_program()
+    terminal, text = Terminal(tmp_path), large("dev")
+    with Dev(tmp_path):
+        terminal.run("publish", "news", text)
+        assert text in terminal.run("history", "news")
+    assert [text.encode() in file.read_bytes() for file in tmp_path.glob("*/blobs/*/*/*")] == [True]
