@@ -5,7 +5,15 @@ import pytest
 from tests.cli.terminal import Terminal
 from tests.harness import API_KEY, RULES, Stack
 
-CONFIG = RULES + '\n[limits]\nmessage_bytes = "2MiB"\nbatch_messages = 500\n'
+CONFIG = f"""{RULES}
+[[channels]]
+match = "week:*"
+subscribe = "anyone"
+keep_for = "1w"
+
+[limits]
+message_bytes = "2MiB"
+"""
 
 
 class Mover(Terminal):

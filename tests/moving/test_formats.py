@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tailrace_shared.serving.workers import SETUP_FAILED
 from tests.harness import RedisServer, Sse, Stack, free_port, route
 
 from .conftest import flags_of
@@ -102,7 +103,7 @@ def test_a_later_stored_format_is_refused_and_left_alone(command, partition, red
     before = contents()
     server = ["--config", STORED / "rules.toml", "--bind", f"127.0.0.1:{free_port()}"]
     words = {"export": [], "import": [EXPORT]}.get(command, server)
-    said = mover.run(command, *words, "--redis", redis.url, status=1)
+    said = mover.run(command, *words, "--redis", redis.url, status=SETUP_FAILED if words is server else 1)
     assert "has format version '2'" in said and "run a newer release" in said
     assert contents() == before
 

@@ -67,6 +67,7 @@ async def test_whole_records_can_be_the_data_and_some_skipped(old, mover):
     assert await old.stored(channel) == [{"a": 2}, "three"]
 
 
+@pytest.mark.slow
 async def test_batches_shrink_to_the_writers_limit(build_stack, mover):
     stack = build_stack(edges=0, config='[[channels]]\nmatch = "*"\n[limits]\nbatch_messages = 7\n')
     mover.run("publish", "--file", "-", "--writer", stack.writer.url, stdin=b"".join(ndjson("a", range(40))))

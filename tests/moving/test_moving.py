@@ -186,6 +186,29 @@ async def test_a_channel_that_changes_between_two_pages_is_exported_as_it_ends_u
     await assert_alike(old, new, channel, [ids[4], ids[1999], ids[-1]])
 
 
+@pytest.mark.slow
+async def test_an_export_ends_though_publishers_outrun_it(old, monkeypatch):
+    monkeypatch.setattr("tailrace_shared.log.exporting.CHASED_PAGES", 1)
+    channel, steps = unique("all"), []
+    ids = await old.publish(channel, range(1500))
+    visit = Visit(parse_address(old.redis.url, None), "tailrace")
+    await visit.open(create=False)
+    async for piece in Exporter(visit, None, pytest.fail).pieces([channel]):
+        steps += piece.steps
+        ids += await old.publish(channel, range(1100))
+    assert [str(step.id) for step in steps] == ids[:3000]
+    assert str(piece.head) == ids[2999]
+
+
+async def test_keys_expire_when_they_would_have(old, new, mover):
+    channel = unique("week")
+    await old.retract(channel, (await old.publish(channel, range(2)))[0])
+    mover.move(old, new, channel)
+    for kind in "shn":
+        before, after = (stack.redis.call("PEXPIRETIME", key(stack, kind, channel)) for stack in (old, new))
+        assert after == before > 0
+
+
 async def test_a_blob_that_is_retracted_while_it_is_exported_is_no_loss(old, channel):
     ids = await old.publish(channel, ["a" * 70_000, "b" * 70_000])
     visit = Visit(parse_address(old.redis.url, None), "tailrace")
@@ -219,6 +242,7 @@ async def test_large_bodies_travel_inline_and_go_back_to_blobs(old, new, mover, 
     await eventually(lambda: not any(blob.exists() for blob in blobs), "the sweep")
 
 
+@pytest.mark.slow
 async def test_a_lost_blob_stops_an_export_unless_it_may_become_a_gap(old, new, mover, channel):
     ids = await old.publish(channel, [1, "x" * 70_000, 3])
     (old.folder / "blobs" / "tailrace" / records(old, channel)[1][2].split()[-2].decode()).unlink()
@@ -233,6 +257,7 @@ async def test_a_lost_blob_stops_an_export_unless_it_may_become_a_gap(old, new, 
     await old.erase(channel)
 
 
+@pytest.mark.slow
 async def test_a_channel_whose_head_was_evicted_is_exported(old, new, mover, channel):
     await old.publish(channel, range(3))
     old.redis.call("DEL", key(old, "h", channel))
@@ -260,6 +285,7 @@ async def test_an_empty_channels_cursor_holds_only_after_a_whole_import(build_st
     assert (await new.history(channel, after=cursor))["gap"]["reason"] == "reset"
 
 
+@pytest.mark.slow
 async def test_a_full_redis_is_named_and_the_import_goes_on_once_there_is_room(old, mover, tmp_path):
     channel = unique("all")
     await old.publish(channel, ["x" * 10_000] * 400)
@@ -273,6 +299,7 @@ async def test_a_full_redis_is_named_and_the_import_goes_on_once_there_is_room(o
         )
 
 
+@pytest.mark.slow
 async def test_a_restart_of_redis_during_an_import_is_not_taken_for_success(old, mover, tmp_path, channel):
     await old.publish(channel, range(2500))
     export = mover.export(old, "--channel", channel)
@@ -290,6 +317,7 @@ def test_a_wrong_prefix_is_an_error_and_stores_nothing(old, mover):
     assert not old.redis.call("KEYS", "typo*")
 
 
+@pytest.mark.slow
 async def test_a_terminal_gets_a_progress_bar(old, new, mover, channel):
     await old.publish(channel, range(3))
     for title, command in [

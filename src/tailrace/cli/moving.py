@@ -189,7 +189,10 @@ def _output(file: str) -> Iterator[IO[bytes]]:
             yield stream
         return
     path = path.resolve()
-    descriptor, partial = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
+    try:
+        descriptor, partial = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
+    except OSError as error:
+        raise TransferError(f"cannot write in {path.parent}: {error.strerror}") from None
     try:
         with open(descriptor, "wb") as stream:
             yield stream

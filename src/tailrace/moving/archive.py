@@ -163,7 +163,9 @@ class Reader:
             hint = "To load plain messages, use `tailrace publish --file`"
             cause = f"this is not the header of an export. {hint}" if self._number else "the input is empty"
             raise BadInput(max(1, self._number), cause)
-        if (version := bytes(header.version).decode()[:20]) != str(VERSION):
+        if not (version := bytes(header.version).decode()[:20]).isdecimal():
+            raise BadInput(self._number, f"the version must be a whole number, unlike {version}")
+        if version != str(VERSION):
             raise BadInput(
                 self._number,
                 f"the file has format version {version}, and this release knows only version {VERSION}; "

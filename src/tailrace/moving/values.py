@@ -16,8 +16,16 @@ class _Object(list[tuple[str, object]]):
     """Its members, a repeated name included."""
 
 
+class _NotANumber(Exception):
+    """NaN or Infinity, which Python writes and JSON lacks."""
+
+
+def _refuse(word: str) -> None:
+    raise _NotANumber(word)
+
+
 # Values are not kept, so numbers of any size pass.
-_DECODER = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=_Object)
+_DECODER = json.JSONDecoder(parse_int=len, parse_float=len, parse_constant=_refuse, object_pairs_hook=_Object)
 
 
 class Value(NamedTuple):
@@ -34,6 +42,8 @@ class Values:
         self._buffer, self._at, self._line = "", 0, 1
 
     def __iter__(self) -> Iterator[Value]:
+        if not self._peek():
+            raise BadInput(1, "the input is empty")
         arrays = self._peek() == "["
         while mark := self._peek():
             if not arrays:
@@ -65,8 +75,14 @@ class Values:
                     continue
                 utf8(self._buffer[self._at : error.pos + 2], self._line)
                 line = self._line + self._buffer.count("\n", self._at, error.pos)
-                cause = error.msg.removesuffix(" at").lower() + f" on line {line}" * (line != self._line)
+                found = self._buffer[error.pos : error.pos + 20].partition("\n")[0]
+                cause = f"{error.msg.removesuffix(' at').lower()} at {repr(found) if found else 'the end'}"
+                cause += f" of line {line}" * (line != self._line)
                 raise BadInput(self._line, f"it is not valid JSON: {cause}") from None
+            except _NotANumber as word:
+                raise BadInput(
+                    self._line, f"it is not valid JSON: write null or a string for {word}"
+                ) from None
             except RecursionError:
                 raise BadInput(self._line, "it is nested too deeply") from None
             if end <= len(self._buffer) - _TOKEN or not self._read():  # a number may go on
