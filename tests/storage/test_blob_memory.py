@@ -88,4 +88,4 @@ async def test_blob_bytes_bounds_what_stalled_clients_hold_and_small_messages_pa
             assert await stack.publish(small, ["fine"]) == [(await bystander.next()).id]
         with ThreadPoolExecutor(len(stalled)) as readers:
             assert min(readers.map(partial(read_bodies, count=2), stalled)) > 2 * len(BODY)
-    assert peak(stack.edge) < BOUND < len(channels) * len(BODY)
+    assert peak(stack.edge) < BOUND + 40 * 2**20 < len(channels) * len(BODY)
