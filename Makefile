@@ -25,7 +25,7 @@ run: $(VENV)/.has-local
 	@exec $(BIN)/tailrace dev $(ARGS)
 
 test: $(VENV)/.has-local $(VENV)/.has-test
-	$(BIN)/pytest -n 3 -m "not slow and not browser and not deploy" $(ARGS)
+	$(BIN)/pytest -n 4 -m "not slow and not browser and not deploy" $(ARGS)
 
 test-browser: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 2 -m browser $(ARGS)
