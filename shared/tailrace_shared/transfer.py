@@ -55,7 +55,7 @@ class Present(Struct, gc=False):
     head: Position
     born: int
     untouched: bool  # nothing but imports has moved its head since the last one
-    holds_end: bool  # the piece's last ID is in its chain
+    namesake: Position | None  # its ID with the number of the piece's last, if it still knows that
     digest: bytes  # of its last record, if that is at hand
 
 
@@ -80,6 +80,8 @@ def news(piece: Piece, present: Present | None) -> Sequence[Step]:
             if step.prev == head or (inside and trusted):
                 return steps[index:]
             raise Diverged(f"this Redis has it up to {head}, which is not in the export")
-    if piece.head is None or present.holds_end or trusted:
+    if present.namesake not in (None, steps[-1].id):
+        raise Diverged(f"this Redis has {present.namesake} in place of {steps[-1].id}")
+    if piece.head is None or present.namesake or trusted:
         return ()
     raise Diverged(f"this Redis has it up to {head}, with no trace of the export's last ID, {piece.head}")

@@ -91,6 +91,8 @@ def test_a_bad_line_of_an_export_is_named(right, wrong, line, cause):
         (GOOD + b'{"channel": "a", "data": NaN}', 2, "null or a string for NaN"),
         (GOOD + b"// a comment", 2, "at '// a comment'"),
         (b"\n", 1, "empty"),
+        (GOOD + b'{"channel": "a", "data": "two\nlines"}', 2, "a string is still open"),
+        (WHOLE, 1, "tailrace import"),
         (GOOD + b'{"channel": "a", "data": "caf\xe9"}', 2, "not UTF-8"),
         (GOOD + b'{"channel": "a", "text": "hi"}', 2, "'text' is unknown.*--as-data"),
         (GOOD + b'{"channel": "a"}', 2, "missing required field `data`"),

@@ -91,7 +91,15 @@ async def test_version_1_is_read_whole_and_appended_to(form, redis, mover, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("command", "partition"), [("edge", 0), ("writer", 0), ("export", 0), ("export", 1), ("import", 1)]
+    ("command", "partition"),
+    [
+        ("writer", 0),
+        ("import", 1),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in [("edge", 0), ("export", 0), ("export", 1)]
+        ),
+    ],
 )
 def test_a_later_stored_format_is_refused_and_left_alone(command, partition, redis, mover):
     load(redis)

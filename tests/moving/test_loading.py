@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.harness import free_port, route, unique
+from tailrace import AsyncClient, Refused
+from tests.harness import API_KEY, free_port, route, unique
 
 pytestmark = pytest.mark.anyio
 
@@ -51,6 +52,7 @@ async def test_what_the_writer_refuses_is_named_by_its_line_in_the_file(old, mov
     assert await old.stored(channel) == list(range(900))
 
 
+@pytest.mark.slow
 async def test_nothing_overtakes_a_record_that_is_too_large(old, mover, channel):
     said = mover.run(
         "publish", "--file", "-", stdin=b"".join(ndjson(channel, [1, 2, "x" * 2**22, 4])), status=1
@@ -59,6 +61,16 @@ async def test_nothing_overtakes_a_record_that_is_too_large(old, mover, channel)
     assert await old.stored(channel) == [1, 2]
 
 
+async def test_the_async_client_sends_an_encoded_batch_too(old, channel):
+    async with AsyncClient(writer=old.writer.url, api_key=API_KEY) as client:
+        stored, refused = await client.publish_encoded(
+            b"".join(ndjson(channel, [1]) + ndjson("no-rule", [2]))
+        )
+    assert stored.channel == channel and isinstance(refused, Refused)
+    assert await old.stored(channel) == [1]
+
+
+@pytest.mark.slow
 async def test_whole_records_can_be_the_data_and_some_skipped(old, mover):
     channel = unique()
     mover.run(

@@ -3,9 +3,7 @@
 import asyncio
 import json
 import os
-import pty
 import subprocess
-from contextlib import suppress
 
 import pytest
 
@@ -24,6 +22,10 @@ pytestmark = pytest.mark.anyio
 JSON, TEXT, BINARY = (
     {"Content-Type": kind} for kind in ("application/json", "text/plain", "application/octet-stream")
 )
+
+
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
 
 
 async def page(stack, channel, after):
@@ -117,6 +119,7 @@ async def test_a_second_pass_brings_what_happened_since_to_live_subscribers(old,
     await assert_alike(old, new, channel, ids)
 
 
+@pytest.mark.slow
 async def test_a_second_pass_after_trimming_shows_the_gap_and_drops_what_was_trimmed(old, new, mover):
     channel = unique("keep3")
     ids = await old.publish(channel, range(3))
@@ -148,6 +151,19 @@ async def test_diverged_channels_are_named_and_untouched_while_others_are_import
     assert await new.stored(fine) == list(range(6))
 
 
+@pytest.mark.slow
+async def test_a_copy_of_a_fork_is_not_taken_for_the_original(old, new, mover, channel):
+    await old.publish(channel, ["both"])
+    common = mover.export(old, "--channel", channel)
+    mover.import_(new, common)
+    await new.publish(channel, range(5))
+    await old.publish(channel, ["only here"] * 2)
+    mover.import_(new, mover.export(new, "--channel", channel), "--prefix", "copy")
+    said = mover.import_(new, mover.export(old, "--channel", channel), "--prefix", "copy", status=1)
+    assert "it has diverged" in said
+
+
+@pytest.mark.slow
 async def test_an_import_that_was_killed_is_completed_by_the_next(old, new, mover):
     channel = unique("all")
     ids = await old.publish(channel, range(3500))
@@ -164,7 +180,7 @@ async def test_an_import_that_was_killed_is_completed_by_the_next(old, new, move
     await assert_alike(old, new, channel, ids[997:1003])
 
 
-@pytest.mark.parametrize("meanwhile", ["retract", "erase", "trim"])
+@pytest.mark.parametrize("meanwhile", ["retract", slow("erase"), slow("trim")])
 async def test_a_channel_that_changes_between_two_pages_is_exported_as_it_ends_up(old, new, mover, meanwhile):
     channel = unique("all")
     ids = await old.publish(channel, range(2500))
@@ -200,6 +216,7 @@ async def test_an_export_ends_though_publishers_outrun_it(old, monkeypatch):
     assert str(piece.head) == ids[2999]
 
 
+@pytest.mark.slow
 async def test_keys_expire_when_they_would_have(old, new, mover):
     channel = unique("week")
     await old.retract(channel, (await old.publish(channel, range(2)))[0])
@@ -225,6 +242,7 @@ async def test_a_blob_that_is_retracted_while_it_is_exported_is_no_loss(old, cha
     assert kinds == [b"t\n\naaaaaa", b"tombstone", b"r\n\n" + ids[1][:6].encode()]
 
 
+@pytest.mark.slow
 async def test_large_bodies_travel_inline_and_go_back_to_blobs(old, new, mover, channel):
     for size in 100_000, 1_500_000:
         assert (await old.post(channel, content=os.urandom(size), headers=BINARY)).status_code == 201
@@ -265,6 +283,7 @@ async def test_a_channel_whose_head_was_evicted_is_exported(old, new, mover, cha
     assert await new.stored(channel) == [0, 1, 2]
 
 
+@pytest.mark.slow
 async def test_an_empty_channels_cursor_holds_only_after_a_whole_import(build_stack, mover, channel):
     old = build_stack()
     cursor = (await old.history(channel))["cursor"]
@@ -315,23 +334,6 @@ async def test_a_restart_of_redis_during_an_import_is_not_taken_for_success(old,
 def test_a_wrong_prefix_is_an_error_and_stores_nothing(old, mover):
     assert b"nothing under the prefix 'typo'" in mover.export(old, "--prefix", "typo", status=1)
     assert not old.redis.call("KEYS", "typo*")
-
-
-@pytest.mark.slow
-async def test_a_terminal_gets_a_progress_bar(old, new, mover, channel):
-    await old.publish(channel, range(3))
-    for title, command in [
-        (b"Exporting", ["export", "file", *flags_of(old), "--channel", channel]),
-        (b"Importing", ["import", "file", *flags_of(new)]),
-    ]:
-        ours, theirs = pty.openpty()
-        shown = b""
-        with mover.start(*command, stderr=theirs, env={"TERM": "xterm"}) as child:
-            os.close(theirs)
-            with open(ours, "rb", buffering=0) as screen, suppress(OSError):  # Linux ends a pty with EIO
-                while chunk := screen.read(65536):
-                    shown += chunk
-        assert child.returncode == 0 and title in shown and b"%" in shown
 
 
 @pytest.mark.slow

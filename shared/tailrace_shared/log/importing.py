@@ -72,7 +72,7 @@ class Importer:
     async def _compare(self, group: int, pieces: list[Piece]) -> list[tuple[Piece, bytes, Sequence[Step]]]:
         """Those that bring something new, each with the head that it follows."""
         keys = [key for piece in pieces for key in self._visit.keys(_name(piece))]
-        answers = await self._visit.run(group, _COMPARE, keys, [bytes(each.steps[-1].id) for each in pieces])
+        answers = await self._visit.run(group, _COMPARE, keys, [each.steps[-1].id.n for each in pieces])
         due = []
         for piece, answer in zip(pieces, answers, strict=True):
             if isinstance(answer, bytes):
@@ -80,8 +80,9 @@ class Importer:
                 continue
             present = None
             if answer:
-                head, born, server, holds_end, digest = answer
-                present = Present(position(head), born, server == _SIGNATURE, bool(holds_end), digest)
+                head, born, server, namesake, digest = answer
+                known = position(namesake) if namesake else None
+                present = Present(position(head), born, server == _SIGNATURE, known, digest)
             try:
                 steps = news(piece, present)
             except Diverged as reason:

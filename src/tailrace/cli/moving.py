@@ -3,8 +3,8 @@
 import asyncio
 import io
 import os
+import secrets
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +18,7 @@ from tailrace.cli.progress import counted, progress_bar, share_read
 from tailrace.cli.serve import _threshold, blobs_flag, flag, redis_flags
 from tailrace.cli.target import NoAnswer, data_option
 from tailrace.local.folder import DevFolder
+from tailrace.moving.stopping import ending_on_signals
 from tailrace.moving.text import BadInput, as_text
 from tailrace_shared.names import check_channel, matches
 from tailrace_shared.problems import Problem, SetupError, quoted
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from tailrace_shared.blobs.store import Blobs
     from tailrace_shared.log.visiting import Visit
 
-_INTERRUPTED, _BROKEN_PIPE = 130, 141
+_BROKEN_PIPE = 141
 
 
 def _check_patterns(ctx: click.Context, param: click.Parameter, patterns: tuple[str, ...]) -> tuple[str, ...]:
@@ -74,7 +75,7 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
         raise click.UsageError(f"{quoted(file)} looks like a pattern, not a file; put --channel before it.")
     if file == "-" and sys.stdout.isatty():
         raise click.UsageError("Give a FILE, or pipe the output somewhere.")
-    encoder = Encoder()
+    encoder, partial = Encoder(), _partial(file)
 
     def on_lost(channel: str, id: object) -> None:
         what = f"the blob of {id} in {quoted(channel)} is gone"
@@ -88,13 +89,13 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
     async def run() -> None:
         visit, blobs = await _visit(flags, create=False)
         exporter = Exporter(visit, blobs, on_lost)
-        with _output(file) as output, progress_bar("Exporting", lambda: (exporter.scanned, count())):
+        with _output(file, partial) as output, progress_bar("Exporting", lambda: (exporter.scanned, count())):
             output.write(encoder.header(patterns))
             async for piece in exporter.pieces(patterns):
                 output.writelines(encoder.piece(piece))
             output.write(encoder.end(await exporter.finish()))
 
-    with _explained("The export was not finished."):
+    with _explained("The export was not finished.", partial):
         asyncio.run(run())
     note(f"Exported {count()}.")
 
@@ -156,7 +157,6 @@ def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) ->
 
 
 async def _visit(flags: dict[str, Any], create: bool) -> tuple["Visit", "Blobs | None"]:
-    """With no --redis, in the folder of a running `tailrace dev`, it is that one's Redis and blobs."""
     from tailrace.doctor.dev_redis import dev_redis
     from tailrace_shared.blobs.store import check_blobs, open_blobs
     from tailrace_shared.log.address import check_prefix, parse_address
@@ -165,10 +165,9 @@ async def _visit(flags: dict[str, Any], create: bool) -> tuple["Visit", "Blobs |
 
     configure_logs("console", "error")  # a fault ends the command, and is told once
     folder, blobs, prefix = DevFolder(flags["data_dir"]), flags["blobs"], check_prefix(flags["prefix"])
-    if (
-        click.get_current_context().get_parameter_source("redis") is ParameterSource.DEFAULT
-        and folder.running()
-    ):
+    if _means_dev(folder):
+        if not folder.running():
+            raise SetupError(f"`tailrace dev` is not running from {folder.path}; start it, or give --redis")
         address, blobs = dev_redis(folder), blobs or str(folder.path / "blobs")
         if address is None:
             raise SetupError("`tailrace dev` has no Redis of its own; give this command the same --redis")
@@ -180,31 +179,47 @@ async def _visit(flags: dict[str, Any], create: bool) -> tuple["Visit", "Blobs |
     return visit, store
 
 
+def _means_dev(folder: DevFolder) -> bool:
+    """A `tailrace dev` that is stopped must not turn into whatever Redis is on the default port."""
+    source = click.get_current_context().get_parameter_source
+    if source("redis") is ParameterSource.DEFAULT:
+        return source("data_dir") is not ParameterSource.DEFAULT or folder.path.exists()
+    if source("data_dir") is not ParameterSource.COMMANDLINE:
+        return False
+    if source("redis") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("Give --redis or --data, not both.")
+    return True
+
+
+def _partial(file: str) -> Path | None:
+    """Where a file is written until it is whole, so that a failed export never replaces a good one."""
+    if file == "-" or (os.path.exists(file) and not os.path.isfile(file)):
+        return None
+    return Path(f"{os.path.realpath(file)}.{secrets.token_hex(4)}.partial")
+
+
 @contextmanager
-def _output(file: str) -> Iterator[IO[bytes]]:
-    """A file appears only once it is whole, so a failed export never replaces a good one."""
-    path = Path(file)
-    if file == "-" or (path.exists() and not path.is_file()):
-        with open(sys.stdout.fileno() if file == "-" else path, "wb", closefd=file != "-") as stream:
+def _output(file: str, partial: Path | None) -> Iterator[IO[bytes]]:
+    if partial is None:
+        with open(sys.stdout.fileno() if file == "-" else file, "wb", closefd=file != "-") as stream:
             yield stream
         return
-    path = path.resolve()
     try:
-        descriptor, partial = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except OSError as error:
-        raise TransferError(f"cannot write in {path.parent}: {error.strerror}") from None
+        raise TransferError(f"cannot write in {partial.parent}: {error.strerror}") from None
     try:
         with open(descriptor, "wb") as stream:
             yield stream
             stream.flush()
             os.fsync(descriptor)
-        os.replace(partial, path)
+        os.replace(partial, os.path.realpath(file))
     finally:
-        Path(partial).unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
 
 
 @contextmanager
-def _explained(outcome: str) -> Iterator[None]:
+def _explained(outcome: str, leftover: Path | None = None) -> Iterator[None]:
     from tailrace_shared.blobs.store import Unreachable
     from tailrace_shared.log.faults import Damaged, Full, Unavailable
 
@@ -212,7 +227,8 @@ def _explained(outcome: str) -> Iterator[None]:
         return (click.ClickException if lasting else NoAnswer)(f"{inert(str(cause))}.\n{outcome}")
 
     try:
-        yield
+        with ending_on_signals(outcome, leftover):
+            yield
     except Full:
         raise failure("Redis is out of memory; raise its maxmemory, or make room") from None
     except Unavailable as error:
@@ -223,6 +239,3 @@ def _explained(outcome: str) -> Iterator[None]:
         raise SystemExit(_BROKEN_PIPE) from None
     except (BadInput, SetupError, TransferError, OSError, UnicodeError) as error:
         raise failure(error) from None
-    except KeyboardInterrupt:
-        note(outcome)
-        raise SystemExit(_INTERRUPTED) from None

@@ -1,19 +1,37 @@
 """A progress bar on standard error, if that is a terminal."""
 
+import fcntl
 import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 
 @contextmanager
 def progress_bar(title: str, measure: Callable[[], tuple[float | None, str]]) -> Iterator[None]:
     """`measure` gives the share that is done, if known, and a count in words. Another thread calls it."""
-    if not sys.stderr.isatty():
+    with ExitStack() as held:
+        if sys.stderr.isatty() and _claim_terminal(held):
+            held.enter_context(_drawing(title, measure))
         yield
-        return
+
+
+def _claim_terminal(held: ExitStack) -> bool:
+    """In `export | import`, two bars would overwrite each other, so only the first is drawn."""
+    with suppress(OSError):  # as for another user's terminal
+        terminal = os.open(os.ttyname(sys.stderr.fileno()), os.O_WRONLY | os.O_NOCTTY)
+        held.callback(os.close, terminal)
+        try:
+            fcntl.flock(terminal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
+@contextmanager
+def _drawing(title: str, measure: Callable[[], tuple[float | None, str]]) -> Iterator[None]:
     from rich.console import Console
     from rich.live import Live
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn

@@ -14,7 +14,7 @@ from tailrace.client.events import Event, Gap, Message
 from tailrace.client.following import Follower
 from tailrace.client.history import LARGEST_PAGE, Page, events_of, history_call
 from tailrace.client.moderation import ChannelInfo, erase_call, info_call, retract_call
-from tailrace.client.publishing import Draft, Published, batch_call, publish_call
+from tailrace.client.publishing import Draft, Published, batch_call, encoded_call, publish_call
 
 T = TypeVar("T")
 
@@ -60,6 +60,10 @@ class Client:
     def publish_batch(self, drafts: Iterable[Draft]) -> list[Published | Refused]:
         """Store many messages in one request. Returns an outcome for each, in order."""
         return self._send(batch_call(self._servers.writer, drafts))
+
+    def publish_encoded(self, body: bytes) -> list[Published | Refused]:
+        """Send a batch that is already JSON or NDJSON. A retry may repeat an item that has no `key`."""
+        return self._send(encoded_call(self._servers.writer, body))
 
     def history(
         self, channel: str, *, limit: int = 50, before: str | None = None, after: str | None = None

@@ -1,4 +1,4 @@
-"""Publishing as calls. Every message has an idempotency key, so sending a call again stores nothing twice."""
+"""Publishing as calls. Every draft has an idempotency key, so sending a call again stores nothing twice."""
 
 import base64
 import secrets
@@ -68,7 +68,10 @@ def publish_call(server: Server, draft: Draft, content_type: str | None) -> Call
 
 
 def batch_call(server: Server, drafts: Iterable[Draft]) -> Call[list[Published | Refused]]:
-    body = encode_json([_item(draft) for draft in drafts])
+    return encoded_call(server, encode_json([_item(draft) for draft in drafts]))
+
+
+def encoded_call(server: Server, body: bytes) -> Call[list[Published | Refused]]:
     headers = {"Content-Type": b"application/json"}
     return Call(server, "POST", "publish", read=_read_results, headers=headers, body=body)
 

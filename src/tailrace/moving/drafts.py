@@ -94,6 +94,8 @@ def _fields(text: bytes, names: list[str]) -> dict[str, Raw]:
     if not text.startswith(b"{"):
         raise Problem("bad_request", f'it is not an object with "channel" and "data". {hint}')
     given, fields = jsontext.decode(_FIELDS, text, "it"), {}
+    if names[:3] == ["type", "format", "version"]:
+        raise Problem("bad_request", "it is the header of an export; give this file to `tailrace import`")
     for written in names:
         name = written.strip().lower()
         if name not in _Item.__struct_fields__:

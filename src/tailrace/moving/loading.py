@@ -1,10 +1,8 @@
 """Sending drafts to the writer in order, a batch at a time, with an exact account of what was stored."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from tailrace import Client, Refused, Unavailable
-from tailrace.client.publishing import batch_call
 from tailrace.moving.drafts import Draft
 from tailrace.moving.text import BadInput
 
@@ -44,11 +42,10 @@ class Loader:
     def _send(self, batch: list[Draft]) -> None:
         if not batch or self.refused:
             return
-        # Not `publish_batch`, which rebuilds values: numbers must keep every digit.
-        client, body = self._client, b"\n".join(draft.item for draft in batch)
         self.unsure = batch
         try:
-            results = client._send(replace(batch_call(client._servers.writer, ()), body=body))
+            # Not `publish_batch`, which rebuilds values: numbers must keep every digit.
+            results = self._client.publish_encoded(b"\n".join(draft.item for draft in batch))
         except Refused as refusal:
             self.unsure = []
             if refusal.code != "too_large":

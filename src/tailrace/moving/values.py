@@ -77,6 +77,8 @@ class Values:
                 line = self._line + self._buffer.count("\n", self._at, error.pos)
                 found = self._buffer[error.pos : error.pos + 20].partition("\n")[0]
                 cause = f"{error.msg.removesuffix(' at').lower()} at {repr(found) if found else 'the end'}"
+                if error.msg.startswith("Invalid control") and not found:
+                    cause = "a string is still open at the end"
                 cause += f" of line {line}" * (line != self._line)
                 raise BadInput(self._line, f"it is not valid JSON: {cause}") from None
             except _NotANumber as word:
