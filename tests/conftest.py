@@ -17,6 +17,10 @@ _STACKS = pytest.StashKey[list]()
 def pytest_configure():
     # Servers are in sessions of their own, so only our teardown can end them.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Under nohup or `&` these are ignored, which the commands under test would inherit, unlike a handler.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(wrapper=True)

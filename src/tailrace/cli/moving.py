@@ -15,7 +15,7 @@ from click.core import ParameterSource
 
 from tailrace.cli.output import inert, note
 from tailrace.cli.progress import counted, progress_bar, share_read
-from tailrace.cli.serve import _threshold, blobs_flag, flag, redis_flags
+from tailrace.cli.serve import blobs_flag, flag, parse_threshold, redis_flags
 from tailrace.cli.target import NoAnswer, data_option
 from tailrace.local.folder import DevFolder
 from tailrace.moving.stopping import ending_on_signals
@@ -133,7 +133,7 @@ def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) ->
         return f"{counted(importer.channels, 'channel')}, with {added}"
 
     async def run() -> Importer:
-        threshold, reader = _threshold(flags["blob_threshold"]), Reader(text)
+        threshold, reader = parse_threshold(flags["blob_threshold"]), Reader(text)
         importer = Importer(*await _visit(flags, create=True), threshold, on_refused)
         try:
             with progress_bar("Importing", lambda: (share_read(file), count(importer))):

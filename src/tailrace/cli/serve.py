@@ -161,7 +161,7 @@ def _url(name: str, value: str | None) -> str | None:
         raise SetupError(f"{name}: {error}") from None
 
 
-def _threshold(text: str) -> int:
+def parse_threshold(text: str) -> int:
     try:
         size = values.size(text)
     except ValueError as error:
@@ -260,7 +260,7 @@ def writer(**flags: Any) -> None:
                 "TAILRACE_EDGE_KEY must differ from TAILRACE_API_KEY, or posts would skip every check"
             )
         hook_keys = [signing_key(secret) for secret in secrets("TAILRACE_HOOK_SECRET")]
-        threshold = _threshold(flags["blob_threshold"])
+        threshold = parse_threshold(flags["blob_threshold"])
         own = WriterSettings(
             api_keys, edge_keys, hook_keys, flags["wait_replicas"], threshold, flags["blob_grace"]
         )
