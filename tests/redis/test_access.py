@@ -121,7 +121,7 @@ async def test_the_documented_acl_allows_everything_and_has_nothing_to_spare(tmp
         redis.call(*SETUSER)
         redis.call("CONFIG", "RESETSTAT")
         url = redis.url.replace("://", f"://tailrace:{quote(PASSWORD, safe='')}@")
-        stack = build_stack(redis=at(url), config=RULES + LIMITED)
+        stack = build_stack(redis=at(url), config=RULES + LIMITED, flags=["--blobs", tmp_path / "blobs"])
         channel, brief = unique("keep3"), unique("brief")
         async with audience(stack, channel) as everyone:
             [id] = await stack.publish(channel, ["A"])
@@ -149,7 +149,8 @@ async def test_the_documented_acl_allows_everything_and_has_nothing_to_spare(tmp
             stats = redis.info("INFO", "commandstats")
             return [word for word in SETUSER if word[0] == "+" and f"cmdstat_{word[1:]}" not in stats]
 
-        await eventually(lambda: "+ping" not in unused(), "the edge to check its idle connection")
+        later = {"+ping", "+scan", "+hscan"}
+        await eventually(lambda: later.isdisjoint(unused()), "the sweep, and a check of an idle connection")
         assert unused() == []
         assert redis.call("ACL", "LOG") == []
 
