@@ -392,7 +392,7 @@ components:
         channel: {type: string}
         messages: {type: integer, description: How many are retained and not retracted.}
         last_id: {oneOf: [*id, {type: "null"}], description: The newest entry of any type.}
-        subscribers: {type: integer, description: On all edges that answer within a second.}
+        subscribers: {type: [integer, "null"], description: On all edges that answer within a second; null if Redis is too full to ask them.}
     Problem:
       type: object
       required: [code, detail, status]

@@ -46,7 +46,7 @@ class Reader:
             self._need_read(feed)
         async with anyio.create_task_group() as tasks:
             for group, partitions in self._store.groups().items():
-                doorbell = Doorbell(self._store, partitions, self.hub.rung, self._missed)
+                doorbell = Doorbell(self._store, partitions, self.hub.rung, self._missed, self._lost)
                 tasks.start_soon(doorbell.run)
                 tasks.start_soon(self._read, self._groups[group], doorbell)
             while True:
@@ -59,6 +59,9 @@ class Reader:
         for channel, feed in self.hub.feeds.items():
             if self._store.keys.partition(channel) in partitions:
                 self.hub.recheck(feed)
+
+    def _lost(self, partitions: set[int]) -> None:
+        self.hub.doubt(lambda feed: self._store.keys.partition(feed.key) in partitions)
 
     def _need_read(self, feed: Feed) -> None:
         groups = self._groups

@@ -7,7 +7,7 @@ import pytest
 
 from tests.harness import WebSocket, eventually, problem, route, unique
 
-from .witnesses import RESET, audience, both_lanes, channel_in, insist, key, post
+from .witnesses import RESET, audience, both_lanes, channel_in, insist, key, post, unavailable
 
 pytestmark = pytest.mark.anyio
 
@@ -178,6 +178,39 @@ async def test_a_full_redis_refuses_appends_but_reads_retracts_and_erases(stack,
         assert await stack.stored(channel) == []
     finally:
         redis.call("CONFIG", "SET", "maxmemory", 0)
+
+
+async def test_edges_reconnect_to_a_full_redis(stack, redis, channel):
+    def subscribes():
+        counts = redis.call("INFO", "commandstats").get("cmdstat_subscribe", {})
+        return counts.get("calls", 0) + counts.get("rejected_calls", 0)
+
+    async with audience(stack, channel) as everyone:
+        redis.call("CONFIG", "SET", "maxmemory", 1)
+        try:
+            before = subscribes()
+            redis.call("CLIENT", "KILL", "TYPE", "pubsub")
+            await eventually(
+                lambda: subscribes() >= before + len(stack.edges), "the edges to subscribe again"
+            )
+        finally:
+            redis.call("CONFIG", "SET", "maxmemory", 0)
+        await insist(stack, channel, "A")
+        await everyone.expect(channel, ["A"])
+
+
+async def test_an_edge_that_has_lost_redis_replays_nothing_that_redis_may_have_lost(stack, redis, channel):
+    """Another edge may already have sent the client back to before those messages, with a reset."""
+    async with audience(stack, channel) as everyone:
+        [kept] = await stack.publish(channel, ["A"])
+        redis.call("SAVE")
+        await stack.publish(channel, ["lost"])
+        await everyone.expect(channel, ["A", "lost"])
+        redis.kill()
+        for target in (route("history", channel), route("poll", channel, after=kept)):
+            await asyncio.gather(*(unavailable(edge.request("GET", target)) for edge in stack.edges))
+        redis.start()
+        await everyone.expect(channel, ["A", "lost", RESET])
 
 
 async def test_a_full_redis_still_answers_a_repeat_with_the_first_id(stack, redis, channel):

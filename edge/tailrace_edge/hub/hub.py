@@ -143,6 +143,11 @@ class Hub:
         if feed.reading is None:
             self._need_read(feed)
 
+    def doubt(self, affected: Callable[[Feed], bool]) -> None:
+        """The log may have gone back, and another edge have said so: a replay could repeat lost messages."""
+        for feed in list(filter(affected, self._tails)):
+            self._drop_tail(feed)
+
     def begin_read(self, feed: Feed) -> Start | None:
         """Where to read the feed's channel from, if that is still needed."""
         if feed.reading is not None or not (feed.wanted or (feed.stale and feed.head is not None)):

@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 
-from .faults import Unavailable
+from .faults import NoRoom, Unavailable
 from .line import Line, call
 from .link import Link
 from .store import Store
@@ -49,8 +49,8 @@ async def answer_census(store: Store, count: Callable[[bytes], int]) -> None:
         await asyncio.sleep(_PING_SECONDS)
 
 
-async def take_census(store: Store, channel: bytes) -> int:
-    """The subscribers on all edges that answer in time."""
+async def take_census(store: Store, channel: bytes) -> int | None:
+    """The subscribers on all edges that answer in time. None if Redis is too full to carry the question."""
     asker, topic, line = secrets.token_hex(8).encode(), _topic(store), Line(store.topology, 0)
     counts: asyncio.Queue[bytes] = asyncio.Queue()
     total = 0
@@ -63,6 +63,8 @@ async def take_census(store: Store, channel: bytes) -> int:
             async with asyncio.timeout(ANSWER_SECONDS):
                 for _ in range(edges):
                     total += int(await counts.get())
+    except NoRoom:
+        return None
     finally:
         line.close()
     return total

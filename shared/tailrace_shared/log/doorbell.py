@@ -26,11 +26,14 @@ class Doorbell:
         partitions: Sequence[int],
         rung: Callable[[list[bytes]], None],
         missed: Callable[[set[int]], None],
+        lost: Callable[[set[int]], None],
     ) -> None:
+        """`lost` hears when the Redis read so far is out of reach, or no longer the primary."""
         self._store = store
         self._partitions = {store.keys.bells[partition]: partition for partition in partitions}
         self._rung = rung
         self._missed = missed
+        self._lost = lost
         self._line = Line(store.topology, partitions[0])
         self._seen: dict[bytes, bytes] = {}  # each working doorbell's last ring
         self._link: Link | None = None
@@ -43,13 +46,18 @@ class Doorbell:
                 await self._listen()
             except Unavailable as error:
                 self._store.complain(error)
-                self._link = None
+                self._change(None)
                 await asyncio.sleep(RETRY_SECONDS)
+
+    def _change(self, link: Link | None) -> None:
+        if self._link is not None:
+            self._lost(set(self._partitions.values()))
+        self._link, self._seen, self._check_at = link, {}, 0
 
     async def _listen(self) -> None:
         link = await self._line.link()
         if link is not self._link:
-            self._link, self._seen, self._check_at = link, {}, 0
+            self._change(link)
         if time.monotonic() >= self._check_at:
             await self._check(link)
             self._check_at = time.monotonic() + CHECK_SECONDS

@@ -16,5 +16,9 @@ class Full(Problem):
         super().__init__("storage_full", "Redis is out of memory, and this message was not stored")
 
 
+class NoRoom(Unavailable):
+    """A full Redis has refused a command that stores no message, as Redis 8 does SUBSCRIBE."""
+
+
 class Damaged(Unavailable):
     """Redis is there, but refuses for a reason that will last: a key of the wrong type, a missing right."""

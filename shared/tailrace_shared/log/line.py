@@ -9,7 +9,7 @@ from typing import Any
 
 from ..problems import SetupError
 from .address import describe
-from .faults import Damaged, Full, Unavailable
+from .faults import Damaged, Full, NoRoom, Unavailable
 from .link import Argument, Link, Refused
 from .topology import Topology
 
@@ -109,18 +109,22 @@ async def call(link: Link, *command: Argument) -> Any:
 
 
 async def run(link: Link, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument]) -> Any:
+    """Only scripts store anything, so only they raise `Full`."""
     try:
-        return await link.call(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
+        try:
+            return await link.call(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
+        except Refused as error:
+            if error.word != "NOSCRIPT":
+                raise
+        return await link.call(b"EVAL", script.text, len(keys), *keys, *arguments)
     except Refused as error:
-        if error.word != "NOSCRIPT":
-            raise _explain(link, error) from None
-    return await call(link, b"EVAL", script.text, len(keys), *keys, *arguments)
+        raise (Full() if error.word == "OOM" else _explain(link, error)) from None
 
 
 def _explain(link: Link, error: Refused) -> Exception:
     if error.word in _DEPOSED:
         link.close()
+    cause = f"{describe(link.node)} answers: {error}"
     if error.word == "OOM":
-        return Full()
-    kind = Unavailable if error.word in _PASSING or error.word in _DEPOSED else Damaged
-    return kind(f"{describe(link.node)} answers: {error}")
+        return NoRoom(cause)
+    return Unavailable(cause) if error.word in _PASSING or error.word in _DEPOSED else Damaged(cause)

@@ -14,7 +14,7 @@ class ChannelInfo:
     channel: str
     messages: int
     last_id: str | None
-    subscribers: int
+    subscribers: int | None  # across all edges; None while Redis is too full to ask them
 
 
 def retract_call(writer: Server, channel: str, id: str) -> Call[None]:
