@@ -11,6 +11,7 @@ from .line import Script
 from .store import Store
 
 KEYS_A_CALL = 200
+CHANNEL_KEYS_A_CALL = 40  # every message waits for a call that is under way
 _TURN, _SWEEP, _ABSENT, _DOUBT = Script("turn"), Script("sweep"), Script("absent"), Script("doubt")
 
 
@@ -45,7 +46,7 @@ async def scan_channels(store: Store) -> AsyncIterator[list[bytes]]:
             if (link := await line.link()).server != server:
                 cursor, server = b"0", link.server  # a cursor means nothing to another Redis
             cursor, keys = await line.call(
-                b"SCAN", cursor or 0, b"MATCH", store.keys.heads(), b"COUNT", KEYS_A_CALL
+                b"SCAN", cursor or 0, b"MATCH", store.keys.heads(), b"COUNT", CHANNEL_KEYS_A_CALL
             )
             yield [name for key in keys if (name := store.keys.channel_of(key))]
 
