@@ -7,7 +7,7 @@ from loadtest.bench.meter import Figures
 from loadtest.bench.pairs import metrics
 from loadtest.bench.servers import Stack
 from loadtest.bench.stored import memory, million
-from loadtest.bench.works import audience, churn, fan_out, hold, publishing, resume
+from loadtest.bench.works import audience, churn, fan_out, hold, publishing, resume, small_channels
 
 Work = Callable[[Stack, float], Figures]
 TABLE: dict[str, Work] = {
@@ -15,7 +15,7 @@ TABLE: dict[str, Work] = {
     "sse": partial(fan_out, transport="sse", messages=10),
     "large": partial(fan_out, size=4096, messages=10),
     "burst": partial(fan_out, clients=5000, messages=200, rate=1000),
-    "channels": partial(fan_out, channels=1000, messages=1500, rate=500),
+    "channels": small_channels,
     "token": partial(fan_out, tokens=True, messages=4, rate=10),
     "own": partial(fan_out, channels=10_000, messages=200, rate=1000),
     "publish": publishing,

@@ -71,11 +71,19 @@ class Stack(ExitStack):
         self.publish_path = "/pub/" if self.nchan else "/v1/publish/"
         self.ready_text = "HTTP/1.1" if self.nchan else "subscribed"
         self.pids: dict[str, list[int]] = {}
+        self._priority: list[str] = []
+
+    def shield(self) -> bool:
+        """Keep the machine's other tasks from interrupting the processes started from now on, if we may."""
+        command = [program("chrt"), "--rr", "1"]
+        if subprocess.run([*command, "true"], capture_output=True, check=False).returncode == 0:
+            self._priority = command
+        return bool(self._priority)
 
     def spawn(self, cores: str, *command: object, piped: bool = False) -> subprocess.Popen[str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("TAILRACE_")}
         process = subprocess.Popen(
-            ["taskset", "-c", cores, *map(str, command)],
+            [*self._priority, "taskset", "-c", cores, *map(str, command)],
             cwd=self.folder,
             env=inherited | {"TAILRACE_API_KEY": SECRET, "TAILRACE_TOKEN_SECRET": SECRET},
             stdin=subprocess.PIPE if piped else subprocess.DEVNULL,

@@ -71,6 +71,11 @@ def fan_out(
     return {"clients": clients} | figures | deliver(stack, meter, scaled(messages, scale, 4), rate, size)
 
 
+def small_channels(stack: Stack, scale: float) -> Figures:
+    """Its p99 is so short that any other task that takes a hundredth of a core would decide it."""
+    return {"shielded": stack.shield()} | fan_out(stack, scale, channels=1000, messages=5000, rate=500)
+
+
 def publishing(stack: Stack, scale: float, *, batch: int = 1) -> Figures:
     stack.start("writer")
     warm_up(stack)
