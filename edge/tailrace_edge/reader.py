@@ -13,6 +13,7 @@ from tailrace_shared.log.doorbell import Doorbell
 from tailrace_shared.log.faults import Unavailable
 from tailrace_shared.log.reading import Read, read, read_again
 from tailrace_shared.log.store import RETRY_SECONDS, Store
+from tailrace_shared.serving.gathering import GATHERING
 
 from .hub.feed import Feed
 from .hub.hub import Hub
@@ -32,7 +33,7 @@ class _Group:
 
 class Reader:
     def __init__(self, store: Store, fetcher: Fetcher, tail_bytes: int) -> None:
-        self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes)
+        self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes, GATHERING)
         self._store = store
         self._fetcher = fetcher
         self._fetching: set[asyncio.Task[None]] = set()

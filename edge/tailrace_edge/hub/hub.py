@@ -2,6 +2,7 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import takewhile
 
 from tailrace_shared.chain import Stretch, follow, is_known
@@ -17,6 +18,7 @@ OPENING_SECONDS = 4  # for the log to say where a subscription starts
 OPENING_BYTES = 1024 * 1024  # of first pages, held until every position is known
 LINGER_SECONDS = 2  # an unused feed is kept for a poller or a reconnecting client
 TAIL_SECONDS = 60  # a quiet feed's tail is dropped after this long
+GATHERED_AT_LEAST = 64  # subscribers; for ten, gathering costs more than it saves
 
 Want = tuple[str, Rule, Start]
 # Each subscriber with its first page, or None if the log did not answer in time.
@@ -61,8 +63,13 @@ class Hub:
         need_read: Callable[[Feed], None],
         need_step: Callable[[], None],
         tail_bytes: int,
+        gathering: AbstractContextManager[None] | None = None,
     ) -> None:
-        """`need_read` asks for `begin_read` then `finish_read`, and `need_step` for `step`; both later."""
+        """`need_read` asks for `begin_read` then `finish_read`, and `need_step` for `step`; both later.
+
+        `gathering` surrounds deliveries to many, so that their writes can go out together.
+        """
+        self._gathering = gathering or nullcontext()
         self.feeds: dict[bytes, Feed] = {}
         self.clock = clock
         self._need_read = need_read
@@ -246,8 +253,11 @@ class Hub:
             del left[-budget:]
             # A long replay costs far more than a live message.
             budget -= len(some) + (len(current.page.events) // 8 if current.page else 0) or 1
-            if current.asked is None:
+            if current.asked is None and len(some) < GATHERED_AT_LEAST:
                 self._fan_out(feed, some)
+            elif current.asked is None:
+                with self._gathering:
+                    self._fan_out(feed, some)
             else:
                 for subscriber in some:
                     self._serve(subscriber, current.page if subscriber.position == current.asked else None)

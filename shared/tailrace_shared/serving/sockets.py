@@ -13,6 +13,8 @@ from typing import Protocol
 
 import structlog
 
+from .budget import SMALL_BYTES
+from .gathering import GATHERING
 from .poller import Poller
 
 logger = structlog.get_logger()
@@ -58,11 +60,11 @@ class Sockets:
 
 
 class Socket:
-    __slots__ = ("_all", "_corked", "_reading", "_socket", "backlog", "cause", "ending", "owner", "preface")
+    __slots__ = ("_all", "_corked", "_reading", "backlog", "cause", "ending", "owner", "preface", "raw")
 
     def __init__(self, sockets: Sockets, raw: socket.SocketType) -> None:
         self._all = sockets
-        self._socket = raw
+        self.raw = raw
         self._reading = True
         self._corked = False
         self.ending = False
@@ -73,6 +75,12 @@ class Socket:
         sockets.poller.add(raw.fileno(), self)
 
     def write(self, data: bytes) -> bool:
+        if (gathered := GATHERING.writes) is not None:
+            if self in gathered:
+                self.send(gathered.pop(self))
+            elif self.backlog is None and not (self.ending or self.preface) and len(data) <= SMALL_BYTES:
+                gathered[self] = data  # if the kernel will not take it all, the next write says so
+                return True
         if self.backlog is not None or self.ending:
             if self.backlog is not None and not self.ending:
                 self.backlog.append(memoryview(data))
@@ -83,9 +91,12 @@ class Socket:
                 self._corked = True
                 return True
             data, self.preface = self.preface + data, b""
+        return self.send(data)
+
+    def send(self, data: bytes, sent: int | None = None) -> bool:
+        """The end of `write`, once nothing is ahead of `data`."""
         try:
-            sent = self._socket.send(data, _NO_WAIT)
-            if sent == len(data):
+            if sent is None and (sent := self.raw.send(data, _NO_WAIT)) == len(data):
                 return True
         except BlockingIOError:
             sent = 0
@@ -103,7 +114,7 @@ class Socket:
             self.write(b"")
 
     def close(self) -> None:
-        if self.preface:
+        if self.preface or (GATHERING.writes and self in GATHERING.writes):
             self.write(b"")
         if not self.ending:
             self.ending = True
@@ -113,7 +124,7 @@ class Socket:
 
     def abort(self) -> None:
         owner = self.owner
-        if self._socket.fileno() >= 0:
+        if self.raw.fileno() >= 0:
             self._release(closing=True).close()
             if owner is not None:
                 owner.closed()
@@ -124,7 +135,7 @@ class Socket:
         return socket.socket(raw.family, raw.type, raw.proto, raw.detach())
 
     def read(self, wanted: bool) -> None:
-        if wanted != self._reading and self._socket.fileno() >= 0:
+        if wanted != self._reading and self.raw.fileno() >= 0:
             self._reading = wanted
             self._watch()
 
@@ -135,7 +146,7 @@ class Socket:
     def receive(self) -> bytes | None:
         """None if nothing has come, and no bytes if nothing will."""
         try:
-            return self._socket.recv(_READ_BYTES, _NO_WAIT)
+            return self.raw.recv(_READ_BYTES, _NO_WAIT)
         except BlockingIOError:
             return None
         except OSError as error:
@@ -159,7 +170,7 @@ class Socket:
             return
         try:
             while backlog:
-                sent = self._socket.send(backlog[0], _NO_WAIT)
+                sent = self.raw.send(backlog[0], _NO_WAIT)
                 self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
                 if sent < len(backlog[0]):
                     backlog[0] = backlog[0][sent:]
@@ -181,16 +192,16 @@ class Socket:
             self.owner.writable()
 
     def _watch(self) -> None:
-        self._all.poller.want(self._socket.fileno(), self._reading, self.backlog is not None)
+        self._all.poller.want(self.raw.fileno(), self._reading, self.backlog is not None)
 
     def _linger(self) -> None:
         self._all.stalls[self] = time.monotonic() + LINGER_SECONDS
         with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_WR)
+            self.raw.shutdown(socket.SHUT_WR)
 
     def _release(self, closing: bool) -> socket.SocketType:
         self.ending, self.backlog, self.owner = True, None, None
-        self._all.poller.remove(self._socket.fileno(), closing)
+        self._all.poller.remove(self.raw.fileno(), closing)
         self._all.deadlines.pop(self, None)
         self._all.stalls.pop(self, None)
-        return self._socket
+        return self.raw
