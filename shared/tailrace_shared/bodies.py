@@ -22,7 +22,8 @@ def classify(content_type: bytes, body: bytes, limits: Limits) -> tuple[bytes, b
     if kind == BINARY:
         return BINARY, body
     if kind == JSON:
-        return JSON, _json(jsontext.as_utf8(body, charset), limits)
+        plain = charset is None and body.startswith(b"{")
+        return JSON, _json(body if plain else jsontext.as_utf8(body, charset), limits)
     if kind == _GUESS:
         try:
             return JSON, _json(jsontext.as_utf8(body), limits)

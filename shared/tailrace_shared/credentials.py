@@ -27,4 +27,7 @@ def secrets(name: str) -> list[bytes]:
 
 
 def is_among(offered: bytes, keys: Sequence[bytes]) -> bool:
-    return any([compare_digest(offered, key) for key in keys])  # noqa: C419 (every key takes its time)
+    found = False
+    for key in keys:  # every key takes its time
+        found |= compare_digest(offered, key)
+    return found

@@ -117,10 +117,14 @@ class Writer:
         kind, body = bodies.classify(
             request.headers.get(b"content-type", b""), request.body, self._config.limits
         )
-        event, key = request.parameter("event"), request.idempotency_key()
+        event = sender = None
+        if len(request.target) > len(request.path):
+            event = request.parameter("event")
+            sender = request.parameter("sender") if poster is None else None
+        key = request.idempotency_key() if b"idempotency-key" in request.headers else None
         if poster is not None:
             return self._posts.accept(storing, channel, rule, poster, kind, body, event, key)
-        append = publishing.prepare(channel, rule, kind, body, event, request.parameter("sender"), None, key)
+        append = publishing.prepare(channel, rule, kind, body, event, sender, None, key)
         return storing.submit((append,), lambda: publishing.answer(append))
 
     def _publish_batch(self, request: Request, storing: Storing) -> Outcome:

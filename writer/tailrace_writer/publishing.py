@@ -1,5 +1,7 @@
 """One message, from a request to an append and from its outcome to an answer."""
 
+from functools import lru_cache
+
 import msgspec
 
 from tailrace_shared import jsontext, records
@@ -30,8 +32,13 @@ def prepare(
     return append
 
 
+@lru_cache(maxsize=4096)
+def _as_json(channel: bytes) -> bytes:
+    return jsontext.encode(channel.decode())
+
+
 def receipt(append: Append) -> bytes:
-    return b'{"channel":%b,"id":"%b"}' % (jsontext.encode(append.channel.decode()), append.id)
+    return b'{"channel":%b,"id":"%b"}' % (_as_json(append.channel), append.id)
 
 
 def answer(append: Append) -> Response:

@@ -202,11 +202,10 @@ class _Queue:
 
 
 def _settle(taken: list[tuple[Append, _Ticket]]) -> None:
-    failed = sum([append.problem is not None for append, _ in taken])
-    repeated = sum([append.repeated for append, _ in taken])
-    metrics.PUBLISHES.add(len(taken) - failed - repeated, "stored")
-    metrics.PUBLISHES.add(repeated, "repeated")
-    metrics.PUBLISHES.add(failed, "failed")
+    unusual = [append for append, _ in taken if append.repeated or append.problem is not None]
+    metrics.PUBLISHES.add(len(taken) - len(unusual), "stored")
+    for append in unusual:
+        metrics.PUBLISHES.add(1, "repeated" if append.problem is None else "failed")
     for _, ticket in taken:
         ticket.left -= 1
         if not ticket.left:
