@@ -69,7 +69,9 @@ def main(
         profile.mkdir(parents=True, exist_ok=True)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
-    works = [work for name in names or ([] if reporting else ["table"]) for work in GROUPS.get(name, [name])]
+    if not names and sys.argv[1:] != ["--report"]:
+        names = ("table",)
+    works = [work for name in names for work in GROUPS.get(name, [name])]
     known, machine, failed = results.load(file) if file else {}, results.describe_machine(), False
     for work in works:
         fresh = {
@@ -87,7 +89,9 @@ def main(
             results.save(file, known)
     if targets := [target for target in TARGETS if target.work in works]:
         click.echo(report.targets_table(known, targets))
-    if reporting:
+    if scale != 1:
+        click.echo(f"Every load was {scale:g} of what its row says, so these verdicts mean little.")
+    if reporting and file == PAGE.with_suffix(".json"):  # the page shows only what that file holds
         report.write(known, PAGE)
     sys.exit(failed)
 

@@ -44,6 +44,8 @@ async def answer_census(store: Store, count: Callable[[bytes], int]) -> None:
             link.on_message = asked
             await (call(link, b"PING") if link is subscribed else call(link, b"SUBSCRIBE", topic))
             subscribed = link
+        except NoRoom:
+            pass  # Redis is there, and publishers are told that it is full
         except Unavailable as error:
             store.complain(error)
         await asyncio.sleep(_PING_SECONDS)

@@ -54,7 +54,7 @@ class Line:
         self, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument], first: Link | None = None
     ) -> Any:
         """`first` is a link that is free for one command, and for a script that only reads."""
-        if first is not None:
+        if first is not None and first.node == self._topology.primary(self._partition):
             try:
                 return await first.call(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
             except Refused:

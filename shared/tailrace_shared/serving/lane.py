@@ -32,11 +32,17 @@ class Lane:
 
     def take(self, accepted: Accepted) -> None:
         """Read all, serve all, then write all: system calls in between would make Python far slower."""
-        sockets = self.sockets
-        connections = [Socket(sockets, raw) for raw, _ in accepted]
+        sockets, connections, peers = self.sockets, [], []
+        for raw, peer in accepted:
+            try:
+                connections.append(Socket(sockets, raw))
+            except OSError:  # out of epoll watches, or of memory
+                raw.close()
+            else:
+                peers.append(peer)
         received = [each.receive() for each in connections]  # a request usually comes with its connection
         sockets.corked = True
-        for connection, (_, peer), data in zip(connections, accepted, received, strict=True):
+        for connection, peer, data in zip(connections, peers, received, strict=True):
             connection.owner = requests = Requests(self, connection, peer)
             if data is not None:
                 connection.hand_on(data)
