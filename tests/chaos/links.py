@@ -24,10 +24,12 @@ class _End(asyncio.Protocol):
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * _BUFFER_BYTES)
         if self.faces_server:
             self.peer.peer = self
+            for data in self.peer.early:  # in the same step, or later bytes could overtake them
+                self.peer.data_received(data)
         elif self.link.state == "cut":
             transport.abort()
         else:
-            self._early = []
+            self.early = []
             self._dialling = asyncio.create_task(self._dial())
         if self.link.state == "stalled":
             asyncio.get_running_loop().call_soon(self._join_stall)
@@ -43,14 +45,12 @@ class _End(asyncio.Protocol):
         except OSError:
             self.transport.abort()
         else:
-            for data in self._early:
-                self.data_received(data)
             if self.transport.is_closing():
                 self.peer.transport.close()
 
     def data_received(self, data):
         if self.peer is None:
-            self._early.append(data)
+            self.early.append(data)
         elif not (self.silent or self.peer.transport.is_closing()):
             self.peer.transport.write(data)
 
