@@ -22,8 +22,7 @@ def classify(content_type: bytes, body: bytes, limits: Limits) -> tuple[bytes, b
     if kind == BINARY:
         return BINARY, body
     if kind == JSON:
-        plain = charset is None and body.startswith(b"{")
-        return JSON, _json(body if plain else jsontext.as_utf8(body, charset), limits)
+        return JSON, _json(jsontext.as_utf8(body, charset), limits)
     if kind == _GUESS:
         try:
             return JSON, _json(jsontext.as_utf8(body), limits)

@@ -56,7 +56,7 @@ class Exporter:
             yield [name.encode() for name in dict.fromkeys(patterns)]
             return
         visit, store = self._visit, self._visit.store
-        nodes = {store.topology.primary(group): group for group in store.groups()}.values()
+        nodes = store.group_of_each_primary()
         total = sum([await visit.call(group, b"DBSIZE") for group in nodes])
         glob = store.keys.prefix + b":{*}:[hs]:*"
         parts = re.compile(re.escape(store.keys.prefix) + rb":\{\d+\}:[hs]:(.+)")

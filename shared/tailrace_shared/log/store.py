@@ -43,6 +43,10 @@ class Store:
     def group(self, partition: int) -> int:
         return partition if self._clustered else 0
 
+    def group_of_each_primary(self) -> list[int]:
+        """For commands that cover a whole Redis, such as SCAN."""
+        return list({self.topology.primary(group): group for group in self.groups()}.values())
+
     def groups(self) -> dict[int, list[int]]:
         partitions = range(self.keys.partitions)
         return {p: [p] for p in partitions} if self._clustered else {0: list(partitions)}

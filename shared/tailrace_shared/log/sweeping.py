@@ -39,7 +39,7 @@ async def take_turn(store: Store, writer: bytes, rules: bytes, finished: str = "
 
 async def scan_channels(store: Store) -> AsyncIterator[list[bytes]]:
     """Every stored channel, a few at a time. Some may come twice."""
-    for group in {store.topology.primary(group): group for group in store.groups()}.values():
+    for group in store.group_of_each_primary():
         cursor, server = None, None
         while cursor != b"0":
             line = store.line(group)

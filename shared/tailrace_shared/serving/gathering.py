@@ -7,7 +7,7 @@ import socket
 from itertools import repeat
 from typing import Protocol
 
-_NO_WAIT = int(socket.MSG_DONTWAIT)
+NO_WAIT = int(socket.MSG_DONTWAIT)
 
 
 class Gathered(Protocol):
@@ -33,7 +33,7 @@ class Gathering:
         if not writes:
             return
         raws = [each.raw for each in writes]
-        calls = map(socket.SocketType.send, raws, writes.values(), repeat(_NO_WAIT))
+        calls = map(socket.SocketType.send, raws, writes.values(), repeat(NO_WAIT))
         counts: list[int | None] = []
         while len(counts) < len(writes):
             try:

@@ -96,8 +96,6 @@ class Request:
         return named
 
     def channel(self) -> str:
-        if self.rest and len(self.target) == len(self.path):
-            return _unquote(self.rest, "channel")
         named = self.channels()
         if len(named) != 1:
             raise Problem(

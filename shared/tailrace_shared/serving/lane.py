@@ -223,10 +223,8 @@ class Requests:
         if response.status not in (204, 304):
             headers += b"content-length: %d\r\n" % (response.length() if rest else len(body))
         if request is not None:
-            if lane.service.origins is not None:
-                headers += lane.service.cors(request)
-            if not last and b"connection" in request.headers:
-                last = request.websocket or b"close" in request.headers[b"connection"].lower()
+            headers += lane.service.cors(request)
+            last = last or request.websocket or b"close" in request.headers.get(b"connection", b"").lower()
             if request.method == b"HEAD":
                 body, rest = b"", ()
         if last := last or not lane.keep_alive:

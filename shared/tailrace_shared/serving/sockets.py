@@ -14,7 +14,7 @@ from typing import Protocol
 import structlog
 
 from .budget import SMALL_BYTES
-from .gathering import GATHERING
+from .gathering import GATHERING, NO_WAIT
 from .poller import Poller
 
 logger = structlog.get_logger()
@@ -23,7 +23,6 @@ logger = structlog.get_logger()
 LINGER_SECONDS = 2
 _READ_BYTES = 64 * 1024
 _CORKED_BYTES = 4096
-_NO_WAIT = int(socket.MSG_DONTWAIT)
 
 
 class Owner(Protocol):
@@ -96,7 +95,7 @@ class Socket:
     def send(self, data: bytes, sent: int | None = None) -> bool:
         """The end of `write`, once nothing is ahead of `data`."""
         try:
-            if sent is None and (sent := self.raw.send(data, _NO_WAIT)) == len(data):
+            if sent is None and (sent := self.raw.send(data, NO_WAIT)) == len(data):
                 return True
         except BlockingIOError:
             sent = 0
@@ -146,7 +145,7 @@ class Socket:
     def receive(self) -> bytes | None:
         """None if nothing has come, and no bytes if nothing will."""
         try:
-            return self.raw.recv(_READ_BYTES, _NO_WAIT)
+            return self.raw.recv(_READ_BYTES, NO_WAIT)
         except BlockingIOError:
             return None
         except OSError as error:
@@ -170,7 +169,7 @@ class Socket:
             return
         try:
             while backlog:
-                sent = self.raw.send(backlog[0], _NO_WAIT)
+                sent = self.raw.send(backlog[0], NO_WAIT)
                 self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
                 if sent < len(backlog[0]):
                     backlog[0] = backlog[0][sent:]
