@@ -45,7 +45,7 @@ def from_value(data: bytes, encoding: str | None, limits: Limits) -> tuple[bytes
         kind = JSON
         if data.startswith(b'"'):
             kind, data = TEXT, msgspec.json.decode(data, type=str).encode()
-        elif len(data) > limits.json_depth:
+        else:
             jsontext.check_depth(data, limits.json_depth)
     elif encoding.lower() == "base64":
         try:
@@ -63,8 +63,7 @@ def from_value(data: bytes, encoding: str | None, limits: Limits) -> tuple[bytes
 
 def _json(body: bytes, limits: Limits) -> bytes:
     value = bytes(jsontext.decode(jsontext.ANY_VALUE, body, "the body"))
-    if len(value) > limits.json_depth:
-        jsontext.check_depth(value, limits.json_depth)
+    jsontext.check_depth(value, limits.json_depth)
     return value
 
 

@@ -45,7 +45,7 @@ def _without_half_characters(text: bytes) -> bytes:
 
 
 def check_depth(valid: bytes, limit: int) -> None:
-    if valid.count(b"[") + valid.count(b"{") > limit:
+    if len(valid) > 2 * limit and valid.count(b"[") + valid.count(b"{") > limit:
         brackets = _STRING.sub(b"", valid).translate(None, _NOT_BRACKETS)
         if (depth := max(accumulate(map(_STEP.__getitem__, brackets)), default=0)) > limit:
             raise Problem("too_deep", f"the JSON is nested {depth} deep, and the limit is {limit}")

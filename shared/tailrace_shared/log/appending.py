@@ -6,7 +6,7 @@ from base64 import urlsafe_b64encode
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import Context
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import blake2b
 
 from msgspec import Struct
@@ -61,12 +61,9 @@ async def replicated(link: Link, replicas: int) -> None:
         raise Unavailable(f"{have} of the {replicas} replicas needed have confirmed a write")
 
 
-class _Ticket:
-    __slots__ = ("done", "left")
-
-    def __init__(self, left: int, done: Callable[[], None]) -> None:
-        self.left = left
-        self.done = done
+class _Ticket(Struct):
+    left: int
+    done: Callable[[], None]
 
 
 class Appender:
@@ -74,21 +71,21 @@ class Appender:
         self._store = store
         self._wait_replicas = wait_replicas
         self._queues: dict[int, _Queue] = {}
+        self._queue_of = lru_cache(maxsize=4096)(self._find_queue)
 
     def submit(self, appends: Sequence[Append], done: Callable[[], None]) -> None:
         """Store `appends`, in order within each channel, and call `done` when each has its outcome."""
-        store = self._store
-        store.require_open()
         ticket = _Ticket(len(appends), done)
-        channel, queue = None, None
         for append in appends:
-            if queue is None or append.channel != channel:
-                channel = append.channel
-                group = store.group(store.keys.partition(channel))
-                queue = self._queues.get(group)
-                if queue is None:
-                    queue = self._queues[group] = _Queue(store, group, self._wait_replicas)
-            queue.put(append, ticket)
+            self._queue_of(append.channel).put(append, ticket)
+
+    def _find_queue(self, channel: bytes) -> "_Queue":
+        store = self._store
+        store.require_open()  # from then on the number of partitions is fixed
+        group = store.group(store.keys.partition(channel))
+        if group not in self._queues:
+            self._queues[group] = _Queue(store, group, self._wait_replicas)
+        return self._queues[group]
 
 
 class _Queue:
@@ -135,6 +132,10 @@ class _Queue:
             self._task = None
 
     def _take(self, count: int, size: int) -> list[tuple[Append, _Ticket]]:
+        if len(self._waiting) <= count and self._bytes <= size:
+            taken, self._bytes = list(self._waiting), 0
+            self._waiting.clear()
+            return taken
         taken, waiting, total = [], self._waiting, 0
         for _ in range(min(count, len(waiting))):
             taken.append(item := waiting.popleft())

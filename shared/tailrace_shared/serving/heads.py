@@ -1,68 +1,87 @@
-"""HTTP/1 heads for the fast lane, without I/O: a plain request's in, a response's out."""
+"""HTTP/1 heads for the fast lane, without I/O: a plain request's in, a response's out.
 
+Only a strict subset of HTTP counts as plain, so there is nothing here that a proxy could read differently.
+"""
+
+import re
 from binascii import b2a_base64
+from functools import lru_cache
 from hashlib import sha1
 from http import HTTPStatus
-
-from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from .http import Request
 
 STATUS_LINES = {int(s): b"HTTP/1.1 %d %b\r\n" % (s, s.phrase.encode()) for s in HTTPStatus}
+KNOWN_LINES = 1024
+KNOWN_LINE_BYTES = 512
 _WEBSOCKET_SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+_START = re.compile(rb"(GET|POST|HEAD|OPTIONS|DELETE|PUT|PATCH) (/[!-~]*+) HTTP/1\.([01])").fullmatch
+_FIELD = re.compile(rb"([-!#$%&'*+.^_`|~0-9A-Za-z]++):[ \t]*+([\t -~\x80-\xff]*+)").fullmatch
+_NOT_OURS = {b"expect", b"transfer-encoding"}
 
 
 class HeadParser:
-    """Parses whole heads, one at a time, so all connections can share one."""
+    """Parses whole heads, one at a time, so all connections can share one.
 
-    # httptools looks each of these up for every head, and one that is missing costs it an exception.
-    on_message_begin = on_status = on_headers_complete = None
-    on_body = on_message_complete = on_chunk_header = on_chunk_complete = None
+    Most header lines are the same from one request to the next, so recent ones are not parsed again.
+    """
 
     def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-        self._fields: list[tuple[bytes, bytes]] = []
-        self.on_url = self._pieces.append
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._fields.append((name.lower(), value.rstrip(b" \t")))
+        self.known: dict[bytes, tuple[bytes, bytes]] = {}
 
     def parse(self, head: bytes, peer: str) -> Request | None:
         """None for anything that is not plain: Hypercorn is then the judge of it."""
-        self._pieces.clear()
-        self._fields.clear()
-        parser = HttpRequestParser(self)
-        try:
-            parser.feed_data(head)
-        except HttpParserUpgrade:
-            pass
-        except HttpParserError:
+        lines = head.split(b"\r\n")
+        if (start := _START(lines[0])) is None:
             return None
-        method, target, headers = parser.get_method(), b"".join(self._pieces), dict(self._fields)
-        if not head.startswith(b"%b %b HTTP/1.1\r\n" % (method, target)):
-            if not head.startswith(b"%b %b HTTP/1.0\r\n" % (method, target)) or b"upgrade" in headers:
+        method, target, minor = start.groups()
+        known, headers = self.known, {}
+        for line in lines[1:-2]:
+            if (field := known.get(line) or self._learn(line)) is None:
                 return None
-            self._fields += () if b"connection" in headers else [(b"connection", b"")]
-            headers[b"connection"] = b"close"  # what nginx speaks to its upstreams by default
-        if (
-            len(headers) != len(self._fields)
-            or not (target.startswith(b"/") and target.isascii())
-            or b"host" not in headers
-            or b"expect" in headers
-            or b"transfer-encoding" in headers
-            or (b"content-length" in headers and len(headers[b"content-length"]) > 20)  # `int` has a limit
-        ):
+            name, headers[name] = field
+        if len(headers) != len(lines) - 3 or b"host" not in headers:
             return None
-        upgrade = headers.get(b"upgrade")
-        if upgrade is not None and not (
-            upgrade.lower() == b"websocket"
-            and method == b"GET"
-            and parser.should_upgrade()
-            and b"sec-websocket-key" in headers
-            and headers.get(b"sec-websocket-version") == b"13"
-        ):
+        if websocket := b"upgrade" in headers:
+            if minor == b"0" or method != b"GET" or not _is_handshake(headers):
+                return None
+        elif minor == b"0":  # what nginx speaks to its upstreams by default
+            headers[b"connection"] = b"close"
+        return Request(method, target, headers, peer, websocket)
+
+    def _learn(self, line: bytes) -> tuple[bytes, bytes] | None:
+        if (match := _FIELD(line)) is None:
             return None
-        return Request(method, target, headers, peer, upgrade is not None)
+        name, value = field = match[1].lower(), match[2].rstrip(b" \t")
+        if name in _NOT_OURS or (name == b"content-length" and not (value.isdigit() and len(value) < 20)):
+            return None
+        if len(line) <= KNOWN_LINE_BYTES:
+            if len(self.known) >= KNOWN_LINES:
+                self.known.clear()
+            self.known[line] = field
+        return field
+
+
+def _is_handshake(headers: dict[bytes, bytes]) -> bool:
+    return (
+        headers[b"upgrade"].lower() == b"websocket"
+        and b"upgrade" in options(headers.get(b"connection", b""))
+        and b"sec-websocket-key" in headers
+        and headers.get(b"sec-websocket-version") == b"13"
+    )
+
+
+@lru_cache(maxsize=8)
+def options(connection: bytes) -> frozenset[bytes]:
+    """What a Connection header asks for."""
+    return frozenset(option.strip(b" \t") for option in connection.lower().split(b","))
+
+
+@lru_cache(maxsize=256)
+def answering(status: int, headers: bytes, length: int) -> bytes:
+    """A response's head, without the blank line."""
+    framing = b"" if status in (204, 304) else b"content-length: %d\r\n" % length
+    return STATUS_LINES[status] + headers + framing
 
 
 def switching(request: Request) -> bytes:

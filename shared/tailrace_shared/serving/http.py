@@ -15,6 +15,8 @@ from ..telemetry import metrics
 NO_STORE = b"cache-control: no-store\r\nx-content-type-options: nosniff\r\n"
 JSON_HEADERS = b"content-type: application/json\r\n" + NO_STORE
 
+_PERCENT = ord("%")  # a number is found in bytes several times sooner than bytes are
+
 
 class Request:
     __slots__ = (
@@ -96,6 +98,8 @@ class Request:
         return named
 
     def channel(self) -> str:
+        if self.rest and len(self.target) == len(self.path):
+            return _unquote(self.rest, "channel")
         named = self.channels()
         if len(named) != 1:
             raise Problem(
@@ -118,12 +122,12 @@ class Request:
 
     def bearer(self) -> bytes | None:
         scheme, _, credential = self.headers.get(b"authorization", b"").partition(b" ")
-        return credential.strip() if scheme.lower() == b"bearer" else None
+        return credential.strip() if scheme == b"Bearer" or scheme.lower() == b"bearer" else None
 
 
 def _unquote(text: bytes, name: str) -> str:
     try:
-        return (unquote_to_bytes(text) if b"%" in text else text).decode()
+        return (unquote_to_bytes(text) if _PERCENT in text else text).decode()
     except UnicodeDecodeError:
         code = {"channel": "bad_channel", "after": "bad_cursor"}.get(name, "bad_parameter")
         raise Problem(code, f"{quoted(name)} is not UTF-8 once percent-decoded") from None
@@ -157,16 +161,13 @@ def refusal(problem: Problem) -> Response:
     return Response(problem.status, problem.document(), headers)
 
 
-class Pending:
+class Pending(Struct, eq=False):
     """An answer that comes later, without the cost of a task. `abandoned` is called if the client goes."""
 
-    __slots__ = ("_abandoned", "_answer", "_deliver", "gone")
-
-    def __init__(self, abandoned: Callable[[], None] | None = None) -> None:
-        self.gone = False
-        self._abandoned = abandoned
-        self._deliver: Callable[[Response | Stream], None] | None = None
-        self._answer: Response | Stream | None = None
+    abandoned: Callable[[], None] | None = None
+    gone: bool = False
+    _deliver: "Callable[[Response | Stream], None] | None" = None
+    _answer: "Response | Stream | None" = None
 
     def then(self, deliver: "Callable[[Response | Stream], None]") -> None:
         if self._answer is None:
@@ -175,18 +176,18 @@ class Pending:
             deliver(self._answer)
 
     def resolve(self, answer: "Response | Stream | Pending") -> None:
-        if isinstance(answer, Pending):
-            self._abandoned = answer.abandon
+        if type(answer) is Pending:
+            self.abandoned = answer.abandon
             answer.then(self.resolve)
             return
-        deliver, self._deliver, self._abandoned = self._deliver, None, None
+        deliver, self._deliver, self.abandoned = self._deliver, None, None
         if deliver is None:
             self._answer = answer
         else:
             deliver(answer)
 
     def abandon(self) -> None:
-        abandoned, self._deliver, self._abandoned, self.gone = self._abandoned, None, None, True
+        abandoned, self._deliver, self.abandoned, self.gone = self.abandoned, None, None, True
         if abandoned is not None:
             abandoned()
 

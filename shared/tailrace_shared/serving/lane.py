@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from .budget import SMALL_BYTES, spent
 from .frames import FrameReader
-from .heads import STATUS_LINES, HeadParser, switching
+from .heads import STATUS_LINES, HeadParser, answering, options, switching
 from .http import Pending, Request, Response, Stream, refusal
 from .listener import Accepted
 from .routing import Route, Service, too_slow
@@ -93,6 +93,8 @@ class Requests:
     def data_received(self, data: bytes) -> None:
         if not self._buffer:
             self._buffer = data
+            if self._request is None and self._socket.backlog is None and self._step() and not self._buffer:
+                return  # as a rule it is one whole request, on a connection that was idle
             self.writable()
             if self._buffer and self._socket.owner is self:
                 self.start_clock()  # the time spent idle does not count against this request
@@ -192,14 +194,14 @@ class Requests:
             self._hand_over()
             return False
         size = request.length
-        if size > SMALL_BYTES and isinstance(verdict, tuple) and not self._hold(request, size):
+        if isinstance(verdict, tuple):
+            if size <= SMALL_BYTES or self._hold(request, size):
+                self._route, self._head = verdict[0], end
+                return True
             verdict = refusal(spent())
-        if isinstance(verdict, Response):
-            self._buffer = buffer[end:]
-            # A body that we will not read leaves no way to find the next request.
-            self._respond(verdict, last=size > 0)
-        else:
-            self._route, self._head = verdict[0], end
+        # A body that we will not read leaves no way to find the next request.
+        self._buffer = buffer[end:]
+        self._respond(verdict, last=size > 0)
         return True
 
     def _hand_over(self) -> None:
@@ -219,21 +221,20 @@ class Requests:
         lane, connection, request = self._lane, self._socket, self._request
         body, rest = response.body, response.rest
         self._request = self._route = None
-        headers = response.headers
-        if response.status not in (204, 304):
-            headers += b"content-length: %d\r\n" % (response.length() if rest else len(body))
+        head = answering(response.status, response.headers, response.length() if rest else len(body))
         if request is not None:
-            headers += lane.service.cors(request)
-            last = last or request.websocket or b"close" in request.headers.get(b"connection", b"").lower()
+            head += lane.service.cors(request)
+            asked = request.headers.get(b"connection")
+            last = last or request.websocket or (asked is not None and b"close" in options(asked))
             if request.method == b"HEAD":
                 body, rest = b"", ()
-        if last := last or not lane.keep_alive:
-            headers += b"connection: close\r\n"
+        last = last or not lane.keep_alive
+        head += b"connection: close\r\n\r\n" if last else b"\r\n"
         if len(body) > SMALL_BYTES:  # apart, so that a body that clients share is not copied
-            connection.write(b"%b%b\r\n" % (STATUS_LINES[response.status], headers))
+            connection.write(head)
             connection.write(body)
         else:
-            connection.write(b"%b%b\r\n%b" % (STATUS_LINES[response.status], headers, body))
+            connection.write(head + body)
         for piece in rest:
             connection.write(piece)
         if self._held is not None and connection.backlog is None:

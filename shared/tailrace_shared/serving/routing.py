@@ -50,7 +50,7 @@ class Service:
             if head_bytes > self._surely_fits:
                 self._check_size(len(request.target), head_bytes)
             route = self._find(request)
-            if isinstance(route, Response):
+            if not isinstance(route, Route):
                 return route
             most = 0 if route.admit is None else route.admit(request)
             if request.length > most:
@@ -73,7 +73,7 @@ class Service:
             return later
         except Exception as error:
             return failure(error)
-        if not isinstance(outcome, CoroutineType):
+        if type(outcome) is not CoroutineType:
             return outcome  # type: ignore[return-value]
         # A task of its own, so that a publish is seen through even if its client leaves.
         pending = Pending()
