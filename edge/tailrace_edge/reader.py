@@ -28,7 +28,7 @@ REFRESH_EMPTY_SECONDS = 1800
 class _Group:
     def __init__(self) -> None:
         self.due: OrderedDict[Feed, None] = OrderedDict()
-        self.wake = asyncio.Event()
+        self.idle: asyncio.Future[None] | None = None  # what its task waits on while nothing is due
 
 
 class Reader:
@@ -68,14 +68,15 @@ class Reader:
         groups = self._groups
         group = groups[self._store.keys.partition(feed.key) if len(groups) > 1 else 0]
         group.due[feed] = None
-        group.wake.set()
+        if (idle := group.idle) is not None and not idle.done():
+            idle.set_result(None)
 
     async def _read(self, group: _Group, doorbell: Doorbell) -> None:
-        hub = self.hub
+        hub, loop = self.hub, asyncio.get_running_loop()
         while True:
             if not group.due:
-                group.wake.clear()
-                await group.wake.wait()
+                group.idle = loop.create_future()
+                await group.idle
             feeds: list[Feed] = []
             reads = []
             while group.due and len(feeds) < CHANNELS_A_CALL:

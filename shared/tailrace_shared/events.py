@@ -66,7 +66,12 @@ class Page:
         """The page in one wire format, made once however many subscribers get it: one piece, as a rule."""
         data = self._encoded.get(wire)
         if data is None:
-            data = self._encoded[wire] = joined([encode(event, wire) for event in self.events if event.json])
+            events = self.events
+            if len(events) == 1 and events[0].json:
+                data = (encode(events[0], wire),)
+            else:
+                data = joined([encode(event, wire) for event in events if event.json])
+            self._encoded[wire] = data
         return data
 
     def wrapped(self, wrap: Callable[["Page"], Sequence[bytes]]) -> Sequence[bytes]:

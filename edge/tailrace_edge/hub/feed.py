@@ -113,7 +113,7 @@ class Feed:
         tail, head, keep = self.tail, self.head, self.rule.keep_messages
         if tail is None or head is None:
             return
-        while tail and (tail.size > most_bytes or (keep and head.n - tail.oldest.id.n >= keep)):
+        while tail.size and (tail.size > most_bytes or (keep and head.n - tail.oldest.id.n >= keep)):
             tail.drop_oldest()
-        if not tail:
+        if not tail.size:
             self.tail = None

@@ -9,14 +9,15 @@ import time
 from collections.abc import Callable, Sequence
 
 from .faults import Damaged, Unavailable
-from .line import Line, call
-from .link import Link
+from .line import Line, call, explain
+from .link import Link, Refused
 from .store import RETRY_SECONDS, Store
 
 BLOCK_MS = 1000
 # A flush wakes no blocked reader, so this often we look whether the last ring we saw is still there.
 CHECK_SECONDS = 1
 _RINGS_AT_ONCE = 200
+_LISTEN = (b"XREAD", b"COUNT", b"%d" % _RINGS_AT_ONCE, b"BLOCK", b"%d" % BLOCK_MS, b"STREAMS")
 
 
 class Doorbell:
@@ -37,8 +38,13 @@ class Doorbell:
         self._line = Line(store.topology, partitions[0])
         self._seen: dict[bytes, bytes] = {}  # each working doorbell's last ring
         self._link: Link | None = None
-        self.free: Link | None = None  # its link, for the moment between a ring and blocking again
         self._check_at = 0.0
+
+    @property
+    def free(self) -> Link | None:
+        """Its link, for the moment between a ring and blocking again."""
+        link = self._link
+        return link if link is not None and link.yielding else None
 
     async def run(self) -> None:
         while True:
@@ -65,9 +71,11 @@ class Doorbell:
         if not seen:
             await asyncio.sleep(CHECK_SECONDS)
             return
-        reply = await call(
-            link, b"XREAD", b"COUNT", _RINGS_AT_ONCE, b"BLOCK", BLOCK_MS, b"STREAMS", *seen, *seen.values()
-        )
+        try:
+            # The reads that the last rings call for go ahead of it.
+            reply = await link.call_last(*_LISTEN, *seen, *seen.values())
+        except Refused as error:
+            raise explain(link, error) from None
         for bell, rings in reply or ():
             for ring, fields in rings:
                 if len(fields) < 4 or fields[1] != seen[bell]:
@@ -75,10 +83,6 @@ class Doorbell:
                 else:
                     self._rung(fields[3].split(b"\n"))
                 seen[bell] = ring
-        # Reads that the rings call for can now go ahead of the next XREAD, in the same packet.
-        self.free = link
-        await asyncio.sleep(0)
-        self.free = None
 
     async def _check(self, link: Link) -> None:
         seen = self._seen

@@ -105,7 +105,7 @@ async def call(link: Link, *command: Argument) -> Any:
     try:
         return await link.call(*command)
     except Refused as error:
-        raise _explain(link, error) from None
+        raise explain(link, error) from None
 
 
 async def run(link: Link, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument]) -> Any:
@@ -118,10 +118,10 @@ async def run(link: Link, script: Script, keys: Sequence[bytes], arguments: Sequ
                 raise
         return await link.call(b"EVAL", script.text, len(keys), *keys, *arguments)
     except Refused as error:
-        raise (Full() if error.word == "OOM" else _explain(link, error)) from None
+        raise (Full() if error.word == "OOM" else explain(link, error)) from None
 
 
-def _explain(link: Link, error: Refused) -> Exception:
+def explain(link: Link, error: Refused) -> Exception:
     if error.word in _DEPOSED:
         link.close()
     cause = f"{describe(link.node)} answers: {error}"

@@ -34,6 +34,7 @@ class Link(asyncio.Protocol):
     def __init__(self, node: Node) -> None:
         self.node = node
         self.alive = False
+        self.yielding = False  # a `call_last` has yet to be sent
         self.server = b""  # tells one run of one Redis from any other
         self.on_message: Callable[[bytes], None] | None = None  # for a connection that subscribes
         self._loop = asyncio.get_running_loop()
@@ -66,11 +67,29 @@ class Link(asyncio.Protocol):
     def call(self, *command: Argument) -> asyncio.Future[Any]:
         """Send a command. One that blocks must do so for less than SILENCE_SECONDS."""
         if not self.alive or self._transport.is_closing():
-            raise Unavailable(f"the connection to {describe(self.node)} is closed")
+            raise self._closed()
         self._transport.write(hiredis.pack_command(command))  # type: ignore[arg-type]
         reply = self._loop.create_future()
         self._owed.append(reply)
         return reply
+
+    def call_last(self, *command: Argument) -> asyncio.Future[Any]:
+        """Send a command that blocks, behind any that the tasks now ready will send, and in their packet."""
+        reply = self._loop.create_future()
+        self.yielding = True
+        self._loop.call_soon(self._send_last, command, reply)
+        return reply
+
+    def _send_last(self, command: tuple[Argument, ...], reply: asyncio.Future[Any]) -> None:
+        self.yielding = False
+        if self.alive and not self._transport.is_closing():
+            self._transport.write(hiredis.pack_command(command))  # type: ignore[arg-type]
+            self._owed.append(reply)
+        elif not reply.done():
+            reply.set_exception(self._closed())
+
+    def _closed(self) -> Unavailable:
+        return Unavailable(f"the connection to {describe(self.node)} is closed")
 
     def close(self, cause: str = "was closed") -> None:
         if self.alive:

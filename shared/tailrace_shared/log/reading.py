@@ -32,13 +32,15 @@ async def read(
 ) -> list[Stretch | Unavailable | None]:
     """Read channels of one group in one call. None stands for a read that must simply be made again."""
     arguments: list[Argument] = [PAGE_BYTES, CALL_BYTES]
+    channels = []
     for each in reads:
+        channels.append(each.channel)
         start, keep_for = each.start, each.rule.keep_for or 0
         if isinstance(start, Position):
             arguments += (b"after", bytes(start), PAGE_ENTRIES, keep_for)
         else:
             arguments += (b"last", b"+", start.count, keep_for)
-    return await _call(store, [each.channel for each in reads], arguments, None, free)
+    return await _call(store, channels, arguments, None, free)
 
 
 async def read_again(store: Store, asked: Read) -> Stretch:
@@ -85,9 +87,10 @@ async def _call(
     free: Link | None = None,
 ) -> list[Stretch | Unavailable | None]:
     names = store.keys
-    partitions = [names.partition(channel) for channel in channels]
+    partitions: list[int] = []
     keys: list[bytes] = []
-    for partition, channel in zip(partitions, channels, strict=True):
+    for channel in channels:
+        partitions.append(partition := names.partition(channel))
         keys += names.channel(partition, channel)
     now, *answers = await (line or store.line(partitions[0])).run(_READ, keys, arguments, free)
     results: list[Stretch | Unavailable | None] = [None] * len(channels)
