@@ -11,7 +11,7 @@ def requested(request: Request, limits: Limits) -> dict[str, Start]:
     named = request.channels()
     header = request.header(b"last-event-id") if b"last-event-id" in request.headers else None
     if header is None and len(request.target) == len(request.path):
-        return dict.fromkeys(named, NOW)
+        return {named[0]: NOW} if named else {}  # without a query, the path names one at most
     channels = list(dict.fromkeys(named))
     check_count(len(channels), limits)
     # An EventSource reconnects to its first URL, so the header is the newer of the two.

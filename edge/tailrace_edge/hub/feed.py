@@ -100,14 +100,18 @@ class Feed:
         near = (at for at in self.wanted if isinstance(at, Position) and 0 <= first.n - at.n < _NEAR_ENTRIES)
         return min(near)
 
-    def trim(self) -> None:
+    def trim(self) -> bool:
         """Keep no more than the log does, so that a client gets one answer from every edge.
 
-        Messages from blobs go too: they have a cache, and a bound, of their own.
+        Messages from blobs go too: they have a cache, and a bound, of their own. Returns whether any went.
         """
-        while self.tail is not None and self.tail.large:
-            self.tail.drop_oldest()
+        if (tail := self.tail) is None:
+            return False
+        before = tail.size
+        while tail.large:
+            tail.drop_oldest()
         self.shrink(min(TAIL_BYTES, self.rule.keep_bytes or TAIL_BYTES))
+        return self.tail is None or tail.size != before
 
     def shrink(self, most_bytes: int) -> None:
         tail, head, keep = self.tail, self.head, self.rule.keep_messages

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import takewhile
 
+from msgspec import Struct
+
 from tailrace_shared.chain import Stretch, follow, is_known
 from tailrace_shared.events import Event, Page
 from tailrace_shared.positions import NOW, Position, Start
@@ -38,22 +40,16 @@ class Opening:
         self.deadline = deadline
 
 
-class _Round:
+class _Round(Struct):
     """Subscribers of one feed that are to be served: all of them, or those that a read was made for."""
 
-    __slots__ = ("asked", "audience", "began", "feed", "left", "news", "page")
-
-    def __init__(
-        self, feed: Feed, left: Iterable[Subscriber], asked: Start | None, page: Page | None
-    ) -> None:
-        self.news: Sequence[Event] = ()  # what a pass over all subscribers is for
-        self.began = 0.0
-        self.feed = feed
-        self.left = list(left)
-        self.left.reverse()
-        self.audience = len(self.left)  # polls leave as they are served
-        self.asked = asked
-        self.page = page
+    feed: Feed
+    audience: list[Subscriber]  # as it was at the start: polls leave as they are served
+    asked: Start | None = None
+    page: Page | None = None
+    news: Sequence[Event] = ()  # what a pass over all subscribers is for
+    began: float = 0.0
+    served: int = 0
 
 
 class Hub:
@@ -136,7 +132,7 @@ class Hub:
     def resume(self, subscriber: Subscriber) -> None:
         """The subscriber's client can take more."""
         if subscriber.live and subscriber.position != subscriber.feed.head:
-            self._queue(_Round(subscriber.feed, (subscriber,), None, None))
+            self._queue(_Round(subscriber.feed, [subscriber]))
 
     # The log speaks.
 
@@ -239,7 +235,7 @@ class Hub:
                 found = None
             else:
                 continue
-            self._queue(_Round(feed, feed.wanted.pop(start), start, found))
+            self._queue(_Round(feed, list(feed.wanted.pop(start)), start, found))
 
     # Deliveries.
 
@@ -248,9 +244,8 @@ class Hub:
         rounds = self._rounds
         while rounds and budget > 0:
             current = rounds[0]
-            feed, left = current.feed, current.left
-            some = left[: -budget - 1 : -1]
-            del left[-budget:]
+            feed, some = current.feed, current.audience[current.served : current.served + budget]
+            current.served += budget
             # A long replay costs far more than a live message.
             budget -= len(some) + (len(current.page.events) // 8 if current.page else 0) or 1
             if current.asked is None and len(some) < GATHERED_AT_LEAST:
@@ -261,7 +256,7 @@ class Hub:
             else:
                 for subscriber in some:
                     self._serve(subscriber, current.page if subscriber.position == current.asked else None)
-            if left:
+            if current.served < len(current.audience):
                 rounds.rotate(-1)
                 continue
             rounds.popleft()
@@ -337,8 +332,7 @@ class Hub:
             opening.done({each: opening.pages[each] for each in opening.subscribers})
 
     def _begin_pass(self, feed: Feed) -> None:
-        everyone = _Round(feed, feed.subscribers, None, None)
-        everyone.news, everyone.began = feed.news, self.clock()
+        everyone = _Round(feed, list(feed.subscribers), None, None, feed.news, self.clock())
         feed.news, feed.passing = [], True
         self._queue(everyone)
 
@@ -346,13 +340,13 @@ class Hub:
         feed = everyone.feed
         if everyone.audience:
             seconds = self.clock() - everyone.began
-            tally.fanned_out(feed, everyone.news, everyone.audience, self._now(), seconds)
+            tally.fanned_out(feed, everyone.news, len(everyone.audience), self._now(), seconds)
         if feed.news:
             self._begin_pass(feed)
         else:
             feed.passing = False
-            feed.trim()
-            self._account(feed)
+            if feed.trim():
+                self._account(feed)
 
     def _queue(self, work: _Round) -> None:
         self._rounds.append(work)

@@ -15,6 +15,8 @@ STATUS_LINES = {int(s): b"HTTP/1.1 %d %b\r\n" % (s, s.phrase.encode()) for s in 
 KNOWN_LINES = 1024
 KNOWN_LINE_BYTES = 512
 _WEBSOCKET_SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+_SHA1 = sha1(usedforsecurity=False)
+_SWITCHING = STATUS_LINES[101] + b"upgrade: websocket\r\nconnection: Upgrade\r\nsec-websocket-accept: "
 _START = re.compile(rb"(GET|POST|HEAD|OPTIONS|DELETE|PUT|PATCH) (/[!-~]*+) HTTP/1\.([01])").fullmatch
 _FIELD = re.compile(rb"([-!#$%&'*+.^_`|~0-9A-Za-z]++):[ \t]*+([\t -~\x80-\xff]*+)").fullmatch
 _NOT_OURS = {b"expect", b"transfer-encoding"}
@@ -85,8 +87,6 @@ def answering(status: int, headers: bytes, length: int) -> bytes:
 
 
 def switching(request: Request) -> bytes:
-    digest = sha1(request.headers[b"sec-websocket-key"] + _WEBSOCKET_SALT, usedforsecurity=False).digest()
-    return (
-        b"HTTP/1.1 101 Switching Protocols\r\nupgrade: websocket\r\nconnection: Upgrade\r\n"
-        b"sec-websocket-accept: %b\r\n\r\n"
-    ) % b2a_base64(digest, newline=False)
+    hasher = _SHA1.copy()  # a new one would have OpenSSL look the algorithm up
+    hasher.update(request.headers[b"sec-websocket-key"] + _WEBSOCKET_SALT)
+    return _SWITCHING + b2a_base64(hasher.digest(), newline=False) + b"\r\n\r\n"
