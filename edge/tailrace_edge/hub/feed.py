@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from msgspec import Struct
+
 from tailrace_shared import jsontext
 from tailrace_shared.events import Event, Page
 from tailrace_shared.positions import Position, Start
@@ -24,16 +26,13 @@ class Client(Protocol):
         """Take a page that starts at the subscriber's position, and move the position to its end."""
 
 
-class Subscriber:
+class Subscriber(Struct, eq=False):
     """A cursor and a sink. Until its opening is over, `position` is only where it asked to start."""
 
-    __slots__ = ("client", "feed", "live", "position")
-
-    def __init__(self, client: Client, feed: "Feed", position: Start) -> None:
-        self.client = client
-        self.feed = feed
-        self.position = position
-        self.live = False
+    client: Client
+    feed: "Feed"
+    position: Start
+    live: bool = False
 
 
 class Feed:

@@ -5,6 +5,8 @@ import socket
 import time
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from .budget import SMALL_BYTES, spent
 from .frames import FrameReader
 from .heads import STATUS_LINES, HeadParser, answering, options, switching
@@ -53,33 +55,19 @@ class Lane:
             connection.flush()
 
 
-class Requests:
+class Requests(Struct, eq=False):
     """A connection while it carries requests, one after another."""
 
-    __slots__ = (
-        "_buffer",
-        "_head",
-        "_held",
-        "_lane",
-        "_peer",
-        "_pending",
-        "_request",
-        "_route",
-        "_searched",
-        "_socket",
-    )
-
-    def __init__(self, lane: Lane, connection: Socket, peer: str) -> None:
-        self._lane = lane
-        self._socket = connection
-        self._peer = peer
-        self._buffer: bytes | bytearray = b""
-        self._searched = 0  # how much of the buffer is known to hold no end of a head
-        self._head = 0  # the length of the head that has been read
-        self._request: Request | None = None
-        self._route: Route | None = None
-        self._pending: Pending | None = None
-        self._held: tuple[object, int] | None = None  # the body, coming or going, that the budget counts
+    _lane: Lane
+    _socket: Socket
+    _peer: str
+    _buffer: bytes | bytearray = b""
+    _searched: int = 0  # how much of the buffer is known to hold no end of a head
+    _head: int = 0  # the length of the head that has been read
+    _request: Request | None = None
+    _route: Route | None = None
+    _pending: Pending | None = None
+    _held: tuple[object, int] | None = None  # the body, coming or going, that the budget counts
 
     @property
     def busy(self) -> bool:
