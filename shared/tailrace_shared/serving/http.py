@@ -176,7 +176,7 @@ class Pending(Struct, eq=False):
             deliver(self._answer)
 
     def resolve(self, answer: "Response | Stream | Pending") -> None:
-        if type(answer) is Pending:
+        if isinstance(answer, Pending):
             self.abandoned = answer.abandon
             answer.then(self.resolve)
             return

@@ -1,0 +1,44 @@
+"""A blocking command lets the commands of other ready tasks go first, and no reply goes astray."""
+
+import asyncio
+
+import pytest
+
+from tailrace_shared.log.address import parse_address
+from tailrace_shared.log.faults import Unavailable
+from tailrace_shared.log.link import Link
+from tests.harness import RedisServer
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+async def link(tmp_path):
+    with RedisServer(tmp_path) as redis:
+        address = parse_address(f"redis://127.0.0.1:{redis.port}")
+        link = await Link.open(address.nodes[0], address, address.login)
+        yield link
+        link.close()
+
+
+async def test_a_ready_task_goes_ahead(link):
+    async def ready():
+        return link.yielding, await link.call("INCR", "n")
+
+    task = asyncio.create_task(ready())
+    assert await link.call_last("INCR", "n") == 2
+    assert await task == (True, 1)
+    assert not link.yielding
+
+
+async def test_a_cancelled_call_keeps_later_replies_in_step(link):
+    link.call_last("ECHO", "cancelled").cancel()
+    assert await link.call_last("ECHO", "mine") == b"mine"
+
+
+async def test_a_link_that_closes_first_fails_the_call(link):
+    reply = link.call_last("PING")
+    link.close()
+    with pytest.raises(Unavailable):
+        await reply
+    assert not link.yielding
