@@ -10,12 +10,12 @@ from pathlib import Path
 import click
 
 from loadtest.bench import report, results
-from loadtest.bench.catalogue import GROWTH, NOT_FOR, TABLE, WORKS
+from loadtest.bench.catalogue import FLAT, GROWTH, NOT_FOR, TABLE, WORKS
 from loadtest.bench.servers import CORES, SERVERS, Stack
 from loadtest.bench.targets import TARGETS
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
-GROUPS = {"table": list(TABLE), "growth": list(GROWTH), "all": list(WORKS)}
+GROUPS = {"table": list(TABLE), "growth": [*GROWTH, *FLAT], "all": list(WORKS)}
 QUART_SHARE = 0.2  # of the load, and for one round: the whole would take most of the run
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from loadtest.bench.flat import flat
 from loadtest.bench.meter import Figures
 from loadtest.bench.pairs import metrics
 from loadtest.bench.servers import Stack
@@ -19,16 +20,25 @@ TABLE: dict[str, Work] = {
     "token": partial(fan_out, tokens=True, messages=4, rate=10),
     "own": partial(fan_out, channels=10_000, messages=200, rate=1000),
     "publish": publishing,
+    "varied": partial(publishing, channels=100),
     "batch": partial(publishing, batch=100),
     "resume": resume,
 }
 GROWTH: dict[str, Work] = {
     **{f"connections-{n}": partial(fan_out, clients=n, messages=10) for n in (1500, 5000, 15_000)},
     **{
-        f"channels-{n}": partial(fan_out, clients=n, channels=n, messages=2000, rate=1000)
+        f"channels-{n}": partial(small_channels, clients=n, channels=n, messages=2000, rate=1000)
         for n in (1500, 5000, 15_000)
     },
 }
+FLAT: dict[str, Work] = {
+    "flat-connections": partial(flat, channel_each=False),
+    "flat-channels": partial(flat, channel_each=True),
+}
 OURS_ALONE: dict[str, Work] = {"metrics": metrics, "million": million, "memory": memory}
-WORKS = TABLE | GROWTH | {"hold": hold, "churn": churn, "audience": audience} | OURS_ALONE
-NOT_FOR = {"nchan": {"batch", "hold", *OURS_ALONE}, "quart": {"hold", "churn", *OURS_ALONE}, "fast": set()}
+WORKS = TABLE | GROWTH | FLAT | {"hold": hold, "churn": churn, "audience": audience} | OURS_ALONE
+NOT_FOR = {
+    "nchan": {"batch", "hold", *OURS_ALONE},
+    "quart": {"hold", "churn", *FLAT, *OURS_ALONE},
+    "fast": set(),
+}

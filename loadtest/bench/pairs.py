@@ -1,4 +1,4 @@
-"""Two Tailrace stacks that differ in one thing. They take short turns, so that noise hits both."""
+"""Two stacks that differ in one thing. They take short turns, so that noise hits both."""
 
 import statistics
 from collections.abc import Callable

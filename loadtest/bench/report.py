@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from loadtest.bench.catalogue import GROWTH, TABLE, WORKS
+from loadtest.bench.catalogue import FLAT, GROWTH, TABLE, WORKS
+from loadtest.bench.flat import COMPARED, HELD
 from loadtest.bench.results import Results, Series
 from loadtest.bench.servers import SERVERS
 from loadtest.bench.stored import SHAPES
@@ -28,7 +29,7 @@ def targets_table(results: Results, targets: Iterable[Target] = TARGETS) -> str:
         times = "" if target.absolute else "\N{MULTIPLICATION SIGN}"
         ratio = target.ratio(results)
         values = [number(target.value(results, server)) for server in SERVERS]
-        bound = f"{'≥' if target.at_least else '≤'} {target.bound:g}{times}"
+        bound = f"{'≥' if target.at_least else '≤'} {target.bound:g}{times}" if target.bound else "none"
         compared = number(ratio) + times if times and ratio is not None else "-"
         rows.append([target.title, *values, compared, bound, target.verdict(results)])
     return _table(["Work", *SERVERS.values(), "Fast lane to Nchan", "Target", "Verdict"], rows)
@@ -46,6 +47,7 @@ def _costs(results: Results) -> str:
             "token": "connect",
             "own": "connect",
             "publish": "publish",
+            "varied": "publish",
             "batch": "publish",
             "resume": "resume",
         }
@@ -71,6 +73,18 @@ def _growth(results: Results) -> str:
     return _table(["Work", "Server", "µs a connect", "KB a connection", "µs a delivery", "p99, ms"], rows)
 
 
+def _flat(results: Results) -> str:
+    rows = []
+    for work in FLAT:
+        for name, title in COMPARED.items():
+            for _, server in _runs(results, [work]):
+                series = results[work][server]
+                if (ratio := series.median(f"{name}_ratio")) is not None or series.failures:
+                    costs = [number(series.median(f"{name}_us_{side}")) for side in HELD]
+                    rows.append([f"`{work}`: {title}", _column(results, work, server), *costs, number(ratio)])
+    return _table(["Side by side", "Server", *(f"With {n:,}" for n in HELD.values()), "Ratio"], rows)
+
+
 def _column(results: Results, work: str, server: str) -> str:
     series = results[work][server]
     load = f", load: {series.scale:.0%}" if series.scale != 1 else ""
@@ -93,10 +107,12 @@ def write(results: Results, page: Path) -> None:
     parts = [f"Measured on: {machine}." for machine in machines]
     parts += [f"![The fast lane against Nchan]({picture.name})", targets_table(results)]
     parts += ["### Load, rounds and CPU of each process", _costs(results)]
-    if _runs(results, GROWTH):
-        parts += ["### Growth", _growth(results)]
+    if growth := [
+        table(results) for table, works in ((_flat, FLAT), (_growth, GROWTH)) if _runs(results, works)
+    ]:
+        parts += ["### Growth", *growth]
     for work in WORKS:
-        if work in results and work not in TABLE | GROWTH and work != "memory":
+        if work in results and work not in TABLE | GROWTH | FLAT and work != "memory":
             parts += [f"### {work.capitalize()}", _every_figure(results, work)]
     _replace(page, parts)
     _plot(results, picture, machines)
@@ -120,17 +136,20 @@ def _plot(results: Results, picture: Path, machines: list[str]) -> None:
 
     shown = [(t, ratio) for t in TARGETS if not t.absolute and (ratio := t.ratio(results))]
     gains = [ratio if t.at_least else 1 / ratio for t, ratio in shown]
-    goals = [t.bound if t.at_least else 1 / t.bound for t, _ in shown]
+    goals = {row: t.bound if t.at_least else 1 / t.bound for row, (t, _) in enumerate(shown) if t.bound}
     rounds = "/".join(sorted({str(len(results[t.work]["fast"].rounds)) for t, _ in shown}))
     figure = Figure(figsize=(10, 5.5), layout="constrained")
     axes = figure.subplots()
-    colours = ["#2a7ab0" if t.verdict(results) == "met" else "#d08a2e" for t, _ in shown]
+    colours = ["#2a7ab0" if t.verdict(results) in ("met", "-") else "#d08a2e" for t, _ in shown]
     axes.barh([t.title for t, _ in shown], [gain - 1 for gain in gains], left=1, height=0.6, color=colours)
-    axes.scatter(goals, range(len(shown)), marker="|", s=250, color="black", label="target (orange: missed)")
-    for row, (gain, goal) in enumerate(zip(gains, goals, strict=True)):
-        axes.text(max(gain, goal, 1) * 1.07, row, number(gain), va="center")
+    axes.scatter(
+        list(goals.values()), list(goals), marker="|", s=250, color="black", label="target (orange: missed)"
+    )
+    for row, gain in enumerate(gains):
+        axes.text(max(gain, goals.get(row, 1), 1) * 1.07, row, number(gain), va="center")
     axes.set_xscale("log")
-    axes.set_xlim(min([1, *gains, *goals]) / 1.3, max([1, *gains, *goals]) * 1.6)
+    marks = [1, *gains, *goals.values()]
+    axes.set_xlim(min(marks) / 1.3, max(marks) * 1.6)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.tick_params(which="minor", labelbottom=False)
     axes.axvline(1, color="grey", linewidth=1)

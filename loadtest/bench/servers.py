@@ -35,7 +35,9 @@ match = "*"
 subscribe = "anyone"
 """
 RECOMMENDED = ("--stream-node-max-bytes", 512)
-WEBSOCKET = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Key: %s\r\nSec-WebSocket-Version: 13\r\n"
+WEBSOCKET = (
+    "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Key: %s\r\nSec-WebSocket-Version: 13\r\n"
+)
 
 
 class RunError(Exception):
@@ -185,7 +187,9 @@ class Stack(ExitStack):
 
     def request(self, channel: str, transport: str = "ws", query: str = "") -> str:
         path = "/sub" if self.nchan else f"/v1/{transport}"
-        key = b64encode(os.urandom(16)).decode()  # as from real clients: the fast lane remembers repeated lines
+        key = b64encode(
+            os.urandom(16)
+        ).decode()  # as from real clients: the fast lane remembers repeated lines
         headers = WEBSOCKET % key if transport == "ws" else "Accept: text/event-stream\r\n"
         return f"GET {path}/{channel}{query} HTTP/1.1\r\nHost: 127.0.0.1:{self.sub_port}\r\n{headers}\r\n"
 

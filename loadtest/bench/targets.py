@@ -12,7 +12,7 @@ class Target:
     title: str
     work: str
     figure: str
-    bound: float
+    bound: float | None  # None for a row that is only shown
     at_least: bool = False
     peer_work: str | None = None  # where Nchan has no such work
     absolute: bool = False
@@ -36,6 +36,8 @@ class Target:
             return "failed"
         if ratio is None:
             return "not measured"
+        if self.bound is None:
+            return "-"
         return "met" if (ratio >= self.bound if self.at_least else ratio <= self.bound) else "missed"
 
     def _work(self, server: str) -> str:
@@ -55,6 +57,7 @@ TARGETS = [
     Target("Connecting with a token: µs", "token", CONNECT, 3),
     Target("Connecting, a channel each: µs", "own", CONNECT, 2),
     Target("Single publishes: messages a second", "publish", "publishes_per_s", 1.5, at_least=True),
+    Target("The same over 100 channels, in varied sizes", "varied", "publishes_per_s", None, at_least=True),
     Target(
         "Batches of 100: messages a second", "batch", "publishes_per_s", 8, at_least=True, peer_work="publish"
     ),

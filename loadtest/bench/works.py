@@ -13,6 +13,20 @@ from tailrace import sign_token
 
 SETTLE = 0.3  # Nchan answers a subscriber before it has subscribed in Redis
 PER_PROCESS = 12_500  # leaves room under 20,000 files for workers that get more than their share
+# For wrk: each request goes to a channel taken at random, with a body of about 60 to 500 bytes.
+VARIED = """
+local requests, turn = {}, 0
+function init()
+  for i = 1, 10000 do
+    local body = '{"text": "' .. string.rep("x", math.random(50, 490)) .. '"}'
+    requests[i] = wrk.format(nil, "%sc" .. math.random(0, %d - 1), nil, body)
+  end
+end
+function request()
+  turn = turn %% #requests + 1
+  return requests[turn]
+end
+"""
 
 
 def scaled(count: int, scale: float, least: int = 1) -> int:
@@ -71,12 +85,21 @@ def fan_out(
     return {"clients": clients} | figures | deliver(stack, meter, scaled(messages, scale, 4), rate, size)
 
 
-def small_channels(stack: Stack, scale: float) -> Figures:
+def small_channels(
+    stack: Stack,
+    scale: float,
+    *,
+    clients: int = 10_000,
+    channels: int = 1000,
+    messages: int = 5000,
+    rate: float = 500,
+) -> Figures:
     """Its p99 is so short that any other task that takes a hundredth of a core would decide it."""
-    return {"shielded": stack.shield()} | fan_out(stack, scale, channels=1000, messages=5000, rate=500)
+    figures: Figures = {"shielded": stack.shield()}
+    return figures | fan_out(stack, scale, clients=clients, channels=channels, messages=messages, rate=rate)
 
 
-def publishing(stack: Stack, scale: float, *, batch: int = 1) -> Figures:
+def publishing(stack: Stack, scale: float, *, batch: int = 1, channels: int = 1) -> Figures:
     stack.start("writer")
     warm_up(stack)
     data = {"text": "x" * (SMALL - 12)}
@@ -85,7 +108,8 @@ def publishing(stack: Stack, scale: float, *, batch: int = 1) -> Figures:
     else:
         path, body = "/v1/publish", json.dumps([{"channel": "c0", "data": data}] * batch)
     script = stack.folder / "post.lua"
-    script.write_text(f'wrk.method = "POST"\nwrk.body = [==[{body}]==]\n')
+    lua = f'wrk.method = "POST"\nwrk.body = [==[{body}]==]\n'
+    script.write_text(lua + (VARIED % (stack.publish_path, channels) if channels > 1 else ""))
     command = ["taskset", "-c", LOAD_CORE, program("wrk"), "-t1", "-c32", f"-d{scaled(3, scale)}s"]
     command += ["-s", str(script), "--timeout", "10s", "-H", f"Authorization: {AUTHORIZATION}"]
     command += ["-H", "Content-Type: application/json", f"http://127.0.0.1:{stack.pub_port}{path}"]
@@ -97,17 +121,23 @@ def publishing(stack: Stack, scale: float, *, batch: int = 1) -> Figures:
     answered = int(counts[1]) * batch
     figures = stack.cpu_since(before, answered, "publish")
     if not stack.nchan:  # a batch is answered 200 even if its items fail
-        stored = int((stack.call(stack.pub_port, "/v1/channels/c0")["last_id"] or "0-0").split("-")[1])
+        stored = sum(_count(stack, f"c{n}") for n in range(channels))
         if stored < answered:
             raise RunError(f"{answered} publishes were answered, but {stored} stored")
     return {"publishes_per_s": float(counts[2]) * batch} | figures
+
+
+def _count(stack: Stack, channel: str) -> int:
+    """How many messages a channel has ever had."""
+    return int((stack.call(stack.pub_port, f"/v1/channels/{channel}")["last_id"] or "0-0").split("-")[1])
 
 
 def resume(stack: Stack, scale: float) -> Figures:
     clients = scaled(10_000, scale)
     stack.start()
     warm_up(stack)
-    meter = Meter(stack, "c", [stack.request("c0", query=stack.resume_query("c0"))] * clients)
+    query = stack.resume_query("c0")
+    meter = Meter(stack, "c", [stack.request("c0", query=query) for _ in range(clients)])
     meter.publish(100, 10_000)
     commands, before = stack.redis_commands(), stack.cpu_us()
     run = meter.connect(in_flight=1000)
@@ -125,7 +155,8 @@ def hold(stack: Stack, scale: float) -> Figures:
     stack.start(workers=workers, heartbeat=heartbeat)
     probes = Probes(stack, workers)
     warm_up(stack)
-    meters = [Meter(stack, "c", [stack.request("c0")] * each, source=2 + i) for i in range(workers)]
+    requests = [stack.request("c0") for _ in range(each)]
+    meters = [Meter(stack, "c", requests, source=2 + i) for i in range(workers)]
     memory, kernel = stack.resident_kb(), usage.kernel_kb()
     probes.longest_ms()
     seconds = sum(meter.connect()["seconds"] for meter in meters)
@@ -186,7 +217,7 @@ def audience(stack: Stack, scale: float) -> Figures:
     best: Figures = {"audience": 0}
     for step in range(7):
         clients = round(math.sqrt(low * high))
-        meter = Meter(stack, f"a{step}c", [stack.request(f"a{step}c0")] * clients)
+        meter = Meter(stack, f"a{step}c", [stack.request(f"a{step}c0") for _ in range(clients)])
         meter.connect()
         meter.idle(SETTLE)
         figures = deliver(stack, meter, scaled(40, scale, 4), 20)

@@ -50,7 +50,9 @@ def test_a_quiet_channel_takes_at_most_1200_bytes_of_redis(tmp_path):
     assert figures["hundred"] > 100 * 200
 
 
-@pytest.mark.parametrize(("work", "ratios"), [("metrics", 2), ("million", 3)])
+@pytest.mark.parametrize(
+    ("work", "ratios"), [("metrics", 2), ("million", 3), ("flat-connections", 3), ("flat-channels", 3)]
+)
 def test_a_pair_of_stacks_is_compared(tmp_path, work, ratios):
     with Stack("fast", tmp_path) as stack:
         figures = WORKS[work](stack, 0.01)
@@ -61,6 +63,15 @@ def test_batches_are_stored(tmp_path):
     require("wrk")
     with Stack("fast", tmp_path) as stack:
         assert WORKS["batch"](stack, 0.7)["publishes_per_s"] > 0
+
+
+def test_varied_publishes_differ_in_channel_and_size(tmp_path):
+    require("wrk")
+    with Stack("fast", tmp_path) as stack:
+        assert WORKS["varied"](stack, 0.7)["publishes_per_s"] > 0
+        pages = [stack.call(stack.sub_port, f"/v1/history/c{n}")["messages"] for n in range(100)]
+    assert sum(map(bool, pages)) > 50
+    assert len({len(message["data"]["text"]) for page in pages for message in page}) > 50
 
 
 @pytest.mark.parametrize(
@@ -94,6 +105,13 @@ def test_the_report_judges_each_row_and_keeps_the_rest_of_the_page(tmp_path):
         "steady": {"nchan": series(4), "fast": series(1, 2, 90)},
         "sse": {"nchan": series(4), "fast": series(5)},
         "large": {"nchan": series(4), "fast": series(1, failures=["1 missing"])},
+        "varied": {
+            server: Series("a machine", 1, [{"publishes_per_s": rate}])
+            for server, rate in (("nchan", 10), ("fast", 5))
+        },
+        "flat-channels": {
+            "fast": Series("a machine", 1, [{"p99_us_1500": 10, "p99_us_15000": 30, "p99_ratio": 3}], [])
+        },
     }
     assert [target.verdict(results) for target in TARGETS[:4]] == ["met", "not measured", "missed", "failed"]
     page = tmp_path / "page.md"
@@ -102,4 +120,6 @@ def test_the_report_judges_each_row_and_keeps_the_rest_of_the_page(tmp_path):
     text = page.read_text()
     assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
     assert "| 4 | 2 | - | 0.5" in text
+    assert "| 10 | 5 | - | 0.5\N{MULTIPLICATION SIGN} | none | - |" in text
+    assert "| `flat-channels`: p99, µs | Fast lane (rounds: 1) | 10 | 30 | 3 |" in text
     assert "<svg" in page.with_suffix(".svg").read_text()
