@@ -1,6 +1,7 @@
 """What may name a channel, an event, a sender or an idempotency key, and patterns over channel names."""
 
 import re
+from collections.abc import Sequence
 
 from .problems import Problem, quoted
 
@@ -40,6 +41,11 @@ def check_key(key: str) -> str:
 
 def check_sender(sender: str) -> str:
     return _check(sender, "bad_parameter", "sender")
+
+
+def chosen(patterns: Sequence[str], channel: str) -> bool:
+    """Whether `channel` fits one of `patterns`. No patterns choose every channel."""
+    return not patterns or any(matches(pattern, channel) for pattern in patterns)
 
 
 def matches(pattern: str, channel: str) -> bool:

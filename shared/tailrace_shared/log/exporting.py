@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import records
 from ..blobs.store import Blobs
-from ..names import matches
+from ..names import chosen
 from ..positions import Position
 from ..problems import quoted
 from ..transfer import MISSING, ORIGIN, TOMBSTONE, Channel, Piece, Step, TransferError
@@ -62,7 +62,7 @@ class Exporter:
         parts = re.compile(re.escape(store.keys.prefix) + rb":\{\d+\}:[hs]:(.+)")
 
         def wanted(name: bytes) -> bool:
-            return not patterns or any(matches(each, name.decode(errors="replace")) for each in patterns)
+            return chosen(patterns, name.decode(errors="replace"))
 
         for group in nodes:
             cursor = None

@@ -15,12 +15,12 @@ from click.core import ParameterSource
 
 from tailrace.cli.output import inert, note
 from tailrace.cli.progress import counted, progress_bar, share_read
-from tailrace.cli.serve import blobs_flag, flag, parse_threshold, redis_flags
+from tailrace.cli.serve import blobs_flag, parse_threshold, redis_flags, threshold_flag
 from tailrace.cli.target import NoAnswer, data_option
 from tailrace.local.folder import DevFolder
 from tailrace.moving.stopping import ending_on_signals
 from tailrace.moving.text import BadInput, as_text
-from tailrace_shared.names import check_channel, matches
+from tailrace_shared.names import check_channel, chosen
 from tailrace_shared.problems import Problem, SetupError, quoted
 from tailrace_shared.transfer import TransferError
 
@@ -105,7 +105,7 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
 @_channel_option
 @redis_flags()
 @blobs_flag()
-@flag("--blob-threshold", default="64KiB", metavar="SIZE", help="A larger body goes to --blobs.")
+@threshold_flag()
 @data_option
 def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) -> None:
     """Read what `tailrace export` wrote from FILE, or else standard input, into Redis.
@@ -139,7 +139,7 @@ def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) ->
             with progress_bar("Importing", lambda: (share_read(file), count(importer))):
                 try:
                     for piece in reader.pieces():
-                        if not patterns or any(matches(each, piece.channel.name) for each in patterns):
+                        if chosen(patterns, piece.channel.name):
                             await importer.add(piece)
                 except BadInput:
                     await importer.flush()

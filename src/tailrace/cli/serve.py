@@ -83,6 +83,10 @@ def blobs_flag() -> Callable[[F], F]:
     )
 
 
+def threshold_flag() -> Callable[[F], F]:
+    return flag("--blob-threshold", default="64KiB", metavar="SIZE", help="A larger body goes to --blobs.")
+
+
 def _server_flags(port: int) -> Callable[[F], F]:
     return together(
         flag(
@@ -229,7 +233,7 @@ def edge(**flags: Any) -> None:
     metavar="N",
     help="Acknowledge a write only once this many replicas have it.",
 )
-@flag("--blob-threshold", default="64KiB", metavar="SIZE", help="A larger body goes to --blobs.")
+@threshold_flag()
 @flag(
     "--blob-grace",
     default=86400,
