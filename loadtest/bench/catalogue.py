@@ -27,7 +27,7 @@ TABLE: dict[str, Work] = {
 GROWTH: dict[str, Work] = {
     **{f"connections-{n}": partial(fan_out, clients=n, messages=10) for n in (1500, 5000, 15_000)},
     **{
-        f"channels-{n}": partial(small_channels, clients=n, channels=n, messages=2000, rate=1000)
+        f"channels-{n}": partial(small_channels, clients=n, channels=n, messages=2000, rate=1000, used=True)
         for n in (1500, 5000, 15_000)
     },
 }

@@ -6,7 +6,7 @@ from itertools import count
 from loadtest.bench.meter import Figures, Meter
 from loadtest.bench.pairs import compare, twin
 from loadtest.bench.servers import Stack
-from loadtest.bench.works import SETTLE, scaled, warm_up
+from loadtest.bench.works import SETTLE, scaled, use_each_channel, warm_up
 
 HELD = {"1500": 1500, "15000": 15_000}
 # What is compared, and its row in the report.
@@ -62,4 +62,5 @@ def _hold(stack: Stack, clients: int, channels: int) -> Meter:
     meter = Meter(stack, "c", [stack.request(f"c{i % channels}") for i in range(clients)], channels)
     meter.connect()
     meter.idle(SETTLE)
+    use_each_channel(meter, channels)
     return meter

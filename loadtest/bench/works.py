@@ -42,6 +42,12 @@ def warm_up(stack: Stack, transport: str = "ws") -> None:
     stack.record_profile()
 
 
+def use_each_channel(meter: Meter, channels: int) -> None:
+    """A channel's first message costs more, and the more channels there are, the more would be first."""
+    meter.publish(channels, 5000)
+    meter.idle(SETTLE)
+
+
 def deliver(stack: Stack, meter: Meter, messages: int, rate: float, size: int = SMALL) -> Figures:
     meter.publish(2, 20, size)  # a socket's first writes cost more
     before = stack.cpu_us()
@@ -62,6 +68,7 @@ def fan_out(
     size: int = SMALL,
     transport: str = "ws",
     tokens: bool = False,
+    used: bool = False,
 ) -> Figures:
     clients, channels = scaled(clients, scale), scaled(channels, scale)
     prefix = "private" if tokens else "c"
@@ -82,6 +89,8 @@ def fan_out(
         "connects_per_s": clients / seconds,
         "kb_per_connection": (stack.resident_kb() - memory) / clients,
     }
+    if used:
+        use_each_channel(meter, channels)
     return {"clients": clients} | figures | deliver(stack, meter, scaled(messages, scale, 4), rate, size)
 
 
@@ -93,10 +102,13 @@ def small_channels(
     channels: int = 1000,
     messages: int = 5000,
     rate: float = 500,
+    used: bool = False,
 ) -> Figures:
     """Its p99 is so short that any other task that takes a hundredth of a core would decide it."""
     figures: Figures = {"shielded": stack.shield()}
-    return figures | fan_out(stack, scale, clients=clients, channels=channels, messages=messages, rate=rate)
+    return figures | fan_out(
+        stack, scale, clients=clients, channels=channels, messages=messages, rate=rate, used=used
+    )
 
 
 def publishing(stack: Stack, scale: float, *, batch: int = 1, channels: int = 1) -> Figures:
