@@ -141,11 +141,15 @@ async def test_a_request_pipelined_behind_a_refusal_is_stored_only_if_it_is_answ
     assert await stack.stored(channel) == ([] if closed else [1])
 
 
-def test_http_1_0_is_answered_and_closed(stack, channel):
+@pytest.mark.parametrize("after", ["blank line", "request"])
+@pytest.mark.parametrize("closing", [b"/1.0", b"/1.1\r\nConnection: close"])
+async def test_what_follows_a_last_request_is_ignored(stack, channel, closing, after):
     with RawHttp(stack.writer) as http:
-        http.send(http.request("POST", route("publish", channel), body=b"1").replace(b"/1.1", b"/1.0"))
+        first, second = (http.request("POST", route("publish", channel), body=body) for body in (b"1", b"2"))
+        http.send(first.replace(b"/1.1", closing) + (second if after == "request" else b"\r\n"))
         assert http.response().status_code == 201
         assert http.is_closed()
+    assert await stack.stored(channel) == [1]
 
 
 async def test_half_a_body_is_not_published(stack, channel):

@@ -10,6 +10,7 @@ import socket
 from contextlib import suppress
 from typing import Any
 
+from h11 import MUST_CLOSE, NEED_DATA, SERVER, Connection
 from hypercorn import protocol as protocols
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.asyncio.tcp_server import TCPServer
@@ -51,8 +52,23 @@ class _BytePipe(WSStream):
             await self.send(Data(stream_id=self.stream_id, data=message["bytes"]))
 
 
+class _Parser(Connection):
+    """Ignores what follows a connection's last request, which h11 would refuse though it is carried out."""
+
+    def receive_data(self, data: bytes) -> None:
+        if self.their_state is not MUST_CLOSE:
+            super().receive_data(data)
+
+    def next_event(self) -> Any:
+        return NEED_DATA if self.their_state is MUST_CLOSE else super().next_event()
+
+
 class _Http1(h11.H11Protocol):
     """Refuses with a problem document, as the fast lane does. Hypercorn's own refusals have no body."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.connection = _Parser(SERVER, max_incomplete_event_size=self.config.h11_max_incomplete_size)
 
     async def _create_stream(self, request: Any) -> None:
         # A request that was still unread when we closed would be carried out, and never answered.
@@ -110,7 +126,7 @@ class _Connection(asyncio.StreamReaderProtocol):
 
 
 h11.WSStream = h2.WSStream = _BytePipe  # type: ignore[attr-defined]
-protocols.H11Protocol = _Http1  # type: ignore[attr-defined]
+protocols.H11Protocol = _Http1  # type: ignore[attr-defined, assignment]
 
 
 class Hypercorn:
