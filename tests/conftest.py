@@ -8,6 +8,7 @@ import signal
 from contextlib import ExitStack
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from tests.harness import LANES, POSTERS, TRANSPORTS, Sse, Stack, WebSocket, unique
 
@@ -15,6 +16,8 @@ _STACKS = pytest.StashKey[list]()
 
 
 def pytest_configure():
+    # Hypothesis draws on the constants of loaded modules, so a seed's examples would vary with other tests.
+    providers.is_local_module_file = lambda _: False
     # Servers are in sessions of their own, so only our teardown can end them.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Under nohup or `&` these are ignored, which the commands under test would inherit, unlike a handler.
