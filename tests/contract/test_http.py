@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness import RawHttp, problem, route
+from tests.harness.raw_streams import HANDSHAKE
 
 pytestmark = pytest.mark.anyio
 
@@ -150,6 +151,23 @@ async def test_what_follows_a_last_request_is_ignored(stack, channel, closing, a
         assert http.response().status_code == 201
         assert http.is_closed()
     assert await stack.stored(channel) == [1]
+
+
+@pytest.mark.parametrize("target", ["?a=b", "http://[", "http://localhost", "*", "healthz"])
+@pytest.mark.parametrize("headers", [{}, HANDSHAKE], ids=["http", "websocket"])
+def test_a_target_that_is_no_path_is_404(stack, target, headers):
+    with RawHttp(stack.edge) as http:
+        http.send(http.request("GET", target, headers))
+        assert problem(http.response()) == (404, "not_found")
+
+
+@pytest.mark.parametrize(
+    "host", ["a..b", "[", "x" * 100, "\N{SNOWMAN}", "a:b", ""], ids=lambda host: ascii(host[:4])
+)
+def test_any_host_is_served(stack, channel, host):
+    with RawHttp(stack.edge) as http:
+        http.send(http.request("GET", route("history", channel), {"Host": host}))
+        assert http.response().status_code == 200
 
 
 async def test_half_a_body_is_not_published(stack, channel):

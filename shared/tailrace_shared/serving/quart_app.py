@@ -7,7 +7,6 @@ from typing import Any
 
 import anyio
 import quart
-from werkzeug.routing import BaseConverter
 
 from ..problems import Problem
 from .budget import SMALL_BYTES, spent
@@ -21,19 +20,23 @@ from .sockets import LINGER_SECONDS
 _ClientGone: type[Exception] = getattr(quart.wrappers, "ClientDisconnectedError", ConnectionError)
 
 
-class _Anything(BaseConverter):
-    """Quart's `path` merges slashes and mangles bad UTF-8, so the service reads the raw path itself."""
+class _App(quart.Quart):
+    """Quart's router merges slashes, mangles bad UTF-8 and fails on odd targets and hosts.
 
-    regex = "(?s:.*)"
-    part_isolating = False
+    So it is shown one address for every request, and the service reads the one that was sent.
+    """
+
+    async def asgi_app(self, scope: Any, receive: Any, send: Any) -> None:
+        if "path" in scope:
+            headers = [(name, b"tailrace" if name == b"host" else value) for name, value in scope["headers"]]
+            scope = scope | {"path": "/", "query_string": b"", "headers": headers, "sent": scope}
+        await super().asgi_app(scope, receive, send)
 
 
 def build_app(name: str, service: Service, *, close_connections: bool) -> quart.Quart:
     """With `close_connections`, a proxy's next request comes on a new connection, and so to the fast lane."""
-    app = quart.Quart(name, static_folder=None)
+    app = _App(name, static_folder=None)
     app.config.update(RESPONSE_TIMEOUT=None, MAX_CONTENT_LENGTH=None, PROVIDE_AUTOMATIC_OPTIONS=False)
-    app.url_map.merge_slashes = False
-    app.url_map.converters["anything"] = _Anything
     limits = service.limits
 
     def reply(request: Request, status: int, headers: bytes, body: Any, last: bool = False) -> quart.Response:
@@ -57,14 +60,13 @@ def build_app(name: str, service: Service, *, close_connections: bool) -> quart.
             request, response.status, headers, _then_discard(response.body, quart.request.body), True
         )
 
-    @app.errorhandler(404)
     @app.errorhandler(405)
     async def elsewhere(_: Exception) -> quart.Response:
-        return await http("")
+        return await http()
 
-    @app.route("/<anything:_>", methods=["GET", "POST", "DELETE", "OPTIONS"])
-    async def http(_: str) -> quart.Response:
-        scope = quart.request.scope
+    @app.route("/", methods=["GET", "POST", "DELETE", "OPTIONS"])
+    async def http() -> quart.Response:
+        scope = _sent(quart.request.scope)
         request, head_bytes = _request(scope)
         verdict = service.admit(request, head_bytes)
         if isinstance(verdict, Response):
@@ -88,9 +90,9 @@ def build_app(name: str, service: Service, *, close_connections: bool) -> quart.
             return reply(request, 200, outcome.headers, b"")
         return reply(request, 200, outcome.headers, sink(scope).carry(outcome))
 
-    @app.websocket("/<anything:_>")
-    async def websocket(_: str) -> quart.Response | None:
-        scope = quart.websocket.scope
+    @app.websocket("/")
+    async def websocket() -> quart.Response | None:
+        scope = _sent(quart.websocket.scope)
         request, head_bytes = _request(scope)
         verdict = service.admit(request, head_bytes)
         outcome = verdict if isinstance(verdict, Response) else service.answer(verdict[0], request)
@@ -106,6 +108,10 @@ def build_app(name: str, service: Service, *, close_connections: bool) -> quart.
         return PageSink(scope["state"]["transport"], limits.stall_seconds)
 
     return app
+
+
+def _sent(scope: Mapping[str, Any]) -> Any:
+    return scope["sent"]
 
 
 def _request(scope: Mapping[str, Any]) -> tuple[Request, int]:
