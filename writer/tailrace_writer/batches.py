@@ -1,5 +1,8 @@
 """A batch of messages, as NDJSON or a JSON array. One bad item costs only itself."""
 
+from collections.abc import Iterable
+from itertools import count
+
 import msgspec
 from msgspec import Raw, Struct
 
@@ -26,25 +29,35 @@ class _Item(Struct, forbid_unknown_fields=True, gc=False):
 
 
 _ITEM = msgspec.json.Decoder(_Item)
+_ITEMS = msgspec.json.Decoder(list[_Item])
 _ARRAY = msgspec.json.Decoder(list[Raw])
 
 
 def parse(body: bytes, config: Config) -> list[Append | Problem]:
-    limits, results = config.limits, []
-    for number, text in _split(jsontext.as_utf8(body), limits.batch_messages):
-        result: Append | Problem
+    limits, rule_of = config.limits, config.rules.of
+    results: list[Append | Problem] = []
+    for number, entry in _entries(jsontext.as_utf8(body), limits.batch_messages):
         try:
-            item = jsontext.decode(_ITEM, text, "it")
-            rule = config.rules.of(item.channel)
+            item = entry if isinstance(entry, _Item) else jsontext.decode(_ITEM, entry, "it")
+            rule = rule_of(item.channel)
             kind, data = bodies.from_value(bytes(item.data), item.encoding, limits)
-            if info := bytes(item.info):
+            if info := bytes(item.info) if item.info else None:
                 jsontext.check_depth(info, limits.json_depth)
-            result = prepare(item.channel, rule, kind, data, item.event, item.sender, info, item.key)
+            results.append(prepare(item.channel, rule, kind, data, item.event, item.sender, info, item.key))
         except Problem as problem:
             place = f"line {number}" if number > 0 else f"item {-number}"
-            result = Problem(problem.code, f"{place}: {problem.detail.removeprefix('it: ')}")
-        results.append(result)
+            results.append(Problem(problem.code, f"{place}: {problem.detail.removeprefix('it: ')}"))
     return results
+
+
+def _entries(body: bytes, most: int) -> Iterable[tuple[int, _Item | bytes]]:
+    """As `_split`, but an array with no misshapen item is decoded in one pass."""
+    try:
+        items = _ITEMS.decode(body if body.isascii() else body.decode())
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return _split(body, most)
+    _check_count(len(items), most)
+    return zip(count(-1, -1), items)
 
 
 def _split(body: bytes, most: int) -> list[tuple[int, bytes]]:
