@@ -43,7 +43,7 @@ def labels(event: str | None, sender: str | None, info: bytes | None = None) -> 
 
 
 def pack(kind: bytes, body: bytes, labels: bytes = b"", trace: bytes = b"") -> bytes:
-    return b"%b%b\n%b\n%b" % (kind, labels, trace, body)
+    return b"\n".join((kind + labels, trace, body))
 
 
 def unpack(record: bytes) -> tuple[bytes, bytes, bytes, bytes]:

@@ -95,18 +95,17 @@ def _check_count(count: int, most: int) -> None:
 
 
 def answer(items: list[Append | Problem]) -> Response:
-    problems = [item.problem for item in items if isinstance(item, Append)]
-    if problems and (first := problems[0]) and all(each and each.status > 500 for each in problems):
+    problems = (item.problem for item in items if isinstance(item, Append))
+    if (first := next(problems, None)) and all(each and each.status > 500 for each in (first, *problems)):
         return refusal(first)  # Redis took nothing, and a caller that looks only at the status must know
     results, channel, opening = [], None, b""
     for item in items:
-        problem = item if isinstance(item, Problem) else item.problem
-        if problem is not None:
-            metrics.REFUSALS.add(1, problem.code)
-            results.append(jsontext.encode({"error": problem.fields()}))
-        elif isinstance(item, Append):
+        if isinstance(item, Append) and item.problem is None:
             if item.channel != channel:
                 channel = item.channel
                 opening = b'{"channel":%b,"id":"' % jsontext.encode(channel.decode())
-            results.append(b'%b%b"}' % (opening, item.id))
+            results.append(opening + item.id + b'"}')
+        elif (problem := item if isinstance(item, Problem) else item.problem) is not None:
+            metrics.REFUSALS.add(1, problem.code)
+            results.append(jsontext.encode({"error": problem.fields()}))
     return Response(200, b'{"results":[%b]}' % b",".join(results))

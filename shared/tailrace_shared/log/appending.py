@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from contextvars import Context
 from functools import lru_cache, partial
 from hashlib import blake2b
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -26,6 +28,7 @@ QUEUE_BYTES = 128 * 1024 * 1024  # accepted and not yet stored; past this a publ
 WAIT_MS = 1000
 _APPEND = Script("append")
 _APPEND_FULL = Script("append_full")
+_CHANNEL, _RECORD, _KEY, _BLOB = map(attrgetter, ("channel", "record", "key", "blob"))
 
 
 class Append(Struct, gc=False):
@@ -66,6 +69,14 @@ class _Ticket(Struct):
     done: Callable[[], None]
 
 
+class _Run(Struct):
+    """Messages of one channel that follow each other in one request. They go in one call."""
+
+    appends: Sequence[Append]
+    size: int
+    ticket: _Ticket
+
+
 class Appender:
     def __init__(self, store: Store, wait_replicas: int = 0) -> None:
         self._store = store
@@ -76,8 +87,13 @@ class Appender:
     def submit(self, appends: Sequence[Append], done: Callable[[], None]) -> None:
         """Store `appends`, in order within each channel, and call `done` when each has its outcome."""
         ticket = _Ticket(len(appends), done)
-        for append in appends:
-            self._queue_of(append.channel).put(append, ticket)
+        if len(appends) == 1:
+            self._queue_of(appends[0].channel).put(_Run(appends, len(appends[0].record), ticket))
+            return
+        for channel, neighbours in groupby(appends, _CHANNEL):
+            queue = self._queue_of(channel)
+            for run in _runs(list(neighbours), ticket):
+                queue.put(run)
 
     def _find_queue(self, channel: bytes) -> "_Queue":
         store = self._store
@@ -86,6 +102,14 @@ class Appender:
         if group not in self._queues:
             self._queues[group] = _Queue(store, group, self._wait_replicas)
         return self._queues[group]
+
+
+def _runs(appends: list[Append], ticket: _Ticket) -> list[_Run]:
+    """One run, or as many as it takes for each to fit a call."""
+    size, half = sum(map(len, map(_RECORD, appends))), len(appends) // 2
+    if half and (len(appends) > CALL_MESSAGES or size > CALL_BYTES):
+        return _runs(appends[:half], ticket) + _runs(appends[half:], ticket)
+    return [_Run(appends, size, ticket)]
 
 
 class _Queue:
@@ -97,17 +121,17 @@ class _Queue:
         self._line = Line(store.topology, group)  # its own, because WAIT blocks it
         self._record = store.keys.call(group, secrets.token_hex(8).encode())
         self._calls = 0
-        self._waiting: deque[tuple[Append, _Ticket]] = deque()
+        self._waiting: deque[_Run] = deque()
         self._bytes = 0
         self._task: asyncio.Task[None] | None = None
 
-    def put(self, append: Append, ticket: _Ticket) -> None:
+    def put(self, run: _Run) -> None:
         if self._bytes > QUEUE_BYTES:
-            append.problem = Problem("busy", "the writer has too much waiting for Redis; try again")
-            asyncio.get_running_loop().call_soon(_settle, [(append, ticket)])
+            _fail([run], Problem("busy", "the writer has too much waiting for Redis; try again"))
+            asyncio.get_running_loop().call_soon(_settle, [run], True)
             return
-        self._waiting.append((append, ticket))
-        self._bytes += len(append.record)
+        self._waiting.append(run)
+        self._bytes += run.size
         if self._task is None:
             self._task = asyncio.create_task(
                 self._drain(), context=Context()
@@ -116,64 +140,68 @@ class _Queue:
     async def _drain(self) -> None:
         try:
             while self._waiting:
-                taken = self._take(CALL_MESSAGES, CALL_BYTES)
+                taken = self._take()
+                behind = bool(self._waiting)
                 try:
-                    await self._send([append for append, _ in taken])
+                    unusual = await self._send(taken)
                 except Exception as error:
                     problem = error if isinstance(error, Problem) else Damaged(str(error))
                     if isinstance(problem, Unavailable):
-                        # The rest would wait as long again for the same answer.
                         self._store.complain(problem)
-                        taken += self._take(len(self._waiting), self._bytes + 1)
-                    for append, _ in taken:
-                        append.problem = problem
-                _settle(taken)
+                        while self._waiting:  # they would wait as long again for the same answer
+                            taken += self._take()
+                    _fail(taken, problem)
+                    unusual = True
+                if behind:  # the next call goes first, so that Redis works while we answer
+                    asyncio.get_running_loop().call_soon(_settle, taken, unusual)
+                else:
+                    _settle(taken, unusual)
         finally:
             self._task = None
 
-    def _take(self, count: int, size: int) -> list[tuple[Append, _Ticket]]:
-        if len(self._waiting) <= count and self._bytes <= size:
-            taken, self._bytes = list(self._waiting), 0
-            self._waiting.clear()
-            return taken
-        taken, waiting, total = [], self._waiting, 0
-        for _ in range(min(count, len(waiting))):
-            taken.append(item := waiting.popleft())
-            total += len(item[0].record)
-            if total >= size:
+    def _take(self) -> list[_Run]:
+        taken: list[_Run] = []
+        waiting, count, size = self._waiting, 0, 0
+        while waiting:
+            run = waiting[0]
+            count += len(run.appends)
+            if taken and (count > CALL_MESSAGES or size + run.size > CALL_BYTES):
                 break
-        self._bytes -= total
+            taken.append(waiting.popleft())
+            size += run.size
+        self._bytes -= size
         return taken
 
-    async def _send(self, appends: list[Append]) -> None:
+    async def _send(self, runs: list[_Run]) -> bool:
+        """Returns whether any message was a repeat, or failed."""
         by_channel: dict[bytes, list[Append]] = {}
-        with_blobs = set()
-        for append in appends:
-            by_channel.setdefault(append.channel, []).append(append)
-            if append.blob:
-                with_blobs.add(append.channel)
+        for run in runs:
+            by_channel.setdefault(run.appends[0].channel, []).extend(run.appends)
         names = self._store.keys
         keys, partitions = [self._record], set()
         arguments: list[Argument] = []
         for channel, some in by_channel.items():
             partitions.add(partition := names.partition(channel))
             keys += names.channel(partition, channel)
-            if listed := channel in with_blobs:
+            if listed := any(map(_BLOB, some)):
                 keys.append(names.blobs(partition))
-            arguments += (channel, *retention(some[0].rule), some[0].rule.dedupe_for, int(listed), len(some))
-            for append in some:
-                arguments += (append.record, append.content)
-                if append.key:
-                    keys.append(names.dedupe(partition, append.key))
+            rule, keyed = some[0].rule, any(map(_KEY, some))
+            arguments += (channel, *retention(rule), rule.dedupe_for if keyed else b"", int(listed), len(some))
+            arguments += map(_RECORD, some)
+            if keyed:
+                arguments += [append.content for append in some]
+                keys += [names.dedupe(partition, append.key) for append in some if append.key]
         self._calls += 1
         answer = await self._store.patiently(partial(self._attempt, keys, arguments, partitions))
-        lines = iter(answer.split(b"\n"))
+        lines, unusual = iter(answer.split(b"\n")), False
         for some in by_channel.values():
             for append, line in zip(some, lines, strict=False):
                 if line[0] not in b"=?#!":
                     append.id = line
                 else:
                     self._unusual(append, line)
+                    unusual = True
+        return unusual
 
     async def _attempt(self, keys: list[bytes], arguments: list[Argument], partitions: set[int]) -> bytes:
         for _ in range(3):
@@ -202,12 +230,22 @@ class _Queue:
             self._store.complain(append.problem)
 
 
-def _settle(taken: list[tuple[Append, _Ticket]]) -> None:
-    unusual = [append for append, _ in taken if append.repeated or append.problem is not None]
-    metrics.PUBLISHES.add(len(taken) - len(unusual), "stored")
-    for append in unusual:
-        metrics.PUBLISHES.add(1, "repeated" if append.problem is None else "failed")
-    for _, ticket in taken:
-        ticket.left -= 1
+def _fail(runs: list[_Run], problem: Problem) -> None:
+    for run in runs:
+        for append in run.appends:
+            append.problem = problem
+
+
+def _settle(runs: list[_Run], unusual: bool) -> None:
+    stored = sum([len(run.appends) for run in runs])
+    for run in runs if unusual else ():
+        for append in run.appends:
+            if append.repeated or append.problem is not None:
+                metrics.PUBLISHES.add(1, "repeated" if append.problem is None else "failed")
+                stored -= 1
+    metrics.PUBLISHES.add(stored, "stored")
+    for run in runs:
+        ticket = run.ticket
+        ticket.left -= len(run.appends)
         if not ticket.left:
             ticket.done()

@@ -3,8 +3,8 @@
 -- KEYS: the caller's call record; then for each channel its five keys, its partition's list of blobs if any
 --   record refers to one, and a key for each keyed message.
 -- ARGV: the call's number, this Redis's name, the format version, 1 if Redis is full; then for each channel its
---   name, its rule (see rule_at), dedupe_for, 1 if the list of blobs is given, its number of messages, and for
---   each a record and a digest ('' if it has no key).
+--   name, its rule (see rule_at), dedupe_for ('' if no message has a key), 1 if the list of blobs is given, its
+--   number of messages, their records and, if any has a key, their digests ('' for those without).
 -- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
 -- Returns nil, having done nothing, if a partition has to be opened first.
 --include channel
@@ -29,7 +29,7 @@ local channels, partitions, key, at = {}, {}, 2, 5
 while at <= #ARGV do
   local keys = channel_keys(key)
   local channel = {name = ARGV[at], keys = keys, key = key + 5, rule = rule_at(at + 1), dedupe_for = ARGV[at + 4],
-                   from = at + 7, to = at + 5 + 2 * ARGV[at + 6]}
+                   from = at + 7, count = tonumber(ARGV[at + 6])}
   if ARGV[at + 5] == '1' then channel.blobs, channel.key = KEYS[key + 5], key + 6 end
   if not partitions[keys.bell] then
     local version = redis.pcall('HGET', keys.meta, 'version')
@@ -38,9 +38,12 @@ while at <= #ARGV do
     partitions[keys.bell] = {names = {}, failure = failure}
   end
   table.insert(partitions[keys.bell].names, ARGV[at])
-  channels[#channels + 1], key, at = channel, channel.key, channel.to + 2
-  for i = channel.from, channel.to, 2 do
-    if ARGV[i + 1] ~= '' then key = key + 1 end
+  channels[#channels + 1], key, at = channel, channel.key, channel.from + channel.count
+  if channel.dedupe_for ~= '' then
+    for i = at, at + channel.count - 1 do
+      if ARGV[i] ~= '' then key = key + 1 end
+    end
+    at = at + channel.count
   end
 end
 
@@ -50,7 +53,7 @@ for bell, partition in pairs(full and {} or partitions) do
   if not rung then partition.failure = reason_of(failure) end
 end
 
-local answers = {}
+local answers, answered = {}, 0
 
 -- A blob is listed before its entry is added: one that is not listed is taken for an orphan.
 local function append(channel, head, record)
@@ -75,17 +78,41 @@ local function append_keyed(channel, head, record, digest)
   return id, failure
 end
 
+-- As `add` for the records from `from` to `to`, after one that it has just stored: Redis now counts on by itself.
+-- Returns the place of the first that it did not store.
+local function add_more(stream, head, from, to)
+  local try, format, next_id = redis.pcall, string.format, string.format('%d-*', head.ms)
+  local last, total, largest, at = head.id, head.total, head.largest, from
+  while at <= to do
+    local record = ARGV[at]
+    local id = try('XADD', stream, next_id, 'p', last, 'o', format('%d', total), 'r', record)
+    if type(id) == 'table' then break end
+    answers[answered + 1], answered = id, answered + 1
+    last, total, at = id, total + #record, at + 1
+    if #record > largest then largest = #record end
+  end
+  head.id, head.n, head.total, head.largest = last, head.n + at - from, total, largest
+  return at
+end
+
 local function append_all(channel)
   local head = advance(load_head(channel.keys), server)
-  local before = head.n
-  for i = channel.from, channel.to, 2 do
+  local before, keyed = head.n, channel.dedupe_for ~= ''
+  local i, to = channel.from, channel.from + channel.count - 1
+  while i <= to do
     local answer, failure
-    if ARGV[i + 1] == '' then
-      if full then answer = '#' else answer, failure = append(channel, head, ARGV[i]) end
+    if keyed and ARGV[i + channel.count] ~= '' then
+      answer, failure = append_keyed(channel, head, ARGV[i], ARGV[i + channel.count])
+    elseif full then
+      answer = '#'
     else
-      answer, failure = append_keyed(channel, head, ARGV[i], ARGV[i + 1])
+      answer, failure = append(channel, head, ARGV[i])
     end
-    answers[#answers + 1] = answer or '!' .. failure
+    answers[answered + 1], answered = answer or '!' .. failure, answered + 1
+    i = i + 1
+    if i <= to and head.n > before and not keyed and not channel.blobs then
+      i = add_more(channel.keys.stream, head, i, to)
+    end
   end
   if head.n > before then
     save_head(channel.keys, head, channel.rule.keep_for)
@@ -94,10 +121,11 @@ local function append_all(channel)
 end
 
 for _, channel in ipairs(channels) do
-  local owed = #answers + (channel.to - channel.from) / 2 + 1
+  local owed = answered + channel.count
   local failure = partitions[channel.keys.bell].failure
   if not failure then failure = select(2, pcall(append_all, channel)) end
-  while #answers < owed do answers[#answers + 1] = '!' .. reason_of(failure) end
+  for i = answered + 1, owed do answers[i] = '!' .. reason_of(failure) end
+  answered = owed
 end
 
 local answer = table.concat(answers, '\n')
