@@ -67,6 +67,18 @@ async def test_a_bad_item_fails_alone(stack, channel, form):
     assert await stack.stored(channel) == [1, 2]
 
 
+@pytest.mark.parametrize("neighbour", [[], [17]], ids=["well-shaped", "misshapen"])
+async def test_an_item_is_read_alike_whatever_its_neighbours(stack, channel, neighbour):
+    items = [
+        {"channel": channel, "data": "half \ud83d"},
+        {"channel": "unruled:news", "data": 0},
+        {"channel": channel, "data": ["\N{SNOWMAN}"], "info": None},
+    ]
+    _, refused, *_ = (await post(stack, json.dumps(items + neighbour), JSON)).json()["results"]
+    assert refused["error"]["detail"].startswith("item 2: ")
+    assert await stack.stored(channel) == ["half \ufffd", ["\N{SNOWMAN}"]]
+
+
 async def test_a_broken_line_fails_alone(stack, channel):
     line = json.dumps({"channel": channel, "data": 1})
     results = (await post(stack, f"{line}\n{line[:-1]}\n{line}\n")).json()["results"]

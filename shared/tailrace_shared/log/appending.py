@@ -69,7 +69,7 @@ class _Ticket(Struct):
     done: Callable[[], None]
 
 
-class _Run(Struct):
+class _Bundle(Struct):
     """Messages of one channel that follow each other in one request. They go in one call."""
 
     appends: Sequence[Append]
@@ -88,12 +88,12 @@ class Appender:
         """Store `appends`, in order within each channel, and call `done` when each has its outcome."""
         ticket = _Ticket(len(appends), done)
         if len(appends) == 1:
-            self._queue_of(appends[0].channel).put(_Run(appends, len(appends[0].record), ticket))
+            self._queue_of(appends[0].channel).put(_Bundle(appends, len(appends[0].record), ticket))
             return
         for channel, neighbours in groupby(appends, _CHANNEL):
             queue = self._queue_of(channel)
-            for run in _runs(list(neighbours), ticket):
-                queue.put(run)
+            for bundle in _bundles(list(neighbours), ticket):
+                queue.put(bundle)
 
     def _find_queue(self, channel: bytes) -> "_Queue":
         store = self._store
@@ -104,12 +104,12 @@ class Appender:
         return self._queues[group]
 
 
-def _runs(appends: list[Append], ticket: _Ticket) -> list[_Run]:
-    """One run, or as many as it takes for each to fit a call."""
+def _bundles(appends: list[Append], ticket: _Ticket) -> list[_Bundle]:
+    """One bundle, or as many as it takes for each to fit a call."""
     size, half = sum(map(len, map(_RECORD, appends))), len(appends) // 2
     if half and (len(appends) > CALL_MESSAGES or size > CALL_BYTES):
-        return _runs(appends[:half], ticket) + _runs(appends[half:], ticket)
-    return [_Run(appends, size, ticket)]
+        return _bundles(appends[:half], ticket) + _bundles(appends[half:], ticket)
+    return [_Bundle(appends, size, ticket)]
 
 
 class _Queue:
@@ -121,17 +121,17 @@ class _Queue:
         self._line = Line(store.topology, group)  # its own, because WAIT blocks it
         self._record = store.keys.call(group, secrets.token_hex(8).encode())
         self._calls = 0
-        self._waiting: deque[_Run] = deque()
+        self._waiting: deque[_Bundle] = deque()
         self._bytes = 0
         self._task: asyncio.Task[None] | None = None
 
-    def put(self, run: _Run) -> None:
+    def put(self, bundle: _Bundle) -> None:
         if self._bytes > QUEUE_BYTES:
-            _fail([run], Problem("busy", "the writer has too much waiting for Redis; try again"))
-            asyncio.get_running_loop().call_soon(_settle, [run], True)
+            _fail([bundle], Problem("busy", "the writer has too much waiting for Redis; try again"))
+            asyncio.get_running_loop().call_soon(_settle, [bundle], True)
             return
-        self._waiting.append(run)
-        self._bytes += run.size
+        self._waiting.append(bundle)
+        self._bytes += bundle.size
         if self._task is None:
             self._task = asyncio.create_task(
                 self._drain(), context=Context()
@@ -159,24 +159,24 @@ class _Queue:
         finally:
             self._task = None
 
-    def _take(self) -> list[_Run]:
-        taken: list[_Run] = []
+    def _take(self) -> list[_Bundle]:
+        taken: list[_Bundle] = []
         waiting, count, size = self._waiting, 0, 0
         while waiting:
-            run = waiting[0]
-            count += len(run.appends)
-            if taken and (count > CALL_MESSAGES or size + run.size > CALL_BYTES):
+            bundle = waiting[0]
+            count += len(bundle.appends)
+            if taken and (count > CALL_MESSAGES or size + bundle.size > CALL_BYTES):
                 break
             taken.append(waiting.popleft())
-            size += run.size
+            size += bundle.size
         self._bytes -= size
         return taken
 
-    async def _send(self, runs: list[_Run]) -> bool:
+    async def _send(self, bundles: list[_Bundle]) -> bool:
         """Returns whether any message was a repeat, or failed."""
         by_channel: dict[bytes, list[Append]] = {}
-        for run in runs:
-            by_channel.setdefault(run.appends[0].channel, []).extend(run.appends)
+        for bundle in bundles:
+            by_channel.setdefault(bundle.appends[0].channel, []).extend(bundle.appends)
         names = self._store.keys
         keys, partitions = [self._record], set()
         arguments: list[Argument] = []
@@ -186,7 +186,13 @@ class _Queue:
             if listed := any(map(_BLOB, some)):
                 keys.append(names.blobs(partition))
             rule, keyed = some[0].rule, any(map(_KEY, some))
-            arguments += (channel, *retention(rule), rule.dedupe_for if keyed else b"", int(listed), len(some))
+            arguments += (
+                channel,
+                *retention(rule),
+                rule.dedupe_for if keyed else b"",
+                int(listed),
+                len(some),
+            )
             arguments += map(_RECORD, some)
             if keyed:
                 arguments += [append.content for append in some]
@@ -230,22 +236,22 @@ class _Queue:
             self._store.complain(append.problem)
 
 
-def _fail(runs: list[_Run], problem: Problem) -> None:
-    for run in runs:
-        for append in run.appends:
+def _fail(bundles: list[_Bundle], problem: Problem) -> None:
+    for bundle in bundles:
+        for append in bundle.appends:
             append.problem = problem
 
 
-def _settle(runs: list[_Run], unusual: bool) -> None:
-    stored = sum([len(run.appends) for run in runs])
-    for run in runs if unusual else ():
-        for append in run.appends:
+def _settle(bundles: list[_Bundle], unusual: bool) -> None:
+    stored = sum([len(bundle.appends) for bundle in bundles])
+    for bundle in bundles if unusual else ():
+        for append in bundle.appends:
             if append.repeated or append.problem is not None:
                 metrics.PUBLISHES.add(1, "repeated" if append.problem is None else "failed")
                 stored -= 1
     metrics.PUBLISHES.add(stored, "stored")
-    for run in runs:
-        ticket = run.ticket
-        ticket.left -= len(run.appends)
+    for bundle in bundles:
+        ticket = bundle.ticket
+        ticket.left -= len(bundle.appends)
         if not ticket.left:
             ticket.done()
