@@ -3,7 +3,7 @@
  *   fanout SUB_PORT PUB_PORT PUB_PATH_PREFIX AUTHORIZATION CHANNELS SOURCE READY REQUESTS_FILE
  *
  * The file holds one HTTP request for each subscriber, each ended by a NUL. Subscriber i follows channel
- * i % CHANNELS from address 127.0.0.SOURCE, and counts as subscribed once it has read the text READY.
+ * i % CHANNELS from 127.0.0.SOURCE or 127.0.1.SOURCE, and counts as subscribed once it has read the text READY.
  * Each payload carries @@seq:nanoseconds@@, so any envelope or batching around it is fine.
  * Each command on stdin is answered with a line of JSON that covers the time since the last answer:
  *
@@ -24,6 +24,8 @@
 #include <unistd.h>
 
 enum { MARK = 30, BUCKET_NS = 10000, BUCKETS = 3000000, MOST = 20000, READ = 1 << 18, BODY = 1 << 16 };
+/* Once half of an address's 28,232 ports are taken, connect() is so slow that the server wakes for each client. */
+enum { PER_ADDRESS = 12500 };
 static const long SECOND = 1000000000L, CONNECT_LIMIT_S = 120, SILENCE_LIMIT_S = 5;
 typedef struct { int fd, answered, ready, visitor, carried; long next; char carry[MARK]; } Conn;
 
@@ -46,7 +48,8 @@ static void watch(Conn *c) { epoll_ctl(poller, EPOLL_CTL_ADD, c->fd, &(struct ep
 
 static void dial(Conn *c, int port) {
   int one = 1;
-  struct sockaddr_in from = {AF_INET, 0, {htonl(0x7f000000 + source)}, {0}};
+  int spill = port == sub_port && opened >= PER_ADDRESS ? 256 : 0;
+  struct sockaddr_in from = {AF_INET, 0, {htonl(0x7f000000 + spill + source)}, {0}};
   struct sockaddr_in to = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
   c->fd = socket(AF_INET, SOCK_STREAM, 0);
   setsockopt(c->fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &one, sizeof one);
