@@ -127,3 +127,7 @@ def test_the_lines_remembered_are_bounded():
 def test_connection_options_are_whole_words_in_any_case():
     assert options(b"Keep-Alive ,\tCLOSE") == {b"keep-alive", b"close"}
     assert b"close" not in options(b"x-closed")
+
+
+def test_a_header_is_held_in_lower_case_without_its_padding():
+    assert HeadParser().on_header(name=b"X-Name", value=b"A b \t") == (b"x-name", b"A b")

@@ -51,10 +51,14 @@ class HeadParser:
             headers[b"connection"] = b"close"
         return Request(method, target, headers, peer, websocket)
 
+    def on_header(self, name: bytes, value: bytes) -> tuple[bytes, bytes]:
+        """A header as a request holds it."""
+        return name.lower(), value.rstrip(b" \t")
+
     def _learn(self, line: bytes) -> tuple[bytes, bytes] | None:
         if (match := _FIELD(line)) is None:
             return None
-        name, value = field = match[1].lower(), match[2].rstrip(b" \t")
+        name, value = field = self.on_header(match[1], match[2])
         if name in _NOT_OURS or (name == b"content-length" and not (value.isdigit() and len(value) < 20)):
             return None
         if len(line) <= KNOWN_LINE_BYTES:

@@ -58,9 +58,9 @@ class Lane:
 class Requests(Struct, eq=False):
     """A connection while it carries requests, one after another."""
 
-    _lane: Lane
-    _socket: Socket
-    _peer: str
+    lane: Lane
+    connection: Socket
+    peer: str
     _buffer: bytes | bytearray = b""
     _searched: int = 0  # how much of the buffer is known to hold no end of a head
     _head: int = 0  # the length of the head that has been read
@@ -71,20 +71,25 @@ class Requests(Struct, eq=False):
 
     @property
     def busy(self) -> bool:
-        connection = self._socket
+        connection = self.connection
         return self._request is not None or bool(self._buffer or connection.backlog) or connection.ending
 
     def start_clock(self) -> None:
-        lane = self._lane
-        lane.sockets.deadlines[self._socket] = time.monotonic() + lane.service.limits.request_seconds
+        lane = self.lane
+        lane.sockets.deadlines[self.connection] = time.monotonic() + lane.service.limits.request_seconds
 
     def data_received(self, data: bytes) -> None:
         if not self._buffer:
             self._buffer = data
-            if self._request is None and self._socket.backlog is None and self._step() and not self._buffer:
+            if (
+                self._request is None
+                and self.connection.backlog is None
+                and self._step()
+                and not self._buffer
+            ):
                 return  # as a rule it is one whole request, on a connection that was idle
             self.writable()
-            if self._buffer and self._socket.owner is self:
+            if self._buffer and self.connection.owner is self:
                 self.start_clock()  # the time spent idle does not count against this request
             return
         if isinstance(self._buffer, bytearray):
@@ -94,7 +99,7 @@ class Requests(Struct, eq=False):
         self.writable()
 
     def writable(self) -> None:
-        connection = self._socket
+        connection = self.connection
         for _ in range(_REQUESTS_A_TURN):
             if connection.owner is not self or connection.ending:
                 return
@@ -109,15 +114,15 @@ class Requests(Struct, eq=False):
                     connection.read(True)
                 return
         connection.read(False)
-        self._lane.sockets.loop.call_soon(self.writable)
+        self.lane.sockets.loop.call_soon(self.writable)
 
     def expired(self) -> None:
-        if self._pending is not None or self._socket.backlog is not None or self._socket.ending:
+        if self._pending is not None or self.connection.backlog is not None or self.connection.ending:
             self.start_clock()  # it is we who are slow, or the stall limit's business
         elif self._buffer:
-            self._respond(refusal(too_slow(self._lane.service.limits)), last=True)
+            self._respond(refusal(too_slow(self.lane.service.limits)), last=True)
         else:
-            self._socket.abort()
+            self.connection.abort()
 
     def closed(self) -> None:
         if self._pending is not None:
@@ -126,13 +131,13 @@ class Requests(Struct, eq=False):
 
     def _hold(self, thing: object, size: int) -> bool:
         self._release()
-        if self._lane.service.budget.hold(thing, size):
+        if self.lane.service.budget.hold(thing, size):
             self._held = thing, size
         return self._held is not None
 
     def _release(self) -> None:
         if self._held is not None:
-            self._lane.service.budget.release(*self._held)
+            self.lane.service.budget.release(*self._held)
             self._held = None
 
     def _step(self) -> bool:
@@ -148,7 +153,7 @@ class Requests(Struct, eq=False):
         if request.length:
             request.body = bytes(self._buffer[self._head : end])
         self._buffer = self._buffer[end:]
-        outcome = self._lane.service.answer(route, request)
+        outcome = self.lane.service.answer(route, request)
         if isinstance(outcome, Pending):
             self._pending = outcome
             outcome.then(self._resolved)
@@ -165,7 +170,7 @@ class Requests(Struct, eq=False):
             self._stream(request, outcome)
 
     def _read_head(self) -> bool:
-        lane, buffer = self._lane, self._buffer
+        lane, buffer = self.lane, self._buffer
         end = buffer.find(b"\r\n\r\n", self._searched, lane.head_bytes + 4) + 4
         if end < 4:
             if buffer[0] < 0x41 or _BARE_END.search(buffer, self._searched, lane.head_bytes):
@@ -176,7 +181,7 @@ class Requests(Struct, eq=False):
                 self._searched = max(0, len(buffer) - 3)
             return False
         self._searched = 0
-        request = self._request = lane.parser.parse(bytes(buffer[:end]), self._peer)
+        request = self._request = lane.parser.parse(bytes(buffer[:end]), self.peer)
         verdict = None if request is None else lane.service.admit(request, end)
         if request is None or verdict is None or (isinstance(verdict, tuple) and not verdict[0].hot):
             self._hand_over()
@@ -193,20 +198,20 @@ class Requests(Struct, eq=False):
         return True
 
     def _hand_over(self) -> None:
-        self._lane.hand_over(self._socket.detach(), bytes(self._buffer))
+        self.lane.hand_over(self.connection.detach(), bytes(self._buffer))
 
     def _resolved(self, outcome: Response | Stream) -> None:
         self._pending = None
         if self._request is not None:
             self._give(self._request, outcome)
         if self._buffer:
-            self._lane.sockets.loop.call_soon(self.writable)
+            self.lane.sockets.loop.call_soon(self.writable)
 
     def _respond(self, response: Response, last: bool = False) -> None:
         weight = response.weight() if response.rest else len(response.body)
         if weight > SMALL_BYTES and not self._hold(response.body, weight):
             response = refusal(spent())
-        lane, connection, request = self._lane, self._socket, self._request
+        lane, connection, request = self.lane, self.connection, self._request
         body, rest = response.body, response.rest
         self._request = self._route = None
         head = answering(response.status, response.headers, response.length() if rest else len(body))
@@ -234,7 +239,7 @@ class Requests(Struct, eq=False):
             self.start_clock()
 
     def _stream(self, request: Request, stream: Stream) -> None:
-        lane, connection = self._lane, self._socket
+        lane, connection = self.lane, self.connection
         lane.sockets.deadlines.pop(connection, None)
         connection.read(True)
         if request.websocket:
