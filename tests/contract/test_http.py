@@ -142,6 +142,22 @@ async def test_a_request_pipelined_behind_a_refusal_is_stored_only_if_it_is_answ
     assert await stack.stored(channel) == ([] if closed else [1])
 
 
+@pytest.mark.parametrize("blank", [b"\r\n", b"\n", b"\r\n\r\n\r\n"], ids=repr)
+@pytest.mark.parametrize("where", ["behind each", "ahead of each", "apart"])
+async def test_blank_lines_between_requests_are_ignored(stack, channel, where, blank):
+    texts = ["\r\nfirst\r\n", "second", "third"]
+    with RawHttp(stack.writer) as http:
+        for text in texts:
+            request = http.request("POST", route("publish", channel), body=text.encode())
+            http.send({"behind each": request + blank, "ahead of each": blank + request}.get(where, request))
+            response = http.response()
+            assert (response.status_code, response.headers.get("connection")) == (201, None)
+            if where == "apart":
+                for byte in blank:
+                    http.send(bytes([byte]))
+    assert await stack.stored(channel) == texts
+
+
 @pytest.mark.parametrize("after", ["blank line", "request"])
 @pytest.mark.parametrize("closing", [b"/1.0", b"/1.1\r\nConnection: close"])
 async def test_what_follows_a_last_request_is_ignored(stack, channel, closing, after):

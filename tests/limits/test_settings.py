@@ -10,7 +10,7 @@ import pytest
 from websockets.frames import Opcode
 
 from tailrace_shared.limits import Limits
-from tests.harness import RawHttp, WebSocket, problem, route, unique
+from tests.harness import RawHttp, WebSocket, problem, route, unique, wait_until
 from tests.harness.raw_streams import RawStream, masked
 
 pytestmark = pytest.mark.anyio
@@ -149,6 +149,20 @@ async def test_commands_per_second(low):
         with RawStream(low.edge, "ws") as ws:
             ws.send(frame * 200)
             assert ws.close_code() == 1008
+
+
+def test_blank_lines_do_not_keep_an_idle_connection_open(low):
+    with RawHttp(low.writer) as http:
+        http.send(http.request("POST", route("publish", unique()), body=b"whole"))
+        assert http.response().status_code == 201
+
+        def refused():
+            try:
+                http.send(b"\r\n")
+            except ConnectionError:
+                return True
+
+        wait_until(refused, "the connection to be closed")
 
 
 async def test_request_seconds_end_slow_requests_and_no_stream_or_poll(low, channel):

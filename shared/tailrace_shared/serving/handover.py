@@ -10,7 +10,7 @@ import socket
 from contextlib import suppress
 from typing import Any
 
-from h11 import MUST_CLOSE, NEED_DATA, SERVER, Connection
+from h11 import IDLE, MUST_CLOSE, NEED_DATA, SERVER, Connection
 from hypercorn import protocol as protocols
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.asyncio.tcp_server import TCPServer
@@ -22,7 +22,7 @@ from hypercorn.protocol.ws_stream import WSStream
 from quart import Quart
 
 from ..problems import Problem
-from .heads import STATUS_LINES
+from .heads import BLANK, STATUS_LINES
 from .http import Response, refusal
 from .listener import Accepted
 from .routing import Service, too_slow
@@ -53,13 +53,16 @@ class _BytePipe(WSStream):
 
 
 class _Parser(Connection):
-    """Ignores what follows a connection's last request, which h11 would refuse though it is carried out."""
+    """Ignores what h11 would refuse: blank lines ahead of a request, and all that follows the last one."""
 
     def receive_data(self, data: bytes) -> None:
         if self.their_state is not MUST_CLOSE:
             super().receive_data(data)
 
     def next_event(self) -> Any:
+        if self.their_state is IDLE:
+            unread = self.trailing_data[0]
+            self._receive_buffer.maybe_extract_at_most(len(unread) - len(unread.lstrip(BLANK)))
         return NEED_DATA if self.their_state is MUST_CLOSE else super().next_event()
 
 

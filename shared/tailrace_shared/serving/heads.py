@@ -12,6 +12,7 @@ from http import HTTPStatus
 from .http import Request
 
 STATUS_LINES = {int(s): b"HTTP/1.1 %d %b\r\n" % (s, s.phrase.encode()) for s in HTTPStatus}
+BLANK = b"\r\n"  # ignored ahead of a request, as some clients end a body with a blank line
 KNOWN_LINES = 1024
 KNOWN_LINE_BYTES = 512
 _WEBSOCKET_SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"

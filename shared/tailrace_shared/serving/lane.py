@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from .budget import SMALL_BYTES, spent
 from .frames import FrameReader
-from .heads import STATUS_LINES, HeadParser, answering, options, switching
+from .heads import BLANK, STATUS_LINES, HeadParser, answering, options, switching
 from .http import Pending, Request, Response, Stream, refusal
 from .listener import Accepted
 from .routing import Route, Service, too_slow
@@ -146,7 +146,7 @@ class Requests(Struct, eq=False):
             return False
         request, route = self._request, self._route
         if request is None or route is None:
-            return True  # answered from its head alone
+            return True  # answered from its head alone, or only blank lines
         end = self._head + request.length
         if len(self._buffer) < end:
             return False
@@ -171,6 +171,9 @@ class Requests(Struct, eq=False):
 
     def _read_head(self) -> bool:
         lane, buffer = self.lane, self._buffer
+        if buffer[0] in BLANK:
+            self._buffer = buffer.lstrip(BLANK)
+            return True
         end = buffer.find(b"\r\n\r\n", self._searched, lane.head_bytes + 4) + 4
         if end < 4:
             if buffer[0] < 0x41 or _BARE_END.search(buffer, self._searched, lane.head_bytes):
