@@ -67,7 +67,11 @@ async def test_a_bad_item_fails_alone(stack, channel, form):
     assert await stack.stored(channel) == [1, 2]
 
 
-@pytest.mark.parametrize("neighbour", [[], [17]], ids=["well-shaped", "misshapen"])
+@pytest.mark.parametrize(
+    "neighbour",
+    [[], [17], [{"channel": "unruled:news", "data": "x" * 2**20}]],
+    ids=["well-shaped", "misshapen", "long"],
+)
 async def test_an_item_is_read_alike_whatever_its_neighbours(stack, channel, neighbour):
     items = [
         {"channel": channel, "data": "half \ud83d"},

@@ -31,6 +31,7 @@ class _Item(Struct, forbid_unknown_fields=True, gc=False):
 _ITEM = msgspec.json.Decoder(_Item)
 _ITEMS = msgspec.json.Decoder(list[_Item])
 _ARRAY = msgspec.json.Decoder(list[Raw])
+_ONE_PASS_BYTES = 2**20  # that pass builds every item before they can be counted, and may be in vain
 
 
 def parse(body: bytes, config: Config) -> list[Append | Problem]:
@@ -51,7 +52,9 @@ def parse(body: bytes, config: Config) -> list[Append | Problem]:
 
 
 def _entries(body: bytes, most: int) -> Iterable[tuple[int, _Item | bytes]]:
-    """As `_split`, but an array with no misshapen item is decoded in one pass."""
+    """As `_split`, but a short array with no misshapen item is decoded in one pass."""
+    if len(body) > _ONE_PASS_BYTES:
+        return _split(body, most)
     try:
         items = _ITEMS.decode(body if body.isascii() else body.decode())
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
