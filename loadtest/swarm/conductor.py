@@ -118,6 +118,8 @@ class _Conductor:
         if silent := self._workers - self._answers["settle"].keys():
             faults.append(f"{len(silent)} of the workers gave no account")
         counts = f"{tally['published']} published, {tally['delivered']} delivered"
+        if tally["failed"]:
+            counts += f"; failed requests and connections: {tally['failed']}"
         if faults:
             _log.error("FAILED: %s (%s)", ", ".join(faults), counts)
             self._environment.process_exit_code = BROKEN

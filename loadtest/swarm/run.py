@@ -1,5 +1,6 @@
 """What the users of one process share during one run: settings, statistics, storms and the last reckoning."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -9,8 +10,10 @@ import gevent
 from locust.env import Environment
 
 from loadtest.swarm.settings import Settings
+from loadtest.swarm.transports import Refused
 
 FAULTS = ("lost", "repeated", "reordered", "gap", "never subscribed")
+_log = logging.getLogger("tailrace.load")
 
 
 class Reading(Protocol):
@@ -38,6 +41,7 @@ class Run:
         self.posting = 0
         self.ending = False
         self.away_until = 0.0
+        self._explained: set[str] = set()
         self._fire: Callable[..., None] = environment.events.request.fire
         if self.settings.storm_every:
             gevent.spawn(self._storms)
@@ -52,6 +56,12 @@ class Run:
         # Other errors' texts hold addresses of objects, which would give each a row of its own.
         plain = type(error).__module__.startswith(("loadtest", "builtins"))
         self.record(kind, name, None, str(error) if plain else type(error).__name__)
+        self.tally["failed"] += 1
+        if isinstance(error, Refused) and error.detail:
+            row = f"{kind} {name}: {error}"
+            if row not in self._explained:
+                self._explained.add(row)
+                _log.warning("%s: %s", row, error.detail)
 
     def fault(self, transport: str, kind: str, count: int) -> None:
         self.tally[kind] += count

@@ -20,10 +20,12 @@ _SILENCE = 90  # seconds: over three heartbeats, and longer than a poll waits
 class Refused(Exception):
     def __init__(self, status: int, body: bytes) -> None:
         try:
-            code = ascii(json.loads(body)["code"])
+            problem = json.loads(body)
+            code, detail = ascii(problem["code"]), ascii(problem.get("detail", ""))
         except (ValueError, KeyError, TypeError):
-            code = ""
+            code = detail = ""
         super().__init__(f"{status} {code}".strip())
+        self.detail = detail  # apart, as it may name a channel, and each text gets a row in locust's table
         self.passing = status == 429 or status >= 500
 
 

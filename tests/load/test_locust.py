@@ -123,6 +123,13 @@ def test_a_run_that_delivers_nothing_fails(locust):
     assert "nothing was delivered" in process.log
 
 
+def test_a_refusal_is_explained_once_and_counted_in_the_verdict(locust):
+    process = locust(*HEADLESS, *ONLY_SSE, "--api-key", "not-the-key", "--channel-prefix", unique("open"))
+    process.wait(90)
+    assert len(re.findall(r"publish writer: 401 '\w+': '.*key", process.log)) == 1, process.log
+    assert re.search(r"delivered; failed requests and connections: [1-9]", process.log)
+
+
 def test_a_bad_option_is_named(locust):
     process = locust(*HEADLESS, "--channels", 0)
     assert process.wait(90) == 2
