@@ -5,6 +5,7 @@ import signal
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 import click
@@ -73,9 +74,11 @@ def main(
         names = ("table",)
     works = [work for name in names for work in GROUPS.get(name, [name])]
     known, machine, failed = results.load(file) if file else {}, results.describe_machine(), False
+    run = uuid.uuid4().hex[:8]
+    measured: results.Results = {}
     for work in works:
-        fresh = {
-            server: results.Series(machine, scale * (QUART_SHARE if server == "quart" else 1))
+        fresh = measured[work] = {
+            server: results.Series(machine, scale * (QUART_SHARE if server == "quart" else 1), run=run)
             for server in chosen
             if work not in NOT_FOR[server]
         }
@@ -88,7 +91,7 @@ def main(
         if file:
             results.save(file, known)
     if targets := [target for target in TARGETS if target.work in works]:
-        click.echo(report.targets_table(known, targets))
+        click.echo(report.targets_table(measured, targets))
     if scale != 1:
         click.echo(f"Every load was {scale:g} of what its row says, so these verdicts mean little.")
     if reporting and file == PAGE.with_suffix(".json"):  # the page shows only what that file holds

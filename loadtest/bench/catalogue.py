@@ -38,7 +38,7 @@ FLAT: dict[str, Work] = {
 OURS_ALONE: dict[str, Work] = {"metrics": metrics, "million": million, "memory": memory}
 WORKS = TABLE | GROWTH | FLAT | {"hold": hold, "churn": churn, "audience": audience} | OURS_ALONE
 NOT_FOR = {
-    "nchan": {"batch", "hold", *OURS_ALONE},
+    "nchan": {"hold", *OURS_ALONE},
     "quart": {"hold", "churn", *FLAT, *OURS_ALONE},
     "fast": set(),
 }

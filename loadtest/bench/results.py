@@ -18,6 +18,7 @@ class Series(msgspec.Struct):
     scale: float
     rounds: list[Figures] = []
     failures: list[str] = []
+    run: str = ""  # the same for all that one command measured
 
     def median(self, figure: str) -> float | None:
         values = [figures[figure] for figures in self.rounds if figure in figures]

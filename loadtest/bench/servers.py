@@ -187,9 +187,8 @@ class Stack(ExitStack):
 
     def request(self, channel: str, transport: str = "ws", query: str = "") -> str:
         path = "/sub" if self.nchan else f"/v1/{transport}"
-        key = b64encode(
-            os.urandom(16)
-        ).decode()  # as from real clients: the fast lane remembers repeated lines
+        # A key each, as from real clients: the fast lane remembers repeated lines.
+        key = b64encode(os.urandom(16)).decode()
         headers = WEBSOCKET % key if transport == "ws" else "Accept: text/event-stream\r\n"
         return f"GET {path}/{channel}{query} HTTP/1.1\r\nHost: 127.0.0.1:{self.sub_port}\r\n{headers}\r\n"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from loadtest.bench.results import Results
+from loadtest.bench.results import Results, Series
 
 DELIVERY, CONNECT = "server_us_per_delivery", "server_us_per_connect"
 
@@ -14,21 +14,21 @@ class Target:
     figure: str
     bound: float | None  # None for a row that is only shown
     at_least: bool = False
-    peer_work: str | None = None  # where Nchan has no such work
+    peer_work: str | None = None  # for results that hold no such work for Nchan
     absolute: bool = False
 
     def value(self, results: Results, server: str) -> float | None:
-        series = results.get(self._work(server), {}).get(server)
+        series = self._series(results, server)
         return series.median(self.figure) if series else None
 
     def ratio(self, results: Results) -> float | None:
-        """The fast lane against Nchan, if both carried the same load."""
+        """The fast lane against Nchan, if both carried the same load in the same run."""
         ours, peer = self.value(results, "fast"), self.value(results, "nchan")
         if ours is None or self.absolute:
             return ours
-        if not peer or results[self.work]["fast"].scale != results[self._work("nchan")]["nchan"].scale:
-            return None
-        return ours / peer
+        both = [self._series(results, server) for server in ("fast", "nchan")]
+        conditions = {(series.scale, series.run) for series in both if series}
+        return ours / peer if peer and len(conditions) == 1 else None
 
     def verdict(self, results: Results) -> str:
         ours, ratio = results.get(self.work, {}).get("fast"), self.ratio(results)
@@ -40,8 +40,11 @@ class Target:
             return "-"
         return "met" if (ratio >= self.bound if self.at_least else ratio <= self.bound) else "missed"
 
-    def _work(self, server: str) -> str:
-        return self.peer_work if self.peer_work and server == "nchan" else self.work
+    def _series(self, results: Results, server: str) -> Series | None:
+        series = results.get(self.work, {}).get(server)
+        if series is None and self.peer_work and server == "nchan":
+            return results.get(self.peer_work, {}).get(server)
+        return series
 
 
 TARGETS = [

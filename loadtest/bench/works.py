@@ -112,6 +112,8 @@ def small_channels(
 
 
 def publishing(stack: Stack, scale: float, *, batch: int = 1, channels: int = 1) -> Figures:
+    if stack.nchan:
+        batch = 1  # it has no batches, so its single rate is the yardstick
     stack.start("writer")
     warm_up(stack)
     data = {"text": "x" * (SMALL - 12)}

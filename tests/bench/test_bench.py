@@ -1,5 +1,7 @@
 """The benchmark at a tiny scale: its works run, and its meter notices what it must."""
 
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 from loadtest.bench import report
 from loadtest.bench.catalogue import WORKS
 from loadtest.bench.meter import Meter
-from loadtest.bench.results import Series
+from loadtest.bench.results import Series, load
 from loadtest.bench.servers import RunError, Stack
 from loadtest.bench.targets import TARGETS
 from tests.harness.programs import require, unavailable
@@ -20,6 +22,12 @@ pytestmark = pytest.mark.slow
 def programs():
     for name in ("gcc", "redis-server", "taskset"):
         require(name)
+
+
+def require_nchan():
+    require("nginx")
+    if not Path("/usr/lib/nginx/modules/ngx_nchan_module.so").exists():
+        unavailable("libnginx-mod-nchan is not installed")
 
 
 @pytest.mark.parametrize(
@@ -36,9 +44,7 @@ def programs():
 )
 def test_a_work_counts_every_delivery(tmp_path, work, server, deliveries):
     if server == "nchan":
-        require("nginx")
-        if not Path("/usr/lib/nginx/modules/ngx_nchan_module.so").exists():
-            unavailable("libnginx-mod-nchan is not installed")
+        require_nchan()
     with Stack(server, tmp_path) as stack:
         assert WORKS[work](stack, 0.01)["deliveries"] == deliveries
 
@@ -63,6 +69,24 @@ def test_batches_are_stored(tmp_path):
     require("wrk")
     with Stack("fast", tmp_path) as stack:
         assert WORKS["batch"](stack, 0.7)["publishes_per_s"] > 0
+
+
+def test_a_verdict_compares_only_what_one_command_measured(tmp_path):
+    require("wrk")
+    require_nchan()
+    file = tmp_path / "results.json"
+    (target,) = [target for target in TARGETS if target.work == "batch"]
+
+    def bench(servers):
+        flags = ["batch", "--rounds", "1", "--scale", "0.3", "--results", file, "--servers", servers]
+        command = [sys.executable, "-m", "loadtest.bench", *flags]
+        return subprocess.check_output(command, text=True, cwd=Path(__file__).parents[2])
+
+    assert "not measured" not in bench("nchan,fast")
+    assert target.verdict(load(file)) in ("met", "missed")
+    assert "| not measured |" in bench("fast")
+    assert target.value(load(file), "nchan") > 0
+    assert target.verdict(load(file)) == "not measured"
 
 
 def test_varied_publishes_differ_in_channel_and_size(tmp_path):
