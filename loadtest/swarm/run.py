@@ -48,6 +48,8 @@ class Run:
 
     def record(self, kind: str, name: str, seconds: float | None, error: str | None = None) -> None:
         milliseconds = None if seconds is None else max(0.0, seconds * 1000)
+        if error is not None and kind != "promise":
+            self.tally["failed"] += 1
         self._fire(
             request_type=kind, name=name, response_time=milliseconds, response_length=0, exception=error
         )
@@ -56,7 +58,6 @@ class Run:
         # Other errors' texts hold addresses of objects, which would give each a row of its own.
         plain = type(error).__module__.startswith(("loadtest", "builtins"))
         self.record(kind, name, None, str(error) if plain else type(error).__name__)
-        self.tally["failed"] += 1
         if isinstance(error, Refused) and error.detail:
             row = f"{kind} {name}: {error}"
             if row not in self._explained:
