@@ -43,16 +43,30 @@ class Lane:
             else:
                 peers.append(peer)
         received = [each.receive() for each in connections]  # a request usually comes with its connection
-        sockets.corked = True
+        fresh = []
         for connection, peer, data in zip(connections, peers, received, strict=True):
-            connection.owner = requests = Requests(self, connection, peer)
-            if data is not None:
-                connection.hand_on(data)
-            if connection.owner is requests:
-                requests.start_clock()
+            connection.owner = requests = Requests(self, connection, peer, data or b"")
+            if data == b"":
+                connection.abort()
+            else:
+                fresh.append(requests)
+        sockets.corked = True
+        Requests.begin_all(fresh)
         sockets.corked = False
         for connection in connections:
             connection.flush()
+
+
+def _through(stage: Callable[["Requests"], bool | None], many: list["Requests"]) -> list["Requests"]:
+    """Those for which `stage` is true. A fault ends only the connection that met it."""
+    passed = []
+    for requests in many:
+        try:
+            if stage(requests):
+                passed.append(requests)
+        except Exception:
+            requests.connection.fail()
+    return passed
 
 
 class Requests(Struct, eq=False):
@@ -67,12 +81,27 @@ class Requests(Struct, eq=False):
     _request: Request | None = None
     _route: Route | None = None
     _pending: Pending | None = None
+    _outcome: Response | Stream | None = None  # between `_ask` and `_tell`
     _held: tuple[object, int] | None = None  # the body, coming or going, that the budget counts
 
     @property
     def busy(self) -> bool:
         connection = self.connection
         return self._request is not None or bool(self._buffer or connection.backlog) or connection.ending
+
+    @classmethod
+    def begin_all(cls, fresh: list["Requests"]) -> None:
+        """Take new connections through each stage together, while its code is hot in the processor."""
+        ahead = [each for each in fresh if each._buffer]
+        for stage in (cls._read_head, cls._ask, cls._tell):
+            ahead = _through(stage, ahead)
+        _through(cls._carry_on, [each for each in fresh if each.connection.owner is each])
+
+    def _carry_on(self) -> None:
+        if self._buffer:
+            self.writable()
+        if self.connection.owner is self:
+            self.start_clock()
 
     def start_clock(self) -> None:
         lane = self.lane
@@ -144,9 +173,19 @@ class Requests(Struct, eq=False):
         """Serve the request at the front of the buffer, if it is all there."""
         if self._request is None and not self._read_head():
             return False
+        if self._route is None:
+            return True  # answered from its head alone, or only blank lines
+        if not self._ask():
+            return False
+        if self._outcome is not None:
+            self._tell()
+        return True
+
+    def _ask(self) -> bool:
+        """Give the request to its route, if its body is all there."""
         request, route = self._request, self._route
         if request is None or route is None:
-            return True  # answered from its head alone, or only blank lines
+            return False
         end = self._head + request.length
         if len(self._buffer) < end:
             return False
@@ -158,10 +197,13 @@ class Requests(Struct, eq=False):
             self._pending = outcome
             outcome.then(self._resolved)
         else:
-            self._give(request, outcome)
+            self._outcome = outcome
         return True
 
-    def _give(self, request: Request, outcome: Response | Stream) -> None:
+    def _tell(self) -> None:
+        request, outcome, self._outcome = self._request, self._outcome, None
+        if request is None or outcome is None:
+            return
         if isinstance(outcome, Response):
             self._respond(outcome)
         elif request.method == b"HEAD":
@@ -204,9 +246,8 @@ class Requests(Struct, eq=False):
         self.lane.hand_over(self.connection.detach(), bytes(self._buffer))
 
     def _resolved(self, outcome: Response | Stream) -> None:
-        self._pending = None
-        if self._request is not None:
-            self._give(self._request, outcome)
+        self._pending, self._outcome = None, outcome
+        self._tell()
         if self._buffer:
             self.lane.sockets.loop.call_soon(self.writable)
 

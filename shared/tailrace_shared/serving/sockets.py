@@ -160,8 +160,12 @@ class Socket:
             try:
                 self.owner.data_received(data)
             except Exception:
-                logger.exception("a connection failed")
-                self.abort()
+                self.fail()
+
+    def fail(self) -> None:
+        """For an exception that its owner did not expect."""
+        logger.exception("a connection failed")
+        self.abort()
 
     def writable(self) -> None:
         backlog = self.backlog
