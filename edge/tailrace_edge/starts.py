@@ -10,8 +10,8 @@ from tailrace_shared.serving.http import Request
 def requested(request: Request, limits: Limits) -> dict[str, Start]:
     named = request.channels()
     header = request.header(b"last-event-id") if b"last-event-id" in request.headers else None
-    if header is None and len(request.target) == len(request.path):
-        return {named[0]: NOW} if named else {}  # without a query, the path names one at most
+    if header is None and len(named) < 2 and not _names_a_start(request):
+        return {named[0]: NOW} if named else {}
     channels = list(dict.fromkeys(named))
     check_count(len(channels), limits)
     # An EventSource reconnects to its first URL, so the header is the newer of the two.
@@ -25,6 +25,13 @@ def requested(request: Request, limits: Limits) -> dict[str, Start]:
 def check_count(count: int, limits: Limits) -> None:
     if count > (most := limits.channels_per_connection):
         raise Problem("too_many_channels", f"a connection may have {most} channels, and this makes {count}")
+
+
+def _names_a_start(request: Request) -> bool:
+    if len(request.target) == len(request.path):
+        return False
+    given = dict(request.query)
+    return "after" in given or "last" in given
 
 
 def _from_query(request: Request, named: list[str], channels: list[str]) -> dict[str, Start]:

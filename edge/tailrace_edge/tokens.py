@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tailrace_shared import jsontext, records
-from tailrace_shared.names import matches
+from tailrace_shared.names import check_sender, matches
 from tailrace_shared.problems import Problem
 
 from .jwks import KeySet
@@ -32,7 +32,7 @@ class Grant(Struct, frozen=True, gc=False):
     info: bytes | None  # JSON
 
     def may_subscribe(self, channel: str) -> bool:
-        return any(matches(pattern, channel) for pattern in self.subscribe)
+        return channel in self.subscribe or any(matches(pattern, channel) for pattern in self.subscribe)
 
     def may_publish(self, channel: str) -> bool:
         return any(matches(pattern, channel) for pattern in self.publish)
@@ -86,7 +86,10 @@ class Verifier:
             claims = jsontext.decode(_CLAIMS, self._payload(token), "its claims")
             sender, rights = None if claims.sub in (None, "") else str(claims.sub), claims.tailrace
             info = bytes(rights.info) or None
-            records.labels(None, sender, info)
+            if sender is not None:
+                check_sender(sender)
+            if info is not None:
+                records.labels(None, None, info)
         except Problem as problem:
             if problem.status in (401, 503):
                 raise

@@ -69,7 +69,17 @@ def test_a_damaged_cursor_is_refused_or_fits_redis(text):
 @given(
     st.lists(
         st.sampled_from(
-            ["channel=a", "channel=%62+", "after=", "after=0", "after=1-1", "after=c.", "last=1", "x"]
+            [
+                "channel=a",
+                "channel=%62+",
+                "channel=c+=d",
+                "after=",
+                "after=0",
+                "after=1-1",
+                "after=c.",
+                "last=1",
+                "x",
+            ]
         )
     )
 )

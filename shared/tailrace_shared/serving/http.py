@@ -52,8 +52,12 @@ class Request:
     def query(self) -> list[tuple[str, str]]:
         if self._query is None:
             pairs = []
-            if text := self.target[len(self.path) + 1 :]:
-                for pair in text.replace(b"+", b" ").split(b"&"):
+            text = self.target[len(self.path) + 1 :].replace(b"+", b" ")
+            if text and _PERCENT not in text and text.isascii():
+                for plain in text.decode().split("&"):
+                    pairs.append(plain.partition("=")[::2])
+            elif text:
+                for pair in text.split(b"&"):
                     raw_name, _, value = pair.partition(b"=")
                     name = unquote_to_bytes(raw_name).decode(errors="replace")
                     pairs.append((name, _unquote(value, name)))
@@ -94,7 +98,9 @@ class Request:
         """The channel in the path, then those in the query."""
         named = [_unquote(self.rest, "channel")] if self.rest else []
         if len(self.target) > len(self.path):
-            named += [value for key, value in self.query if key == "channel"]
+            for key, value in self.query:
+                if key == "channel":
+                    named.append(value)
         return named
 
     def channel(self) -> str:
