@@ -42,6 +42,8 @@ def bad_tokens(channel):
         ("wrong key", token(**grants, key="another-secret-of-32-bytes-or-more"), unauthorized),
         ("too long", token(**grants, padding="x" * 13_000), unauthorized),
         ("grants of a wrong type", token(tailrace={"subscribe": {"*": 1}, "publish": True}), unauthorized),
+        ("a line break in sub", token(**grants, sub="u\n1"), unauthorized),
+        ("too much info", token(**grants, info={"bio": "x" * 8200}), unauthorized),
         ("the API key", API_KEY, unauthorized),
         ("the edge key", EDGE_KEY, unauthorized),
         ("wrong channel", token(subscribe=[channel + "x"], publish=[channel[:-1]]), (403, "forbidden")),
