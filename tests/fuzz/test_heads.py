@@ -131,3 +131,9 @@ def test_connection_options_are_whole_words_in_any_case():
 
 def test_a_header_is_held_in_lower_case_without_its_padding():
     assert HeadParser().on_header(name=b"X-Name", value=b"A b \t") == (b"x-name", b"A b")
+
+
+def test_a_handshakes_key_is_read_and_not_remembered():
+    parser = HeadParser()
+    assert parser.parse(head_of(*HANDSHAKE), "").headers[b"sec-websocket-key"] == b"dGhlIHNhbXBsZSBub25jZQ=="
+    assert HANDSHAKE[2] not in parser.known

@@ -20,6 +20,7 @@ _SHA1 = sha1(usedforsecurity=False)
 _SWITCHING = STATUS_LINES[101] + b"upgrade: websocket\r\nconnection: Upgrade\r\nsec-websocket-accept: "
 _START = re.compile(rb"(GET|POST|HEAD|OPTIONS|DELETE|PUT|PATCH) (/[!-~]*+) HTTP/1\.([01])").fullmatch
 _FIELD = re.compile(rb"([-!#$%&'*+.^_`|~0-9A-Za-z]++):[ \t]*+([\t -~\x80-\xff]*+)").fullmatch
+_USUAL_KEY = re.compile(rb"(?:Sec-WebSocket-Key|sec-websocket-key): [+/0-9A-Za-z]{22}==").fullmatch
 _NOT_OURS = {b"expect", b"transfer-encoding"}
 
 
@@ -57,6 +58,8 @@ class HeadParser:
         return name.lower(), value.rstrip(b" \t")
 
     def _learn(self, line: bytes) -> tuple[bytes, bytes] | None:
+        if _USUAL_KEY(line):  # it never comes again, and would push out the lines that do
+            return b"sec-websocket-key", line[-24:]
         if (match := _FIELD(line)) is None:
             return None
         name, value = field = self.on_header(match[1], match[2])
@@ -72,7 +75,7 @@ class HeadParser:
 def _is_handshake(headers: dict[bytes, bytes]) -> bool:
     return (
         headers[b"upgrade"].lower() == b"websocket"
-        and b"upgrade" in options(headers.get(b"connection", b""))
+        and ((asked := headers.get(b"connection", b"")) == b"Upgrade" or b"upgrade" in options(asked))
         and b"sec-websocket-key" in headers
         and headers.get(b"sec-websocket-version") == b"13"
     )

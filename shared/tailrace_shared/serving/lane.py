@@ -226,7 +226,8 @@ class Requests(Struct, eq=False):
                 self._searched = max(0, len(buffer) - 3)
             return False
         self._searched = 0
-        request = self._request = lane.parser.parse(bytes(buffer[:end]), self.peer)
+        head = buffer[:end] if isinstance(buffer, bytes) else bytes(buffer[:end])
+        request = self._request = lane.parser.parse(head, self.peer)
         verdict = None if request is None else lane.service.admit(request, end)
         if request is None or verdict is None or (isinstance(verdict, tuple) and not verdict[0].hot):
             self._hand_over()
