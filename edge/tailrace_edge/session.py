@@ -11,7 +11,7 @@ from tailrace_shared.serving.http import Sink
 from tailrace_shared.telemetry import metrics
 
 from .access import Credential
-from .hub.feed import Subscriber
+from .hub.feed import Feed, Subscriber
 from .hub.hub import Want
 from .roster import Roster
 from .tokens import Grant
@@ -118,6 +118,10 @@ def greeting(subscriber: Subscriber, page: Page) -> Event:
         head = start
     if start != head:
         return events.subscribed(feed.name, start, head)
+    return _caught_up(feed, head)
+
+
+def _caught_up(feed: Feed, head: Position) -> Event:
     if feed.greeting is None or feed.greeting.id != head:
         feed.greeting = events.subscribed(feed.name, head, head)
     return feed.greeting
@@ -139,14 +143,22 @@ class StreamSession(Session):
     def __init__(
         self, roster: Roster, wants: Sequence[Want], credential: Credential, wire: Callable[[Event], bytes]
     ) -> None:
-        super().__init__(roster, credential)
+        Session.__init__(self, roster, credential)  # super() is slower
         self.wants = wants
         self.wire = wire
 
     def attach(self, sink: Sink) -> None:
         self.sink = sink
-        wants, self.wants = self.wants, ()
-        self.begin(wants)
+        roster, wants, self.wants = self.roster, self.wants, ()
+        only = roster.hub.join_at_head(self, wants[0]) if len(wants) == 1 and not roster.refusal() else None
+        if only is None:
+            self.begin(wants)
+            return
+        roster.add(self)
+        self.subscribers = (only,)
+        self.write(self.preamble() + self.render(only, _caught_up(only.feed, position_of(only))))
+        if self.credential is not None:
+            self.watch_expiry()
 
     def opened(self, pages: dict[Subscriber, Page]) -> None:
         self.greet(pages, self.preamble())

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -228,3 +229,25 @@ def test_a_gap_that_ends_at_a_retracted_message_is_still_delivered():
     world.retract(0)
     world.catch_up(0)
     assert world.clients[0].after_gap
+
+
+@pytest.mark.parametrize("steps", [["ring"], ["ring", "read"]])
+def test_now_is_after_what_an_edge_has_heard_of_and_not_yet_read(steps):
+    world = Promise()
+    world.begin(keep=None, keep_for=None)
+    world.publish(1, 0)
+    world.work(0, steps)
+    world.connect(3, 0, NOW)
+    world.catch_up(0)
+    assert [len(world.clients[who].seen) for who in (0, 3)] == [1, 0]
+
+
+def test_a_feed_that_is_taken_up_again_is_not_dropped_as_unused():
+    world = Promise()
+    world.begin(keep=None, keep_for=None)
+    world.disconnect(1)
+    world.connect(0, 0, NOW)
+    world.wait(5000)
+    world.publish(1, 0)
+    world.catch_up(0)
+    assert len(world.clients[0].seen) == 1

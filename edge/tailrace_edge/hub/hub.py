@@ -94,6 +94,18 @@ class Hub:
             subscribers.append(subscriber)
         return subscribers
 
+    def join_at_head(self, client: Client, want: Want) -> Subscriber | None:
+        """`join`, `open` and `start` at once, if others hold the feed and there is nothing to catch up on."""
+        channel, _, start = want
+        feed = self.feeds.get(channel.encode())
+        if feed is None or not feed.subscribers or feed.stale or feed.reading is not None:
+            return None
+        if (head := feed.head) is None or head != feed.newest or (start != NOW and start != head):
+            return None
+        subscriber = Subscriber(client, feed, head, True)
+        feed.subscribers[subscriber] = None
+        return subscriber
+
     def open(self, subscribers: list[Subscriber], done: Opened) -> None:
         """Find where subscribers start. `done` may be called at once; it must `start` or `leave` each."""
         if len(subscribers) == 1 and (page := self._at_hand(only := subscribers[0])) is not None:

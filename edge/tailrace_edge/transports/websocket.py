@@ -22,7 +22,7 @@ class WebSocket(StreamSession):
     def __init__(
         self, roster: Roster, wants: Sequence[Want], credential: Credential, services: Services, address: str
     ) -> None:
-        super().__init__(roster, wants, credential, wires.websocket)
+        StreamSession.__init__(self, roster, wants, credential, wires.websocket)  # super() is slower
         self._services = services
         self._address = address
         self._conversation: Conversation | None = None  # most clients never speak
