@@ -35,7 +35,9 @@ class Target:
         if ours and ours.failures:
             return "failed"
         if ratio is None:
-            return "not measured"
+            peer = self._series(results, "nchan")
+            apart = ours and peer and ours.run != peer.run and not self.absolute
+            return "from different runs" if apart else "not measured"
         if self.bound is None:
             return "-"
         return "met" if (ratio >= self.bound if self.at_least else ratio <= self.bound) else "missed"

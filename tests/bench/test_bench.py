@@ -86,7 +86,7 @@ def test_a_verdict_compares_only_what_one_command_measured(tmp_path):
     assert target.verdict(load(file)) in ("met", "missed")
     assert "| not measured |" in bench("fast")
     assert target.value(load(file), "nchan") > 0
-    assert target.verdict(load(file)) == "not measured"
+    assert target.verdict(load(file)) == "from different runs"
 
 
 def test_varied_publishes_differ_in_channel_and_size(tmp_path):
