@@ -42,3 +42,28 @@ async def test_a_link_that_closes_first_fails_the_call(link):
     with pytest.raises(Unavailable):
         await reply
     assert not link.yielding
+
+
+async def test_calls_ahead_of_a_last_one_share_its_write(link, monkeypatch):
+    transport, writes = link._transport, []
+
+    class Counting:
+        is_closing = transport.is_closing
+
+        def write(self, data):
+            writes.append(data)
+            transport.write(data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(link, "_transport", Counting())
+        replies = [link.call_last("ECHO", "c"), link.call("ECHO", "a"), link.call("ECHO", "b")]
+        assert await asyncio.gather(*replies) == [b"c", b"a", b"b"]
+    assert len(writes) == 1
+
+
+async def test_a_link_that_closes_fails_a_call_that_it_held_back(link):
+    replies = [link.call_last("PING"), link.call("PING")]
+    link.close()
+    for reply in replies:
+        with pytest.raises(Unavailable):
+            await reply

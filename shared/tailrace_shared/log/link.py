@@ -40,6 +40,7 @@ class Link(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._reader = hiredis.Reader(replyError=Refused)
         self._owed: deque[asyncio.Future[Any]] = deque()
+        self._ahead: list[bytes] = []  # commands that wait for the packet of a `call_last`
         self._silence = 0.0
 
     @classmethod
@@ -68,7 +69,11 @@ class Link(asyncio.Protocol):
         """Send a command. One that blocks must do so for less than SILENCE_SECONDS."""
         if not self.alive or self._transport.is_closing():
             raise self._closed()
-        self._transport.write(hiredis.pack_command(command))  # type: ignore[arg-type]
+        packed = hiredis.pack_command(command)  # type: ignore[arg-type]
+        if self.yielding:
+            self._ahead.append(packed)
+        else:
+            self._transport.write(packed)
         reply = self._loop.create_future()
         self._owed.append(reply)
         return reply
@@ -81,9 +86,9 @@ class Link(asyncio.Protocol):
         return reply
 
     def _send_last(self, command: tuple[Argument, ...], reply: asyncio.Future[Any]) -> None:
-        self.yielding = False
+        ahead, self._ahead, self.yielding = self._ahead, [], False
         if self.alive and not self._transport.is_closing():
-            self._transport.write(hiredis.pack_command(command))  # type: ignore[arg-type]
+            self._transport.write(b"".join(ahead) + hiredis.pack_command(command))  # type: ignore[arg-type]
             self._owed.append(reply)
         elif not reply.done():
             reply.set_exception(self._closed())
