@@ -14,10 +14,8 @@ class Expiries(Generic[T]):
         self._next = 0  # every earlier slot is empty
 
     def add(self, item: T, when: float) -> None:
-        if (items := self._slots.get(slot := _slot(when))) is None:
-            items = self._slots[slot] = {}
-            self._next = min(self._next, slot)
-        items[item] = None
+        self._slots.setdefault(slot := _slot(when), {})[item] = None
+        self._next = min(self._next, slot)
 
     def remove(self, item: T, when: float) -> None:
         if (items := self._slots.get(slot := _slot(when))) is not None:

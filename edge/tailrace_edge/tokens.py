@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tailrace_shared import jsontext, records
-from tailrace_shared.names import check_sender, matches
+from tailrace_shared.names import matches
 from tailrace_shared.problems import Problem
 
 from .jwks import KeySet
@@ -86,10 +86,7 @@ class Verifier:
             claims = jsontext.decode(_CLAIMS, self._payload(token), "its claims")
             sender, rights = None if claims.sub in (None, "") else str(claims.sub), claims.tailrace
             info = bytes(rights.info) or None
-            if sender is not None:
-                check_sender(sender)
-            if info is not None:
-                records.labels(None, None, info)
+            records.labels(None, sender, info)
         except Problem as problem:
             if problem.status in (401, 503):
                 raise
