@@ -7,6 +7,7 @@ import time
 import pytest
 
 from tests.harness import Poll, RawHttp, eventually, problem, route, unique
+from tests.harness.raw_streams import RawStream
 
 pytestmark = pytest.mark.anyio
 
@@ -132,9 +133,12 @@ async def test_polls_follow_each_other_on_one_connection(stack, channel):
 async def test_a_stopping_edge_answers_its_waiting_polls(build_stack, lane, channel):
     stack = build_stack(lane=lane)
     (id,) = await stack.publish(channel, [1])
-    async with asyncio.TaskGroup() as tasks:
-        answer = tasks.create_task(poll(stack.edge, channel, timeout=300, after=id))
-        await waiting(stack, channel)
-        stack.edge.send_signal(signal.SIGTERM)
+    # A poll is counted while the edge still reads its channel, so have another client get that read done.
+    with RawStream(stack.edge, "sse", channel) as stream:
+        stream.read_until(b"subscribed")
+        async with asyncio.TaskGroup() as tasks:
+            answer = tasks.create_task(poll(stack.edge, channel, timeout=300, after=id))
+            await waiting(stack, channel, 2)
+            stack.edge.send_signal(signal.SIGTERM)
     assert answer.result() == {"events": [], "cursor": id}
     assert stack.edge.wait() == 0
