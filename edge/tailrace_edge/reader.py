@@ -47,7 +47,9 @@ class Reader:
             self._need_read(feed)
         async with anyio.create_task_group() as tasks:
             for group, partitions in self._store.groups().items():
-                doorbell = Doorbell(self._store, partitions, self.hub.rung, self._missed, self._lost)
+                doorbell = Doorbell(
+                    self._store, partitions, self.hub.rung, self._missed, self._lost, self._offer
+                )
                 tasks.start_soon(doorbell.run)
                 tasks.start_soon(self._read, self._groups[group], doorbell)
             while True:
@@ -63,6 +65,13 @@ class Reader:
 
     def _lost(self, partitions: set[int]) -> None:
         self.hub.doubt(lambda feed: self._store.keys.partition(feed.key) in partitions)
+
+    def _offer(self, newest: dict[bytes, Stretch]) -> list[bytes]:
+        stepping, self._stepping = self._stepping, True
+        taken = [channel for channel, stretch in newest.items() if self.hub.offer(channel, stretch)]
+        if not stepping:
+            self._step()  # at once, as after a read
+        return taken
 
     def _need_read(self, feed: Feed) -> None:
         groups = self._groups

@@ -69,6 +69,10 @@ class Channel:
             stretch.entries, stretch.cut = stretch.entries[:ready], True
         return stretch
 
+    def peek(self):
+        """The newest entry, whatever its age."""
+        return self.entries and Stretch(self.now, self.head, self.born, self.since, self.entries[-1:])
+
     def _read(self, start, count):
         if self.head is None:
             return Stretch(self.now, Position(self.now, 0), self.now, self.since, [])

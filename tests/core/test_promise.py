@@ -18,6 +18,7 @@ from .model import Channel
 
 CLIENTS = st.integers(0, 3)
 EDGES = st.integers(0, 1)
+STEPS = st.sampled_from(["ring", "peek", "hear", "read", "answer", "fail", "step"])
 
 
 class Lines(StreamSession):
@@ -30,15 +31,31 @@ class Edge:
 
     def __init__(self, log):
         self.log = log
-        self.due, self.answers, self.heard = {}, [], None
+        self.due, self.answers, self.heard, self.peeked = {}, [], None, None
         self.hub = Hub(lambda: log.now / 1000, lambda feed: self.due.setdefault(feed), lambda: None, 2**22)
         self.roster = Roster(self.hub, 1000, 25)
 
+    def _changed(self):
+        """A ring comes only when the log has changed, so that one which the hub drops is not made up for."""
+        self.hear()
+        before, self.heard = self.heard, (self.log.head, self.log.since, len(self.log.published))
+        return self.heard != before
+
     def ring(self):
-        """Only when the log has changed, so that a ring which the hub drops is not made up for."""
-        if self.heard != (state := (self.log.head, self.log.since, len(self.log.published))):
-            self.heard = state
+        if self._changed():
             self.hub.rung([b"c"])
+
+    def peek(self):
+        """A ring and its peek leave Redis. Reads may overtake them."""
+        if self._changed():
+            self.peeked = self.log.peek()
+
+    def hear(self):
+        newest, self.peeked = self.peeked, None
+        taken = bool(newest) and self.hub.offer(b"c", newest)
+        if newest is not None and not taken:
+            self.hub.rung([b"c"])
+        return taken
 
     def read(self, count, ready=None):
         due, self.due = self.due, {}
@@ -162,13 +179,13 @@ class Promise(RuleBasedStateMachine):
         if client.session is not None and client.session.full:
             client.session.writable()
 
-    @rule(edge=EDGES, steps=st.lists(st.sampled_from(["ring", "read", "answer", "fail", "step"]), max_size=6))
+    @rule(edge=EDGES, steps=st.lists(STEPS, max_size=6))
     def work(self, edge, steps):
         edge = self.edges[edge]
         for step in steps:
             match step:
-                case "ring":
-                    edge.ring()
+                case "ring" | "peek" | "hear":
+                    getattr(edge, step)()
                 case "read":
                     edge.read(2)
                 case "answer" | "fail":
@@ -181,6 +198,13 @@ class Promise(RuleBasedStateMachine):
         for _ in range(times):
             self.log.publish()
             self.work(edge, ["ring", "read", "answer", *["step"] * served])
+
+    @rule(edge=EDGES, times=st.integers(1, 3), served=st.integers(0, 2))
+    def publish_to_a_peek(self, edge, times, served):
+        for _ in range(times):
+            self.log.wait(1)
+            self.log.publish()
+            self.work(edge, ["peek", "hear", *["step"] * served])
 
     @rule(edge=EDGES, cuts=st.lists(st.integers(0, 2), min_size=1, max_size=4))
     def wait_for_blobs(self, edge, cuts):
@@ -251,3 +275,87 @@ def test_a_feed_that_is_taken_up_again_is_not_dropped_as_unused():
     world.publish(1, 0)
     world.catch_up(0)
     assert len(world.clients[0].seen) == 1
+
+
+def test_a_peek_at_the_next_message_needs_no_read():
+    world = Promise()
+    world.begin(keep=None, keep_for=None)
+    edge = world.edges[0]
+    for count in (1, 2):
+        world.wait(1)
+        world.publish(1, 0)
+        edge.peek()
+        assert edge.hear()
+        edge.hub.step(100)
+        assert (len(world.clients[0].seen), edge.due) == (count, {})
+
+
+def test_a_peek_at_what_a_feed_has_needs_no_read():
+    world = Promise()
+    world.begin(keep=None, keep_for=None)
+    world.publish(1, 0)
+    world.catch_up(0)
+    edge = world.edges[0]
+    assert edge.hub.offer(b"c", world.log.peek())
+    assert not edge.hub.step(100)
+    assert (len(world.clients[0].seen), edge.due) == (1, {})
+
+
+@pytest.mark.parametrize("before", [0, 1])
+def test_a_peek_that_skips_a_message_is_not_taken(before):
+    world = Promise()
+    world.begin(keep=None, keep_for=None)
+    world.publish(before, 0)
+    world.catch_up(0)
+    world.wait(1)
+    world.publish(2, 0)
+    world.work(0, ["peek", "hear"])
+    world.catch_up(0)
+    assert len(world.clients[0].seen) == before + 2
+
+
+@pytest.mark.parametrize("meanwhile", ["a read is due", "a read is out", "a replay is due", "a flush"])
+def test_a_peek_is_left_to_a_read_when_the_feed_has_more_to_learn(meanwhile):
+    world = Promise()
+    world.begin(keep=None, keep_for=None)
+    edge = world.edges[0]
+    if meanwhile == "a flush":
+        world.lose("flush")
+    elif meanwhile == "a replay is due":
+        world.connect(3, 0, Last(2))
+    else:
+        edge.hub.rung([b"c"])
+    if meanwhile == "a read is out":
+        edge.read(50)
+    world.wait(1)
+    world.publish(1, 0)
+    edge.peek()
+    assert not edge.hear()
+    world.catch_up(0)
+    assert len(world.clients[0].seen) == 1
+
+
+def test_a_peek_at_an_expired_message_is_not_taken():
+    world = Promise()
+    world.begin(keep=None, keep_for=1000)
+    world.publish(1, 0)
+    world.wait(5000)
+    world.work(0, ["peek", "hear"])
+    world.catch_up(0)
+    assert (world.clients[0].seen, world.clients[0].after_gap) == (set(), True)
+
+
+def test_a_late_peek_does_not_repeat_a_message_that_was_lost_since():
+    world = Promise()
+    world.begin(keep=None, keep_for=None)
+    edge = world.edges[0]
+    world.wait(1)
+    world.publish(1, 0)
+    edge.peek()
+    edge.hub.rung([b"c"])
+    edge.settle()
+    world.lose("flush")
+    edge.hub.rung([b"c"])
+    edge.settle()
+    assert not edge.hear()
+    assert (len(world.clients[0].seen), world.clients[0].after_gap) == (1, True)

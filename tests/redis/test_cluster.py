@@ -5,10 +5,12 @@ import threading
 
 import pytest
 
+from tailrace_shared.log.address import parse_address
 from tests.harness import Stack
 from tests.harness.topologies import RedisCluster
 
 from .acl import PASSWORD, SETUSER, as_user
+from .listening import listening
 from .witnesses import (
     DELETED,
     PARTITIONS,
@@ -62,6 +64,14 @@ async def test_one_batch_and_one_connection_span_every_partition(stack):
         info = await stack.info(channels[1])
         assert info["messages"] == 1
         assert info["subscribers"] >= 6  # a poll counts only while it waits
+
+
+async def test_a_ring_comes_with_its_message(stack):
+    channel = channel_in(elsewhere(stack.redis))
+    address = parse_address(stack.redis.url.replace("@", f":{PASSWORD}@"))
+    async with listening(address, channel) as listener:
+        for value in "AB":
+            assert await listener.hear(channel, insist(stack, channel, value)) == "taken"
 
 
 async def test_a_slot_migrates_under_traffic(stack):

@@ -5,6 +5,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from tailrace_shared import jsontext
+from tailrace_shared.chain import Stretch, is_known
 from tailrace_shared.events import Event, Page
 from tailrace_shared.positions import Position, Start
 from tailrace_shared.rules import Rule
@@ -46,6 +47,7 @@ class Feed:
         "newest",
         "news",
         "passing",
+        "read_at",
         "reading",
         "rule",
         "stale",
@@ -65,6 +67,7 @@ class Feed:
         self.stale = False  # the log may have more than we have read
         self.reading: Start | None = None  # one read at a time, so that results come in the log's order
         self.answered_at = -float("inf")  # when a read last came back
+        self.read_at = 0  # and Redis's time in it, in ms
         self.was_live = False  # whether the latest read was the feed's own
         self.wanted: dict[Start, dict[Subscriber, None]] = {}  # who waits for a read, and from where
         self.subscribers: dict[Subscriber, None] = {}
@@ -83,6 +86,16 @@ class Feed:
             if first is not None and first.id.ms < now - self.rule.keep_for:
                 return None
         return page
+
+    def lacks_only(self, newest: Stretch) -> bool:
+        """Whether the channel's newest entry is just what a read from the head would have brought."""
+        head, entry, keep_for = self.head, newest.entries[0], self.rule.keep_for
+        if head is None or self.stale or self.wanted or self.reading is not None:
+            return False
+        # A later read may have overtaken it on another connection, and found that the log went back.
+        if newest.now <= self.read_at or (keep_for is not None and entry.id.ms < newest.now - keep_for):
+            return False
+        return entry.prev == head if head.n else not entry.prev.n and is_known(head, newest, keep_for)
 
     def next_read(self) -> Start:
         """The feed's own reads and its subscribers' take turns, so that neither starves the other."""

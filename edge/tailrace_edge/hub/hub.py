@@ -158,6 +158,18 @@ class Hub:
         if feed.reading is None:
             self._need_read(feed)
 
+    def offer(self, channel: bytes, newest: Stretch) -> bool:
+        """Take a channel's newest entry in place of a ring and a read, if it is all that the feed lacks."""
+        feed = self.feeds.get(channel)
+        if feed is None:
+            return False
+        if not feed.lacks_only(newest):
+            # A blocked XREAD is answered for one doorbell, so the last peek may have run ahead of this ring.
+            return feed.head == newest.head
+        feed.reading, feed.was_live = feed.head, True
+        self.finish_read(feed, newest)
+        return True
+
     def doubt(self, affected: Callable[[Feed], bool]) -> None:
         """The log may have gone back, and another edge have said so: a replay could repeat lost messages."""
         for feed in list(filter(affected, self._tails)):
@@ -182,7 +194,7 @@ class Hub:
         asked, feed.reading = feed.reading, None
         if asked is None or self.feeds.get(feed.key) is not feed:
             return
-        feed.answered_at = self.clock()
+        feed.answered_at, feed.read_at = self.clock(), stretch.now
         self._skew = stretch.now - feed.answered_at * 1000
         page = follow(feed.name, asked, stretch, feed.rule.keep_for)
         if feed.was_live:

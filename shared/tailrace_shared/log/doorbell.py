@@ -8,9 +8,11 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 
+from ..chain import Stretch
 from .faults import Damaged, Unavailable
 from .line import Line, call, explain
 from .link import Link, Refused
+from .peeking import Peeker
 from .store import RETRY_SECONDS, Store
 
 BLOCK_MS = 1000
@@ -28,13 +30,19 @@ class Doorbell:
         rung: Callable[[list[bytes]], None],
         missed: Callable[[set[int]], None],
         lost: Callable[[set[int]], None],
+        offer: Callable[[dict[bytes, Stretch]], list[bytes]] = lambda newest: [],
     ) -> None:
-        """`lost` hears when the Redis read so far is out of reach, or no longer the primary."""
+        """`lost` hears when the Redis read so far is out of reach, or no longer the primary.
+
+        `offer` is given channels' newest entries, and returns those channels that `rung` can leave out.
+        """
         self._store = store
         self._partitions = {store.keys.bells[partition]: partition for partition in partitions}
         self._rung = rung
         self._missed = missed
         self._lost = lost
+        self._offer = offer
+        self._peeker = Peeker()
         self._line = Line(store.topology, partitions[0])
         self._seen: dict[bytes, bytes] = {}  # each working doorbell's last ring
         self._link: Link | None = None
@@ -71,17 +79,28 @@ class Doorbell:
         if not seen:
             await asyncio.sleep(CHECK_SECONDS)
             return
+        # The reads that the last rings call for go ahead of it.
+        listening = link.call_last(*_LISTEN, *seen, *seen.values())
         try:
-            # The reads that the last rings call for go ahead of it.
-            reply = await link.call_last(*_LISTEN, *seen, *seen.values())
+            newest = {} if self._peeker.resting else await self._peeker.peek(link, seen)
+            reply = await listening
         except Refused as error:
             raise explain(link, error) from None
-        for bell, rings in reply or ():
+        finally:
+            listening.cancel()  # or asyncio logs its failure, when the peek has met that first
+        if not reply:
+            self._peeker.timed_out()
+            return
+        taken = self._offer(newest) if newest and self._line.is_primary(link) else []
+        self._peeker.woke(len(newest), len(taken))
+        for bell, rings in reply:
             for ring, fields in rings:
                 if len(fields) < 4 or fields[1] != seen[bell]:
                     self._missed({self._partitions[bell]})
-                else:
+                elif not taken:
                     self._rung(fields[3].split(b"\n"))
+                elif fields[3] not in taken:
+                    self._rung([name for name in fields[3].split(b"\n") if name not in taken])
                 seen[bell] = ring
 
     async def _check(self, link: Link) -> None:

@@ -18,7 +18,7 @@ class Keys:
         return crc32(name) % self.partitions
 
     def channel(self, partition: int, name: bytes) -> tuple[bytes, ...]:
-        """The five keys that scripts take for a channel: see `channel_keys` in lua/channel.lua."""
+        """The five keys that scripts take for a channel: see lua/channel.lua. lua/peek.lua forms its own."""
         stem = self._stems[partition]
         meta, bell = self.metas[partition], self.bells[partition]
         return meta, bell, stem + b"h:" + name, stem + b"s:" + name, stem + b"n:" + name

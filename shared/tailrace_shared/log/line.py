@@ -40,12 +40,15 @@ class Line:
 
     async def link(self) -> Link:
         link = self._link
-        if link is not None and link.alive and link.node == self._topology.primary(self._partition):
+        if link is not None and link.alive and self.is_primary(link):
             return link
         if self._opening is None or self._opening.done():
             self._opening = asyncio.create_task(self._open())
             self._opening.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._opening)  # callers share one attempt, and its failure
+
+    def is_primary(self, link: Link) -> bool:
+        return link.node == self._topology.primary(self._partition)
 
     async def call(self, *command: Argument) -> Any:
         return await call(await self.link(), *command)
@@ -54,7 +57,7 @@ class Line:
         self, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument], first: Link | None = None
     ) -> Any:
         """`first` is a link that is free for one command, and for a script that only reads."""
-        if first is not None and first.node == self._topology.primary(self._partition):
+        if first is not None and self.is_primary(first):
             try:
                 return await first.call(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
             except Refused:

@@ -41,6 +41,7 @@ class Link(asyncio.Protocol):
         self._reader = hiredis.Reader(replyError=Refused)
         self._owed: deque[asyncio.Future[Any]] = deque()
         self._ahead: list[bytes] = []  # commands that wait for the packet of a `call_last`
+        self._last: list[tuple[bytes, asyncio.Future[Any]]] = []
         self._silence = 0.0
 
     @classmethod
@@ -68,7 +69,7 @@ class Link(asyncio.Protocol):
     def call(self, *command: Argument) -> asyncio.Future[Any]:
         """Send a command. One that blocks must do so for less than SILENCE_SECONDS."""
         if not self.alive or self._transport.is_closing():
-            raise self._closed()
+            raise Unavailable(f"the connection to {describe(self.node)} is closed")
         packed = hiredis.pack_command(command)  # type: ignore[arg-type]
         if self.yielding:
             self._ahead.append(packed)
@@ -79,22 +80,26 @@ class Link(asyncio.Protocol):
         return reply
 
     def call_last(self, *command: Argument) -> asyncio.Future[Any]:
-        """Send a command that blocks, behind any that the tasks now ready will send, and in their packet."""
+        """Send a command that blocks, behind any that the tasks now ready will send, and in their packet.
+
+        A second such call goes behind the first, and Redis runs it as soon as that is answered.
+        """
         reply = self._loop.create_future()
-        self.yielding = True
-        self._loop.call_soon(self._send_last, command, reply)
+        self._last.append((hiredis.pack_command(command), reply))  # type: ignore[arg-type]
+        if not self.yielding:
+            self.yielding = True
+            self._loop.call_soon(self._send_last)
         return reply
 
-    def _send_last(self, command: tuple[Argument, ...], reply: asyncio.Future[Any]) -> None:
-        ahead, self._ahead, self.yielding = self._ahead, [], False
-        if self.alive and not self._transport.is_closing():
-            self._transport.write(b"".join(ahead) + hiredis.pack_command(command))  # type: ignore[arg-type]
+    def _send_last(self) -> None:
+        packet, last, self._ahead, self._last, self.yielding = self._ahead, self._last, [], [], False
+        for packed, reply in last:
+            packet.append(packed)
             self._owed.append(reply)
-        elif not reply.done():
-            reply.set_exception(self._closed())
-
-    def _closed(self) -> Unavailable:
-        return Unavailable(f"the connection to {describe(self.node)} is closed")
+        if self.alive and not self._transport.is_closing():
+            self._transport.write(b"".join(packet))
+        else:
+            self.close("is closed")
 
     def close(self, cause: str = "was closed") -> None:
         if self.alive:

@@ -104,13 +104,13 @@ async def _call(
         if (not answer or answer[-1]) and partition not in opened:
             opened[partition] = await store.try_opening(partition)
         try:
-            results[index] = _stretch(now, answer) if answer else opened[partition]
+            results[index] = stretch_of(now, answer) if answer else opened[partition]
         except (ValueError, TypeError):
             results[index] = Damaged(f"cannot read {channels[index].decode()!r}: its keys hold foreign data")
     return results
 
 
-def _stretch(now: int, answer: list[Any]) -> Stretch:
+def stretch_of(now: int, answer: list[Any]) -> Stretch:
     head, born, since, start, older, flat, notes, _ = answer
     entries, refers = [], False
     last_text, last = None, _UNLINKED

@@ -1,4 +1,4 @@
--- From when a partition can vouch for having forgotten nothing, as read.lua would judge it.
+-- From when a partition can vouch for having forgotten nothing, as stretch.lua would judge it.
 
 local evicted
 local function vouched_since(meta)
