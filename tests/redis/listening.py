@@ -14,6 +14,10 @@ from .witnesses import partition
 class Tireless(Peeker):
     resting = False
 
+    def __init__(self):
+        super().__init__()
+        self._loaded = False  # or its first peek could fail
+
 
 class Listener:
     def __init__(self, store):

@@ -6,7 +6,7 @@ import pytest
 
 from tailrace_shared.log.address import parse_address
 from tailrace_shared.log.faults import Unavailable
-from tailrace_shared.log.link import Link
+from tailrace_shared.log.link import Link, pack_argument, pack_start
 from tests.harness import RedisServer
 
 pytestmark = pytest.mark.anyio
@@ -65,5 +65,24 @@ async def test_a_link_that_closes_fails_a_call_that_it_held_back(link):
     replies = [link.call_last("PING"), link.call("PING")]
     link.close()
     for reply in replies:
+        with pytest.raises(Unavailable):
+            await reply
+
+
+@pytest.mark.parametrize("last", [False, True])
+async def test_a_command_waits_in_redis_behind_one_that_blocks(link, last):
+    blocking = pack_start(b"BLPOP", b"list", more=1) + pack_argument(b"0")
+    replies = link.pipeline([blocking, pack_start(b"GET", b"key", more=0)], last)
+    assert link.yielding == last
+    other = await Link.open(link.node, address := parse_address("redis://unused"), address.login)
+    await other.call("SET", "key", "later")
+    await other.call("RPUSH", "list", "item")
+    other.close()
+    assert await asyncio.gather(*replies) == [[b"list", b"item"], b"later"]
+
+
+async def test_a_closed_link_fails_a_whole_pipeline(link):
+    link.close()
+    for reply in link.pipeline([pack_start(b"PING", more=0)] * 2, last=False):
         with pytest.raises(Unavailable):
             await reply

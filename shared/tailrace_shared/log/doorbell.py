@@ -7,11 +7,12 @@ partition, so a doorbell can make an edge late but never wrong.
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from ..chain import Stretch
 from .faults import Damaged, Unavailable
 from .line import Line, call, explain
-from .link import Link, Refused
+from .link import Link, Refused, pack_argument, pack_start
 from .peeking import Peeker
 from .store import RETRY_SECONDS, Store
 
@@ -45,6 +46,9 @@ class Doorbell:
         self._peeker = Peeker()
         self._line = Line(store.topology, partitions[0])
         self._seen: dict[bytes, bytes] = {}  # each working doorbell's last ring
+        self._start = b""  # of the XREAD for those doorbells
+        self._packed: dict[bytes, bytes] = {}  # and the rest of it: `_seen`, as arguments
+        self._served = False  # whether the last wake's peek was of use
         self._link: Link | None = None
         self._check_at = 0.0
 
@@ -79,19 +83,12 @@ class Doorbell:
         if not seen:
             await asyncio.sleep(CHECK_SECONDS)
             return
-        # The reads that the last rings call for go ahead of it.
-        listening = link.call_last(*_LISTEN, *seen, *seen.values())
-        try:
-            newest = {} if self._peeker.resting else await self._peeker.peek(link, seen)
-            reply = await listening
-        except Refused as error:
-            raise explain(link, error) from None
-        finally:
-            listening.cancel()  # or asyncio logs its failure, when the peek has met that first
+        reply, newest = await self._block(link)
         if not reply:
             self._peeker.timed_out()
             return
         taken = self._offer(newest) if newest and self._line.is_primary(link) else []
+        self._served = bool(taken)
         self._peeker.woke(len(newest), len(taken))
         for bell, rings in reply:
             for ring, fields in rings:
@@ -102,6 +99,22 @@ class Doorbell:
                 elif fields[3] not in taken:
                     self._rung([name for name in fields[3].split(b"\n") if name not in taken])
                 seen[bell] = ring
+            self._packed[bell] = pack_argument(seen[bell])
+
+    async def _block(self, link: Link) -> tuple[Any, dict[bytes, Stretch]]:
+        """The next rings, and what a peek found."""
+        peeker, commands = self._peeker, [self._start + b"".join(self._packed.values())]
+        if not peeker.resting:
+            commands.append(peeker.command(self._seen.values()))
+        # The reads that the last rings call for go ahead. After a peek that served, as a rule there are none.
+        rings, *peek = link.pipeline(commands, last=not self._served)
+        try:
+            newest = await peeker.newest(peek[0]) if peek else {}
+            return await rings, newest
+        except Refused as error:
+            raise explain(link, error) from None
+        finally:
+            rings.cancel()  # or asyncio logs its failure, when the peek has met that first
 
     async def _check(self, link: Link) -> None:
         seen = self._seen
@@ -116,6 +129,9 @@ class Doorbell:
                     reopened.add(partition)
                 except Damaged as error:
                     self._store.complain(error)  # it stalls its own channels, until the next check
+        self._start = pack_start(*_LISTEN, *seen, more=len(seen))
+        self._packed = {bell: pack_argument(ring) for bell, ring in seen.items()}
+        self._peeker.aim(list(seen))
         if reopened:
             self._missed(reopened)
 

@@ -30,6 +30,15 @@ class Refused(Exception):
         return str(self).partition(" ")[0]
 
 
+def pack_argument(value: bytes) -> bytes:
+    return b"$%d\r\n%b\r\n" % (len(value), value)
+
+
+def pack_start(*fixed: bytes, more: int) -> bytes:
+    """The unchanging start of a command that is sent for every message. `more` arguments follow."""
+    return b"*%d\r\n%b" % (len(fixed) + more, b"".join(map(pack_argument, fixed)))
+
+
 class Link(asyncio.Protocol):
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -41,7 +50,6 @@ class Link(asyncio.Protocol):
         self._reader = hiredis.Reader(replyError=Refused)
         self._owed: deque[asyncio.Future[Any]] = deque()
         self._ahead: list[bytes] = []  # commands that wait for the packet of a `call_last`
-        self._last: list[tuple[bytes, asyncio.Future[Any]]] = []
         self._silence = 0.0
 
     @classmethod
@@ -80,24 +88,24 @@ class Link(asyncio.Protocol):
         return reply
 
     def call_last(self, *command: Argument) -> asyncio.Future[Any]:
-        """Send a command that blocks, behind any that the tasks now ready will send, and in their packet.
+        """Send a command that blocks, behind any that the tasks now ready will send, and in their packet."""
+        return self.pipeline([hiredis.pack_command(command)], last=True)[0]  # type: ignore[arg-type]
 
-        A second such call goes behind the first, and Redis runs it as soon as that is answered.
-        """
-        reply = self._loop.create_future()
-        self._last.append((hiredis.pack_command(command), reply))  # type: ignore[arg-type]
-        if not self.yielding:
+    def pipeline(self, commands: list[bytes], last: bool) -> list[asyncio.Future[Any]]:
+        """Send packed commands in one packet: at once, or as `call_last` does."""
+        replies = [self._loop.create_future() for _ in commands]
+        if last:
             self.yielding = True
-            self._loop.call_soon(self._send_last)
-        return reply
+            self._loop.call_soon(self._send, commands, replies)
+        else:
+            self._send(commands, replies)
+        return replies
 
-    def _send_last(self) -> None:
-        packet, last, self._ahead, self._last, self.yielding = self._ahead, self._last, [], [], False
-        for packed, reply in last:
-            packet.append(packed)
-            self._owed.append(reply)
+    def _send(self, commands: list[bytes], replies: list[asyncio.Future[Any]]) -> None:
+        ahead, self._ahead, self.yielding = self._ahead, [], False
+        self._owed += replies
         if self.alive and not self._transport.is_closing():
-            self._transport.write(b"".join(packet))
+            self._transport.write(b"".join(ahead + commands))
         else:
             self.close("is closed")
 

@@ -3,9 +3,12 @@
 That spares the edge a round trip and a wake. A peek is only an offer: what is not taken is read as usual.
 """
 
+from collections.abc import Awaitable, Iterable, Sequence
+from typing import Any
+
 from ..chain import Stretch
 from .line import Script
-from .link import Link, Refused
+from .link import Refused, pack_argument, pack_start
 from .reading import stretch_of
 
 RECORD_BYTES = 8192
@@ -19,7 +22,9 @@ class Peeker:
     """Redis cannot know which channels an edge holds, so each wasted peek doubles the rest that follows."""
 
     def __init__(self) -> None:
-        self._script = (b"EVAL", _PEEK.text)
+        self._bells: Sequence[bytes] = ()
+        self._loaded = True  # whether Redis has the script, as far as we know
+        self._start = b""
         self._rest = 1
         self._next_rest = 1
 
@@ -27,16 +32,25 @@ class Peeker:
     def resting(self) -> bool:
         return self._rest > 0
 
-    async def peek(self, link: Link, seen: dict[bytes, bytes]) -> dict[bytes, Stretch]:
-        """The newest entries of channels rung for after `seen`. The XREAD's `call_last` must precede it."""
+    def aim(self, bells: Sequence[bytes]) -> None:
+        self._bells = bells
+        script = (b"EVALSHA", _PEEK.sha) if self._loaded else (b"EVAL", _PEEK.text)
+        self._start = pack_start(*script, b"%d" % len(bells), *bells, *_LIMITS, more=1)
+
+    def command(self, rings: Iterable[bytes]) -> bytes:
+        """Asks for the newest entries of the channels that are rung for after each doorbell's ring."""
+        return self._start + pack_argument(b" ".join(rings))
+
+    async def newest(self, reply: Awaitable[Any]) -> dict[bytes, Stretch]:
         try:
-            now, *answers = await link.call_last(
-                *self._script, len(seen), *seen, *_LIMITS, b" ".join(seen.values())
-            )
+            now, *answers = await reply
         except Refused:  # a Redis that has forgotten the script, or a fault that the read will meet too
-            self._script = (b"EVAL", _PEEK.text)
+            self._loaded = False
+            self.aim(self._bells)
             return {}
-        self._script = (b"EVALSHA", _PEEK.sha)
+        if not self._loaded:
+            self._loaded = True
+            self.aim(self._bells)
         return {name: stretch_of(now, answer) for name, answer in answers}
 
     def woke(self, offered: int, taken: int) -> None:
