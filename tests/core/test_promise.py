@@ -301,6 +301,17 @@ def test_a_peek_at_what_a_feed_has_needs_no_read():
     assert (len(world.clients[0].seen), edge.due) == (1, {})
 
 
+def test_a_peek_at_what_a_feed_has_is_a_ring_while_a_read_may_yet_move_the_feed():
+    world = Promise()
+    world.begin(keep=None, keep_for=None)
+    world.publish(1, 0)
+    world.catch_up(0)
+    edge = world.edges[0]
+    edge.hub.rung([b"c"])
+    edge.read(50)
+    assert not edge.hub.offer(b"c", world.log.peek())
+
+
 @pytest.mark.parametrize("before", [0, 1])
 def test_a_peek_that_skips_a_message_is_not_taken(before):
     world = Promise()

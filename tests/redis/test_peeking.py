@@ -30,7 +30,7 @@ def commands(redis):
     scripts = {Script(name).sha: name for name in ("read", "peek")}
 
     def since():
-        logged = [entry["command"].split() for entry in redis.call("SLOWLOG GET", 1000)]
+        logged = [entry["command"].split() for entry in redis.call("SLOWLOG GET", 10_000)]
         redis.call("SLOWLOG", "RESET")
         return [
             "check" if words[1:3] == [b"COUNT", b"1"] else scripts.get(words[1])
@@ -38,7 +38,8 @@ def commands(redis):
             if words[1:]
         ]
 
-    redis.call("CONFIG", "SET", "slowlog-log-slower-than", 0, "slowlog-max-len", 1000)
+    redis.call("CONFIG", "SET", "slowlog-log-slower-than", 0, "slowlog-max-len", 10_000)
+    redis.call("SLOWLOG", "RESET")
     yield since
     redis.call("CONFIG", "SET", "slowlog-log-slower-than", 10_000)
 
@@ -101,6 +102,26 @@ async def test_a_damaged_channel_spoils_no_other_peek(stack, redis, listener):
     redis.call("DEL", key("s", damaged))
 
 
+async def test_a_first_message_is_only_rung_for_after_unrecorded_evictions(stack, redis, listener, channel):
+    recorded = redis.call("HGET", meta := key("meta", channel), "evictions")
+    redis.call("HSET", meta, "evictions", int(recorded) + 1)
+    assert await listener.hear(channel, stack.post(channel, json=1)) == "rung"
+    redis.call("HSET", meta, "evictions", recorded)
+
+
+@pytest.mark.parametrize("lost", ["the entry", "the head's last change"])
+async def test_a_head_that_is_not_the_last_entry_is_only_rung_for(stack, redis, listener, channel, lost):
+    await listener.hear(channel, stack.post(channel, json=1))
+    head = redis.call("GET", key("h", channel))
+    await listener.hear(channel, stack.post(channel, json=2, headers={"Idempotency-Key": "k"}))
+    if lost == "the entry":
+        redis.call("XDEL", key("s", channel), str(listener.offered[channel].head))
+    else:
+        redis.call("SET", key("h", channel), head)
+    repeat = stack.post(channel, json=2, headers={"Idempotency-Key": "k"})  # rings, and stores nothing
+    assert await listener.hear(channel, repeat) == "rung"
+
+
 async def test_a_forgotten_script_is_sent_again(stack, redis, listener, channel):
     assert await listener.hear(channel, stack.post(channel, json=1)) == "taken"
     redis.call("SCRIPT", "FLUSH")
@@ -138,6 +159,12 @@ async def test_edges_deliver_without_reading_and_stop_peeking_when_idle(stack, c
         await eventually(idle, "the peeks to end")
 
 
+async def test_edges_seldom_peek_at_channels_that_they_do_not_hold(stack, channel, commands):
+    for value in range(100):
+        await stack.post(channel, json=value)
+    assert commands().count("peek") <= 10 * len(stack.edges)
+
+
 def rests(peeker, offered, taken, wakes):
     """The length of each rest in so many wakes."""
     resting = []
@@ -153,3 +180,15 @@ def test_wasted_peeks_grow_rare_until_one_is_of_use(offered, taken):
     assert rests(peeker, offered, taken, 200) == [1, 1, 2, 4, 8, 16, 32, 64, 64]
     assert rests(peeker, 2, 1, 50) == []
     assert rests(peeker, offered, taken, 5) == [1, 2]
+
+
+def test_a_peek_that_waits_in_vain_is_wasted_and_idling_ends_no_rest():
+    peeker, peeks = Peeker(), []
+    for message in range(40):
+        peeker.woke(0, 0)
+        if not peeker.resting:
+            peeks.append(message)
+        for _ in range(3):
+            peeker.timed_out()
+        assert peeker.resting
+    assert peeks == [0, 1, 3, 7, 15, 31]

@@ -165,7 +165,7 @@ class Hub:
             return False
         if not feed.lacks_only(newest):
             # A blocked XREAD is answered for one doorbell, so the last peek may have run ahead of this ring.
-            return feed.head == newest.head
+            return feed.reading is None and feed.head == newest.head
         feed.reading, feed.was_live = feed.head, True
         self.finish_read(feed, newest)
         return True

@@ -43,13 +43,13 @@ class Link(asyncio.Protocol):
     def __init__(self, node: Node) -> None:
         self.node = node
         self.alive = False
-        self.yielding = False  # a `call_last` has yet to be sent
+        self.yielding = False  # commands that go last have yet to be sent
         self.server = b""  # tells one run of one Redis from any other
         self.on_message: Callable[[bytes], None] | None = None  # for a connection that subscribes
         self._loop = asyncio.get_running_loop()
         self._reader = hiredis.Reader(replyError=Refused)
         self._owed: deque[asyncio.Future[Any]] = deque()
-        self._ahead: list[bytes] = []  # commands that wait for the packet of a `call_last`
+        self._ahead: list[bytes] = []  # and these wait to go in their packet
         self._silence = 0.0
 
     @classmethod
@@ -88,11 +88,13 @@ class Link(asyncio.Protocol):
         return reply
 
     def call_last(self, *command: Argument) -> asyncio.Future[Any]:
-        """Send a command that blocks, behind any that the tasks now ready will send, and in their packet."""
         return self.pipeline([hiredis.pack_command(command)], last=True)[0]  # type: ignore[arg-type]
 
     def pipeline(self, commands: list[bytes], last: bool) -> list[asyncio.Future[Any]]:
-        """Send packed commands in one packet: at once, or as `call_last` does."""
+        """Send packed commands in one packet.
+
+        With `last`, for one that blocks, whatever the tasks now ready will send goes ahead in that packet.
+        """
         replies = [self._loop.create_future() for _ in commands]
         if last:
             self.yielding = True

@@ -62,5 +62,6 @@ class Peeker:
             self._rest, self._next_rest = self._next_rest, min(2 * self._next_rest, LONGEST_REST)
 
     def timed_out(self) -> None:
-        """An idle edge runs no script."""
-        self._rest = self._rest or 1
+        """Only rings shorten a rest, so an idle edge runs no script."""
+        if not self._rest:
+            self.woke(0, 0)
