@@ -15,10 +15,11 @@ from tailrace_shared.log.reading import Read, read, read_again
 from tailrace_shared.log.store import RETRY_SECONDS, Store
 from tailrace_shared.serving.gathering import GATHERING
 
+from .broadcast import broadcast
 from .hub.feed import Feed
 from .hub.hub import Hub
 
-SLICE = 256  # subscribers served between two looks at everything else: about 3 ms
+SLICE = 512  # subscribers served between two looks at everything else: about 3 ms
 CHANNELS_A_CALL = 200
 DAMAGED_RETRY_SECONDS = 1
 # An empty channel's position is a time, which vouches for less as it ages.
@@ -33,7 +34,7 @@ class _Group:
 
 class Reader:
     def __init__(self, store: Store, fetcher: Fetcher, tail_bytes: int) -> None:
-        self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes, GATHERING)
+        self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes, GATHERING, broadcast)
         self._store = store
         self._fetcher = fetcher
         self._fetching: set[asyncio.Task[None]] = set()

@@ -194,6 +194,7 @@ class StreamSession(Session):
         return self.wire(event)
 
     def deliver(self, subscriber: Subscriber, page: Page) -> None:
+        """`broadcast` does the same for many at once."""
         subscriber.position = page.end
         for data in page.encoded(self.wire):
             self.spoke_at = self.roster.now

@@ -8,7 +8,7 @@ import pytest
 
 from tailrace_shared.serving.gathering import GATHERING
 from tailrace_shared.serving.poller import Poller
-from tailrace_shared.serving.sockets import Socket, Sockets
+from tailrace_shared.serving.sockets import Socket, Sockets, write_all
 from tests.harness import eventually
 
 pytestmark = pytest.mark.anyio
@@ -68,3 +68,15 @@ async def test_a_gathered_write_goes_before_the_end(pair):
         connection.write(b"last words")
         connection.close()
     assert await read_to_end(peer) == b"last words"
+
+
+async def test_one_write_to_all_tells_which_are_full_and_keeps_each_in_order(pair):
+    (dead, gone), (slow, _), (prefaced, _), (quick, _) = pairs = [pair(), pair(4096), pair(), pair()]
+    gone.close()
+    prefaced.preface = b"head"
+    sockets = [dead, slow, prefaced, quick]
+    assert [write_all(sockets, page) for page in PAGES[:2]] == [{dead, slow}] * 2
+    for each in sockets:
+        each.close()
+    whole = PAGES[0] + PAGES[1]
+    assert [await read_to_end(peer) for _, peer in pairs[1:]] == [whole, b"head" + whole, whole]

@@ -25,6 +25,8 @@ GATHERED_AT_LEAST = 64  # subscribers; for ten, gathering costs more than it sav
 Want = tuple[str, Rule, Start]
 # Each subscriber with its first page, or None if the log did not answer in time.
 Opened = Callable[[dict[Subscriber, Page] | None], None]
+# Delivers a page to as many of the subscribers at a position as it can at once, and returns all others.
+Broadcast = Callable[[list[Subscriber], Position, Page], list[Subscriber]]
 
 
 class Opening:
@@ -60,12 +62,14 @@ class Hub:
         need_step: Callable[[], None],
         tail_bytes: int,
         gathering: AbstractContextManager[None] | None = None,
+        broadcast: Broadcast | None = None,
     ) -> None:
         """`need_read` asks for `begin_read` then `finish_read`, and `need_step` for `step`; both later.
 
         `gathering` surrounds deliveries to many, so that their writes can go out together.
         """
         self._gathering = gathering or nullcontext()
+        self._broadcast = broadcast
         self.feeds: dict[bytes, Feed] = {}
         self.clock = clock
         self._need_read = need_read
@@ -275,8 +279,7 @@ class Hub:
             if current.asked is None and len(some) < GATHERED_AT_LEAST:
                 self._fan_out(feed, some)
             elif current.asked is None:
-                with self._gathering:
-                    self._fan_out(feed, some)
+                self._fan_out_to_many(feed, some)
             else:
                 for subscriber in some:
                     self._serve(subscriber, current.page if subscriber.position == current.asked else None)
@@ -287,6 +290,17 @@ class Hub:
             if current.news:
                 self._end_pass(current)
         return bool(rounds)
+
+    def _fan_out_to_many(self, feed: Feed, subscribers: list[Subscriber]) -> None:
+        position = subscribers[0].position  # as a rule nearly everyone's
+        if self._broadcast is not None and isinstance(position, Position):
+            page = feed.following(position, self._now())
+            if page is not None and page.events and page.end == feed.head:
+                others = self._broadcast(subscribers, position, page)
+                tally.delivered(page, len(subscribers) - len(others))
+                subscribers = others
+        with self._gathering:
+            self._fan_out(feed, subscribers)
 
     def _fan_out(self, feed: Feed, subscribers: list[Subscriber]) -> None:
         """`_serve` each, looking a page up only when the position differs from the one before."""

@@ -4,6 +4,7 @@ Python runs several times slower just after a system call, so the calls are made
 """
 
 import socket
+from collections.abc import Iterable
 from itertools import repeat
 from typing import Protocol
 
@@ -15,6 +16,18 @@ class Gathered(Protocol):
 
     def send(self, data: bytes, sent: int | None = None) -> bool:
         """Send `data` now. `sent` is how much of it has already gone."""
+
+
+def send_each(raws: list[socket.SocketType], pieces: Iterable[bytes]) -> list[int | None]:
+    """How much each socket took of its piece. After None it meets the error again, and knows what to do."""
+    calls = map(socket.SocketType.send, raws, pieces, repeat(NO_WAIT))
+    counts: list[int | None] = []
+    while len(counts) < len(raws):
+        try:
+            counts.extend(calls)
+        except OSError:
+            counts.append(None)
+    return counts
 
 
 class Gathering:
@@ -32,14 +45,7 @@ class Gathering:
         writes, self.writes = self.writes, None
         if not writes:
             return
-        raws = [each.raw for each in writes]
-        calls = map(socket.SocketType.send, raws, writes.values(), repeat(NO_WAIT))
-        counts: list[int | None] = []
-        while len(counts) < len(writes):
-            try:
-                counts.extend(calls)
-            except OSError:
-                counts.append(None)  # the socket meets the error again, and knows what to do
+        counts = send_each([each.raw for each in writes], writes.values())
         for (each, data), sent in zip(writes.items(), counts, strict=True):
             if sent != len(data):
                 each.send(data, sent)

@@ -9,12 +9,13 @@ import socket
 import time
 from collections import deque
 from contextlib import suppress
+from itertools import repeat
 from typing import Protocol
 
 import structlog
 
 from .budget import SMALL_BYTES
-from .gathering import GATHERING, NO_WAIT
+from .gathering import GATHERING, NO_WAIT, send_each
 from .poller import Poller
 
 logger = structlog.get_logger()
@@ -208,3 +209,16 @@ class Socket:
         self._all.deadlines.pop(self, None)
         self._all.stalls.pop(self, None)
         return self.raw
+
+
+def write_all(sockets: list[Socket], data: bytes) -> set[Socket]:
+    """`write` to different sockets, outside a gathering. Returns those for which it is false."""
+    clear = [each for each in sockets if each.backlog is None and not (each.ending or each.preface)]
+    full = set()
+    if len(clear) < len(sockets):
+        full = {each for each in set(sockets).difference(clear) if not each.write(data)}
+    counts = send_each([each.raw for each in clear], repeat(data))
+    if counts.count(len(data)) < len(counts):
+        short = ((each, sent) for each, sent in zip(clear, counts, strict=True) if sent != len(data))
+        full.update(each for each, sent in short if not each.send(data, sent))
+    return full
