@@ -19,7 +19,7 @@ from .broadcast import broadcast
 from .hub.feed import Feed
 from .hub.hub import Hub
 
-SLICE = 512  # subscribers served between two looks at everything else: about 3 ms
+SLICE = 512  # subscribers served between two looks at everything else: about 3 ms of plain streams
 CHANNELS_A_CALL = 200
 DAMAGED_RETRY_SECONDS = 1
 # An empty channel's position is a time, which vouches for less as it ages.

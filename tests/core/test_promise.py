@@ -72,7 +72,7 @@ class Edge:
         for _ in range(500):
             self.read(50)
             self.answer()
-            if not self.hub.step(100) and not self.due:
+            if not self.hub.step(512) and not self.due:
                 return
         raise AssertionError("the hub never comes to rest")
 

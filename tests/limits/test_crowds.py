@@ -1,26 +1,33 @@
 """A crowd that is served at once gets the same bytes as clients that are served one by one."""
 
 import socket
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
+from itertools import cycle, islice, pairwise
 
 import pytest
 
 from tailrace_edge.broadcast import broadcast
 from tailrace_edge.hub.hub import GATHERED_AT_LEAST
+from tailrace_edge.hub.tail import PAGE_BYTES
+from tailrace_edge.reader import Reader
+from tailrace_edge.session import StreamSession
 from tailrace_edge.transports import sse
 from tailrace_edge.transports.iframe import Iframe
 from tailrace_edge.transports.websocket import WebSocket
-from tailrace_shared.events import Event, Page
+from tailrace_shared.counted import Meter
+from tailrace_shared.events import Event, Large, Page
 from tailrace_shared.positions import NOW, Position
 from tailrace_shared.rules import Rule
+from tailrace_shared.serving.frames import frame
 from tailrace_shared.serving.lane import Streaming
+from tailrace_shared.serving.page_sink import PageSink
 from tailrace_shared.serving.poller import Poller
 from tailrace_shared.serving.sockets import Socket, Sockets
 from tailrace_shared.telemetry import metrics
 from tailrace_shared.telemetry.instruments import BOARD
 from tests.core.model import Channel
 from tests.core.test_promise import Edge
-from tests.harness import eventually
+from tests.harness import TRANSPORTS, eventually
 
 pytestmark = pytest.mark.anyio
 
@@ -84,20 +91,6 @@ async def run(how):
         return [peer.got for peer in peers], BOARD.own[slot] - counted
 
 
-async def test_a_silent_step_moves_a_crowd_and_puts_off_no_heartbeat():
-    log = Channel(RULE, 1_766_000_000_000)
-    edge = Edge(log)
-    with ExitStack() as cleanup:
-        peer = Peer(Sockets(Poller(), 60), KINDS[0](edge.roster), False, cleanup)
-        edge.settle()
-        peer.read()
-        [subscriber], before = peer.session.subscribers, (peer.got, peer.session.spoke_at)
-        start, end, edge.roster.now = subscriber.position, Position(log.now, 1), 12345
-        assert broadcast([subscriber], start, Page(start, [Event(start, end)])) == []
-        peer.read()
-        assert (subscriber.position, peer.got, peer.session.spoke_at) == (end, *before)
-
-
 async def test_every_kind_of_session_gets_what_it_would_alone():
     served = []
 
@@ -111,3 +104,104 @@ async def test_every_kind_of_session_gets_what_it_would_alone():
     assert deliveries == 4 * len(got)
     assert all(b"x" * 20_000 in each for each in got)
     assert served == [42, 42, 36, 36]  # three kinds in five, then without their slow ones
+
+
+@pytest.fixture
+async def crowd():
+    """An edge with the reader's own way of broadcasting, and WebSockets that have had their greeting."""
+    edge, sockets = Edge(Channel(RULE, 1_766_000_000_000)), Sockets(Poller(), 60)
+    edge.hub._broadcast = Reader(None, None, 0).hub._broadcast
+    with ExitStack() as cleanup:
+        peers = [Peer(sockets, KINDS[0](edge.roster), False, cleanup) for _ in range(GATHERED_AT_LEAST)]
+        edge.settle()
+        for peer in peers:
+            peer.read()
+            peer.got, [peer.subscriber] = b"", peer.session.subscribers
+        yield edge, peers
+
+
+def page_of(start, *jsons):
+    steps = [start, *(Position(start.ms, n + 1) for n in range(len(jsons)))]
+    return Page(
+        start, [Event(*step, b"message", json) for step, json in zip(pairwise(steps), jsons, strict=True)]
+    )
+
+
+async def test_only_live_plain_sockets_at_the_position_are_served_in_bulk(crowd):
+    _, peers = crowd
+    behind, opening, full, quart = odd = peers[:4]
+    start = behind.subscriber.position
+    behind.subscriber.position = Position(start.ms - 1, 0)
+    opening.subscriber.live = False
+    full.session.full = True
+    quart.session.sink = PageSink(None, 60)
+    page = page_of(start, b"1")
+    assert broadcast([peer.subscriber for peer in peers], start, page) == [peer.subscriber for peer in odd]
+    for peer in peers:
+        peer.read()
+        assert (peer.got, peer.subscriber.position == page.end) == (
+            (b"", False) if peer in odd else (frame(b"1"), True)
+        )
+
+
+async def test_a_page_in_several_pieces_arrives_whole(crowd):
+    _, (peer, *_) = crowd
+    page = page_of(peer.subscriber.position, b"1", b"2", b"3")
+    page.events[1].large = Large(page.events[1], Meter())
+    assert len(page.encoded(peer.session.wire)) == 3
+    broadcast([peer.subscriber], page.start, page)
+    peer.read()
+    assert peer.got == frame(b"1") + frame(b"2") + frame(b"3")
+
+
+async def test_a_silent_step_moves_a_crowd_and_puts_off_no_heartbeat(crowd):
+    edge, (peer, *_) = crowd
+    page, spoke_at, edge.roster.now = page_of(peer.subscriber.position, b""), peer.session.spoke_at, 12345
+    broadcast([peer.subscriber], page.start, page)
+    peer.read()
+    assert (peer.subscriber.position, peer.got, peer.session.spoke_at) == (page.end, b"", spoke_at)
+
+
+async def test_a_slow_client_at_the_front_does_not_slow_the_rest(crowd, monkeypatch):
+    edge, (slow, *rest) = crowd
+    slow.session.full = True
+    monkeypatch.delattr(StreamSession, "deliver")  # so that only `broadcast` can serve them
+    for _ in range(2):
+        edge.log.publish()
+        edge.ring()
+        edge.settle()
+    assert {peer.subscriber.position for peer in rest} == {edge.log.head}
+
+
+async def test_a_crowd_several_pages_behind_reaches_the_head(crowd):
+    edge, peers = crowd
+    edge.log.publish()
+    edge.ring()
+    edge.read(50)
+    edge.answer()  # a pass for one small message is due, and several pages come before it runs
+    for _ in range(4):
+        edge.log.append(b"t\n\n" + b"x" * (PAGE_BYTES // 3))
+    edge.ring()
+    edge.settle()
+    assert {peer.subscriber.position for peer in peers} == {edge.log.head}
+
+
+@pytest.mark.parametrize(("size", "served"), [(1, 64), (30_000, 16), (300_000, 2)])
+async def test_a_step_serves_fewer_the_larger_the_page(crowd, size, served):
+    edge, peers = crowd
+    edge.log.append(b"t\n\n" + b"x" * size)
+    edge.ring()
+    edge.read(50)
+    edge.answer()
+    edge.hub.step(64)
+    assert sum(peer.subscriber.position == edge.log.head for peer in peers) == served
+
+
+async def test_a_real_crowd_gets_every_message(stack, channel):
+    async with AsyncExitStack() as cleanup:
+        kinds = islice(cycle(TRANSPORTS), 2 * GATHERED_AT_LEAST)
+        crowd = [await cleanup.enter_async_context(kind(stack.edge).subscribe(channel)) for kind in kinds]
+        for values in (["one"], ["two", "x" * 100_000, "four"]):
+            await stack.publish(channel, values)
+            for events in crowd:
+                assert [(await events.next()).data for _ in values] == values

@@ -21,6 +21,8 @@ OPENING_BYTES = 1024 * 1024  # of first pages, held until every position is know
 LINGER_SECONDS = 2  # an unused feed is kept for a poller or a reconnecting client
 TAIL_SECONDS = 60  # a quiet feed's tail is dropped after this long
 GATHERED_AT_LEAST = 64  # subscribers; for ten, gathering costs more than it saves
+WEIGHT_BYTES = 8192  # of a page, which cost about as much to send as the call itself
+MOST_WEIGHT = 32  # a socket takes little more at once
 
 Want = tuple[str, Rule, Start]
 # Each subscriber with its first page, or None if the log did not answer in time.
@@ -52,6 +54,7 @@ class _Round(Struct):
     news: Sequence[Event] = ()  # what a pass over all subscribers is for
     began: float = 0.0
     served: int = 0
+    weight: int = 1  # of each subscriber, in a step's budget
 
 
 class Hub:
@@ -272,10 +275,11 @@ class Hub:
         rounds = self._rounds
         while rounds and budget > 0:
             current = rounds[0]
-            feed, some = current.feed, current.audience[current.served : current.served + budget]
-            current.served += budget
+            count = budget // current.weight or 1
+            feed, some = current.feed, current.audience[current.served : current.served + count]
+            current.served += count
             # A long replay costs far more than a live message.
-            budget -= len(some) + (len(current.page.events) // 8 if current.page else 0) or 1
+            budget -= len(some) * current.weight + (len(current.page.events) // 8 if current.page else 0) or 1
             if current.asked is None and len(some) < GATHERED_AT_LEAST:
                 self._fan_out(feed, some)
             elif current.asked is None:
@@ -292,7 +296,8 @@ class Hub:
         return bool(rounds)
 
     def _fan_out_to_many(self, feed: Feed, subscribers: list[Subscriber]) -> None:
-        position = subscribers[0].position  # as a rule nearly everyone's
+        # As a rule nearly everyone is where the first is who keeps up.
+        position = next((each.position for each in subscribers if each.live and not each.client.full), None)
         if self._broadcast is not None and isinstance(position, Position):
             page = feed.following(position, self._now())
             if page is not None and page.events and page.end == feed.head:
@@ -387,6 +392,9 @@ class Hub:
                 self._account(feed)
 
     def _queue(self, work: _Round) -> None:
+        if len(work.audience) >= GATHERED_AT_LEAST:
+            size = sum(len(event.json) for event in (work.page.events if work.page else work.news))
+            work.weight = min(1 + size // WEIGHT_BYTES, MOST_WEIGHT)
         self._rounds.append(work)
         if len(self._rounds) == 1:
             self._need_step()
