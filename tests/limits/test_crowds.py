@@ -175,14 +175,13 @@ async def test_a_slow_client_at_the_front_does_not_slow_the_rest(crowd, monkeypa
 
 async def test_a_crowd_several_pages_behind_reaches_the_head(crowd):
     edge, peers = crowd
-    edge.log.publish()
-    edge.ring()
-    edge.read(50)
-    edge.answer()  # a pass for one small message is due, and several pages come before it runs
-    for _ in range(4):
-        edge.log.append(b"t\n\n" + b"x" * (PAGE_BYTES // 3))
-    edge.ring()
-    edge.settle()
+    for full, sizes in [(True, [PAGE_BYTES // 3] * 2), (False, [1])]:
+        for peer in peers:
+            peer.session.full = full
+        for size in sizes:
+            edge.log.append(b"t\n\n" + b"x" * size)
+        edge.ring()
+        edge.settle()
     assert {peer.subscriber.position for peer in peers} == {edge.log.head}
 
 
