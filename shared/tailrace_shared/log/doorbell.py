@@ -94,8 +94,6 @@ class Doorbell:
             for ring, fields in rings:
                 if len(fields) < 4 or fields[1] != seen[bell]:
                     self._missed({self._partitions[bell]})
-                elif not taken:
-                    self._rung(fields[3].split(b"\n"))
                 elif fields[3] not in taken:
                     self._rung([name for name in fields[3].split(b"\n") if name not in taken])
                 seen[bell] = ring
