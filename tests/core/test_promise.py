@@ -242,9 +242,15 @@ TestPromise.settings = settings(
 )
 
 
-def test_a_gap_that_ends_at_a_retracted_message_is_still_delivered():
+@pytest.fixture
+def world():
+    """Three clients on two edges, and an empty channel that keeps everything."""
     world = Promise()
     world.begin(keep=None, keep_for=None)
+    return world
+
+
+def test_a_gap_that_ends_at_a_retracted_message_is_still_delivered(world):
     world.publish(1, 0)
     world.catch_up(0)
     world.publish(1, 0)
@@ -256,9 +262,7 @@ def test_a_gap_that_ends_at_a_retracted_message_is_still_delivered():
 
 
 @pytest.mark.parametrize("steps", [["ring"], ["ring", "read"]])
-def test_now_is_after_what_an_edge_has_heard_of_and_not_yet_read(steps):
-    world = Promise()
-    world.begin(keep=None, keep_for=None)
+def test_now_is_after_what_an_edge_has_heard_of_and_not_yet_read(world, steps):
     world.publish(1, 0)
     world.work(0, steps)
     world.connect(3, 0, NOW)
@@ -266,9 +270,7 @@ def test_now_is_after_what_an_edge_has_heard_of_and_not_yet_read(steps):
     assert [len(world.clients[who].seen) for who in (0, 3)] == [1, 0]
 
 
-def test_a_feed_that_is_taken_up_again_is_not_dropped_as_unused():
-    world = Promise()
-    world.begin(keep=None, keep_for=None)
+def test_a_feed_that_is_taken_up_again_is_not_dropped_as_unused(world):
     world.disconnect(1)
     world.connect(0, 0, NOW)
     world.wait(5000)
@@ -277,9 +279,7 @@ def test_a_feed_that_is_taken_up_again_is_not_dropped_as_unused():
     assert len(world.clients[0].seen) == 1
 
 
-def test_a_peek_at_the_next_message_needs_no_read():
-    world = Promise()
-    world.begin(keep=None, keep_for=None)
+def test_a_peek_at_the_next_message_needs_no_read(world):
     edge = world.edges[0]
     for count in (1, 2):
         world.wait(1)
@@ -290,9 +290,7 @@ def test_a_peek_at_the_next_message_needs_no_read():
         assert (len(world.clients[0].seen), edge.due) == (count, {})
 
 
-def test_a_peek_at_what_a_feed_has_needs_no_read():
-    world = Promise()
-    world.begin(keep=None, keep_for=None)
+def test_a_peek_at_what_a_feed_has_needs_no_read(world):
     world.publish(1, 0)
     world.catch_up(0)
     edge = world.edges[0]
@@ -301,9 +299,7 @@ def test_a_peek_at_what_a_feed_has_needs_no_read():
     assert (len(world.clients[0].seen), edge.due) == (1, {})
 
 
-def test_a_peek_at_what_a_feed_has_is_a_ring_while_a_read_may_yet_move_the_feed():
-    world = Promise()
-    world.begin(keep=None, keep_for=None)
+def test_a_peek_at_what_a_feed_has_is_a_ring_while_a_read_may_yet_move_the_feed(world):
     world.publish(1, 0)
     world.catch_up(0)
     edge = world.edges[0]
@@ -313,9 +309,7 @@ def test_a_peek_at_what_a_feed_has_is_a_ring_while_a_read_may_yet_move_the_feed(
 
 
 @pytest.mark.parametrize("before", [0, 1])
-def test_a_peek_that_skips_a_message_is_not_taken(before):
-    world = Promise()
-    world.begin(keep=None, keep_for=None)
+def test_a_peek_that_skips_a_message_is_not_taken(world, before):
     world.publish(before, 0)
     world.catch_up(0)
     world.wait(1)
@@ -326,9 +320,7 @@ def test_a_peek_that_skips_a_message_is_not_taken(before):
 
 
 @pytest.mark.parametrize("meanwhile", ["a read is due", "a read is out", "a replay is due", "a flush"])
-def test_a_peek_is_left_to_a_read_when_the_feed_has_more_to_learn(meanwhile):
-    world = Promise()
-    world.begin(keep=None, keep_for=None)
+def test_a_peek_is_left_to_a_read_when_the_feed_has_more_to_learn(world, meanwhile):
     edge = world.edges[0]
     if meanwhile == "a flush":
         world.lose("flush")
@@ -356,9 +348,7 @@ def test_a_peek_at_an_expired_message_is_not_taken():
     assert (world.clients[0].seen, world.clients[0].after_gap) == (set(), True)
 
 
-def test_a_late_peek_does_not_repeat_a_message_that_was_lost_since():
-    world = Promise()
-    world.begin(keep=None, keep_for=None)
+def test_a_late_peek_does_not_repeat_a_message_that_was_lost_since(world):
     edge = world.edges[0]
     world.wait(1)
     world.publish(1, 0)
