@@ -338,12 +338,14 @@ def test_a_peek_is_left_to_a_read_when_the_feed_has_more_to_learn(world, meanwhi
     assert len(world.clients[0].seen) == 1
 
 
-def test_a_peek_at_an_expired_message_is_not_taken():
+@pytest.mark.parametrize("steps", [["wait", "peek", "hear"], ["peek", "wait", "hear"]])
+def test_a_peek_at_an_expired_message_gives_a_gap(steps):
     world = Promise()
     world.begin(keep=None, keep_for=1000)
     world.publish(1, 0)
-    world.wait(5000)
-    world.work(0, ["peek", "hear"])
+    world.wait(1)
+    for step in steps:
+        world.wait(5000) if step == "wait" else world.work(0, [step])
     world.catch_up(0)
     assert (world.clients[0].seen, world.clients[0].after_gap) == (set(), True)
 

@@ -173,8 +173,9 @@ class Hub:
         if not feed.lacks_only(newest):
             # A blocked XREAD is answered for one doorbell, so the last peek may have run ahead of this ring.
             return feed.reading is None and feed.head == newest.head
-        feed.reading, feed.was_live = feed.head, True
+        feed.reading, feed.was_live, skew = feed.head, True, self._skew
         self.finish_read(feed, newest)
+        self._skew = max(self._skew, skew)  # its time is from the ring, however long we took to hear that
         return True
 
     def doubt(self, affected: Callable[[Feed], bool]) -> None:
