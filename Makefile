@@ -33,10 +33,10 @@ test-browser: $(VENV)/.has-local $(VENV)/.has-test
 test-deploy: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 3 --dist loadfile -m deploy tests/deploy $(ARGS)
 
-REDIS_TESTS ?= tests/redis tests/contract
+REDIS_TESTS ?= tests/system/redis tests/contract
 
 test-redis: $(VENV)/.has-local $(VENV)/.has-test
-	$(BIN)/python -m tests.redis.on_each_server -n 3 --dist loadfile $(REDIS_TESTS) $(ARGS)
+	$(BIN)/python -m tests.system.redis.on_each_server -n 3 --dist loadfile $(REDIS_TESTS) $(ARGS)
 
 test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test $(VENV)/.has-bench
 	$(BIN)/pytest -n 3 -m "slow and not deploy" $(ARGS)
@@ -44,7 +44,7 @@ test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test $(VENV)/.has-b
 # How asyncio ends servers and tasks changed after 3.11, and how strictly certificates are checked.
 test-python313: $(VENV)/.has-local
 	python=$$($(BIN)/python .ci/find-python 3.13) && \
-	  $(MAKE) test PYTHON="$$python" VENV=$(VENV)/python313 ARGS="tests/restarts tests/limits tests/fuzz tests/redis/test_certificates.py $(ARGS)"
+	  $(MAKE) test PYTHON="$$python" VENV=$(VENV)/python313 ARGS="tests/system/processes tests/system/limits tests/unit tests/system/redis/test_certificates.py $(ARGS)"
 
 SEED ?= 1
 FAULTS ?= 75

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis.internal.conjecture import providers
 
-from tests.harness import LANES, POSTERS, TRANSPORTS, Sse, Stack, WebSocket, unique
+from .support import LANES, POSTERS, TRANSPORTS, Sse, Stack, WebSocket, unique
 
 _STACKS = pytest.StashKey[list]()
 

@@ -7,71 +7,77 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from tailrace_shared import codings, jsontext
+from tailrace_edge.auth.access import Access, Credential
+from tailrace_edge.auth.jwks import KeySet
+from tailrace_edge.auth.proxies import Proxies
+from tailrace_edge.auth.tokens import Verifier
+from tailrace_edge.browser.serving import ClientScript
+from tailrace_edge.follow.reader import Reader
+from tailrace_edge.posts.forwarder import Forwarder, Post, check_age
+from tailrace_edge.protocols.v1 import iframe, poll, sse
+from tailrace_edge.protocols.v1.conversation import Services
+from tailrace_edge.protocols.v1.query import requested
+from tailrace_edge.protocols.v1.websocket import WebSocket
+from tailrace_edge.sessions.registry import Sessions
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
-from tailrace_shared.history import History
-from tailrace_shared.log.census import answer_census
-from tailrace_shared.log.store import Store
-from tailrace_shared.problems import NotYet, Problem
-from tailrace_shared.serving.http import Outcome, Request, Response
-from tailrace_shared.serving.lobby import Lobby
-from tailrace_shared.serving.origins import Origins
-from tailrace_shared.serving.routing import Route
-from tailrace_shared.serving.server import serve
-from tailrace_shared.settings import Settings
+from tailrace_shared.config.settings import InForce, Options
+from tailrace_shared.http import codings
+from tailrace_shared.http.history import History
+from tailrace_shared.http.lobby import Lobby
+from tailrace_shared.http.messages import Outcome, Request, Response
+from tailrace_shared.http.origins import Origins
+from tailrace_shared.http.routes import Route
+from tailrace_shared.model import jsontext
+from tailrace_shared.model.problems import NotYet, Problem
+from tailrace_shared.process.server import serve
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.subscriber_count import answer_census
 
-from .access import Access, Credential
-from .client_script import ClientScript
 from .hub.hub import Want
-from .jwks import KeySet
-from .posting import Forwarder, Post, check_age
-from .proxies import Proxies
-from .reader import Reader
-from .roster import Roster
-from .starts import requested
-from .tokens import Verifier
-from .transports import iframe, poll, sse
-from .transports.conversation import Services
-from .transports.websocket import WebSocket
 
 # Even with no clients, an edge gives retry hints for this long: a balancer's 502 would stop an EventSource.
 UNREADY_SECONDS = 5
 
 
-class EdgeSettings(Struct, frozen=True):
+class EdgeOptions(Struct, frozen=True):
     writer: str | None
-    edge_key: bytes | None
     heartbeat: float
     drain: float
     origins: Origins
     proxies: Proxies
-    token_secrets: Sequence[bytes]
     jwks: str | None
     token_audience: str | None
     token_issuer: str | None
 
 
-def run_edge(settings: Settings, own: EdgeSettings) -> int:
-    return serve("edge", settings, lambda store: Edge(settings, own, store))
+def run_edge(options: Options, in_force: InForce, own: EdgeOptions) -> int:
+    return serve("edge", options, in_force, lambda log: Edge(options, in_force, own, log))
 
 
 class Edge:
-    def __init__(self, settings: Settings, own: EdgeSettings, store: Store) -> None:
+    def __init__(self, options: Options, in_force: InForce, own: EdgeOptions, log: Log) -> None:
         self.origins = own.origins
         self._own = own
-        self._store = store
-        self._limits = limits = settings.config.limits
-        self._rules = settings.config.rules
+        self._log = log
+        self._limits = limits = in_force.settings.limits
+        self._rules = in_force.settings.rules
         self._keys = KeySet(own.jwks) if own.jwks else None
-        verifier = Verifier(own.token_secrets, self._keys, own.token_audience, own.token_issuer)
+        verifier = Verifier(
+            in_force.settings.secrets.token_secrets, self._keys, own.token_audience, own.token_issuer
+        )
         self._access = Access(self._rules, verifier, own.proxies)
-        self._fetcher = Fetcher(open_blobs(settings.blobs, settings.prefix), limits.blob_bytes)
-        self._pages = History(store, self._fetcher, limits)
-        self._reader = Reader(store, self._fetcher, limits.tail_bytes)
+        self._fetcher = Fetcher(open_blobs(options.blobs, options.prefix), limits.blob_bytes)
+        self._pages = History(log, self._fetcher, limits)
+        self._reader = Reader(log, self._fetcher, limits.tail_bytes)
         self._lobby = Lobby(self._reader.is_behind)
-        self._roster = Roster(self._reader.hub, _capacity(limits.connections), own.heartbeat)
-        self._services = Services(limits, self._access, Forwarder(own.writer, own.edge_key), set())
+        self._sessions = Sessions(self._reader.hub, _capacity(limits.connections), own.heartbeat)
+        self._services = Services(
+            limits,
+            self._access,
+            Forwarder(own.writer, next(iter(in_force.settings.secrets.edge_keys), None)),
+            set(),
+        )
 
     def routes(self) -> list[Route]:
         return [
@@ -86,12 +92,12 @@ class Edge:
 
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         keys = [self._keys.run] if self._keys else []
-        parts = self._reader, self._roster, self._fetcher, self._lobby
+        parts = self._reader, self._sessions, self._fetcher, self._lobby
         return [*(part.run for part in parts), self._count_for_writers, *keys]
 
     async def drain(self) -> None:
         await asyncio.gather(
-            self._roster.drain(self._own.drain), asyncio.sleep(min(self._own.drain, UNREADY_SECONDS))
+            self._sessions.drain(self._own.drain), asyncio.sleep(min(self._own.drain, UNREADY_SECONDS))
         )
 
     def is_busy(self) -> bool:
@@ -99,7 +105,7 @@ class Edge:
 
     async def _count_for_writers(self) -> None:
         feeds = self._reader.hub.feeds
-        await answer_census(self._store, lambda name: len(feeds[name].subscribers) if name in feeds else 0)
+        await answer_census(self._log, lambda name: len(feeds[name].subscribers) if name in feeds else 0)
 
     def _wants(self, request: Request, least: int = 1) -> tuple[list[Want], Credential]:
         starts, credential = requested(request, self._limits), self._access.credential(request)
@@ -115,12 +121,12 @@ class Edge:
     def _websocket(self, request: Request) -> Outcome:
         wants, credential = self._wants(request, 0)
         address = self._own.proxies.client(request)
-        return WebSocket(self._roster, wants, credential, self._services, address, request.wants_raw())
+        return WebSocket(self._sessions, wants, credential, self._services, address, request.wants_raw())
 
     def _sse(self, request: Request) -> Outcome:
         raw = request.wants_raw()
         try:
-            return sse.event_stream(self._roster, *self._wants(request), raw=raw)
+            return sse.event_stream(self._sessions, *self._wants(request), raw=raw)
         except Problem as problem:
             if problem.status != 503:
                 raise
@@ -129,13 +135,13 @@ class Edge:
     def _poll(self, request: Request) -> Outcome:
         request.refuse_raw()
         seconds = request.seconds("timeout", poll.DEFAULT_SECONDS, poll.MOST_SECONDS)
-        return poll.Poll(self._roster, *self._wants(request), seconds).answer
+        return poll.Poll(self._sessions, *self._wants(request), seconds).answer
 
     def _iframe(self, request: Request) -> Outcome:
         request.refuse_raw()
         # Chromium tells neither a frame nor its parent that a chunked document was cut off.
         request.takes_chunks = False
-        return iframe.Iframe(self._roster, *self._wants(request), iframe.parents(request, self.origins))
+        return iframe.Iframe(self._sessions, *self._wants(request), iframe.parents(request, self.origins))
 
     def _history(self, request: Request) -> Outcome:
         channel = request.channel()

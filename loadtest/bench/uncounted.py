@@ -1,7 +1,7 @@
 """`tailrace` without the counting that its fan-out always does: the yardstick for what metrics cost."""
 
 from tailrace.cli import main
-from tailrace_edge.hub import tally
+from tailrace_edge.hub import reporting
 
 if __name__ == "__main__":
     # The hub paces itself by the size that `delivered` returns, so that much has to stay.
@@ -10,6 +10,6 @@ if __name__ == "__main__":
         "fanned_out": lambda *_: None,
     }
     for name, function in silent.items():
-        assert hasattr(tally, name)
-        setattr(tally, name, function)
+        assert hasattr(reporting, name)
+        setattr(reporting, name, function)
     main()

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tailrace import sign_token
-from tailrace_shared.credentials import secrets
+from tailrace_shared.config.secrets import secrets
 
 _TOKEN_SECONDS = 7 * 24 * 3600  # outlasts a run
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.programs import require
+from tests.support.programs import require
 
 from .tabs import network, open_tab, site  # noqa: F401 (fixtures)
 

@@ -8,9 +8,9 @@ from playwright.async_api import expect
 
 from tailrace import Client, Draft
 from tailrace.local.ports import answers_ready
-from tests.cli.terminal import Dev
-from tests.harness import PATIENCE, wait_until
-from tests.harness.programs import redis_program
+from tests.support import PATIENCE, wait_until
+from tests.support.programs import redis_program
+from tests.system.cli.terminal import Dev
 
 expect.set_options(timeout=PATIENCE * 1000)
 

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import pytest
 
-from tests.harness import PATIENCE, Site
+from tests.support import PATIENCE, Site
 
 on_each_transport = pytest.mark.parametrize("kind", ["ws", "sse", "poll", "iframe"])
 on_both_ways_to_post = pytest.mark.parametrize("kind", ["ws", "sse"])

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 import pytest
 
-from tests.harness import require
+from tests.support import require
 
 pytestmark = pytest.mark.browser
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.harness import RULES, Site, eventually, unique
+from tests.support import RULES, Site, eventually, unique
 
 from .tabs import on_both_ways_to_post
 

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.harness import Process, Site, eventually, free_port, require, token, unique
+from tests.support import Process, Site, eventually, free_port, require, token, unique
 
 from .tabs import on_each_transport
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import eventually, token, unique
+from tests.support import eventually, token, unique
 
 from .tabs import on_both_ways_to_post, on_each_transport
 

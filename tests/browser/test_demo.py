@@ -11,7 +11,7 @@ import pytest
 from playwright.async_api import expect
 
 from tailrace import Draft
-from tests.harness import eventually, require
+from tests.support import eventually, require
 
 from .demo_tabs import dev, thread  # noqa: F401 (fixtures)
 

@@ -9,9 +9,9 @@ import httpx
 import pytest
 from playwright.async_api import expect
 
-from tests.cli.terminal import Dev, Terminal
-from tests.harness import PATIENCE, Process, Site, clean_environment, free_port, wait_until
-from tests.harness.programs import redis_program
+from tests.support import PATIENCE, Process, Site, clean_environment, free_port, wait_until
+from tests.support.programs import redis_program
+from tests.system.cli.terminal import Dev, Terminal
 
 pytestmark = [pytest.mark.anyio, pytest.mark.browser]
 expect.set_options(timeout=PATIENCE * 1000)

@@ -5,7 +5,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.harness import eventually
+from tests.support import eventually
 
 from .demo_tabs import dev, thread  # noqa: F401 (fixtures)
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.harness import PATIENCE, RULES, Site, WebSocket, eventually, route
+from tests.support import PATIENCE, RULES, Site, WebSocket, eventually, route
 
 pytestmark = [pytest.mark.anyio, pytest.mark.browser]
 

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from tailrace.local.folder import address
-from tests.cli.terminal import Dev, Terminal
-from tests.harness import PATIENCE, Site, eventually, require, route
-from tests.harness.programs import redis_program
+from tests.support import PATIENCE, Site, eventually, require, route
+from tests.support.programs import redis_program
+from tests.system.cli.terminal import Dev, Terminal
 
 pytestmark = [pytest.mark.anyio, pytest.mark.browser]
 

@@ -4,8 +4,8 @@ import asyncio
 import os
 import signal
 
-from tests.harness import eventually
-from tests.harness.ports import is_listening
+from tests.support import eventually
+from tests.support.ports import is_listening
 
 from .records import Fault, now
 

@@ -4,7 +4,7 @@ import asyncio
 import socket
 from contextlib import asynccontextmanager, suppress
 
-from tests.harness import free_port
+from tests.support import free_port
 
 _BUFFER_BYTES = 16 * 1024  # small, so that a stall soon reaches the sender
 

@@ -8,7 +8,7 @@ from itertools import count
 
 from msgspec.json import decode, encode
 
-from tests.harness import API_KEY, bearer
+from tests.support import API_KEY, bearer
 
 from .http import SILENCE_SECONDS, Surprise, connect
 from .records import Ack, parse_id

@@ -10,7 +10,7 @@ from random import Random
 import uvloop
 
 from tailrace_edge.hub.hub import GATHERED_AT_LEAST
-from tests.harness import LANES, Server, eventually
+from tests.support import LANES, Server, eventually
 
 from .checker import SETTLED_MS
 from .faults import LINK_FAULTS, SERVER_FAULTS, WORKERS, OtherFaults, RedisFaults, kill_worker

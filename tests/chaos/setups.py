@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from itertools import count
 from typing import ClassVar
 
-from tests.harness import wait_until
-from tests.harness.topologies import Node, RedisCluster, SentinelGroup
+from tests.support import wait_until
+from tests.support.topologies import Node, RedisCluster, SentinelGroup
 
 from .journal import partition_of, redis_flags
 from .records import NOTHING, Trim, now, parse_id

@@ -9,7 +9,7 @@ from msgspec.json import decode, encode
 from websockets.asyncio.client import connect as connect_websocket
 from websockets.exceptions import ConnectionClosed, InvalidMessage
 
-from tests.harness import LANES
+from tests.support import LANES
 
 from .http import SILENCE_SECONDS, Surprise, connect
 from .records import Seen, Subscription, now, parse_id

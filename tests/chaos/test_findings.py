@@ -2,17 +2,17 @@
 
 import pytest
 
-from tailrace_shared.positions import NOW, Position
-from tailrace_shared.rules import Rule
-from tests.core.actors import Client, Edge, Lines
-from tests.core.model import Channel
+from tailrace_shared.config.rules import Rule
+from tailrace_shared.model.positions import NOW, Position
+from tests.support.actors import Client, Edge, Lines
+from tests.support.model import Channel
 
 
 class Recorder(Client):
     def __init__(self, edge, start):
         super().__init__(edge.log)
         self.types = []
-        session = Lines(edge.roster, [("c", edge.log.rule, start)], None, lambda event: event.type + b" ")
+        session = Lines(edge.sessions, [("c", edge.log.rule, start)], None, lambda event: event.type + b" ")
         session.attach(self)
         edge.settle()
 

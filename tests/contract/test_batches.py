@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.harness import problem, unique
+from tests.support import problem, unique
 
 pytestmark = pytest.mark.anyio
 

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from tests.harness import problem
+from tests.support import problem
 
 pytestmark = pytest.mark.anyio
 

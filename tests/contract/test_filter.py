@@ -7,7 +7,7 @@ import json
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from tests.harness import POSTERS, HttpPoster, Site, WebSocket, eventually, route, token, unique
+from tests.support import POSTERS, HttpPoster, Site, WebSocket, eventually, route, token, unique
 
 from .guards import HOOK_SECRET
 

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from tests.harness import route
-from tests.harness.raw_http import RawHttp
+from tests.support import route
+from tests.support.raw_http import RawHttp
 
 pytestmark = pytest.mark.anyio
 

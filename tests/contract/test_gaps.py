@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.harness import TRANSPORTS, WebSocket, eventually, unique
+from tests.support import TRANSPORTS, WebSocket, eventually, unique
 
 pytestmark = pytest.mark.anyio
 

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from tests.harness import RawHttp, eventually, route
+from tests.support import RawHttp, eventually, route
 
 pytestmark = pytest.mark.anyio
 

@@ -3,8 +3,8 @@
 import pytest
 import websockets
 
-from tests.harness import RawHttp, problem, route, token
-from tests.harness.raw_streams import HANDSHAKE
+from tests.support import RawHttp, problem, route, token
+from tests.support.raw_streams import HANDSHAKE
 
 pytestmark = pytest.mark.anyio
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import problem, route, unique
+from tests.support import problem, route, unique
 
 pytestmark = pytest.mark.anyio
 

@@ -5,8 +5,8 @@ from email.utils import parsedate_to_datetime
 
 import pytest
 
-from tests.harness import PATIENCE, RawHttp, eventually, problem, route
-from tests.harness.raw_streams import HANDSHAKE
+from tests.support import PATIENCE, RawHttp, eventually, problem, route
+from tests.support.raw_streams import HANDSHAKE
 
 pytestmark = pytest.mark.anyio
 

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from tests.harness import Iframe, problem, route, unique
+from tests.support import Iframe, problem, route, unique
 
 pytestmark = pytest.mark.anyio
 

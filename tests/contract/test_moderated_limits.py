@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import RULES, Site, route, unique
+from tests.support import RULES, Site, route, unique
 
 pytestmark = pytest.mark.anyio
 

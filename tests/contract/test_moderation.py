@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.harness import STREAMS, TRANSPORTS, WebSocket, eventually, problem, route, unique
+from tests.support import STREAMS, TRANSPORTS, WebSocket, eventually, problem, route, unique
 
 pytestmark = pytest.mark.anyio
 

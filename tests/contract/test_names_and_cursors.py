@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.harness import RawHttp, problem, route, unique
+from tests.support import RawHttp, problem, route, unique
 
 pytestmark = pytest.mark.anyio
 

@@ -11,9 +11,9 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
 from tailrace_edge.app import Edge
-from tailrace_shared.problems import STATUS
+from tailrace_shared.model.problems import STATUS
 from tailrace_writer.app import Writer
-from tests.harness import WebSocket, route, token, unique
+from tests.support import WebSocket, route, token, unique
 
 DOCS = Path(__file__).parents[2] / "docs"
 SPEC = yaml.safe_load((DOCS / "openapi.yaml").read_text())

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tailrace_shared.problems import SetupError
-from tailrace_shared.serving.origins import Origins
-from tests.harness import TRANSPORTS, problem, route, unique
+from tailrace_shared.http.origins import Origins
+from tailrace_shared.model.problems import SetupError
+from tests.support import TRANSPORTS, problem, route, unique
 
 pytestmark = pytest.mark.anyio
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.harness import bearer, problem, route, token, unique
+from tests.support import bearer, problem, route, token, unique
 
 pytestmark = pytest.mark.anyio
 

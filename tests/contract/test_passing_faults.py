@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.harness import Ended, WebSocket, problem, route
+from tests.support import Ended, WebSocket, problem, route
 
 pytestmark = pytest.mark.anyio
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from tests.harness import Poll, RawHttp, eventually, problem, route, unique
-from tests.harness.raw_streams import RawStream
+from tests.support import Poll, RawHttp, eventually, problem, route, unique
+from tests.support.raw_streams import RawStream
 
 pytestmark = pytest.mark.anyio
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import (
+from tests.support import (
     EDGE_KEY,
     POSTERS,
     HttpPoster,

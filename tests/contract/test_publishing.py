@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.harness import API_KEY, eventually, problem, route, unique
+from tests.support import API_KEY, eventually, problem, route, unique
 
 pytestmark = pytest.mark.anyio
 

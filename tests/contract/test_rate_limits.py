@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from tests.harness import POSTERS, HttpPoster, token, unique
+from tests.support import POSTERS, HttpPoster, token, unique
 
 pytestmark = pytest.mark.anyio
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.harness import PATIENCE, POSTERS, problem, route, unique
+from tests.support import PATIENCE, POSTERS, problem, route, unique
 
 pytestmark = pytest.mark.anyio
 

@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from jwt.algorithms import RSAAlgorithm
 from jwt.utils import base64url_encode
 
-from tailrace_edge.jwks import check_source
-from tailrace_shared.problems import SetupError
-from tests.harness import Site, WebSocket, bearer, eventually, require, route, token, unique
+from tailrace_edge.auth.jwks import check_source
+from tailrace_shared.model.problems import SetupError
+from tests.support import Site, WebSocket, bearer, eventually, require, route, token, unique
 
 from .guards import AUDIENCE, ISSUER, NEW_SECRET, Key, key_set
 

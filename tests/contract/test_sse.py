@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import problem, unique
+from tests.support import problem, unique
 
 pytestmark = pytest.mark.anyio
 

@@ -9,7 +9,7 @@ import requests
 from sseclient import SSEClient
 
 from tailrace_edge.hub.hub import GATHERED_AT_LEAST
-from tests.harness import PATIENCE, RawHttp, route, unique
+from tests.support import PATIENCE, RawHttp, route, unique
 
 pytestmark = pytest.mark.anyio
 

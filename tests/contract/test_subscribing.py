@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.harness import STREAMS, Poll, unique
+from tests.support import STREAMS, Poll, unique
 
 pytestmark = pytest.mark.anyio
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.harness import (
+from tests.support import (
     API_KEY,
     EDGE_KEY,
     TRANSPORTS,

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tailrace_shared.posters import Poster
-from tests.harness import EDGE_KEY, RawHttp, WebSocket, bearer, problem, route, token, unique
+from tailrace_shared.http.poster import Poster
+from tests.support import EDGE_KEY, RawHttp, WebSocket, bearer, problem, route, token, unique
 
 pytestmark = pytest.mark.anyio
 

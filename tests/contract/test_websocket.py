@@ -7,7 +7,7 @@ import anyio
 import pytest
 from websockets import ConnectionClosed
 
-from tests.harness import PATIENCE, Ended, RawHttp, route, unique
+from tests.support import PATIENCE, Ended, RawHttp, route, unique
 
 pytestmark = pytest.mark.anyio
 

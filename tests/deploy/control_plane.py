@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tests.harness import Process, free_port, wait_until
+from tests.support import Process, free_port, wait_until
 
 from .programs import fetched
 

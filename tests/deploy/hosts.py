@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import httpx
 
-from tests.harness import API_KEY, EDGE_KEY, TOKEN_SECRET, Process, Server, bearer, free_port, require
-from tests.harness.programs import unavailable
+from tests.support import API_KEY, EDGE_KEY, TOKEN_SECRET, Process, Server, bearer, free_port, require
+from tests.support.programs import unavailable
 
 from .images import stand_in
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.harness import clean_environment, require
+from tests.support import clean_environment, require
 
 from .programs import CHECKOUT, fetched, output_of
 

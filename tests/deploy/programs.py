@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from tailrace.local.programs import ProgramMissing, fetch_program
-from tests.harness.programs import unavailable
+from tests.support.programs import unavailable
 
 CHECKOUT = Path(__file__).parents[2]
 _PACKAGES = {

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.harness import wait_until
+from tests.support import wait_until
 
 from .control_plane import control_plane
 from .manifests import K8S, OVERLAYS

@@ -9,7 +9,7 @@ import pytest
 
 from tests.browser.conftest import browser  # noqa: F401 (a fixture)
 from tests.browser.test_event_source_faults import LISTEN, page, sees, turned_away  # noqa: F401
-from tests.harness import STREAMS, HttpPoster, clean_environment, problem, route, token
+from tests.support import STREAMS, HttpPoster, clean_environment, problem, route, token
 
 from .hosts import SECRETS, Recipe, Volume, start_all
 from .manual import passes_doctor

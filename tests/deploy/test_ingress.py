@@ -9,7 +9,7 @@ import httpx
 import pytest
 import websockets
 
-from tests.harness import PATIENCE, Process, eventually, free_port, require, route, token, unique
+from tests.support import PATIENCE, Process, eventually, free_port, require, route, token, unique
 
 from .control_plane import control_plane
 from .manifests import Manifests

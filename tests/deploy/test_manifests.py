@@ -2,8 +2,8 @@
 
 import pytest
 
-from tailrace_shared.config import load_config
-from tailrace_shared.serving.server import GRACE_SECONDS
+from tailrace_shared.config.file import load_config
+from tailrace_shared.process.server import GRACE_SECONDS
 
 from .manifests import OVERLAYS, Manifests, selects
 

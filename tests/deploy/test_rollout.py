@@ -5,7 +5,7 @@ from itertools import cycle
 
 import pytest
 
-from tests.harness import wait_until
+from tests.support import wait_until
 
 from .control_plane import NEWEST, OLDEST, control_plane
 from .manifests import K8S

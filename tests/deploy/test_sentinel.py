@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.harness import eventually, route
+from tests.support import eventually, route
 
 from .hosts import start_all
 from .manifests import Manifests

@@ -5,18 +5,7 @@ from collections import Counter
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 
-from tests.harness import (
-    TRANSPORTS,
-    Ended,
-    Refused,
-    Sse,
-    bearer,
-    eventually,
-    problem,
-    route,
-    token,
-    unique,
-)
+from tests.support import TRANSPORTS, Ended, Refused, Sse, bearer, eventually, problem, route, token, unique
 
 
 class Traffic:

@@ -4,68 +4,69 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec import Struct
 
-from tailrace_shared import bodies, codings, jsontext, posters
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import THRESHOLD, open_blobs
-from tailrace_shared.credentials import is_among
-from tailrace_shared.history import History
-from tailrace_shared.log.appending import Append, Appender
-from tailrace_shared.log.census import take_census
-from tailrace_shared.log.moderating import Moderator
-from tailrace_shared.log.retention import Kept, Retention
-from tailrace_shared.log.room import Room
-from tailrace_shared.log.store import Store
-from tailrace_shared.names import check_key
-from tailrace_shared.positions import parse_position
-from tailrace_shared.problems import Problem, quoted
-from tailrace_shared.serving.http import NO_STORE, Outcome, Request, Response
-from tailrace_shared.serving.routing import Route
-from tailrace_shared.serving.server import serve
-from tailrace_shared.settings import Settings
+from tailrace_shared.config.secrets import is_among
+from tailrace_shared.config.settings import InForce, Options
+from tailrace_shared.http import bodies, codings
+from tailrace_shared.http.history import History
+from tailrace_shared.http.messages import NO_STORE, Outcome, Request, Response
+from tailrace_shared.http.poster import HEADER, Poster, check_post, not_a_post
+from tailrace_shared.http.routes import Route
+from tailrace_shared.model import jsontext
+from tailrace_shared.model.names import check_key
+from tailrace_shared.model.positions import parse_position
+from tailrace_shared.model.problems import Problem, quoted
+from tailrace_shared.process.server import serve
+from tailrace_shared.streams.append.appender import Append, Appender
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.moderation.moderator import Moderator
+from tailrace_shared.streams.retention.rule_sets import Kept, Retention
+from tailrace_shared.streams.room import Room
+from tailrace_shared.streams.subscriber_count import take_census
+from tailrace_writer.jobs.blob_sweep import GRACE_SECONDS, BlobSweep
+from tailrace_writer.jobs.sweep import Sweeper
+from tailrace_writer.posts.accept import Posts
+from tailrace_writer.posts.filters import Filters
+from tailrace_writer.publish.large import Offloader
+from tailrace_writer.publish.storing import Storing, publishing_route
 
-from . import batches, publishing
-from .blob_sweep import GRACE_SECONDS, BlobSweep
-from .filtering import Filters
-from .offloading import Offloader
-from .posts import Posts
-from .storing import Storing, publishing_route
-from .sweeper import Sweeper
+from .publish import batch, single
 
 
-class WriterSettings(Struct, frozen=True):
-    api_keys: Sequence[bytes]
-    edge_keys: Sequence[bytes]
-    hook_keys: Sequence[bytes]
+class WriterOptions(Struct, frozen=True):
     wait_replicas: int
     blob_threshold: int = THRESHOLD
     blob_grace: float = GRACE_SECONDS
 
 
-def run_writer(settings: Settings, own: WriterSettings) -> int:
-    return serve("writer", settings, lambda store: Writer(settings, own, store))
+def run_writer(options: Options, in_force: InForce, own: WriterOptions) -> int:
+    return serve("writer", options, in_force, lambda log: Writer(options, in_force, own, log))
 
 
 class Writer:
     origins = None  # its key does not belong in a browser
 
-    def __init__(self, settings: Settings, own: WriterSettings, store: Store) -> None:
+    def __init__(self, options: Options, in_force: InForce, own: WriterOptions, log: Log) -> None:
         self._own = own
-        self._store = store
-        self._config = settings.config
-        blobs = open_blobs(settings.blobs, settings.prefix)
-        self._fetcher = Fetcher(blobs, settings.config.limits.blob_bytes)
-        self._pages = History(store, self._fetcher, settings.config.limits)
-        kept, limits = [Kept.by(rule) for rule in settings.config.rules.all], settings.config.limits
+        self._log = log
+        self._config = in_force.settings
+        blobs = open_blobs(options.blobs, options.prefix)
+        self._fetcher = Fetcher(blobs, in_force.settings.limits.blob_bytes)
+        self._pages = History(log, self._fetcher, in_force.settings.limits)
+        kept, limits = [Kept.by(rule) for rule in in_force.settings.rules.all], in_force.settings.limits
         self._retention = retention = Retention(
-            store, kept, limits.burst_seconds * 1000, limits.undo_seconds * 1000
+            log, kept, limits.burst_seconds * 1000, limits.undo_seconds * 1000
         )
-        room = Room(store)
-        appender = Appender(store, retention, room, own.wait_replicas)
-        self._offloader = Offloader(store, appender, blobs, own.blob_threshold)
-        blob_sweep = None if blobs is None else BlobSweep(store, retention, blobs, own.blob_grace)
-        self._sweeper = Sweeper(store, retention, room, blob_sweep)
-        self._moderator = Moderator(store, retention, own.wait_replicas)
-        self._posts = Posts(store, appender, Filters(own.hook_keys, settings.config.limits))
+        room = Room(log)
+        appender = Appender(log, retention, room, own.wait_replicas)
+        self._offloader = Offloader(log, appender, blobs, own.blob_threshold)
+        blob_sweep = None if blobs is None else BlobSweep(log, retention, blobs, own.blob_grace)
+        self._sweeper = Sweeper(log, retention, room, blob_sweep)
+        self._moderator = Moderator(log, retention, own.wait_replicas)
+        self._posts = Posts(
+            log, appender, Filters(in_force.settings.secrets.hook_keys, in_force.settings.limits)
+        )
 
     def routes(self) -> list[Route]:
         backend = self._admit_backend
@@ -96,26 +97,26 @@ class Writer:
         key = request.bearer()
         if key is None:
             raise Problem("unauthorized", "the writer needs the header Authorization: Bearer <API key>")
-        if is_among(key, self._own.api_keys):
+        if is_among(key, self._config.secrets.api_keys):
             return False
-        if is_among(key, self._own.edge_keys):
+        if is_among(key, self._config.secrets.edge_keys):
             return True
         raise Problem("unauthorized", "the API key is wrong")
 
     def _admit_backend(self, request: Request) -> int:
         if self._is_edge(request):
-            raise posters.not_a_post()
+            raise not_a_post()
         return 0
 
     def _admit_publish(self, request: Request) -> int:
-        poster = posters.Poster.parse(request.headers.get(posters.HEADER)) if self._is_edge(request) else None
+        poster = Poster.parse(request.headers.get(HEADER)) if self._is_edge(request) else None
         if poster is None and not request.rest and not request.channels():
             return self._most_bytes(request)
         channel = request.channel()
         rule = self._config.rules.of(channel)
         if poster is not None:
             # The edge has checked these too, but perhaps by an older config.
-            posters.check_post(channel, rule, request.parameter("event"))
+            check_post(channel, rule, request.parameter("event"))
             if rule.publish == "token" and not poster.granted:
                 raise Problem("forbidden", f"posting to {quoted(channel)} needs a token")
         request.grant = channel, rule, poster
@@ -145,8 +146,8 @@ class Writer:
         key = request.idempotency_key() if b"idempotency-key" in request.headers else None
         if poster is not None:
             return self._posts.accept(storing, channel, rule, poster, kind, body, event, key)
-        append = publishing.prepare(channel, rule, kind, body, event, sender, None, key)
-        return storing.submit((append,), lambda: publishing.answer(append))
+        append = single.prepare(channel, rule, kind, body, event, sender, None, key)
+        return storing.submit((append,), lambda: single.answer(append))
 
     def _publish_batch(self, request: Request, storing: Storing) -> Outcome:
         if b"idempotency-key" in request.headers:
@@ -154,11 +155,11 @@ class Writer:
         for name in ("event", "sender"):
             if request.parameter(name):
                 raise Problem("bad_parameter", f'a batch takes no ?{name}=; give each item its own "{name}"')
-        items = batches.parse(request.body, self._config)
+        items = batch.parse(request.body, self._config)
         appends = [item for item in items if isinstance(item, Append)]
         if not appends:
-            return batches.answer(items)
-        return storing.submit(appends, lambda: batches.answer(items))
+            return batch.answer(items)
+        return storing.submit(appends, lambda: batch.answer(items))
 
     def _history(self, request: Request) -> Outcome:
         channel = request.channel()
@@ -183,7 +184,7 @@ class Writer:
     async def _describe(self, request: Request) -> Response:
         channel = request.channel()
         messages, last_id = await self._moderator.describe(channel.encode(), self._config.rules.of(channel))
-        subscribers = await take_census(self._store, channel.encode())
+        subscribers = await take_census(self._log, channel.encode())
         facts = {"channel": channel, "messages": messages, "last_id": last_id, "subscribers": subscribers}
         return Response(200, jsontext.encode(facts))
 

@@ -4,11 +4,11 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from tailrace_shared import jsontext
-from tailrace_shared.chain import Stretch, is_known, is_level
-from tailrace_shared.events import Event, Page
-from tailrace_shared.positions import Position, Start
-from tailrace_shared.rules import Rule
+from tailrace_shared.config.rules import Rule
+from tailrace_shared.model import jsontext
+from tailrace_shared.model.chain import Stretch, is_known, is_level
+from tailrace_shared.model.events import Event, Page
+from tailrace_shared.model.positions import Position, Start
 
 from .tail import Tail
 

@@ -7,12 +7,12 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-from tailrace_shared.chain import Stretch, follow, is_known
-from tailrace_shared.events import Event, Page
-from tailrace_shared.positions import NOW, Position, Start
-from tailrace_shared.rules import Rule
+from tailrace_shared.config.rules import Rule
+from tailrace_shared.model.chain import Stretch, follow, is_known
+from tailrace_shared.model.events import Event, Page
+from tailrace_shared.model.positions import NOW, Position, Start
 
-from . import tally
+from . import reporting
 from .feed import TAIL_BYTES, Client, Feed, Subscriber
 from .tail import Tail
 
@@ -346,7 +346,7 @@ class Hub:
             page = feed.following(position, self._now())
             if page is not None and page.events and page.end == feed.head:
                 others = self._broadcast(subscribers, position, page)
-                tally.delivered(page, len(subscribers) - len(others))
+                reporting.delivered(page, len(subscribers) - len(others))
                 subscribers = others
         with self._gathering:
             self._fan_out(feed, subscribers)
@@ -362,7 +362,7 @@ class Hub:
                 continue
             if subscriber.position is not position:
                 if page is not None:
-                    tally.delivered(page, served)
+                    reporting.delivered(page, served)
                 position, served = subscriber.position, 0
                 page = feed.following(position, now) if isinstance(position, Position) else None
                 if page is not None and page.end != head:
@@ -373,7 +373,7 @@ class Hub:
                 client.deliver(subscriber, page)
                 served += 1
         if page is not None:
-            self._encoded += tally.delivered(page, served)
+            self._encoded += reporting.delivered(page, served)
 
     def _serve(self, subscriber: Subscriber, read: Page | None = None) -> None:
         """Give a subscriber what follows its position: from `read`, or from the tail, or else ask the log."""
@@ -393,7 +393,7 @@ class Hub:
         else:
             if page.events:
                 subscriber.client.deliver(subscriber, page)
-                self._encoded += tally.delivered(page, 1)
+                self._encoded += reporting.delivered(page, 1)
             if feed.head is None or page.end == feed.head:
                 return
             if page.end < feed.head or not (feed.stale or feed.reading):
@@ -434,7 +434,7 @@ class Hub:
         feed = everyone.feed
         if everyone.audience:
             seconds = self.clock() - everyone.began
-            tally.fanned_out(feed, everyone.news, len(everyone.audience), self._now(), seconds)
+            reporting.fanned_out(feed, everyone.news, len(everyone.audience), self._now(), seconds)
         if feed.news:
             self._begin_pass(feed)
         else:

@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Sequence
 
-from tailrace_shared import records
-from tailrace_shared.events import Event, Page
-from tailrace_shared.positions import Position, parse_position
+from tailrace_shared.model import records
+from tailrace_shared.model.events import Event, Page
+from tailrace_shared.model.positions import Position, parse_position
 
 PAGE_BYTES = 256 * 1024
 

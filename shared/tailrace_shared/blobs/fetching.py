@@ -8,11 +8,12 @@ from collections.abc import Awaitable, Callable, Mapping
 
 import structlog
 
-from .. import events, records
-from ..chain import Entry, Stretch
-from ..counted import Counted, Meter
-from ..events import Large
-from ..serving.budget import BUDGET
+from tailrace_shared.http.budget import BUDGET
+from tailrace_shared.model import events, records
+from tailrace_shared.model.chain import Entry, Stretch
+from tailrace_shared.model.counted import Counted, Meter
+from tailrace_shared.model.events import Large
+
 from .store import Blobs, Unreachable
 
 logger = structlog.get_logger()

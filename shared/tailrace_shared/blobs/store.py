@@ -14,8 +14,9 @@ from zlib import crc32
 
 import structlog
 
-from ..limits import KIB, MIB
-from ..problems import Problem, SetupError
+from tailrace_shared.config.limits import KIB, MIB
+from tailrace_shared.model.problems import Problem, SetupError
+
 from .naming import NAME, checksum_of, folder_of, new_name, start_of
 
 if TYPE_CHECKING:

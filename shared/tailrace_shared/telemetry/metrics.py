@@ -1,6 +1,7 @@
 """Every metric. No label holds a channel's name, or anything else that a client chooses."""
 
-from ..problems import STATUS
+from tailrace_shared.model.problems import STATUS
+
 from .instruments import Histogram, Instrument
 
 _TRANSPORTS = ("ws", "sse", "poll", "iframe")

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
-from .. import values
-from ..problems import SetupError
+from tailrace_shared.config import values
+from tailrace_shared.model.problems import SetupError
+
 from . import tracing
 from .instruments import BOARD, Histogram, Instrument, of_role
 

@@ -24,9 +24,9 @@ from tailrace.local.folder import (
 from tailrace.local.programs import ProgramMissing
 from tailrace.local.stack import Plan, plan_stack
 from tailrace.local.supervisor import StartFailed, Supervisor
-from tailrace_shared.config import load_config
-from tailrace_shared.problems import SetupError
-from tailrace_shared.rules import Rules
+from tailrace_shared.config.file import load_config
+from tailrace_shared.config.rules import Rules
+from tailrace_shared.model.problems import SetupError
 
 _PORT = click.IntRange(0, 65535)
 

@@ -19,8 +19,8 @@ from tailrace.doctor.findings import Finding
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
 from tailrace.doctor.system import Host
 from tailrace.local.folder import API_KEY, TOKEN_SECRET
-from tailrace_shared.credentials import secret
-from tailrace_shared.problems import SetupError
+from tailrace_shared.config.secrets import secret
+from tailrace_shared.model.problems import SetupError
 
 Sections = Iterator[tuple[str, Iterable[Finding]]]
 
@@ -153,8 +153,8 @@ def _redis(target: Target, flags: dict[str, Any]) -> Sections:
     from tailrace.doctor.redis_settings import examine_redis
     from tailrace.doctor.stray_blobs import examine_blobs
     from tailrace_shared.blobs.store import Blobs, check_blobs
-    from tailrace_shared.log.address import check_prefix, parse_address
-    from tailrace_shared.log.trying import Needs
+    from tailrace_shared.connections.address import check_prefix, parse_address
+    from tailrace_shared.streams.diagnosis.trials import Needs
 
     place, prefix = flags["blobs"], check_prefix(flags["prefix"])
     if flags["redis"] or not target.folder.running():

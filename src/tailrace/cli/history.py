@@ -9,7 +9,7 @@ from tailrace import Client, Event, Gap, Message
 from tailrace.cli.output import Output, json_option, note
 from tailrace.cli.target import Target, with_target
 from tailrace.client.history import LARGEST_PAGE, events_of
-from tailrace_shared.positions import parse_position
+from tailrace_shared.model.positions import parse_position
 
 _DEFAULT_LIMIT = 50
 

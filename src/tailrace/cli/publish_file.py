@@ -10,11 +10,11 @@ import click
 from tailrace import Client
 from tailrace.cli.output import Output, inert, note
 from tailrace.cli.progress import counted, progress_bar, share_read
-from tailrace.moving.drafts import Defaults, Draft, drafts
-from tailrace.moving.ledger import Ledger
-from tailrace.moving.loading import Loader
-from tailrace.moving.text import BadInput, as_text
-from tailrace.moving.values import Values
+from tailrace.transfer.drafts import Defaults, Draft, drafts
+from tailrace.transfer.ledger import Ledger
+from tailrace.transfer.loading import Loader
+from tailrace.transfer.text import BadInput, as_text
+from tailrace.transfer.values import Values
 
 _PLACE_IN_BATCH = re.compile(r"^line \d+: ")
 

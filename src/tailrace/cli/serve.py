@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from tailrace_shared import values
-from tailrace_shared.credentials import TOKEN_SECRET_BYTES, strong_secrets
-from tailrace_shared.limits import MOST_INLINE_BYTES
-from tailrace_shared.problems import SetupError
+from tailrace_shared.config import values
+from tailrace_shared.config.limits import MOST_INLINE_BYTES
+from tailrace_shared.config.secrets import TOKEN_SECRET_BYTES, strong_secrets
+from tailrace_shared.model.problems import SetupError
 
 if TYPE_CHECKING:
-    from tailrace_shared.settings import Settings
+    from tailrace_shared.config.settings import InForce, Options, Secrets
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -130,21 +130,22 @@ def setting_up() -> Iterator[None]:
         raise click.ClickException(str(error)) from None
 
 
-def _settings(flags: dict[str, Any], port: int, writing: bool = False) -> "Settings":
+def _settings(
+    flags: dict[str, Any], port: int, secrets: "Secrets", writing: bool = False
+) -> tuple["Options", "InForce"]:
     # Imported here and below so that --help, which loads this module, stays quick.
     from tailrace_shared.blobs.store import check_blobs
-    from tailrace_shared.config import load_config
-    from tailrace_shared.log.address import check_prefix, parse_address
-    from tailrace_shared.logs import configure_logs
-    from tailrace_shared.serving.listener import parse_bind
-    from tailrace_shared.settings import Settings
+    from tailrace_shared.config.file import load_config
+    from tailrace_shared.config.settings import InForce, Options, Settings
+    from tailrace_shared.connections.address import check_prefix, parse_address
+    from tailrace_shared.process.listener import parse_bind
+    from tailrace_shared.telemetry.logs import configure_logs
 
     configure_logs(flags["log_format"], flags["log_level"])
     config = load_config(flags["config"])
     if config.limits.message_bytes > MOST_INLINE_BYTES and not flags["blobs"]:
         raise SetupError("a message_bytes above 1 MiB needs --blobs, to keep such bodies out of Redis")
-    return Settings(
-        config=config,
+    options = Options(
         blobs=check_blobs(flags["blobs"], create=writing) if flags["blobs"] else None,
         bind=parse_bind(flags["bind"], port),
         redis=parse_address(flags["redis"], flags["redis_ca"]),
@@ -156,6 +157,7 @@ def _settings(flags: dict[str, Any], port: int, writing: bool = False) -> "Setti
         if (metrics := flags["metrics_bind"])
         else None,
     )
+    return options, InForce(Settings(config.rules, config.limits, secrets))
 
 
 def _url(name: str, value: str | None) -> str | None:
@@ -202,18 +204,21 @@ def edge(**flags: Any) -> None:
     Example:
       tailrace edge --config rules.toml --bind 0.0.0.0:8080 --workers 4
     """
-    from tailrace_edge.app import EdgeSettings, run_edge
-    from tailrace_edge.jwks import check_source
-    from tailrace_edge.proxies import Proxies
-    from tailrace_shared.serving.origins import Origins
+    from tailrace_edge.app import EdgeOptions, run_edge
+    from tailrace_edge.auth.jwks import check_source
+    from tailrace_edge.auth.proxies import Proxies
+    from tailrace_shared.config.settings import Secrets
+    from tailrace_shared.http.origins import Origins
 
     with setting_up():
-        settings = _settings(flags, 8080)
-        own = EdgeSettings(
-            writer=_url("--writer", flags["writer"]),
-            edge_key=next(iter(strong_secrets("TAILRACE_EDGE_KEY")), None),
-            proxies=Proxies(_listed(flags["trusted_proxy"])),
+        secrets = Secrets(
+            edge_keys=strong_secrets("TAILRACE_EDGE_KEY"),
             token_secrets=strong_secrets("TAILRACE_TOKEN_SECRET", TOKEN_SECRET_BYTES),
+        )
+        options, in_force = _settings(flags, 8080, secrets)
+        own = EdgeOptions(
+            writer=_url("--writer", flags["writer"]),
+            proxies=Proxies(_listed(flags["trusted_proxy"])),
             jwks=check_source(flags["jwks"]) if flags["jwks"] else None,
             token_audience=flags["token_audience"],
             token_issuer=flags["token_issuer"],
@@ -221,7 +226,7 @@ def edge(**flags: Any) -> None:
             drain=flags["drain"],
             origins=Origins(_listed(flags["allow_origin"])),
         )
-        sys.exit(run_edge(settings, own))
+        sys.exit(run_edge(options, in_force, own))
 
 
 @click.command()
@@ -249,11 +254,11 @@ def writer(**flags: Any) -> None:
     Example:
       TAILRACE_API_KEY=$(openssl rand -hex 32) tailrace writer --config rules.toml
     """
-    from tailrace_writer.app import WriterSettings, run_writer
-    from tailrace_writer.filtering import signing_key
+    from tailrace_shared.config.settings import Secrets
+    from tailrace_writer.app import WriterOptions, run_writer
+    from tailrace_writer.posts.filters import signing_key
 
     with setting_up():
-        settings = _settings(flags, 8081, writing=True)
         if not (api_keys := strong_secrets("TAILRACE_API_KEY")):
             raise SetupError(
                 "set TAILRACE_API_KEY (or TAILRACE_API_KEY_FILE) to the key that backends will send"
@@ -264,8 +269,7 @@ def writer(**flags: Any) -> None:
                 "TAILRACE_EDGE_KEY must differ from TAILRACE_API_KEY, or posts would skip every check"
             )
         hook_keys = [signing_key(secret) for secret in strong_secrets("TAILRACE_HOOK_SECRET")]
+        options, in_force = _settings(flags, 8081, Secrets(api_keys, edge_keys, hook_keys), writing=True)
         threshold = parse_threshold(flags["blob_threshold"])
-        own = WriterSettings(
-            api_keys, edge_keys, hook_keys, flags["wait_replicas"], threshold, flags["blob_grace"]
-        )
-        sys.exit(run_writer(settings, own))
+        own = WriterOptions(flags["wait_replicas"], threshold, flags["blob_grace"])
+        sys.exit(run_writer(options, in_force, own))

@@ -19,8 +19,8 @@ from tailrace.local.folder import (
     DevFolder,
     address,
 )
-from tailrace_shared.credentials import secret, secrets
-from tailrace_shared.problems import SetupError
+from tailrace_shared.config.secrets import secret, secrets
+from tailrace_shared.model.problems import SetupError
 
 _INTERRUPTED = 130  # what a shell reports for SIGINT
 

@@ -9,9 +9,9 @@ import click
 from tailrace import sign_token
 from tailrace.cli.target import data_option
 from tailrace.local.folder import TOKEN_SECRET, DevFolder
-from tailrace_shared import values
-from tailrace_shared.credentials import secret
-from tailrace_shared.problems import SetupError
+from tailrace_shared.config import values
+from tailrace_shared.config.secrets import secret
+from tailrace_shared.model.problems import SetupError
 
 
 @click.command(short_help="Sign a token for subscribing or posting.")

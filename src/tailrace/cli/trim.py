@@ -7,9 +7,10 @@ import click
 
 from tailrace.cli.output import inert
 from tailrace.cli.progress import counted
-from tailrace.cli.redis_visit import explained, visit_redis
 from tailrace.cli.serve import redis_flags
 from tailrace.cli.target import data_option
+
+from .redis_options import explained, visit_redis
 
 
 @click.command(short_help="Delete now what a shortened rule hides.")
@@ -26,11 +27,11 @@ def trim(**flags: Any) -> None:
       tailrace trim --redis redis://redis.internal:6379
     """
     # Imported here so that `tailrace --help`, which loads this module, stays quick.
-    from tailrace_shared.log.trimming import trim_now
+    from tailrace_shared.streams.retention.trim import trim_now
 
     async def run() -> dict[str, tuple[int, int]]:
-        visit, _ = await visit_redis(flags, create=False)
-        return await trim_now(visit.store)
+        pinned, _ = await visit_redis(flags, create=False)
+        return await trim_now(pinned.log)
 
     with explained("The trim was not finished. It is safe to run again."):
         deleted = asyncio.run(run())

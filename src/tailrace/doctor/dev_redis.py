@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tailrace.local.folder import HOST, DevFolder
-from tailrace_shared.log.address import Login, RedisAddress
+from tailrace_shared.connections.address import Login, RedisAddress
 
 
 def dev_redis(folder: DevFolder) -> RedisAddress | None:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from tailrace.doctor.findings import Finding, in_bytes, judged
 from tailrace.doctor.redis_abilities import judge_trials
-from tailrace_shared.log.address import RedisAddress
-from tailrace_shared.log.faults import Unavailable
-from tailrace_shared.log.inspecting import Report, survey
-from tailrace_shared.log.trying import Needs
+from tailrace_shared.connections.address import RedisAddress
+from tailrace_shared.connections.errors import Unavailable
+from tailrace_shared.streams.diagnosis.survey import Report, survey
+from tailrace_shared.streams.diagnosis.trials import Needs
 
 _NODE_BYTES = 512
 _FILLING, _FULL = 0.8, 0.95  # of maxmemory

@@ -5,13 +5,13 @@ from typing import TextIO
 from tailrace.doctor.findings import Finding, in_bytes, judged
 from tailrace_shared.blobs import naming
 from tailrace_shared.blobs.store import Blobs, Unreachable
-from tailrace_shared.log.address import RedisAddress
-from tailrace_shared.log.blob_owners import disowned
-from tailrace_shared.log.faults import Unavailable
-from tailrace_shared.log.visiting import Visit
-from tailrace_shared.logs import configure_logs
-from tailrace_shared.problems import SetupError
-from tailrace_shared.transfer import TransferError
+from tailrace_shared.connections.address import RedisAddress
+from tailrace_shared.connections.errors import Unavailable
+from tailrace_shared.model.problems import SetupError
+from tailrace_shared.model.transfer import TransferError
+from tailrace_shared.streams.retention.blob_owners import disowned
+from tailrace_shared.streams.transfer.pinned import PinnedLog
+from tailrace_shared.telemetry.logs import configure_logs
 
 _CHECK = "stray blobs"
 _FIX = (
@@ -23,19 +23,19 @@ _FIX = (
 async def examine_blobs(address: RedisAddress, prefix: str, blobs: Blobs, paths: TextIO | None) -> Finding:
     """`paths` is given a line for each stray blob."""
     configure_logs("console", "error")  # a fault is told once, as a finding
-    visit, count, size = Visit(address, prefix), 0, 0
+    pinned, count, size = PinnedLog(address, prefix), 0, 0
     try:
-        await visit.open(create=False)
+        await pinned.open(create=False)
         async for sizes in blobs.sizes():
             partitions: dict[int, list[str]] = {}
             for name in sizes:
                 partitions.setdefault(naming.partition_of(name), []).append(name)
             for partition, names in partitions.items():
-                for name in await disowned(visit.store, partition, names):
+                for name in await disowned(pinned.log, partition, names):
                     count, size = count + 1, size + sizes[name]
                     if paths is not None:
                         paths.write(f"{prefix}/{name}\n")
-        await visit.confirm()
+        await pinned.confirm()
     except Unreachable as error:
         return Finding("store", "fail", error.cause, "correct --blobs, and the AWS_* variables for a bucket")
     except (Unavailable, SetupError, TransferError) as error:

@@ -12,7 +12,7 @@ from typing import Any
 from tailrace.local.folder import HOST, DevFolder, address, write_private
 from tailrace.local.ports import accepts
 from tailrace.local.supervisor import Service
-from tailrace_shared.names import covers
+from tailrace_shared.model.names import covers
 
 DEMO_CHANNELS = "tailrace-demo:*"
 

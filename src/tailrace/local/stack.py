@@ -21,7 +21,7 @@ from tailrace.local.folder import (
 from tailrace.local.ports import answers_ready, claim
 from tailrace.local.redis_server import find_redis, redis_service
 from tailrace.local.supervisor import Service
-from tailrace_shared.credentials import secrets
+from tailrace_shared.config.secrets import secrets
 
 _SECRETS = (API_KEY, EDGE_KEY, TOKEN_SECRET, HOOK_SECRET)
 _REDIS_PASSWORD = "TAILRACE_REDIS_PASSWORD"

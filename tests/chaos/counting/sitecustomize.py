@@ -2,8 +2,8 @@
 
 import os
 
-from tailrace_edge import broadcast
 from tailrace_edge.hub.hub import Hub
+from tailrace_edge.sessions import broadcast
 
 _FILE = os.open(os.environ["CHAOS_BULK_LOG"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 _broadcast, _join_at_head = broadcast.broadcast, Hub.join_at_head

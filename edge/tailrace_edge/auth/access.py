@@ -1,0 +1,63 @@
+"""Who may do what on an edge: the channel's rule, held against the client's token."""
+
+import time
+
+from tailrace_shared.config.rules import Rule, Rules
+from tailrace_shared.http.messages import Request
+from tailrace_shared.http.poster import Poster, check_post
+from tailrace_shared.model.problems import Problem, quoted
+
+from .proxies import Proxies
+from .tokens import Grant, Verifier, expired
+
+# What a client has shown: a good token, a bad one (which matters only where one is needed), or none.
+Credential = Grant | Problem | None
+
+
+class Access:
+    def __init__(self, rules: Rules, verifier: Verifier, proxies: Proxies) -> None:
+        self.verifier = verifier
+        self._rules = rules
+        self._proxies = proxies
+
+    def credential(self, request: Request) -> Credential:
+        token = request.bearer() if b"authorization" in request.headers else None
+        if token is None and len(request.target) > len(request.path):
+            token = (request.parameter("token") or "").strip().encode()
+        try:
+            return self.verifier.verify(token) if token else None
+        except Problem as problem:
+            return Problem(problem.code, problem.detail)  # without the frames that hold the token
+
+    def to_subscribe(self, channel: str, credential: Credential) -> Rule:
+        rule = self._rules.of(channel)
+        if rule.subscribe != "anyone" and not _current(credential, channel).may_subscribe(channel):
+            raise Problem("forbidden", f"the token does not allow subscribing to {quoted(channel)}")
+        return rule
+
+    def to_post(
+        self, channel: str, event: str | None, credential: Credential, address: str
+    ) -> tuple[Rule, Poster]:
+        rule = self._rules.of(channel)
+        if rule.publish == "backend" or (rule.publish == "anyone" and credential is None):
+            poster = Poster(address)
+        else:
+            # Also where anyone may post: a user whose token is bad must not turn anonymous unawares.
+            grant = _current(credential, channel)
+            poster = Poster(address, grant.may_publish(channel), grant.sender, grant.info)
+            if rule.publish == "token" and not poster.granted:
+                raise Problem("forbidden", f"the token does not allow posting to {quoted(channel)}")
+        check_post(channel, rule, event)
+        if poster.sender is None and rule.rate_limit is not None:
+            self._proxies.counted(address)
+        return rule, poster
+
+
+def _current(credential: Credential, channel: str) -> Grant:
+    if credential is None:
+        raise Problem("unauthorized", f"the channel {quoted(channel)} needs a token")
+    if isinstance(credential, Problem):
+        raise Problem(credential.code, credential.detail)
+    if credential.expires <= time.time():
+        raise expired()
+    return credential

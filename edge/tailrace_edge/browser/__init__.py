@@ -1,0 +1,1 @@
+"""The browser client, and the route that serves it."""

@@ -1,0 +1,1 @@
+"""Passing clients' posts to the writer."""

@@ -1,0 +1,128 @@
+"""Passing clients' posts to the writer."""
+
+import asyncio
+import time
+from urllib.parse import quote, urlencode
+
+import msgspec
+import structlog
+from msgspec import Struct
+
+from tailrace_shared.config.rules import Rule
+from tailrace_shared.http.budget import BUDGET, REASON
+from tailrace_shared.http.client import NoAnswer, Outgoing
+from tailrace_shared.http.messages import Request
+from tailrace_shared.http.poster import HEADER, Poster
+from tailrace_shared.model.names import check_event, check_key
+from tailrace_shared.model.problems import STATUS, Problem
+
+logger = structlog.get_logger()
+
+WRITER_SECONDS = 7  # more than the writer takes to give up on Redis; a filter's time is added
+OLDEST_AGE = 10**12  # seconds; a client whose clock has jumped is told `too_late`, like any other
+_CALL_BYTES = 8192  # a task, and a request to the writer
+
+
+class Post(Struct):
+    channel: str
+    rule: Rule
+    poster: Poster
+    content_type: bytes
+    body: bytes
+    event: str | None
+    key: str | None
+    traceparent: bytes | None = None
+
+
+class Receipt(Struct):
+    id: str
+    repeated: bool = False
+
+
+class _Refusal(Struct):
+    code: str
+    detail: str
+    retry_after: int | None = None
+
+
+def _writer_seconds(rule: Rule) -> float:
+    return WRITER_SECONDS + (rule.filter_timeout / 1000 if rule.filter_url else 0)
+
+
+def check_age(request: Request, rule: Rule) -> None:
+    """Refuse a resend whose key may be forgotten by the time it reaches Redis."""
+    age = request.seconds("age", 0, OLDEST_AGE)
+    if age and age + _writer_seconds(rule) >= rule.dedupe_for / 1000:
+        raise Problem(
+            "too_late",
+            f"the first try, {age:.0f} s ago, may have been stored, "
+            f"and keys are remembered for only {rule.dedupe_for / 1000:.0f} s",
+        )
+
+
+class _Passing:
+    """A post on its way to the writer. Its client may have left, so the budget counts it apart."""
+
+    def __init__(self, deadline: asyncio.Timeout) -> None:
+        self._deadline = deadline
+
+    def evict(self) -> None:
+        self._deadline.reschedule(0)
+
+
+class Forwarder:
+    def __init__(self, writer: str | None, key: bytes | None) -> None:
+        self._writer = Outgoing(writer) if writer and key else None
+        self._missing = "--writer" if not writer else "TAILRACE_EDGE_KEY"
+        self._authorization = b"Bearer %b" % (key or b"")
+        self._complained_at = -float("inf")
+
+    async def send(self, post: Post) -> Receipt:
+        if (size := len(post.body)) > post.rule.post_bytes:
+            raise Problem("too_large", f"the post is {size} bytes, and the limit is {post.rule.post_bytes}")
+        passing = _Passing(deadline := asyncio.timeout(None))
+        try:
+            async with deadline:
+                BUDGET.hold(passing, _CALL_BYTES + len(post.body), excused=True)
+                return await self._send(post)
+        except TimeoutError:
+            raise Problem("unavailable", f"{REASON} with the same key") from None
+        finally:
+            BUDGET.release(passing)
+
+    async def _send(self, post: Post) -> Receipt:
+        if self._writer is None:
+            raise Problem("unavailable", f"this edge takes no posts: it was started without {self._missing}")
+        # In the query, where no proxy will tidy a name's slashes and dots.
+        query = {"channel": post.channel} | ({"event": check_event(post.event)} if post.event else {})
+        target = (
+            self._writer.url.raw_path.rstrip(b"/")
+            + b"/v1/publish?"
+            + urlencode(query, quote_via=quote).encode()
+        )
+        headers = {b"authorization": self._authorization, HEADER: post.poster.header()}
+        if post.traceparent:
+            headers[b"traceparent"] = post.traceparent
+        if post.content_type:
+            headers[b"content-type"] = post.content_type
+        if post.key and (key := check_key(post.key).encode().strip()):
+            headers[b"idempotency-key"] = key
+        seconds = _writer_seconds(post.rule)
+        try:
+            answer = await self._writer.send("POST", target, headers, post.body, seconds=seconds, most=65536)
+            if answer.status in (200, 201):
+                return Receipt(msgspec.json.decode(answer.body, type=Receipt).id, answer.status == 200)
+            refusal = msgspec.json.decode(answer.body, type=_Refusal)
+        except NoAnswer as error:
+            raise self._unavailable(str(error)) from None
+        except msgspec.DecodeError:
+            raise self._unavailable(f"status {answer.status}, and not a writer's answer") from None
+        if answer.status == 401 or refusal.code not in STATUS:  # our fault, and not the client's token's
+            raise self._unavailable(f"{refusal.detail}; is TAILRACE_EDGE_KEY the same on both?")
+        raise Problem(refusal.code, refusal.detail, retry_after=refusal.retry_after)
+
+    def _unavailable(self, cause: str) -> Problem:
+        if time.monotonic() - self._complained_at > 10:
+            self._complained_at = time.monotonic()
+            logger.warning("the writer is not available", cause=cause)
+        return Problem("unavailable", "the writer is not available; try again with the same key")

@@ -1,0 +1,77 @@
+"""The forever iframe: a document that never ends, whose scripts hand each event to the parent page."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+
+from tailrace_edge.auth.access import Credential
+from tailrace_edge.hub.feed import Subscriber
+from tailrace_edge.hub.hub import Want
+from tailrace_edge.sessions.registry import Sessions
+from tailrace_edge.sessions.session import StreamSession
+from tailrace_shared.http.messages import Request
+from tailrace_shared.http.origins import Origins, is_origin
+from tailrace_shared.http.websocket.frames import Closing
+from tailrace_shared.model import jsontext
+from tailrace_shared.model.events import PING, Page
+from tailrace_shared.model.problems import Problem, quoted
+
+from . import formats
+from .sse import UNBUFFERED, retry_ms
+
+DOCUMENT_BYTES = 512 * 1024  # a browser keeps all of a document, so it is replaced after this much
+_TOP = (files(__package__) / "iframe.html").read_bytes()
+
+
+def parents(request: Request, origins: Origins) -> list[str]:
+    """The origins that the document may post to."""
+    origin = request.parameter("origin")
+    if origin is not None:
+        if not is_origin(origin := origin.lower().removesuffix("/")):
+            raise Problem(
+                "bad_parameter", f"origin is {quoted(origin)}, and must look like https://example.com"
+            )
+        origins.require(origin)
+        return [origin]
+    if not origins.patterns:
+        return ["*"]
+    if exact := [pattern for pattern in origins.patterns if "*" not in pattern]:
+        return exact
+    raise Problem("forbidden", "this edge has an allow-list, so give the page's origin as ?origin=")
+
+
+class Iframe(StreamSession):
+    __slots__ = ("_parents", "_room")
+
+    transport = "iframe"
+    headers = UNBUFFERED + (
+        b"content-type: text/html; charset=utf-8\r\nreferrer-policy: no-referrer\r\n"
+        b"content-security-policy: default-src 'none'; script-src 'unsafe-inline'\r\n"
+    )
+    PING = formats.script(PING)
+
+    def __init__(
+        self, sessions: Sessions, wants: Sequence[Want], credential: Credential, parents: list[str]
+    ) -> None:
+        super().__init__(sessions, wants, credential, formats.iframe)
+        self._parents: list[str] | None = parents  # until the top of the document is written
+        self._room = DOCUMENT_BYTES
+
+    def preamble(self) -> bytes:
+        parents, self._parents = self._parents, None
+        return b"" if parents is None else _TOP.replace(b"PARENTS", jsontext.encode(parents))
+
+    def farewell(self, code: Closing, reason: str) -> bytes:
+        return b"%b<script>again(%d)</script>\n" % (self.preamble(), retry_ms(code))
+
+    def deliver(self, subscriber: Subscriber, page: Page) -> None:
+        super().deliver(subscriber, page)
+        self._spend(sum(map(len, page.encoded(self.page_wire))))
+
+    def ping(self) -> None:
+        super().ping()
+        self._spend(len(self.PING))
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0 and self.subscribers:
+            self.end("finished", b"<script>again(0)</script>\n")

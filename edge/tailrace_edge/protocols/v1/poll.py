@@ -1,0 +1,127 @@
+"""Long polling: a session that ends with its first events."""
+
+import asyncio
+from collections.abc import Sequence
+
+from tailrace_edge.auth.access import Credential
+from tailrace_edge.hub import reporting
+from tailrace_edge.hub.feed import Subscriber
+from tailrace_edge.hub.hub import Want
+from tailrace_edge.sessions.registry import Sessions
+from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, greeting, position_of
+from tailrace_shared.http.budget import SMALL_BYTES
+from tailrace_shared.http.messages import Pending, Response, refusal
+from tailrace_shared.http.websocket.frames import Closing
+from tailrace_shared.model import cursors
+from tailrace_shared.model.events import Event, Page, listed
+from tailrace_shared.model.positions import EVERYTHING, Last
+from tailrace_shared.model.problems import Problem
+
+DEFAULT_SECONDS = 25
+MOST_SECONDS = 300
+_BEFORE, _AFTER = b'{"events":[', b'],"cursor":"%b"}'
+
+
+class Poll(Session):
+    __slots__ = ("_all", "_newcomers", "_seconds", "_timer", "answer")
+
+    transport = "poll"
+
+    def __init__(
+        self, sessions: Sessions, wants: Sequence[Want], credential: Credential, seconds: float
+    ) -> None:
+        super().__init__(sessions, credential)
+        self.answer = Pending(self.closed)
+        self._seconds = seconds
+        self._timer: asyncio.TimerHandle | None = None
+        self._all: tuple[Subscriber, ...] = ()
+        # A channel that the cursor does not cover gets `subscribed` at once, so the client has a position.
+        self._newcomers = [
+            name for name, _, start in wants if isinstance(start, Last) and start != EVERYTHING
+        ]
+        self.begin(wants)
+
+    def opened(self, pages: dict[Subscriber, Page]) -> None:
+        self._all = self.subscribers
+        greetings = [
+            greeting(each, page) for each, page in pages.items() if each.feed.channel in self._newcomers
+        ]
+        for subscriber, page in pages.items():
+            subscriber.position = page.end
+            reporting.delivered(page, 1)
+        if greetings or not self._seconds or any(map(_has_news, pages.values())):
+            self._respond(greetings, [*pages.values()])
+            return
+        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._respond)
+        self.watch_expiry()
+        for subscriber, page in pages.items():
+            self.sessions.hub.start(subscriber, Page(page.end))
+
+    def deliver(self, subscriber: Subscriber, page: Page) -> None:
+        subscriber.position = page.end
+        if _has_news(page):
+            self._respond(pages=[page])
+
+    def ping(self) -> None:
+        """Its timeout is its heartbeat."""
+
+    def revoked(self, ended: dict[Subscriber, Event]) -> None:
+        self._respond([*ended.values()], reason="token")
+
+    def turn_away(self, code: Closing, reason: str) -> None:
+        self.closed(CLOSE_REASONS[code])
+        self.answer.resolve(refusal(Problem("unavailable" if reason == NO_LOG else "busy", reason)))
+
+    def dismiss(self, code: Closing, reason: str) -> None:
+        if self._all:
+            self._respond(reason=CLOSE_REASONS[code])
+        else:
+            self.turn_away(code, reason)
+
+    def closed(self, reason: str = "client") -> None:
+        super().closed(reason)
+        self._all = ()
+        if self._timer is not None:
+            self._timer.cancel()
+
+    def _respond(
+        self, first: Sequence[Event] = (), pages: Sequence[Page] = (), reason: str = "finished"
+    ) -> None:
+        if not (subscribers := self._all):
+            return
+        self.closed(reason)
+        if len(subscribers) == len(pages) == 1 and not first:
+            body = pages[0].wrapped(_whole_page)  # the same for everyone who waited on this channel alone
+        else:
+            body = _answer(first, pages, _cursor(subscribers))
+        self.answer.resolve(Response.of_pieces(body))
+
+
+def _has_news(page: Page) -> bool:
+    return any(event.json for event in page.events)
+
+
+def _cursor(subscribers: Sequence[Subscriber]) -> bytes:
+    if len(subscribers) == 1:
+        return bytes(position_of(subscribers[0]))
+    return cursors.join(
+        cursors.part(cursors.tag(each.feed.channel), position_of(each)) for each in subscribers
+    )
+
+
+def _whole_page(page: Page) -> Sequence[bytes]:
+    return listed(_BEFORE, page.events, _AFTER % bytes(page.end))
+
+
+def _members(page: Page) -> Sequence[bytes]:
+    return listed(b"", page.events, b"")
+
+
+def _answer(first: Sequence[Event], pages: Sequence[Page], cursor: bytes) -> Sequence[bytes]:
+    """A large one is left in pieces, which those who got the same pages share."""
+    pieces, comma = [*listed(_BEFORE, first, b"")], b"," if first else b""
+    for page in filter(_has_news, pages):
+        pieces += (comma, *page.wrapped(_members))
+        comma = b","
+    pieces.append(_AFTER % cursor)
+    return [*filter(None, pieces)] if sum(map(len, pieces)) > SMALL_BYTES else [b"".join(pieces)]

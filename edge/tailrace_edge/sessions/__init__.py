@@ -1,0 +1,1 @@
+"""One client's life: opening, heartbeat, token expiry and drain."""

@@ -1,0 +1,85 @@
+"""Every open session of one process: how many there may be, their heartbeats, and sending them away."""
+
+import asyncio
+import math
+import time
+from typing import TYPE_CHECKING
+
+from tailrace_edge.hub.hub import Hub
+from tailrace_shared.http.websocket.frames import Closing
+from tailrace_shared.telemetry import metrics
+
+from .breadth import Breadth
+from .expiries import Expiries
+
+if TYPE_CHECKING:
+    from .session import Session
+
+TICK_SECONDS = 0.1
+# Sessions are looked at a bucket at a time, all within a tenth of the heartbeat, so pings are spread out.
+_BUCKETS = 25
+
+
+class Sessions:
+    def __init__(self, hub: Hub, capacity: int, heartbeat: float) -> None:
+        self.hub = hub
+        self.capacity = capacity
+        self.heartbeat = heartbeat
+        self.now = time.monotonic()  # as of the last tick: one shared object, which costs a delivery nothing
+        self.draining = False
+        self.count = 0
+        self.expiries: Expiries[Session] = Expiries()
+        self.breadth = Breadth(self)
+        self._buckets: list[dict[Session, None]] = [{} for _ in range(_BUCKETS)]
+
+    def refusal(self) -> tuple[Closing, str] | None:
+        if self.draining:
+            return Closing.DRAINING, "this edge is shutting down"
+        if self.count >= self.capacity:
+            return Closing.BUSY, f"this edge is at its limit of {self.capacity} connections"
+        return None
+
+    def add(self, session: "Session") -> None:
+        self._buckets[hash(session) % _BUCKETS][session] = None
+        self.count += 1
+        metrics.CONNECTS.add(1, session.transport)
+        metrics.CONNECTIONS.add(1, session.transport)
+
+    def remove(self, session: "Session", reason: str) -> None:
+        if self._buckets[hash(session) % _BUCKETS].pop(session, False) is None:
+            self.count -= 1
+            metrics.CONNECTIONS.add(-1, session.transport)
+            metrics.CLOSES.add(1, reason)
+
+    async def run(self) -> None:
+        tick = min(TICK_SECONDS, self.heartbeat / 5)
+        at_once = min(_BUCKETS, math.ceil(_BUCKETS * tick / (self.heartbeat / 10)))
+        turn, behind = 0, [0] * _BUCKETS
+        metrics.CONNECTION_LIMIT.set(self.capacity)
+        while True:
+            await asyncio.sleep(tick)
+            self.now = time.monotonic()
+            self.hub.tick()
+            for session in self.expiries.due(time.time()):
+                session.review(expired=True)
+            quiet_since = self.now - self.heartbeat
+            for _ in range(at_once):
+                turn = (turn + 1) % _BUCKETS
+                behind[turn] = len([each for each in self._buckets[turn] if each.full])
+                for session in [each for each in self._buckets[turn] if each.spoke_at <= quiet_since]:
+                    session.ping()
+            metrics.BEHIND.set(sum(behind))
+            metrics.CHANNELS.set(len(self.hub.feeds))
+
+    async def drain(self, seconds: float) -> None:
+        """Send everyone away at an even pace, so that the other edges are not hit all at once."""
+        self.draining = True
+        everyone = [session for bucket in self._buckets for session in bucket]
+        began = time.monotonic()
+        for number, session in enumerate(everyone):
+            due = began + seconds * (number + 0.5) / len(everyone)
+            while self.count and (wait := due - time.monotonic()) > 0.005:
+                await asyncio.sleep(min(wait, TICK_SECONDS))
+            if number % 256 == 255:
+                await asyncio.sleep(0)
+            session.dismiss(Closing.DRAINING, "this edge is shutting down")

@@ -1,0 +1,1 @@
+"""What the operator sets: rules, limits and secrets."""

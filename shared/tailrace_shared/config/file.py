@@ -1,0 +1,170 @@
+"""The config file: channel rules and limits, in TOML. Anything unknown or wrong stops start-up by name."""
+
+import re
+import tomllib
+import unicodedata
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailrace_shared.model.names import check_channel, check_event, covers
+from tailrace_shared.model.problems import Problem, SetupError
+
+from . import values
+from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
+from .rules import UNNAMED_ONLY, Rate, Rule, Rules
+
+Readers = Mapping[str, Callable[[object], object]]
+
+
+class Config(Struct, frozen=True):
+    rules: Rules
+    limits: Limits
+
+
+def _pattern(value: object) -> str:
+    pattern = values.text(value)
+    check_channel(pattern.replace("*", "") or "any")  # or no channel's name could fit
+    return pattern
+
+
+def _event_names(value: object) -> tuple[str | None, ...]:
+    if str(value).strip().lower() == "none":
+        return UNNAMED_ONLY
+    if not isinstance(value, list):
+        raise ValueError('it must be a list such as ["comment"], "none"')
+    return tuple(check_event(values.text(name)) for name in value)
+
+
+def _rate(value: object) -> Rate:
+    count, _, period = (part.strip() for part in str(value).partition("/"))
+    try:
+        return Rate(values.count(count), values.duration(period if period[:1].isdigit() else f"1{period}"))
+    except ValueError:
+        raise ValueError('it must be a number of posts and a time, such as "10/1m"') from None
+
+
+_RULE: Readers = {
+    "match": _pattern,
+    "subscribe": values.one_of("anyone", "token"),
+    "publish": values.one_of("backend", "token", "anyone"),
+    "keep_messages": values.unless("all", values.count),
+    "keep_for": values.unless("forever", values.duration),
+    "keep_bytes": values.unless("all", values.size),
+    "dedupe_for": values.duration,
+    "client_events": values.unless("any", _event_names),
+    "post_bytes": values.size,
+    "rate_limit": values.unless("none", _rate),
+    "filter_url": values.unless("none", values.http_url),
+    "filter_timeout": values.duration,
+    "filter_failure": values.one_of("refuse", "allow"),
+}
+_LIMITS: Readers = {
+    **{name: values.size if name.endswith("_bytes") else values.count for name in Limits.__struct_fields__},
+    "burst_seconds": values.count_or_zero,
+    "undo_seconds": values.count_or_zero,
+}
+_TABLES: Readers = dict.fromkeys(("channels", "defaults", "limits"), lambda value: value)
+
+
+def load_config(path: Path) -> Config:
+    try:
+        data = path.read_bytes()
+        # Windows PowerShell writes UTF-16, and Notepad a byte order mark.
+        utf16 = data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+        return parse_config(data.decode("utf-16" if utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"cannot read the config {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise SetupError(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
+    except SetupError as error:
+        raise SetupError(f"{path}: {error}") from None
+
+
+def parse_config(text: str) -> Config:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"not valid TOML: {error}{_odd_character(text, str(error))}") from None
+    top = _read(document, _TABLES, "the top level")
+    tables = top.get("channels")
+    if not isinstance(tables, list) or not tables:
+        raise SetupError('it needs at least one rule: a line [[channels]], then a line such as match = "*"')
+    limits = _limits(_read(top.get("limits", {}), _LIMITS, "[limits]"))
+    defaults = _read(top.get("defaults", {}), _RULE, "[defaults]")
+    if "match" in defaults:
+        raise SetupError("[defaults] cannot have a match; give each [[channels]] its own")
+    rules = []
+    for number, table in enumerate(tables, 1):
+        fields = _read(table, _RULE, f"rule {number}")
+        if "match" not in fields:
+            raise SetupError(f'rule {number} has no match; add a line such as match = "comments:*"')
+        rule = Rule(**defaults | fields, burst=limits.burst_seconds * 1000)
+        rules.append(replace(rule, post_bytes=min(rule.post_bytes, limits.message_bytes)))
+    _check_order(rules)
+    return Config(Rules(rules), limits)
+
+
+def _odd_character(text: str, error: str) -> str:
+    """Text pasted from a web page brings spaces and quotes that look like TOML's own."""
+    if place := re.search(r"at line (\d+), column (\d+)\)$", error):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; the character there is U+{ord(found):04X} {unicodedata.name(found, '')}".rstrip()
+    return ""
+
+
+def _check_order(rules: Sequence[Rule]) -> None:
+    """A rule that is never reached would leave its channels to one that may be open."""
+    exact: dict[str, int] = {}  # apart, since a generated file may have thousands
+    wild: list[tuple[str, int]] = []
+    for number, rule in enumerate(rules, 1):
+        earlier = exact.get(rule.match) or next((n for each, n in wild if covers(each, rule.match)), None)
+        if earlier is not None:
+            above = rules[earlier - 1].match
+            fix = "join the two" if covers(rule.match, above) else f"move it above rule {earlier}"
+            raise SetupError(
+                f"rule {number} (match = {rule.match!r}) can never apply, because rule {earlier} "
+                f"(match = {above!r}) comes first and takes all of its channels; {fix}"
+            )
+        if "*" in rule.match:
+            wild.append((rule.match, number))
+        else:
+            exact[rule.match] = number
+
+
+def _limits(given: dict[str, Any]) -> Limits:
+    usual = Limits()
+    message = given.get("message_bytes", usual.message_bytes)
+    if message > MOST_MESSAGE_BYTES:
+        raise SetupError(f"[limits] has message_bytes = {message}, and the most is 16 MiB")
+    # Whatever carries a message must have room for it, unless the operator says otherwise.
+    enveloped = message + ENVELOPE_BYTES
+    carriers = {
+        "frame_bytes": max(usual.frame_bytes, enveloped),
+        "batch_bytes": max(usual.batch_bytes, 2 * message),
+    }
+    return Limits(**carriers | given)
+
+
+def _read(table: object, readers: Readers, where: str) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise SetupError(f"{where} must be a table of keys and values")
+    fields = {}
+    for written, value in table.items():
+        key = written.lower()
+        if key not in readers:
+            hint = values.nearest(key, readers)
+            raise SetupError(f"{where} has the unknown key {written!r}; did you mean {hint!r}?")
+        if key in fields:
+            raise SetupError(f"{where} sets {key} twice")
+        try:
+            fields[key] = readers[key](value)
+        except (ValueError, Problem) as error:
+            raise SetupError(f"{where} has the bad value {key} = {value!r}: {error}") from None
+    return fields

@@ -1,0 +1,52 @@
+"""Channel rules: who may read and post, and how long messages stay."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+from msgspec import Struct
+
+from tailrace_shared.model.names import check_channel, matches
+from tailrace_shared.model.problems import Problem, quoted
+
+from .limits import KIB
+
+UNNAMED_ONLY = (None,)  # the event name of a post that has none
+
+
+class Rate(Struct, frozen=True):
+    count: int
+    per: int  # milliseconds
+
+
+class Rule(Struct, frozen=True):
+    """Times are in milliseconds, and None is no limit."""
+
+    match: str
+    subscribe: Literal["anyone", "token"] = "token"
+    publish: Literal["backend", "token", "anyone"] = "backend"
+    keep_messages: int | None = None
+    keep_for: int | None = None
+    dedupe_for: int = 600_000
+    client_events: tuple[str | None, ...] | None = UNNAMED_ONLY
+    rate_limit: Rate | None = Rate(60, 60_000)
+    filter_url: str | None = None
+    filter_timeout: int = 3000
+    filter_failure: Literal["refuse", "allow"] = "refuse"
+    keep_bytes: int | None = None
+    post_bytes: int = 64 * KIB  # the config lowers it to `message_bytes`
+    burst: int = 0  # the config's `[limits] burst_seconds`
+
+
+class Rules:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.all = rules
+        self.of = lru_cache(maxsize=4096)(self._of)
+
+    def _of(self, channel: str) -> Rule:
+        """The first rule that matches a valid name."""
+        check_channel(channel)
+        for rule in self.all:
+            if matches(rule.match, channel):
+                return rule
+        raise Problem("no_rule", f"no rule in the config matches the channel {quoted(channel)}")

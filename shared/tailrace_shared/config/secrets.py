@@ -1,0 +1,51 @@
+"""Secrets, which come only from variables or from the files that `<NAME>_FILE` variables name."""
+
+import os
+from collections.abc import Sequence
+from hmac import compare_digest
+from pathlib import Path
+
+from tailrace_shared.model.problems import SetupError
+
+KEY_BYTES = 16
+TOKEN_SECRET_BYTES = 32  # as RFC 7518 asks of HS256
+
+
+def secret(name: str) -> str | None:
+    value, path = os.environ.get(name), os.environ.get(f"{name}_FILE")
+    if value and path:
+        raise SetupError(f"{name} and {name}_FILE are both set; keep one")
+    if not path:
+        return value or None
+    try:
+        return Path(path).read_text("utf-8-sig").strip() or None
+    except (OSError, UnicodeDecodeError) as error:
+        raise SetupError(f"cannot read {name}_FILE: {error}") from None
+
+
+def secrets(name: str) -> list[bytes]:
+    """A list for rotation: all are accepted, and the first is the one to use."""
+    items = (secret(name) or "").replace("\n", ",").split(",")
+    return [item.strip().encode() for item in items if item.strip()]
+
+
+def strong_secrets(name: str, least: int = KEY_BYTES) -> list[bytes]:
+    """The list, for a server: any one piece opens the door, so none may be short enough to guess."""
+    keys = secrets(name)
+    for number, key in enumerate(keys, 1):
+        if len(key) < least:
+            cause = f"{name} is shorter than {least} bytes"
+            if len(keys) > 1:
+                cause = (
+                    f"a comma or a line break splits {name} into {len(keys)} keys, "
+                    f"and key {number} is shorter than {least} bytes"
+                )
+            raise SetupError(f"{cause}; make one with `openssl rand -hex 32`")
+    return keys
+
+
+def is_among(offered: bytes, keys: Sequence[bytes]) -> bool:
+    found = False
+    for key in keys:  # every key takes its time
+        found |= compare_digest(offered, key)
+    return found

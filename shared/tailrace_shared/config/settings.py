@@ -1,0 +1,46 @@
+"""What a server runs with: options that are fixed at its start, and the settings in force."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from tailrace_shared.connections.address import RedisAddress
+
+from .limits import Limits
+from .rules import Rules
+
+
+class Secrets(Struct, frozen=True):
+    """Each is a list for rotation: all are accepted, and the first is the one to send."""
+
+    api_keys: Sequence[bytes] = ()
+    edge_keys: Sequence[bytes] = ()
+    hook_keys: Sequence[bytes] = ()
+    token_secrets: Sequence[bytes] = ()
+
+
+class Settings(Struct, frozen=True):
+    """What comes from the config file and the secrets."""
+
+    rules: Rules
+    limits: Limits
+    secrets: Secrets
+
+
+class InForce(Struct):
+    """Read `settings` at each use and keep no rule or secret, so that one assignment replaces them all."""
+
+    settings: Settings
+
+
+class Options(Struct, frozen=True):
+    """The flags that both servers take."""
+
+    bind: tuple[str, int]
+    redis: RedisAddress
+    prefix: str
+    partitions: int | None
+    workers: int
+    fast_lane: bool
+    metrics_bind: tuple[str, int] | None
+    blobs: str | None

@@ -1,0 +1,1 @@
+"""The ASGI lane: Quart on Hypercorn, which serves every route."""

@@ -1,0 +1,96 @@
+"""What kind of message a published body is, from its Content-Type and its bytes."""
+
+import binascii
+import codecs
+import re
+from base64 import b64decode
+from functools import lru_cache
+
+import msgspec
+
+from tailrace_shared.config.limits import Limits
+from tailrace_shared.model import jsontext
+from tailrace_shared.model.problems import Problem
+from tailrace_shared.model.records import BINARY, JSON, TEXT
+
+_GUESS = b"?"
+_CHARSETS = ("utf-16", "utf-32", "iso8859", "cp125", "shift_jis", "euc", "gb", "big5", "koi8")
+# What is text though it is not text/*: the last word of the subtype, as in application/atom+xml or x-yaml.
+_TEXTUAL = re.compile(
+    r"text/.*|application/(.*[-+.])?"
+    r"(xml|xml-dtd|yaml|toml|csv|json|json5|jsonl|jsonlines|ndjson|json-seq|javascript|ecmascript"
+    r"|graphql|sql|sh|jwt|text)"
+)
+
+
+def classify(content_type: bytes, body: bytes, limits: Limits) -> tuple[bytes, bytes]:
+    """Return the record's kind and the body to store."""
+    kind, charset = _declared(content_type)
+    if kind == BINARY:
+        return BINARY, body
+    if kind == JSON:
+        return JSON, _json(jsontext.as_utf8(body, charset), limits)
+    if kind == _GUESS:
+        try:
+            return JSON, _json(jsontext.as_utf8(body), limits)
+        except Problem as problem:
+            if problem.code != "bad_json":
+                raise
+    try:
+        if charset is not None:
+            return TEXT, body.decode(charset).encode()
+        if not body.isascii():
+            body.decode()
+    except UnicodeError:
+        return BINARY, body
+    return TEXT, body.removeprefix(jsontext.BOM)
+
+
+def from_value(data: bytes, encoding: str | None, limits: Limits) -> tuple[bytes, bytes]:
+    """The same for the `data` of a batch item or a command, which is known to be valid JSON."""
+    if encoding is None:
+        kind = JSON
+        if data.startswith(b'"'):
+            kind, data = TEXT, msgspec.json.decode(data, type=str).encode()
+        else:
+            jsontext.check_depth(data, limits.json_depth)
+    elif encoding.lower() == "base64":
+        try:
+            kind, data = BINARY, b64decode(msgspec.json.decode(data, type=str), validate=True)
+        except (msgspec.ValidationError, binascii.Error, ValueError):
+            raise Problem("bad_request", "with this encoding, data must be a base64 string") from None
+    else:
+        raise Problem("bad_request", 'the only encoding is "base64"')
+    if len(data) > limits.message_bytes:
+        raise Problem(
+            "too_large", f"the message is {len(data)} bytes, and the limit is {limits.message_bytes}"
+        )
+    return kind, data
+
+
+def _json(body: bytes, limits: Limits) -> bytes:
+    value = bytes(jsontext.decode(jsontext.ANY_VALUE, body, "the body"))
+    jsontext.check_depth(value, limits.json_depth)
+    return value
+
+
+@lru_cache(maxsize=64)
+def _declared(content_type: bytes) -> tuple[bytes, str | None]:
+    """The kind that a Content-Type promises, and its charset unless that reads as UTF-8."""
+    media, *parameters = (part.strip() for part in content_type.decode("latin-1").lower().split(";"))
+    charset = None
+    for parameter in parameters:
+        name, _, value = parameter.partition("=")
+        if name.strip() == "charset":
+            try:
+                known = codecs.lookup(value.strip(' "')).name
+            except (LookupError, ValueError):
+                continue
+            charset = known if known.startswith(_CHARSETS) else None
+    if media == "application/json" or media.endswith("+json"):
+        return JSON, charset
+    if media in ("", "application/x-www-form-urlencoded"):  # the second is what `curl -d` says
+        return _GUESS, charset
+    if _TEXTUAL.fullmatch(media):
+        return TEXT, charset
+    return BINARY, None

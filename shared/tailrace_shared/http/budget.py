@@ -1,0 +1,171 @@
+"""One bound on what clients make a process hold, and the choice of who is closed when it runs out.
+
+Nobody is refused room. A *holder* has an account only while it holds something, so idle ones cost nothing.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import structlog
+
+from tailrace_shared.config.limits import Limits
+from tailrace_shared.model.problems import Problem
+from tailrace_shared.telemetry import metrics
+
+logger = structlog.get_logger()
+
+SMALL_BYTES = 64 * 1024  # up to this size, copying bytes costs less than keeping them apart
+USUAL_HEAD_BYTES = 8 * 1024  # a whole head up to this size is a connection's fixed cost, and is not counted
+USUAL_HEADERS = 64  # nor are this many headers, each of which takes far more parsed than on the wire
+PROGRESS_BYTES = 16 * 1024  # moving less is no progress, or a byte a second would keep any amount
+STALLED_SECONDS = 1  # without progress, after which a holder is closed for the sake of work that could wait
+REASON = "this server is short of memory; try again"
+_SHARE_BYTES = 256  # what referring to a shared thing takes
+
+
+class Holder(Protocol):
+    def evict(self) -> None:
+        """Let go of everything, and end the connection in a way from which its client resumes."""
+
+
+class _Account:
+    __slots__ = ("excused", "moved", "opened", "own", "since", "things")
+
+    def __init__(self) -> None:
+        self.own = 0
+        self.excused = False  # it waits for us, and not for its client
+        self.things: list[_Shared] = []
+        self.opened = time.monotonic()
+        self.since = self.opened  # its last progress
+        self.moved = 0  # bytes since then
+
+    def burden(self, now: float) -> tuple[bool, float]:
+        """The stalled come first, however little they hold. A shared thing is divided among its holders."""
+        size = self.own + sum(each.size / each.holders for each in self.things)
+        seconds = min(now - self.since, STALLED_SECONDS / 2) if self.excused else now - self.since
+        return seconds > STALLED_SECONDS, size * seconds**2  # squared, to spare a large page that is moving
+
+    def weight(self) -> int:
+        return self.own + sum(each.size for each in self.things)
+
+
+class _Shared:
+    __slots__ = ("holders", "size", "thing")
+
+    def __init__(self, thing: object, size: int) -> None:
+        self.thing = thing
+        self.size = size
+        self.holders = 0
+
+
+class Budget:
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.used = 0
+        self._accounts: dict[Holder, _Account] = {}
+        self._shared: dict[int, _Shared] = {}
+        self._reclaiming = False
+
+    def hold(self, holder: Holder, size: int, excused: bool = False) -> None:
+        """`holder` now has `size` bytes of its own. Having more than before is progress: they came in."""
+        account = self._account(holder)
+        grown, account.own, account.excused = size - account.own, size, excused
+        self.add(grown)
+        if grown > 0:
+            self.moved(holder, grown)
+
+    def share(self, holder: Holder, thing: object, size: int, excused: bool = False) -> None:
+        """`holder` has `thing` until it is released. A thing that several have is counted once."""
+        if (shared := self._shared.get(id(thing))) is None:
+            shared = self._shared[id(thing)] = _Shared(thing, size)
+            self.used += size
+        shared.holders += 1
+        account = self._account(holder)
+        account.things.append(shared)
+        account.own += _SHARE_BYTES
+        account.excused = excused
+        self.add(_SHARE_BYTES)
+
+    def add(self, size: int) -> None:
+        """Count bytes that have no holder to close. A negative size gives them back."""
+        self.used += size
+        if self.used > self.most and not self._reclaiming:
+            self._reclaiming = True
+            # Later, because the caller may be walking the very clients that are closed.
+            asyncio.get_running_loop().call_soon(self._reclaim)
+
+    def moved(self, holder: Holder, size: int) -> None:
+        if (account := self._accounts.get(holder)) is not None:
+            account.moved += size
+            if account.moved >= PROGRESS_BYTES:
+                account.since, account.moved = time.monotonic(), 0
+
+    def release(self, holder: Holder) -> None:
+        if (account := self._accounts.pop(holder, None)) is not None:
+            self.used -= account.own
+            for shared in account.things:
+                shared.holders -= 1
+                if not shared.holders:
+                    self.used -= shared.size
+                    del self._shared[id(shared.thing)]
+
+    @property
+    def is_short(self) -> bool:
+        return self.used > self.most * 3 // 4
+
+    async def room(self) -> None:
+        """Before large work that can wait. A client gets a second to take what it holds, and only once."""
+        deadline = time.monotonic() + STALLED_SECONDS
+        while self.is_short and (now := time.monotonic()) < deadline:
+            self.evict_stalled(lambda: self.used <= self.most * 11 // 16)
+            recent = (each for each in self._accounts.values() if each.opened > now - STALLED_SECONDS)
+            if sum(each.weight() for each in recent) <= SMALL_BYTES:
+                return
+            await asyncio.sleep(0.02)
+
+    def evict_stalled(self, enough: Callable[[], bool], kind: type[Any] | None = None) -> None:
+        """Close stalled holders, or only those that have a thing of `kind`, until that is `enough`."""
+        latest = time.monotonic() - STALLED_SECONDS
+        stalled = [
+            holder
+            for holder, account in self._accounts.items()
+            if account.since < latest
+            and not account.excused
+            and (kind is None or any(isinstance(each.thing, kind) for each in account.things))
+        ]
+        self._evict(stalled, enough)
+
+    def _account(self, holder: Holder) -> _Account:
+        if (account := self._accounts.get(holder)) is None:
+            account = self._accounts[holder] = _Account()
+        return account
+
+    def _reclaim(self) -> None:
+        self._reclaiming = False
+        # However small the budget, the largest message must get through to someone.
+        most = max(self.most, 2 * max((each.weight() for each in self._accounts.values()), default=0))
+        if self.used > most:
+            # Some way below the bound, so that the holders are not ranked again for every write.
+            self._evict(list(self._accounts), lambda: self.used <= most * 7 // 8)
+
+    def _evict(self, holders: list[Holder], enough: Callable[[], bool]) -> None:
+        now = time.monotonic()
+        holders.sort(key=lambda holder: self._accounts[holder].burden(now))
+        while holders and not enough():
+            if (holder := holders.pop()) in self._accounts:
+                self.release(holder)
+                metrics.EVICTIONS.add()
+                try:
+                    holder.evict()
+                except Exception:  # the rest must still go, and whoever asked for room is not to blame
+                    logger.exception("closing a client for memory failed")
+
+
+def evicted() -> Problem:
+    """The last words to a request that was given up."""
+    return Problem("busy", REASON)
+
+
+BUDGET = Budget(Limits().buffer_bytes)  # a process has one, and sets `most` as it starts

@@ -1,0 +1,124 @@
+"""Outgoing HTTP on kept-alive connections, bounded in number, time and size."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Mapping
+from functools import cache
+
+import httpx
+from msgspec import Struct
+
+from tailrace_shared.config import values
+from tailrace_shared.model.problems import Problem
+
+from . import codings
+
+CONNECTIONS = 256
+REDIRECTS = 5
+WAITING_BYTES = 64 * 1024 * 1024
+# Shorter than a Tailrace server's own limit, so that it is we who close an idle connection.
+_IDLE = httpx.Limits(max_connections=1, keepalive_expiry=15)
+
+
+class NoAnswer(Exception):
+    """The request failed, and may or may not have arrived. The text never holds the URL."""
+
+
+class Answer(Struct):
+    status: int
+    headers: httpx.Headers
+    body: bytes
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+class Outgoing:
+    """Calls one host. httpx's own pool takes time by the square of its size, so ours are pools of one."""
+
+    def __init__(self, url: str) -> None:
+        self.url = httpx.URL(url)
+        self._verify = (
+            _certificates() if self.url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
+        self._auth = httpx.BasicAuth(self.url.username, self.url.password) if self.url.userinfo else None
+        self._idle: list[httpx.AsyncHTTPTransport] = []
+        self._slots = asyncio.Semaphore(CONNECTIONS)
+        self._waiting = 0
+
+    async def send(
+        self,
+        method: str,
+        target: bytes | None,
+        headers: Mapping[bytes, bytes],
+        body: bytes,
+        *,
+        seconds: float,
+        most: int,
+    ) -> Answer:
+        """`target` replaces the URL's path and query. The answer may have `most` bytes, packed or not."""
+        if self._waiting > WAITING_BYTES:
+            raise NoAnswer("too many requests are waiting")
+        url = self.url if target is None else self.url.copy_with(raw_path=target)
+        request = httpx.Request(method, url, headers=dict(headers), content=body)
+        if self._auth is not None and "authorization" not in request.headers:
+            request = next(self._auth.auth_flow(request))
+        self._waiting += (size := 4096 + len(body))
+        try:
+            async with asyncio.timeout(seconds), self._slots:
+                return await self._exchange(request, most)
+        except TimeoutError:
+            raise NoAnswer(f"no answer within {seconds:g} seconds") from None
+        except (httpx.HTTPError, OSError) as error:
+            raise NoAnswer(f"{type(error).__name__}: {error}") from None
+        finally:
+            self._waiting -= size
+
+    async def _exchange(self, request: httpx.Request, most: int) -> Answer:
+        connection = self._idle.pop() if self._idle else httpx.AsyncHTTPTransport(self._verify, limits=_IDLE)
+        try:
+            response = await connection.handle_async_request(request)
+            try:
+                body = bytearray()
+                async for chunk in response.aiter_raw():
+                    body += chunk
+                    if len(body) > most:
+                        raise NoAnswer(f"the answer is longer than {most} bytes")
+            finally:
+                await response.aclose()
+        except BaseException:
+            await asyncio.shield(connection.aclose())
+            raise
+        self._idle.append(connection)
+        # Only a 200's body is needed, so one that cannot be unpacked must not hide another status.
+        coding = response.headers.get("content-encoding", "").encode()
+        try:
+            plain = codings.decoded(coding, bytes(body), most)
+        except Problem as problem:
+            if response.status_code == 200:
+                raise NoAnswer(problem.detail) from None
+            plain = b""
+        return Answer(response.status_code, response.headers, plain)
+
+
+async def download(url: str, *, seconds: float, most: int) -> bytes:
+    """A document, wherever redirects lead, so long as they do not give up TLS."""
+    deadline = time.monotonic() + seconds
+    headers = {b"accept-encoding": b"gzip", b"connection": b"close"}
+    for _ in range(1 + REDIRECTS):
+        host, left = Outgoing(url), round(deadline - time.monotonic(), 1)
+        answer = await host.send("GET", None, headers, b"", seconds=max(left, 0), most=most)
+        if answer.status == 200:
+            return answer.body
+        if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
+            raise NoAnswer(f"status {answer.status}")
+        try:
+            url = values.http_url(str(host.url.join(answer.headers["location"])))
+        except (httpx.InvalidURL, ValueError):
+            raise NoAnswer("it redirects to what is not an http or https URL") from None
+        if host.url.scheme == "https" and not url.startswith("https:"):
+            raise NoAnswer("it redirects from https to http")
+    raise NoAnswer(f"it redirects more than {REDIRECTS} times")

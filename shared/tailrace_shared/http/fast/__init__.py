@@ -1,0 +1,1 @@
+"""The fast lane: hot requests on bare sockets."""

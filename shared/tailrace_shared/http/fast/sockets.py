@@ -1,0 +1,274 @@
+"""The fast lane's sockets: bytes in and out, and deadlines. They know nothing of HTTP.
+
+An idle one has no task, queue, timer or buffer. What the kernel will not take yet is kept by reference,
+so a page that goes to many slow clients is still in memory once.
+"""
+
+import asyncio
+import socket
+import struct
+import time
+from collections import deque
+from contextlib import suppress
+from itertools import repeat
+from typing import Protocol
+
+import structlog
+
+from tailrace_shared.http.budget import BUDGET, SMALL_BYTES
+
+from .gathering import GATHERING, NO_WAIT, send_each
+from .poller import Poller
+
+logger = structlog.get_logger()
+
+# Closing with unread input resets the connection, which can destroy our last answer on its way.
+LINGER_SECONDS = 2
+_READ_BYTES = 64 * 1024
+_CORKED_BYTES = 4096
+_NO_LINGER = struct.pack("ii", 1, 0)
+
+Accepted = list[tuple[socket.SocketType, str]]  # each with its peer's address
+
+
+class Owner(Protocol):
+    def data_received(self, data: bytes) -> None: ...
+
+    def input_ended(self) -> None:
+        """The peer will send no more. The owner calls `abort`, or `stop_reading` if it still owes bytes."""
+
+    def writable(self) -> None: ...
+
+    def expired(self) -> None: ...
+
+    def closed(self) -> None: ...
+
+
+class Sockets:
+    """All of one process's."""
+
+    def __init__(self, poller: Poller, stall_seconds: float) -> None:
+        self.poller = poller
+        self.stall_seconds = stall_seconds
+        self.loop = asyncio.get_running_loop()
+        self.corked = False  # small writes join a preface, until `Socket.flush`
+        self.deadlines: dict[Socket, float] = {}  # the owners' own
+        self.stalls: dict[Socket, float] = {}  # when each backlog must have moved, or a closing have ended
+
+    def expire(self) -> None:
+        now = time.monotonic()
+        for each in [each for each, deadline in self.stalls.items() if deadline <= now]:
+            if not each.ending:
+                each.cause = "stalled"
+            each.abort()
+        for each in [each for each, deadline in self.deadlines.items() if deadline <= now]:
+            del self.deadlines[each]
+            if each.owner is not None:
+                each.owner.expired()
+
+
+class Socket:
+    __slots__ = (
+        "_all",
+        "_corked",
+        "_reading",
+        "backlog",
+        "cause",
+        "ending",
+        "heard_all",
+        "owner",
+        "preface",
+        "raw",
+        "trailer",
+    )
+
+    def __init__(self, sockets: Sockets, raw: socket.SocketType) -> None:
+        self._all = sockets
+        self.raw = raw
+        self._reading = True
+        self._corked = False
+        self.ending = False
+        self.heard_all = False  # the peer has finished sending, and may still be reading
+        self.cause = "client"
+        self.owner: Owner | None = None
+        self.backlog: deque[memoryview] | None = None
+        self.preface = b""  # goes out with the next write, to save a system call
+        self.trailer = b""  # goes out last, if the connection is closed in good order
+        sockets.poller.add(raw.fileno(), self)
+
+    def write(self, data: bytes) -> bool:
+        if (gathered := GATHERING.writes) is not None:
+            if self in gathered:
+                self.send(gathered.pop(self))
+            elif self.backlog is None and not (self.ending or self.preface) and len(data) <= SMALL_BYTES:
+                gathered[self] = data  # if the kernel will not take it all, the next write says so
+                return True
+        if self.backlog is not None or self.ending:
+            if self.backlog is not None and not self.ending:
+                self.backlog.append(memoryview(data))
+                BUDGET.share(self, data, len(data))
+            return False
+        if self.preface:
+            if self._all.corked and len(self.preface) + len(data) < _CORKED_BYTES and data:
+                self.preface += data
+                self._corked = True
+                return True
+            data, self.preface = self.preface + data, b""
+        return self.send(data)
+
+    def send(self, data: bytes, sent: int | None = None) -> bool:
+        """The end of `write`, once nothing is ahead of `data`."""
+        try:
+            if sent is None and (sent := self.raw.send(data, NO_WAIT)) == len(data):
+                return True
+        except BlockingIOError:
+            sent = 0
+        except OSError:
+            self.ending = True
+            self._all.loop.call_soon(self.abort)  # later, because the writer may be walking its subscribers
+            return False
+        self.backlog = deque([memoryview(data)[sent:]])
+        BUDGET.share(self, data, len(data))
+        self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
+        self._watch()
+        return False
+
+    def flush(self) -> None:
+        if self._corked and self.preface:
+            self.write(b"")
+
+    def close(self) -> None:
+        if self.trailer:
+            self.write(self.trailer)
+        if self.preface or (GATHERING.writes and self in GATHERING.writes):
+            self.write(b"")
+        if not self.ending:
+            self.ending = True
+            self.read(True)
+            if self.backlog is None:
+                self._linger()
+
+    def abort(self) -> None:
+        owner = self.owner
+        if self.raw.fileno() >= 0:
+            self._release(closing=True).close()
+            if owner is not None:
+                owner.closed()
+
+    def evict(self) -> None:
+        self.cause = "evicted"
+        discard_unsent(self.raw)
+        self.abort()
+
+    def detach(self) -> socket.socket:
+        """Give the connection up, unharmed."""
+        raw = self._release(closing=False)
+        return socket.socket(raw.family, raw.type, raw.proto, raw.detach())
+
+    def read(self, wanted: bool) -> None:
+        if wanted != self._reading and not self.heard_all and self.raw.fileno() >= 0:
+            self._reading = wanted
+            self._watch()
+
+    def stop_reading(self) -> None:
+        """For good. From now on the socket is readable only when the connection is over."""
+        self.read(False)
+        self.heard_all = True
+
+    def readable(self) -> None:
+        if (data := self.receive()) is not None:
+            self.hand_on(data)
+
+    def receive(self) -> bytes | None:
+        """None if nothing has come, and no bytes if nothing will."""
+        try:
+            return self.raw.recv(_READ_BYTES, NO_WAIT)
+        except BlockingIOError:
+            return None
+        except OSError as error:
+            if isinstance(error, TimeoutError):  # the kernel has given up on the peer
+                self.cause = "stalled"
+            self.heard_all = True
+            return b""
+
+    def hand_on(self, data: bytes) -> None:
+        try:
+            if data:
+                if not self.ending and self.owner is not None:
+                    self.owner.data_received(data)
+            elif self.owner is None or self.heard_all or (self.ending and self.backlog is None):
+                self.abort()
+            else:
+                self.owner.input_ended()
+        except Exception:
+            self.fail()
+
+    def fail(self) -> None:
+        """For an exception that its owner did not expect."""
+        logger.exception("a connection failed")
+        self.abort()
+
+    def writable(self) -> None:
+        backlog = self.backlog
+        if backlog is None:
+            return
+        try:
+            while backlog:
+                sent = self.raw.send(backlog[0], NO_WAIT)
+                self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
+                BUDGET.moved(self, sent)
+                if sent < len(backlog[0]):
+                    backlog[0] = backlog[0][sent:]
+                    return
+                backlog.popleft()
+        except BlockingIOError:
+            return
+        except OSError as error:
+            if isinstance(error, TimeoutError):  # the kernel has given up on the peer
+                self.cause = "stalled"
+            self.abort()
+            return
+        self.backlog = None
+        BUDGET.release(self)
+        del self._all.stalls[self]
+        self._watch()
+        if self.ending:
+            self._linger()
+        elif self.owner is not None:
+            self.owner.writable()
+
+    def _watch(self) -> None:
+        self._all.poller.want(self.raw.fileno(), self._reading, self.backlog is not None)
+
+    def _linger(self) -> None:
+        self._all.stalls[self] = time.monotonic() + LINGER_SECONDS
+        with suppress(OSError):
+            self.raw.shutdown(socket.SHUT_WR)
+
+    def _release(self, closing: bool) -> socket.SocketType:
+        if self.backlog is not None:
+            BUDGET.release(self)
+        self.ending, self.backlog, self.owner = True, None, None
+        self._all.poller.remove(self.raw.fileno(), closing)
+        self._all.deadlines.pop(self, None)
+        self._all.stalls.pop(self, None)
+        return self.raw
+
+
+def discard_unsent(raw: socket.SocketType) -> None:
+    """Make closing reset the connection. The kernel would otherwise go on holding what waits for the peer."""
+    with suppress(OSError, ValueError):  # uvloop raises the second for a transport that has closed
+        raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
+
+
+def write_all(sockets: list[Socket], data: bytes) -> set[Socket]:
+    """`write` to different sockets, outside a gathering. Returns those for which it is false."""
+    clear = [each for each in sockets if each.backlog is None and not (each.ending or each.preface)]
+    full = set()
+    if len(clear) < len(sockets):
+        full = {each for each in set(sockets).difference(clear) if not each.write(data)}
+    counts = send_each([each.raw for each in clear], repeat(data))
+    if counts.count(len(data)) < len(counts):
+        short = ((each, sent) for each, sent in zip(clear, counts, strict=True) if sent != len(data))
+        full.update(each for each, sent in short if not each.send(data, sent))
+    return full

@@ -1,0 +1,57 @@
+"""Where requests that name many channels wait, since each costs as much as that many others.
+
+They are let in a few at a time, so new connections behind them are accepted and served meanwhile.
+"""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+
+from .messages import Pending, Response, Stream
+
+FEW_PARAMETERS = 8  # a request with no more goes straight in
+_PARAMETERS_A_TURN = 200
+_MOST_PAUSE_SECONDS = 0.05  # so that the lobby empties even while Redis is away
+
+Answer = Callable[[], Response | Pending | Stream]
+
+
+class Lobby:
+    def __init__(self, is_behind: Callable[[], bool]) -> None:
+        """`is_behind` says whether those that were let in before still have much to do."""
+        self._is_behind = is_behind
+        self._waiting: OrderedDict[Pending, tuple[Answer, int]] = OrderedDict()
+        self._arrived = asyncio.Event()
+
+    def enter(self, answer: Answer, parameters: int) -> Pending:
+        pending = Pending()
+        pending.abandoned = partial(self._waiting.__delitem__, pending)
+        self._waiting[pending] = answer, parameters
+        self._arrived.set()
+        return pending
+
+    async def run(self) -> None:
+        while await self._arrived.wait():
+            self._let_some_in()
+            deadline = time.monotonic() + _MOST_PAUSE_SECONDS
+            await asyncio.sleep(0)
+            while self._is_behind() and time.monotonic() < deadline:
+                await asyncio.sleep(0.001)
+
+    def _let_some_in(self) -> None:
+        room = _PARAMETERS_A_TURN
+        while self._waiting and room > 0:
+            pending, (answer, parameters) = self._waiting.popitem(last=False)
+            room -= parameters
+            # In a callback of its own, so that a fault in one connection does not end this task.
+            pending.abandoned = None
+            asyncio.get_running_loop().call_soon(_resolve, pending, answer)
+        if not self._waiting:
+            self._arrived.clear()
+
+
+def _resolve(pending: Pending, answer: Answer) -> None:
+    if not pending.gone:
+        pending.resolve(answer())

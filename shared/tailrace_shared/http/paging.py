@@ -1,0 +1,110 @@
+"""When a page of history is read.
+
+Every page is first tried as a small one. One that turns out large is read again in a queue of its own, one at
+a time, so that small pages never wait for large ones. One that is large in bytes also needs room in the
+budget, and waits for that in a further queue, without its turn.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
+
+from tailrace_shared.blobs.fetching import Fetcher
+from tailrace_shared.model import records
+from tailrace_shared.model.chain import Stretch
+from tailrace_shared.streams.read.turns import Turns
+
+from .budget import BUDGET
+
+BLOB_SECONDS = 5
+SMALL_MESSAGES, SMALL_PAGE_BYTES = 100, 128 * 1024
+
+Reading = Callable[[], Awaitable[Stretch]]
+
+
+class NotSmallError(Exception):
+    """The page has to wait for its turn among the large ones."""
+
+
+class Queues:
+    """Where one primary's large pages wait."""
+
+    def __init__(self, patience_seconds: float) -> None:
+        self.to_read = Turns(1, patience_seconds)
+        self.for_room = Turns(1, patience_seconds)
+
+
+def _size(stretch: Stretch) -> int:
+    return sum(100 + len(entry.record) for entry in stretch.entries)
+
+
+class SmallPage:
+    """Gives up before anything is encoded, which for control characters costs far more than reading."""
+
+    def __init__(self) -> None:
+        self._bytes = 0
+
+    def bounds(self, count: int, size: int) -> tuple[int, int]:
+        return min(count, SMALL_MESSAGES + 1), min(size, SMALL_PAGE_BYTES)
+
+    async def read(self, _: bytes, read: Reading) -> Stretch:
+        stretch = await read()
+        self._bytes += _size(stretch)
+        if stretch.refers or self._bytes > SMALL_PAGE_BYTES:
+            raise NotSmallError
+        return stretch
+
+    def fell_short(self) -> None:
+        raise NotSmallError
+
+
+class LargePage(AsyncExitStack):
+    """Has its turn from the first read to the end of its block, except while it waits for room or blobs."""
+
+    def __init__(self, queues: Queues, channel: bytes, fetcher: Fetcher) -> None:
+        super().__init__()
+        self._queues = queues
+        self._bytes = 0
+        self._has_room = False
+        self._channel = channel
+        self._fetcher = fetcher
+        self._has_turn = False
+
+    def bounds(self, count: int, size: int) -> tuple[int, int]:
+        return count, size
+
+    async def read(self, name: bytes, read: Reading) -> Stretch:
+        if not self._has_turn:
+            await self.enter_async_context(self._queues.to_read.take(self._channel))
+            self._has_turn = True
+        stretch = await read()
+        self._bytes += _size(stretch)
+        if not self._has_room and (stretch.refers or self._bytes > SMALL_PAGE_BYTES):
+            self._has_room = True
+            if BUDGET.is_short:
+                del stretch  # or every page that waits would hold one
+                await self._wait_for_room()
+                stretch = await read()
+        if not stretch.refers or self._fetcher.fill(stretch):
+            return stretch
+        await self.aclose()
+        self._has_turn = False
+        # The rest is read again, and would be held for as long as the blobs take.
+        stretch.entries = [entry for entry in stretch.entries if records.reference(entry.record)]
+        return await self._fetcher.complete(name, stretch, partial(self._in_turn, read), BLOB_SECONDS)
+
+    def fell_short(self) -> None:
+        """It is as long as `history_bytes` allows."""
+
+    async def _wait_for_room(self) -> None:
+        await self.aclose()
+        await self.enter_async_context(self._queues.for_room.take(self._channel))
+        await BUDGET.room()
+        await self.enter_async_context(self._queues.to_read.take(self._channel))
+
+    async def _in_turn(self, read: Reading) -> Stretch:
+        async with self._queues.to_read.take(self._channel):
+            return await read()
+
+
+Attempt = SmallPage | LargePage

@@ -1,0 +1,45 @@
+"""Who is posting, as an edge tells the writer. The writer believes it only with the edge key."""
+
+from base64 import b64decode, b64encode
+
+import msgspec
+
+from tailrace_shared.config.rules import UNNAMED_ONLY, Rule
+from tailrace_shared.model.problems import Problem, quoted
+
+HEADER = b"tailrace-poster"
+
+
+class Poster(msgspec.Struct):
+    address: str
+    granted: bool = False  # a token covers the channel
+    sender: str | None = None
+    info: bytes | None = None  # JSON
+
+    def header(self) -> bytes:
+        return b64encode(msgspec.json.encode(self))
+
+    @classmethod
+    def parse(cls, header: bytes | None) -> "Poster":
+        try:
+            return msgspec.json.decode(b64decode(header or b"", validate=True), type=cls)
+        except ValueError:
+            raise not_a_post() from None
+
+
+def not_a_post() -> Problem:
+    return Problem("forbidden", "the edge key only lets an edge pass on a client's post")
+
+
+def check_post(channel: str, rule: Rule, event: str | None) -> None:
+    """What a rule asks of any client's post, whoever sends it."""
+    if rule.publish == "backend":
+        raise Problem("forbidden", f"only a backend may publish to {quoted(channel)}")
+    if rule.client_events is not None and event not in rule.client_events:
+        if rule.client_events == UNNAMED_ONLY:
+            detail = f"a post to {quoted(channel)} may have no event name: its rule lists no client_events"
+            raise Problem("forbidden", detail)
+        allowed = ", ".join(map(str, rule.client_events)) or "none"
+        raise Problem(
+            "forbidden", f"a post to {quoted(channel)} must have one of these event names: {allowed}"
+        )

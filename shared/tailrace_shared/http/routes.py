@@ -1,0 +1,177 @@
+"""A service: its routes, and all that both lanes must do alike around them (limits, CORS, errors)."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
+from types import CoroutineType
+from typing import Any
+
+import structlog
+from msgspec import Struct
+
+from tailrace_shared.config.limits import Limits
+from tailrace_shared.model.problems import NotYet, Problem, quoted
+
+from .budget import BUDGET
+from .lobby import FEW_PARAMETERS, Lobby
+from .messages import Outcome, Pending, Request, Response, Stream, refusal
+from .origins import Origins
+
+logger = structlog.get_logger()
+
+# A refused request's body is read and dropped up to this size, which keeps its connection usable.
+_PASSED_OVER_BYTES = 64 * 1024
+_UNCOUNTED_BYTES = 4096  # a body that is smaller than the task that carries it
+
+
+class Route(Struct, frozen=True):
+    method: bytes
+    path: bytes  # one or two segments
+    handle: Callable[[Request], Outcome]
+    channel: bool = True  # whether a channel's name may follow the path
+    # Sees the request before its body: refuses it, or returns how many bytes the body may have.
+    admit: Callable[[Request], int] | None = None
+    hot: bool = True  # whether the fast lane answers it
+    websocket: bool = False
+    lobby: Lobby | None = None  # for a route that takes many channels
+
+
+class Service:
+    def __init__(self, routes: Iterable[Route], limits: Limits, origins: Origins | None = None) -> None:
+        self.routes = list(routes)
+        self.limits = limits
+        self.origins = origins  # None where browsers have no business
+        self.tasks: set[asyncio.Task[None]] = set()
+        self._surely_fits = min(limits.url_bytes, limits.header_bytes)
+        self._paths: dict[bytes, dict[bytes, Route]] = {}
+        for route in self.routes:
+            self._paths.setdefault(route.path, {})[route.method] = route
+        self._bare = {route.path for route in self.routes if not route.channel}
+
+    def admit(self, request: Request, head_bytes: int) -> tuple[Route, int] | Response:
+        """Judge a request by its head: its route and the most that its body may hold, or the answer."""
+        try:
+            if head_bytes > self._surely_fits:
+                self._check_size(len(request.target), head_bytes)
+            route = self._find(request)
+            if not isinstance(route, Route):
+                return route
+            most = 0 if route.admit is None else route.admit(request)
+            if request.length > most:
+                raise too_large(most)
+        except Exception as error:
+            refused, size = failure(error), request.length
+            if 0 < size <= _PASSED_OVER_BYTES and refused.status != 413:
+                return Route(request.method, request.path, lambda _: refused), size
+            return refused
+        return route, most
+
+    def answer(self, route: Route, request: Request, waited: bool = False) -> Response | Pending | Stream:
+        if (
+            len(request.target) > len(request.path)
+            and route.lobby is not None
+            and not waited
+            and (parameters := request.target.count(b"&") + 1) > FEW_PARAMETERS
+        ):
+            return route.lobby.enter(partial(self.answer, route, request, True), parameters)
+        try:
+            outcome = route.handle(request)
+        except NotYet as wait:
+            later = Pending()
+            wait.until.add_done_callback(
+                lambda _: None if later.gone else later.resolve(self.answer(route, request, True))
+            )
+            return later
+        except Exception as error:
+            return failure(error)
+        if type(outcome) is not CoroutineType:
+            return outcome  # type: ignore[return-value]
+        # A task of its own, so that a publish is seen through even if its client leaves.
+        pending = Pending()
+        task = asyncio.create_task(_resolve(pending, outcome))
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        if (size := len(request.body)) > _UNCOUNTED_BYTES:
+            BUDGET.add(size)
+            task.add_done_callback(lambda _: BUDGET.add(-size))
+        elif request.method == b"GET":  # it would wait for its turn, and be read, for nobody
+            pending.abandoned = partial(_give_up, task, outcome)
+        return pending
+
+    def cors(self, request: Request) -> bytes:
+        return b"" if self.origins is None else self.origins.headers(request)
+
+    def oversized(self, start: bytes) -> Response:
+        """The answer to a head that outgrew every limit before it ended."""
+        url = start.partition(b"\n")[0].partition(b" ")[2].partition(b" ")[0]
+        try:
+            self._check_size(len(url), 2 * len(start))
+        except Problem as problem:
+            return refusal(problem)
+        raise AssertionError("the head is within the limits")
+
+    def _check_size(self, url: int, head: int) -> None:
+        limits = self.limits
+        if url > limits.url_bytes:
+            raise Problem("url_too_long", f"the URL is longer than the limit of {limits.url_bytes} bytes")
+        if head - url > limits.header_bytes:
+            raise Problem(
+                "headers_too_large", f"the headers are over the limit of {limits.header_bytes} bytes"
+            )
+
+    def _find(self, request: Request) -> Route | Response:
+        path = request.path
+        end = path.find(b"/", 4)  # after /v1/
+        if end >= 0:
+            path, request.rest = path[:end], path[end + 1 :]
+        methods = self._paths.get(path)
+        if methods is None or (request.rest and path in self._bare):
+            raise Problem("not_found", f"there is no route {quoted(request.path.decode('latin-1'))}")
+        if self.origins is not None:
+            self.origins.check(request)
+        route = methods.get(b"GET" if request.method == b"HEAD" else request.method)
+        if route is None:
+            allowed = b", ".join(methods)
+            if request.method == b"OPTIONS":
+                preflight = b"" if self.origins is None else self.origins.preflight(request, allowed)
+                return Response(204, b"", b"allow: %b\r\n%b" % (allowed, preflight))
+            response = refusal(Problem("method_not_allowed", f"this route takes {allowed.decode()}"))
+            response.headers += b"allow: %b\r\n" % allowed
+            return response
+        if route.websocket != request.websocket:
+            needs = "needs a WebSocket handshake" if route.websocket else "is not a WebSocket"
+            raise Problem("bad_request", f"{path.decode()} {needs}")
+        return route
+
+
+def too_large(most: int) -> Problem:
+    detail = f"the body is larger than the limit of {most} bytes" if most else "this route takes no body"
+    return Problem("too_large", detail)
+
+
+def too_slow(limits: Limits) -> Problem:
+    return Problem("request_timeout", f"the request did not arrive within {limits.request_seconds} seconds")
+
+
+def as_problem(error: Exception) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    logger.error("a request failed", exc_info=error)
+    return Problem("internal", "the server failed; its log has the cause")
+
+
+def failure(error: Exception) -> Response:
+    return refusal(as_problem(error))
+
+
+def _give_up(task: asyncio.Task[None], work: Coroutine[Any, Any, Response]) -> None:
+    task.cancel()
+    task.add_done_callback(lambda _: work.close())  # it may never have begun
+
+
+async def _resolve(pending: Pending, work: Coroutine[Any, Any, Response]) -> None:
+    try:
+        response = await work
+    except Exception as error:
+        response = failure(error)
+    pending.resolve(response)

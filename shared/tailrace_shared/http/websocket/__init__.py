@@ -1,0 +1,1 @@
+"""The WebSocket protocol, for both lanes."""

@@ -1,0 +1,70 @@
+"""What a WebSocket's client sends, on its way to the stream. An unfinished message is counted and timed."""
+
+import asyncio
+
+from websockets.frames import Opcode
+
+from tailrace_shared.config.limits import Limits
+from tailrace_shared.http.budget import BUDGET, REASON
+from tailrace_shared.http.messages import Sink, Stream
+
+from .frames import Closing, FrameReader, close_frame, frame
+
+_READER_BYTES = 1024
+
+
+class Inbox:
+    __slots__ = ("_deadline", "_limits", "_reader", "_sink", "_stream")
+
+    def __init__(self, stream: Stream, sink: Sink, limits: Limits) -> None:
+        self._stream = stream
+        self._sink = sink
+        self._limits = limits
+        self._reader: FrameReader | None = None  # only while a message is half read
+        self._deadline: asyncio.TimerHandle | None = None
+
+    def feed(self, data: bytes) -> None:
+        """Tell the stream what `data` holds, until either side ends the connection."""
+        stream, sink = self._stream, self._sink
+        reader = self._reader or FrameReader(self._limits.frame_bytes)
+        for opcode, payload in reader.feed(data):
+            if sink.ending:
+                break
+            if not reader.fragmented:  # a ping between fragments buys no time
+                self.clear()
+            if opcode is Opcode.TEXT or opcode is Opcode.BINARY:
+                stream.received(payload if opcode is Opcode.TEXT else None)
+            elif opcode is Opcode.CLOSE:
+                if reader.broken:
+                    sink.cause = "misbehaved"
+                sink.write(payload)
+                sink.close()
+            else:
+                stream.pinged(frame(payload, 0x80 | Opcode.PONG) if opcode is Opcode.PING else b"")
+        if reader.idle or sink.ending:
+            self.clear()
+            return
+        self._reader = reader
+        BUDGET.hold(self, _READER_BYTES + reader.held)
+        if self._deadline is None:
+            self._deadline = asyncio.get_running_loop().call_later(self._limits.request_seconds, self._late)
+
+    def clear(self) -> None:
+        """Forget the unfinished message."""
+        if self._deadline is not None:
+            self._deadline.cancel()
+            self._reader = self._deadline = None
+            BUDGET.release(self)
+
+    def evict(self) -> None:
+        self._end("evicted", REASON)
+
+    def _late(self) -> None:
+        self._end("stalled", f"a message did not arrive within {self._limits.request_seconds} seconds")
+
+    def _end(self, cause: str, reason: str) -> None:
+        self.clear()
+        if not self._sink.ending:
+            self._sink.cause = cause
+            self._sink.write(close_frame(Closing.BUSY, reason))
+            self._sink.close()

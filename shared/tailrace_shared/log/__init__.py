@@ -1,1 +1,0 @@
-"""The log: everything that knows a key's name or calls Redis."""

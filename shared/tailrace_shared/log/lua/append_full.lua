@@ -1,3 +1,0 @@
-#!lua flags=allow-oom
--- append.lua, allowed to run on a Redis that is out of memory, so that repeats still get their first answer.
---include append

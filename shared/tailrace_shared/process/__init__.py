@@ -1,0 +1,1 @@
+"""A server process: its listener, workers, shutdown and gauges."""

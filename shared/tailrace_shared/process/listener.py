@@ -1,0 +1,129 @@
+"""The listening socket, its TCP options, and accepting from it."""
+
+import asyncio
+import errno
+import resource
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from tailrace_shared.http.fast.sockets import Accepted
+from tailrace_shared.model.problems import SetupError
+
+logger = structlog.get_logger()
+
+BACKLOG = 65535  # the kernel lowers this to net.core.somaxconn
+SEND_BUFFER_BYTES = 192 * 1024  # in flight to a client, so about 3 MB a second over 100 ms
+RECEIVE_BUFFER_BYTES = 64 * 1024
+_LAST_ACCEPTS = 64
+_OUT_OF_FILES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+
+
+def parse_bind(text: str, default_port: int, flag: str = "--bind") -> tuple[str, int]:
+    """HOST:PORT, either half alone, or [IPv6]:PORT. With no host it is loopback."""
+    text = text.strip()
+    host, colon, port = text.rpartition(":")
+    if text.endswith("]") or not (colon or text.isdecimal()):
+        host, port = text, str(default_port)
+    if not port.isdecimal() or not 0 < int(port) < 65536 or "/" in host:
+        raise SetupError(f"{flag} {text!r} must look like 127.0.0.1:{default_port}")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def raise_file_limit() -> int:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # Where there is no hard limit, the kernel still has one of its own.
+    for wanted in (hard, 1 << 20, 10240):
+        if wanted > soft:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+                return wanted
+    return soft
+
+
+def listen(address: tuple[str, int], count: int, stall_seconds: int) -> list[socket.socket]:
+    """A socket for each of `count` workers. Linux spreads connections evenly over them."""
+    apart = count > 1 and sys.platform == "linux"
+    try:
+        family, _, _, _, where = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
+        # Without SO_REUSEPORT first, or a second Tailrace would quietly share the port.
+        first = socket.create_server(where, family=family, backlog=BACKLOG)
+        if apart:
+            first.close()
+            sockets = [
+                socket.create_server(where, family=family, backlog=BACKLOG, reuse_port=True)
+                for _ in range(count)
+            ]
+        else:
+            sockets = [first] * count
+    except OSError as error:
+        cause = "the port is already in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise SetupError(f"cannot listen on {address[0]}:{address[1]}: {cause}") from None
+    for each in sockets:
+        _tune(each, stall_seconds)
+    return sockets
+
+
+def _tune(listener: socket.socket, stall_seconds: int) -> None:
+    """Accepted sockets inherit these, so a connection costs no further system call."""
+    listener.setblocking(False)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # Left alone, the kernel lets each grow to megabytes. Linux doubles what is asked for.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
+    for name, value in {
+        "TCP_NODELAY": 1,
+        "TCP_KEEPIDLE": 60,
+        "TCP_KEEPINTVL": 10,
+        # A heartbeat that is never acknowledged ends a dead peer.
+        "TCP_USER_TIMEOUT": min(stall_seconds * 1000, 2**31 - 1),
+        "TCP_NOTSENT_LOWAT": 32 * 1024,  # bounds what the kernel holds for a client that stops reading
+        "TCP_DEFER_ACCEPT": 1,  # wake once, when the request is there
+    }.items():
+        if hasattr(socket, name):
+            listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+class Acceptor:
+    def __init__(self, listener: socket.socket, take: Callable[[Accepted], None], a_turn: int = 64) -> None:
+        self._a_turn = a_turn
+        self._listener = listener
+        self._family = int(listener.family)
+        self._take = take
+        self._loop = asyncio.get_running_loop()
+        self._starved = False
+        self._resume()
+
+    def close(self) -> None:
+        self._a_turn = _LAST_ACCEPTS
+        self._accept()
+        self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()
+
+    def _resume(self) -> None:
+        if self._listener.fileno() >= 0:
+            self._loop.add_reader(self._listener.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        accepted: Accepted = []
+        for _ in range(self._a_turn):
+            try:
+                # `accept` itself wraps each socket in Python, which costs as much as the system call.
+                fd, peer = self._listener._accept()  # type: ignore[attr-defined]
+            except BlockingIOError:
+                self._starved = False
+                break
+            except OSError as error:
+                if error.errno not in _OUT_OF_FILES:
+                    continue
+                if not self._starved:
+                    logger.warning("cannot accept connections for now", cause=error.strerror)
+                self._starved = True
+                self._loop.remove_reader(self._listener.fileno())
+                self._loop.call_later(0.1, self._resume)
+                break
+            accepted.append((socket.SocketType(self._family, 1, 0, fd), peer[0]))
+        self._take(accepted)

@@ -1,1 +1,0 @@
-"""Serving: routes that know no framework, the two lanes that carry them, and the processes around them."""

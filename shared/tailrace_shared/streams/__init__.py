@@ -1,0 +1,1 @@
+"""The log: every caller of Redis, each beside its Lua. `lua/` holds what several scripts share."""

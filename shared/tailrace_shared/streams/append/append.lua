@@ -1,0 +1,137 @@
+#!lua
+-- Dedupe, ring, append, trim and set expiry, for any number of messages on any number of channels.
+-- KEYS: the caller's call record; then for each channel its five keys, its partition's list of channels with a surplus
+--   if it has a retention, its list of blobs if any record refers to one, and a key for each keyed message.
+-- ARGV: the call's number, this Redis's name, the format version, 1 if there is room for no record; then for each
+--   channel its name, its retention, dedupe_for ('' if no message has a key), 1 if the list of blobs is given, its
+--   number of messages, their records ('' where there is no room) and, if any has a key, their digests ('' for none).
+-- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
+-- Returns nil, having done nothing, if a partition has to be opened first.
+--include lua/channel
+--include lua/retention
+
+local CALL_KEPT = 120000
+local full = ARGV[4] == '1'
+local number, server = tonumber(ARGV[1]), ARGV[2]
+
+-- A caller has one call out at a time. A repeat gets the first answer, and a straggler is refused.
+-- A record that makes no sense is overwritten: it would stall every channel.
+local recorded = redis.pcall('GET', KEYS[1])
+local last_number, last_answer = string.match(type(recorded) == 'string' and recorded or '', '^(%d+) (.*)$')
+if last_number then
+  if tonumber(last_number) > number then return redis.error_reply('ERR a later call has overtaken this one') end
+  if tonumber(last_number) == number then
+    redis.call('SET', KEYS[1], recorded, 'PX', CALL_KEPT) -- a write, so that WAIT has something to wait for
+    return last_answer
+  end
+end
+
+local channels, partitions, key, at = {}, {}, 2, 5
+while at <= #ARGV do
+  local keys = channel_keys(key)
+  local channel = {name = ARGV[at], keys = keys, key = key + 5, retention = retention_of(ARGV[at + 1]),
+                   dedupe_for = ARGV[at + 2], from = at + 5, count = tonumber(ARGV[at + 4])}
+  if channel.retention then channel.surplus, channel.key = KEYS[channel.key], channel.key + 1 end
+  if ARGV[at + 3] == '1' then channel.blobs, channel.key = KEYS[channel.key], channel.key + 1 end
+  if not partitions[keys.bell] then
+    local meta = redis.pcall('HMGET', keys.meta, 'version', 'primary')
+    if not (meta.err or meta[1]) then return nil end
+    local failure = meta.err or meta[1] ~= ARGV[3] and 'unknown version in ' .. keys.meta
+    partitions[keys.bell] = {names = {}, failure = failure, primary = meta[2]}
+  end
+  table.insert(partitions[keys.bell].names, ARGV[at])
+  channels[#channels + 1], key, at = channel, channel.key, channel.from + channel.count
+  if channel.dedupe_for ~= '' then
+    for i = at, at + channel.count - 1 do
+      if ARGV[i] ~= '' then key = key + 1 end
+    end
+    at = at + channel.count
+  end
+end
+
+-- Errors roll nothing back, so ring first: a ring without a message is harmless, and the reverse is not.
+for bell, partition in pairs(full and {} or partitions) do
+  local rung, failure = pcall(ring, bell, table.concat(partition.names, '\n'))
+  if not rung then partition.failure = reason_of(failure) end
+end
+
+local answers, answered = {}, 0
+
+-- A blob is listed before its entry is added: one that is not listed is taken for an orphan.
+local function append(channel, head, record)
+  if not channel.blobs then return add(channel.keys, head, record) end
+  local blob, size = blob_of(record)
+  local listed = blob and redis.pcall('HSET', channel.blobs, blob, string.format('%d-%d %s', head.ms, head.n + 1, channel.name))
+  if type(listed) == 'table' then return nil, listed.err end
+  return add(channel.keys, head, record, size)
+end
+
+local function append_keyed(channel, head, record, digest)
+  local key = KEYS[channel.key]
+  channel.key = channel.key + 1
+  local seen = redis.pcall('GET', key)
+  if type(seen) == 'string' then
+    local id, first_digest = string.match(seen, '^(%S+) (.*)$')
+    return first_digest == digest and '=' .. id or '?'
+  end
+  if record == '' then return '#' end
+  local id, failure = append(channel, head, record)
+  if id then redis.call('SET', key, id .. ' ' .. digest, 'PX', channel.dedupe_for) end
+  return id, failure
+end
+
+-- As `add` for the records from `from` to `to`, after one that it has just stored: Redis now counts on by itself.
+-- Returns the place of the first that it did not store.
+local function add_more(stream, head, from, to)
+  local try, format, next_id = redis.pcall, string.format, string.format('%d-*', head.ms)
+  local last, total, largest, at = head.id, head.total, head.largest, from
+  while at <= to do
+    local record = ARGV[at]
+    if record == '' then break end
+    local id = try('XADD', stream, next_id, 'p', last, 'o', format('%d', total), 'r', record)
+    if type(id) == 'table' then break end
+    answers[answered + 1], answered = id, answered + 1
+    last, total, at = id, total + #record, at + 1
+    if #record > largest then largest = #record end
+  end
+  head.id, head.n, head.total, head.largest = last, head.n + at - from, total, largest
+  return at
+end
+
+local function append_all(channel)
+  local head = advance(load_head(channel.keys), server, partitions[channel.keys.bell].primary)
+  local before, keyed = head.n, channel.dedupe_for ~= ''
+  local i, to = channel.from, channel.from + channel.count - 1
+  while i <= to do
+    local answer, failure
+    if keyed and ARGV[i + channel.count] ~= '' then
+      answer, failure = append_keyed(channel, head, ARGV[i], ARGV[i + channel.count])
+    elseif ARGV[i] == '' then
+      answer = '#'
+    else
+      answer, failure = append(channel, head, ARGV[i])
+    end
+    answers[answered + 1], answered = answer or '!' .. failure, answered + 1
+    i = i + 1
+    if i <= to and head.n > before and not keyed and not channel.blobs then
+      i = add_more(channel.keys.stream, head, i, to)
+    end
+  end
+  if head.n > before then
+    local retention = binding(head, channel.retention)
+    save_head(channel.keys, head, retention and retention.keep_for or 0)
+    if retention and select(2, trim(channel.keys, head, retention)) then redis.call('HSET', channel.surplus, channel.name, 0) end
+  end
+end
+
+for _, channel in ipairs(channels) do
+  local owed = answered + channel.count
+  local failure = partitions[channel.keys.bell].failure
+  if not failure then failure = select(2, pcall(append_all, channel)) end
+  for i = answered + 1, owed do answers[i] = '!' .. reason_of(failure) end
+  answered = owed
+end
+
+local answer = table.concat(answers, '\n')
+redis.call('SET', KEYS[1], ARGV[1] .. ' ' .. answer, 'PX', CALL_KEPT)
+return answer

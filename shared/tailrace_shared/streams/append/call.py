@@ -1,0 +1,154 @@
+"""One call of lua/append.lua: its keys and arguments, its retries, and its answer."""
+
+import secrets
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+
+from msgspec import Struct
+
+from tailrace_shared.config.rules import Rule
+from tailrace_shared.connections.connection import Argument, Connection
+from tailrace_shared.connections.errors import Damaged, Full, Unavailable
+from tailrace_shared.connections.primary import Primary, call, run
+from tailrace_shared.model.problems import Problem
+from tailrace_shared.streams.keys import FORMAT_VERSION
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.retention.rule_sets import Retention
+from tailrace_shared.streams.retention.sweep import free_surplus
+from tailrace_shared.streams.room import Room, cost_of
+from tailrace_shared.streams.scripts import load_script
+
+WAIT_MS = 1000
+_APPEND = load_script("append/append")
+_APPEND_FULL = load_script("append/append_full")
+_RECORD, _KEY, _BLOB, _FROM_CLIENT = map(attrgetter, ("record", "key", "blob", "from_client"))
+_NOBODY, _BACKENDS, _EVERYONE = range(3)  # whose messages Redis has room for
+
+
+class Append(Struct, gc=False):
+    """A message to store. Afterwards it has either an `id` or a `problem`."""
+
+    channel: bytes
+    rule: Rule
+    record: bytes
+    key: bytes = b""  # from `digest`: names the attempt, so that a repeat stores nothing
+    content: bytes = b""  # from `digest`: tells a repeat from another message under the same key
+    blob: str = ""  # the one that `record` refers to
+    from_client: bool = False
+    id: bytes = b""
+    repeated: bool = False
+    problem: Problem | None = None
+
+
+async def replicated(connection: Connection, replicas: int) -> None:
+    """Wait for replicas to have all that was written on this link."""
+    if replicas and (have := await call(connection, b"WAIT", replicas, WAIT_MS)) < replicas:
+        raise Unavailable(f"{have} of the {replicas} replicas needed have confirmed a write")
+
+
+class Caller:
+    """Makes one group's calls, one at a time. They are numbered, which makes a retry safe."""
+
+    def __init__(self, log: Log, group: int, retention: Retention, room: Room, wait_replicas: int) -> None:
+        self._log = log
+        self._retention = retention
+        self._room = room
+        self._wait_replicas = wait_replicas
+        self._line = Primary(log.topology, group)  # its own, because WAIT blocks it
+        self._record = log.keys.call(group, secrets.token_hex(8).encode())
+        self._calls = 0
+
+    async def send(self, by_channel: dict[bytes, list[Append]], size: int) -> bool:
+        """Give each message its outcome. Returns whether any was a repeat, or failed."""
+        await self._retention.asked.wait()
+        self._calls += 1
+        cost = cost_of(size, sum(map(len, by_channel.values())), len(by_channel))
+        answer = await self._log.patiently(partial(self._attempt, by_channel, cost))
+        lines, unusual = iter(answer.split(b"\n")), False
+        for some in by_channel.values():
+            for append, line in zip(some, lines, strict=False):
+                if line[0] not in b"=?#!":
+                    append.id = line
+                else:
+                    self._unusual(append, line)
+                    unusual = True
+        return unusual
+
+    async def _attempt(self, by_channel: dict[bytes, list[Append]], cost: int) -> bytes:
+        log = self._log
+        for _ in range(3):
+            connection = await self._line.connection()
+            try:
+                answer = await self._run_with_room(connection, by_channel, cost)
+            except Full:
+                answer = await self._run(connection, by_channel, _NOBODY)
+            if answer is not None:
+                await replicated(connection, self._wait_replicas)
+                return answer
+            for partition in set(map(log.keys.partition, by_channel)):
+                await log.try_opening(partition)
+        raise Unavailable("a partition's record cannot be created")
+
+    async def _run_with_room(
+        self, connection: Connection, by_channel: dict[bytes, list[Append]], cost: int
+    ) -> bytes | None:
+        """A burst's surplus goes before any message is refused."""
+        while True:
+            gauge, room_for = await self._room.gauge(connection, cost), _EVERYONE
+            if not gauge.admits(cost, from_client=False):
+                room_for = _NOBODY
+            elif not gauge.admits(cost, from_client=True) and any(
+                map(_FROM_CLIENT, chain(*by_channel.values()))
+            ):
+                room_for = _BACKENDS
+            if room_for != _EVERYONE and await self._free_surplus(connection):
+                continue
+            try:
+                return await self._run(connection, by_channel, room_for)
+            except Full:
+                if not await self._free_surplus(connection):
+                    raise
+
+    async def _free_surplus(self, connection: Connection) -> bool:
+        return await free_surplus(self._log, self._retention, self._room.partitions_on(connection))
+
+    async def _run(
+        self, connection: Connection, by_channel: dict[bytes, list[Append]], room_for: int
+    ) -> bytes | None:
+        """A message with no room goes without its record, so that a repeat still gets its first answer."""
+        names, keys = self._log.keys, [self._record]
+        arguments: list[Argument] = [self._calls, connection.server, FORMAT_VERSION, int(room_for == _NOBODY)]
+        for channel, some in by_channel.items():
+            keys += names.channel(partition := names.partition(channel), channel)
+            rule, keyed = some[0].rule, any(map(_KEY, some))
+            limited = rule.keep_messages or rule.keep_for or rule.keep_bytes
+            if retention := self._retention.of(channel) if limited else b"":
+                keys.append(names.surplus(partition))
+            if listed := any(map(_BLOB, some)):
+                keys.append(names.blobs(partition))
+            arguments += (channel, retention, rule.dedupe_for if keyed else b"", int(listed), len(some))
+            if room_for == _EVERYONE:
+                arguments += map(_RECORD, some)
+            else:
+                arguments += [
+                    b"" if room_for == _NOBODY or each.from_client else each.record for each in some
+                ]
+            if keyed:
+                arguments += [append.content for append in some]
+                keys += [names.dedupe(partition, append.key) for append in some if append.key]
+        answer: bytes | None = await run(
+            connection, _APPEND_FULL if room_for == _NOBODY else _APPEND, keys, arguments
+        )
+        return answer
+
+    def _unusual(self, append: Append, line: bytes) -> None:
+        if line.startswith(b"="):
+            append.id, append.repeated = line[1:], True
+        elif line == b"#":
+            append.problem = Full()
+        elif line == b"?":
+            append.problem = Problem("key_reused", "this idempotency key was used for another message")
+        else:
+            append.problem = Damaged(f"cannot append to {append.channel.decode()!r}: {line[1:].decode()}")
+            self._log.complain(append.problem)

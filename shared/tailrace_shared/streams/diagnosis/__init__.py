@@ -1,0 +1,1 @@
+"""What a Redis says about itself, and what it allows."""

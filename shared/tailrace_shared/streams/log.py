@@ -1,0 +1,188 @@
+"""The log as one process sees it: its partitions, and the lines that reach them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+import structlog
+
+from tailrace_shared.connections.address import RedisAddress
+from tailrace_shared.connections.errors import Damaged, Unavailable
+from tailrace_shared.connections.primary import Primary, parse_info
+from tailrace_shared.connections.topology import REFRESH_SECONDS, topology_of
+from tailrace_shared.model.problems import SetupError
+from tailrace_shared.streams.read.turns import Turns
+from tailrace_shared.streams.scripts import load_script
+from tailrace_shared.telemetry import metrics
+
+from .keys import DEFAULT_PARTITIONS, FORMAT_VERSION, Keys
+
+T = TypeVar("T")
+
+logger = structlog.get_logger()
+
+# How long a request waits for Redis to come back, or a slot to settle, before it is told 503.
+PATIENCE_SECONDS = 2.5
+RETRY_SECONDS = 0.1
+BULK_READS = 2
+_OPEN, _SPAN = load_script("lua/open"), load_script("lua/span")
+
+
+class Log:
+    """Partitions that one command can span form a *group*: all of them, or on a sharded Redis each alone."""
+
+    def __init__(self, address: RedisAddress, prefix: str, partitions: int | None = None) -> None:
+        self.topology = topology_of(address)
+        self.keys = Keys(prefix, partitions or DEFAULT_PARTITIONS)
+        self.opened = asyncio.Event()  # Redis was reached once, and the number of partitions is known
+        self._asked_for = partitions
+        self._sharded = address.kind == "cluster"  # a single endpoint may turn out to be, when it is opened
+        self._lines: dict[int, Primary] = {}
+        self._bulk: dict[int, tuple[Primary, Turns]] = {}
+        self._complaints: dict[str, float] = {}
+
+    def group(self, partition: int) -> int:
+        return partition if self._sharded else 0
+
+    def group_of_each_primary(self) -> list[int]:
+        """For commands that cover a whole Redis, such as SCAN."""
+        return list({self.topology.primary(group): group for group in self.groups()}.values())
+
+    def groups(self) -> dict[int, list[int]]:
+        partitions = range(self.keys.partitions)
+        return {p: [p] for p in partitions} if self._sharded else {0: list(partitions)}
+
+    def primary(self, partition: int) -> Primary:
+        """The line that all brief commands for a partition share."""
+        group = self.group(partition)
+        if group not in self._lines:
+            self._lines[group] = Primary(self.topology, group)
+        return self._lines[group]
+
+    @asynccontextmanager
+    async def bulk_line(self, channel: bytes) -> AsyncIterator[Primary]:
+        """A turn on the line for large reads. Few are out at once, so live reads find Redis free."""
+        group = self.group(self.keys.partition(channel))
+        if group not in self._bulk:
+            self._bulk[group] = Primary(self.topology, group), Turns(BULK_READS, PATIENCE_SECONDS * 2)
+        line, turns = self._bulk[group]
+        async with turns.take(channel):
+            yield line
+
+    def require_open(self) -> None:
+        if not self.opened.is_set():
+            raise Unavailable("Redis has not been reached yet")
+
+    async def run(self) -> None:
+        """Reach Redis, however long that takes, then keep track of its primaries."""
+        while not self.opened.is_set():
+            try:
+                await self.open()
+            except Unavailable as error:
+                self.complain(error)
+                await asyncio.sleep(RETRY_SECONDS * 2)
+        logger.info("reached Redis", prefix=self.keys.prefix.decode(), partitions=self.keys.partitions)
+        await self._warn_of_eviction()
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            self.topology.roll.call()
+            await self.topology.refresh()
+
+    async def _warn_of_eviction(self) -> None:
+        async def policy_of(group: int) -> str:
+            with suppress(Unavailable):
+                info = parse_info(await self.primary(group).call(b"INFO", b"memory"))
+                return info.get("maxmemory_policy", "noeviction")
+            return "noeviction"
+
+        groups: list[int] = []
+        with suppress(Unavailable):  # a slot has no owner
+            groups = self.group_of_each_primary()
+        for policy in set(await asyncio.gather(*map(policy_of, groups))) - {"noeviction"}:
+            logger.warning(
+                "Redis may evict whole channels, and their subscribers then get a gap",
+                maxmemory_policy=policy,
+                fix="set maxmemory-policy noeviction",
+            )
+
+    async def open(self) -> None:
+        await self.topology.refresh()
+        try:
+            await self.open_partition(0)
+        except Unavailable as error:
+            if not (self._sharded or isinstance(error, Damaged)) or not await self._open_another():
+                raise
+        self._sharded = self._sharded or await self._refuses_spanning()
+        self.opened.set()
+
+    async def _refuses_spanning(self) -> bool:
+        """A proxy in front of shards may pass for one Redis. Proxies word this refusal in several ways."""
+        try:
+            await self.primary(0).run(_SPAN, self.keys.metas, ())
+        except Damaged:
+            return True
+        return False
+
+    async def _open_another(self) -> bool:
+        """Learn the number of partitions without the first. Only a record that exists can tell it."""
+        keys = self.keys
+        others = range(1, keys.partitions)
+        asked = (self.primary(other).call(b"HGET", keys.metas[other], b"version") for other in others)
+        for other, version in zip(others, await asyncio.gather(*asked, return_exceptions=True), strict=True):
+            if isinstance(version, bytes) and await self.try_opening(other) is None:
+                return True
+        return False
+
+    async def open_partition(self, partition: int) -> bytes:
+        """Make sure of a partition's record, and return the ID of its doorbell's last ring."""
+        keys = self.keys
+        version, count, ring = await self.primary(partition).run(
+            _OPEN, (keys.metas[partition], keys.bells[partition]), (FORMAT_VERSION, keys.partitions)
+        )
+        prefix = keys.prefix.decode()
+        if version != b"%d" % FORMAT_VERSION:
+            raise SetupError(
+                f"the data under the prefix {prefix!r} has format version {version.decode()!r}, and this "
+                f"release knows only version {FORMAT_VERSION}; run a newer release, or use another --prefix"
+            )
+        if int(count) != keys.partitions:
+            if self._asked_for or self.opened.is_set():
+                raise SetupError(
+                    f"the prefix {prefix!r} has {int(count)} partitions, not {keys.partitions}; "
+                    "the number is fixed when a prefix is first used"
+                )
+            self.keys = Keys(prefix, int(count))
+        return bytes(ring)
+
+    async def try_opening(self, partition: int) -> Damaged | None:
+        """As `open_partition`, for callers whose other partitions must not suffer from this one's damage."""
+        try:
+            await self.open_partition(partition)
+        except Damaged as error:
+            return error
+        return None
+
+    async def patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeat `attempt`, which must be safe to repeat, through a short absence of Redis."""
+        deadline, again = time.monotonic() + PATIENCE_SECONDS, False
+        while True:
+            try:
+                self.require_open()
+                return await attempt()
+            except Unavailable as error:
+                self.complain(error)
+                if isinstance(error, Damaged) or (again and time.monotonic() > deadline):
+                    raise
+            again = True  # however long the first took: its connection may have been dropped without a word
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def complain(self, error: Unavailable) -> None:
+        """Log a fault, but the same one only now and then, and only a few at a time."""
+        metrics.REDIS_ERRORS.add()
+        now = time.monotonic()
+        self._complaints = {cause: at for cause, at in self._complaints.items() if now - at < 10}
+        if error.cause not in self._complaints and len(self._complaints) < 10:
+            self._complaints[error.cause] = now
+            logger.warning("Redis is not available", cause=error.cause)

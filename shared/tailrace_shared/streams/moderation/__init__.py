@@ -1,0 +1,1 @@
+"""Retracting and erasing."""

@@ -1,0 +1,25 @@
+#!lua flags=allow-oom
+-- Delete a channel's entries. The head stays for its grace, and one entry tells subscribers.
+-- KEYS: the channel's five, its copy (see purge.lua), the call's idempotency key.
+-- ARGV: this Redis's name, the channel's name, its retention, how long to remember the key.
+--include lua/channel
+--include lua/retention
+
+-- A repeat must not erase what was published since. The write gives WAIT something to wait for.
+if redis.call('SET', KEYS[7], 'erased', 'PX', ARGV[4], 'GET') then return 1 end
+
+local function erase(keys, retention)
+  local head = load_head(keys)
+  if not head or is_erased(keys, head) then return end
+  ring(keys.bell, ARGV[2])
+  redis.call('UNLINK', keys.stream, keys.notes, KEYS[6])
+  head.largest, head.floor = 0, nil
+  local id = assert(add(keys, advance(head, ARGV[1], redis.call('HGET', keys.meta, 'primary')), ERASURE))
+  redis.call('ZADD', keys.notes, head.n, id)
+  save_head(keys, head, retention and retention.keep_for or 0, true)
+end
+
+local done, failure = pcall(erase, channel_keys(1), retention_of(ARGV[3]))
+if done then return 1 end
+redis.call('UNLINK', KEYS[7]) -- or a retry would be told that it is done
+return redis.error_reply(reason_of(failure))

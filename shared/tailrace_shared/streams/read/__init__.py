@@ -1,0 +1,1 @@
+"""Reading channels, and learning which have changed."""

@@ -1,0 +1,1 @@
+"""Deleting what the rules no longer keep."""

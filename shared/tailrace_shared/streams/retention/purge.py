@@ -1,0 +1,70 @@
+"""Freeing the bytes of retracted messages, by copying their channel's stream in steps."""
+
+from contextlib import suppress
+
+from tailrace_shared.connections.errors import Damaged, Full
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.room import Room, cost_of
+from tailrace_shared.streams.scripts import load_script
+
+from .sweep import KEYS_A_CALL, Pace, scan_list
+
+STEP_ENTRIES, STEP_BYTES = 500, 256 * 1024  # and one entry more
+_SHORT_STEPS = 8
+_MOST_SETBACKS = 200  # steps in which publishers added more than we copied; then the next sweep tries again
+_PURGE = load_script("retention/purge")
+
+
+class Purger:
+    """A short channel is purged at once. Long ones go one at a time, so that they hold up nothing else."""
+
+    def __init__(self, log: Log, room: Room) -> None:
+        self._log = log
+        self._room = room
+        self._long: dict[bytes, int] = {}  # each with the entries that it has yet to copy
+
+    async def begin_listed(self, partition: int, now: int) -> None:
+        """Begin with the channels that a retraction has listed, and whose time has come."""
+        async for listed in scan_list(self._log, partition, self._log.keys.purges(partition), KEYS_A_CALL):
+            for channel, due in listed.items():
+                if not due.isdigit() or int(due) <= now:
+                    await self.begin(channel)
+
+    async def begin(self, channel: bytes) -> None:
+        names, pace = self._log.keys, Pace()
+        partition = names.partition(channel)
+        # First, so that a retraction meanwhile lists it again.
+        await self._log.primary(partition).call(b"HDEL", names.purges(partition), channel)
+        for _ in range(_SHORT_STEPS):
+            left = await self._step(channel)
+            await pace.rest()
+            if not left:
+                return
+        self._long[channel] = left
+
+    async def finish_long(self) -> None:
+        while self._long:
+            channel = min(self._long, key=self._long.__getitem__)
+            before, setbacks, pace = self._long[channel], 0, Pace()
+            while setbacks < _MOST_SETBACKS and (left := await self._step(channel)):
+                if left < before:
+                    await pace.rest()
+                else:  # a rest would let the publishers get further ahead
+                    setbacks, pace = setbacks + 1, Pace()
+                before = left
+            del self._long[channel]
+
+    async def _step(self, channel: bytes) -> int:
+        """Returns the entries that are left. A copy that would fill Redis for clients is given up."""
+        names, cost = self._log.keys, cost_of(STEP_BYTES, STEP_ENTRIES)
+        partition = names.partition(channel)
+        line, copy = self._log.primary(partition), names.copy(partition, channel)
+        try:
+            with suppress(Full):
+                if (await self._room.gauge(await line.connection(), cost)).admits(cost, from_client=True):
+                    keys = names.channel(partition, channel)[3], copy
+                    return int(await line.run(_PURGE, keys, (STEP_ENTRIES, STEP_BYTES)))
+            await line.call(b"UNLINK", copy)
+        except Damaged as error:
+            self._log.complain(error)
+        return 0

@@ -1,0 +1,49 @@
+"""Ending every shortened rule's wait, and trimming all channels by the rules in force."""
+
+import asyncio
+
+from tailrace_shared.connections.errors import Damaged
+from tailrace_shared.model.problems import SetupError
+from tailrace_shared.streams.log import Log
+
+from .rule_sets import ASK_SECONDS, Retention, RuleSet, rule_sets
+from .sweep import Pace, apply_rules, scan_channels
+
+_SETTLED_MS = 3 * ASK_SECONDS * 1000  # by then a writer with other rules would have put them in force again
+
+
+async def trim_now(log: Log) -> dict[str, tuple[int, int]]:
+    """Returns the entries deleted, and from how many channels, by the `match` of their rule."""
+    retention = Retention(log, (await _agreed_rules(log)).rules, burst=0, wait=0)
+    await retention.refresh()
+    deleted: dict[str, tuple[int, int]] = {}
+    faults: list[Damaged] = []
+    pace = Pace()
+    async for names in scan_channels(log):
+        for each in await apply_rules(log, retention, names):
+            if each.fault is not None:
+                faults.append(each.fault)
+            elif each.deleted and (rule := retention.rule_of(each.channel)):
+                entries, channels = deleted.get(rule.match, (0, 0))
+                deleted[rule.match] = entries + each.deleted, channels + 1
+        await pace.rest()
+    if faults:
+        raise Damaged(f"{faults[0].cause} ({len(faults)} such channels; the others were trimmed)")
+    return deleted
+
+
+async def _agreed_rules(log: Log) -> RuleSet:
+    now, sets = await rule_sets(log)
+    if not sets:
+        raise SetupError("no writer has recorded its rules in this Redis; start one")
+    changed = await _last_change(log)
+    await asyncio.sleep(max(0, min(changed + _SETTLED_MS - now, _SETTLED_MS)) / 1000)
+    if await _last_change(log) > changed:
+        raise SetupError("the writers' rules differ; give them one config first")
+    return next(each for each in sets if not each.replaced)
+
+
+async def _last_change(log: Log) -> int:
+    """When a writer last came with other rules than the one before it."""
+    swept = await log.primary(0).call(b"HGET", log.keys.sweep(), b"changed")
+    return max(int(swept or 0), *(each.replaced for each in (await rule_sets(log))[1]))

@@ -1,0 +1,31 @@
+#!lua flags=no-writes
+-- What an import must know of channels before it adds to them.
+-- KEYS: five for each channel.  ARGV: for each an entry's number.
+-- Returns for each a failure's reason, 0 if it has no head, or {head, born, the Redis that wrote it, the ID of that
+-- number if it is before the head and known or else '', the SHA-1 of the last record or '' if that is gone or refers to a blob}.
+--include lua/channel
+
+-- The ID numbered n, or '' if no entry or note tells it.
+local function namesake(keys, head, n)
+  local note = redis.call('ZRANGEBYSCORE', keys.notes, n, n)[1]
+  if note then return string.match(note, '^%S+') end
+  local entry = oldest_where(keys, head, first_entry(keys, '-'), function(each) return each.n >= n end)
+  if entry and entry.n == n then return entry.id end
+  if entry and entry.n == n + 1 then return entry.prev end
+  return string.match(redis.call('ZRANGEBYSCORE', keys.notes, n + 1, n + 1)[1] or '', ' (%S+)$') or ''
+end
+
+local function compare(keys, n)
+  local head = load_head(keys)
+  if not head then return 0 end
+  local last = redis.call('XRANGE', keys.stream, head.id, head.id)[1]
+  local digest = last and not blob_of(last[2][6]) and redis.sha1hex(last[2][6]) or ''
+  return {head.id, head.born, head.server, n < head.n and namesake(keys, head, n) or '', digest}
+end
+
+local answers = {}
+for i, n in ipairs(ARGV) do
+  local done, answer = pcall(compare, channel_keys(5 * i - 4), tonumber(n))
+  answers[i] = done and answer or reason_of(answer)
+end
+return answers

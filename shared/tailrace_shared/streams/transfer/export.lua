@@ -1,0 +1,46 @@
+#!lua flags=no-writes
+-- Read a stretch of each of several channels as it is stored, less what is past its keep_for.
+-- KEYS: five for each channel.  ARGV: the bytes allowed for the call; then for each the ID to read after.
+-- Returns for each channel that the bytes reached: a failure's reason, 0 if it has no head, or
+-- {head, born, keep_for, since, first, more, entries, notes}; entries are ID, prev, record.
+--include lua/channel
+--include lua/vouch
+
+local PAGE_ENTRIES = 1000
+local left = tonumber(ARGV[1])
+
+local function look(keys, after)
+  local head = load_head(keys)
+  if not head then return 0 end
+  local keep_for = math.max(0, head.keep_for)
+  local first = first_entry(keys, cutoff_of(keep_for))
+  local entries, notes, more = {}, {}, 0
+  if first then
+    local _, n = split(after)
+    local from, last = n < first.n and first.id or '(' .. after, nil
+    local step = math.max(1, math.min(100, math.floor(2 ^ 20 / head.largest)))
+    repeat
+      local chunk = redis.call('XRANGE', keys.stream, from, head.id, 'COUNT', step)
+      for _, raw in ipairs(chunk) do
+        last = entry_of(raw)
+        local at, record = #entries, raw[2][6]
+        entries[at + 1], entries[at + 2], entries[at + 3] = last.id, last.prev, record
+        from, left = '(' .. last.id, left - #record - 100
+      end
+      more = #chunk == step and last.id ~= head.id and 1 or 0
+    until more == 0 or left <= 0 or #entries >= 3 * PAGE_ENTRIES
+    if last and last.n - n > #entries / 3 then
+      notes = redis.call('ZRANGEBYSCORE', keys.notes, before_tombstones(keys, math.max(n, first.n - 1), n) + 1, last.n)
+    end
+  end
+  local since = math.min(vouched_since(keys.meta) or now, head.since or math.huge)
+  return {head.id, head.born, keep_for, since, first and first.id or '', more, entries, notes}
+end
+
+local answers = {}
+for i = 1, #KEYS / 5 do
+  if left <= 0 then break end
+  local done, answer = pcall(look, channel_keys(5 * i - 4), ARGV[i + 1])
+  answers[i] = done and answer or reason_of(answer)
+end
+return answers

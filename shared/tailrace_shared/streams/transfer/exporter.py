@@ -1,0 +1,153 @@
+"""Reading whole channels out of the log while it is in use.
+
+A channel is read in pages until one reaches its head, so its last piece tells how it stood at one moment.
+"""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from typing import Any
+
+from tailrace_shared.blobs.store import Blobs
+from tailrace_shared.model import records
+from tailrace_shared.model.names import chosen
+from tailrace_shared.model.positions import Position
+from tailrace_shared.model.problems import quoted
+from tailrace_shared.model.transfer import MISSING, ORIGIN, TOMBSTONE, Channel, Piece, Step, TransferError
+from tailrace_shared.streams.read.stretches import position
+from tailrace_shared.streams.scripts import load_script
+
+from .pinned import PinnedLog
+
+CALL_BYTES = 1024 * 1024
+KEYS_A_CALL = 400
+# Publishers may outrun us. This many pages past the head that we first saw, a channel ends where we are.
+CHASED_PAGES = 16
+_EXPORT, _SINCE, _HEADLESS, _ABSENT = (
+    load_script("transfer/export"),
+    load_script("transfer/since"),
+    load_script("transfer/headless"),
+    load_script("lua/absent"),
+)
+
+
+class Exporter:
+    """`on_lost` is told of each message whose blob is gone for good. If it returns, that is left out."""
+
+    def __init__(
+        self, pinned: PinnedLog, blobs: Blobs | None, on_lost: Callable[[str, Position], None]
+    ) -> None:
+        self.scanned = 0.0  # roughly what share of the keys
+        self._pinned = pinned
+        self._blobs = blobs
+        self._on_lost = on_lost
+
+    async def pieces(self, patterns: Sequence[str]) -> AsyncIterator[Piece]:
+        """Channel after channel. As with any scan, one may come twice."""
+        async for found in self._names(patterns):
+            for group, names in self._pinned.grouped(found, bytes).items():
+                while names:
+                    looks = await self._look(group, names, ORIGIN)
+                    for name, look in zip(names, looks, strict=False):
+                        if look:
+                            async for piece in self._channel(group, name, look):
+                                yield piece
+                    names = names[len(looks) :]
+
+    async def finish(self) -> list[int]:
+        """Each partition's `since`. Read last, so that it covers what was lost during the export."""
+        pinned = self._pinned
+        await pinned.confirm()
+        return [await pinned.run(p, _SINCE, (meta,)) for p, meta in enumerate(pinned.log.keys.metas)]
+
+    async def _names(self, patterns: Sequence[str]) -> AsyncIterator[list[bytes]]:
+        if patterns and not any("*" in pattern for pattern in patterns):
+            yield [name.encode() for name in dict.fromkeys(patterns)]
+            return
+        pinned, log = self._pinned, self._pinned.log
+        nodes = log.group_of_each_primary()
+        total = sum([await pinned.call(group, b"DBSIZE") for group in nodes])
+        glob = log.keys.prefix + b":{*}:[hs]:*"
+        parts = re.compile(re.escape(log.keys.prefix) + rb":\{\d+\}:[hs]:(.+)")
+
+        def wanted(name: bytes) -> bool:
+            return chosen(patterns, name.decode(errors="replace"))
+
+        for group in nodes:
+            cursor = None
+            while cursor != b"0":
+                scan = (b"SCAN", cursor or 0, b"MATCH", glob, b"COUNT", KEYS_A_CALL)
+                cursor, keys = await pinned.call(group, *scan)
+                ours = [(key, hit[1]) for key in keys if (hit := parts.fullmatch(key)) and wanted(hit[1])]
+                yield [name for key, name in ours if key == pinned.keys(name)[2]]
+                yield await self._headless([name for key, name in ours if key == pinned.keys(name)[3]])
+                self.scanned = min(1, self.scanned + KEYS_A_CALL / max(1, total))
+
+    async def _headless(self, names: list[bytes]) -> list[bytes]:
+        """The head alone may have been evicted."""
+        found = []
+        for group, some in self._pinned.grouped(names, bytes).items():
+            answers = await self._pinned.run(group, _HEADLESS, [self._pinned.keys(name)[2] for name in some])
+            found += [name for name, missing in zip(some, answers, strict=True) if missing]
+        return found
+
+    async def _look(self, group: int, names: Sequence[bytes], after: Position) -> list[Any]:
+        keys = [key for name in names for key in self._pinned.keys(name)]
+        looks = await self._pinned.run(group, _EXPORT, keys, [CALL_BYTES, *[bytes(after)] * len(names)])
+        for name, look in zip(names, looks, strict=False):
+            if isinstance(look, bytes):
+                raise TransferError(f"cannot read {quoted(name.decode())}: {look.decode(errors='replace')}")
+        return list(looks)
+
+    async def _channel(self, group: int, name: bytes, look: Any) -> AsyncIterator[Piece]:
+        channel, goal = Channel(name.decode(), *look[1:4]), position(look[0])
+        at, chased = ORIGIN, 0
+        while True:
+            head, _, _, _, first, more, flat, notes = look
+            steps: list[Step] = []
+            for step in _steps(flat, notes):
+                if step.id.n != step.prev.n + 1 or (step.prev != at and step.prev.n <= at.n):
+                    raise TransferError(f"cannot read {quoted(channel.name)}: its chain breaks at {step.id}")
+                large = records.reference(step.record)
+                if large and not await self._fetch(group, channel.name, step, *large):
+                    more, chased = True, 0  # it has just been removed, and another look tells how
+                    break
+                if step.prev != at:
+                    steps.append(Step(step.prev, at, MISSING))
+                steps.append(step)
+                at = step.id
+                if large:  # one at a time, to bound memory
+                    yield Piece(channel, steps)
+                    steps = []
+            chased += at >= goal
+            if not more and at < position(head):
+                steps.append(Step(position(head), at, MISSING))
+                at = position(head)
+            if not more or chased > CHASED_PAGES:
+                yield Piece(channel, steps, at, position(first) if first else None)
+                return
+            yield Piece(channel, steps)
+            [look] = await self._look(group, [name], at)
+            if not look or position(look[0]) < at:
+                raise TransferError(f"Redis lost {quoted(channel.name)} meanwhile; run this again")
+
+    async def _fetch(self, group: int, channel: str, step: Step, blob: str, size: int) -> bool:
+        """Put a blob's body in its step. False if the entry has left the log since it was read."""
+        if self._blobs is None:
+            raise TransferError(f"the body of {step.id} in {quoted(channel)} is in a blob; give --blobs")
+        if (body := await self._blobs.get(blob, size)) is not None:
+            step.record = records.with_body(step.record, body)
+            return True
+        stream = self._pinned.keys(channel.encode())[3]
+        if await self._pinned.run(group, _ABSENT, (stream,), (bytes(step.id),)) == [1]:
+            return False
+        self._on_lost(channel, step.id)
+        step.record = MISSING
+        return True
+
+
+def _steps(flat: list[bytes], notes: list[bytes]) -> Iterator[Step]:
+    """In order, and made one by one, so that nothing here holds on to a body that is put in one."""
+    tombstones = [(*note.split(), TOMBSTONE) for note in notes if b" " in note]
+    stored = [*zip(flat[::3], flat[1::3], flat[2::3], strict=True), *tombstones]
+    for id, prev, record in sorted(stored, key=lambda each: position(each[0])):
+        yield Step(position(id), position(prev), record)

@@ -1,0 +1,81 @@
+"""What the commands that work on Redis directly share: finding it, and explaining its faults."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from tailrace.cli.output import inert
+from tailrace.cli.target import NoAnswer
+from tailrace.local.folder import DevFolder
+from tailrace.transfer.stopping import ending_on_signals
+from tailrace.transfer.text import BadInput
+from tailrace_shared.model.problems import SetupError
+from tailrace_shared.model.transfer import TransferError
+
+if TYPE_CHECKING:
+    from tailrace_shared.blobs.store import Blobs
+    from tailrace_shared.streams.transfer.pinned import PinnedLog
+
+_BROKEN_PIPE = 141
+
+
+async def visit_redis(flags: dict[str, Any], create: bool) -> tuple["PinnedLog", "Blobs | None"]:
+    from tailrace.doctor.dev_redis import dev_redis
+    from tailrace_shared.blobs.store import check_blobs, open_blobs
+    from tailrace_shared.connections.address import check_prefix, parse_address
+    from tailrace_shared.streams.transfer.pinned import PinnedLog
+    from tailrace_shared.telemetry.logs import configure_logs
+
+    configure_logs("console", "error")  # a fault ends the command, and is told once
+    folder, blobs, prefix = DevFolder(flags["data_dir"]), flags.get("blobs"), check_prefix(flags["prefix"])
+    if _means_dev(folder):
+        if not folder.running():
+            raise SetupError(f"`tailrace dev` is not running from {folder.path}; start it, or give --redis")
+        address, blobs = dev_redis(folder), blobs or str(folder.path / "blobs")
+        if address is None:
+            raise SetupError("`tailrace dev` has no Redis of its own; give this command the same --redis")
+    else:
+        address = parse_address(flags["redis"], flags["redis_ca"])
+    log = open_blobs(check_blobs(blobs, create) if blobs else None, prefix)
+    pinned = PinnedLog(address, prefix, flags["partitions"])
+    await pinned.open(create)
+    return pinned, log
+
+
+def _means_dev(folder: DevFolder) -> bool:
+    """A `tailrace dev` that is stopped must not turn into whatever Redis is on the default port."""
+    source = click.get_current_context().get_parameter_source
+    if source("redis") is ParameterSource.DEFAULT:
+        return source("data_dir") is not ParameterSource.DEFAULT or folder.path.exists()
+    if source("data_dir") is not ParameterSource.COMMANDLINE:
+        return False
+    if source("redis") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("Give --redis or --data, not both.")
+    return True
+
+
+@contextmanager
+def explained(outcome: str, leftover: Path | None = None) -> Iterator[None]:
+    from tailrace_shared.blobs.store import Unreachable
+    from tailrace_shared.connections.errors import Damaged, Full, Unavailable
+
+    def failure(cause: object, lasting: bool = True) -> click.ClickException:
+        return (click.ClickException if lasting else NoAnswer)(f"{inert(str(cause))}.\n{outcome}")
+
+    try:
+        with ending_on_signals(outcome, leftover):
+            yield
+    except Full:
+        raise failure("Redis is out of memory; raise its maxmemory, or make room") from None
+    except Unavailable as error:
+        raise failure(f"Redis: {error.cause}", lasting=isinstance(error, Damaged)) from None
+    except Unreachable as error:
+        raise failure(f"--blobs: {error.cause}", lasting=False) from None
+    except BrokenPipeError:
+        raise SystemExit(_BROKEN_PIPE) from None
+    except (BadInput, SetupError, TransferError, OSError, UnicodeError) as error:
+        raise failure(error) from None

@@ -1,0 +1,200 @@
+"""`tailrace export` and `tailrace import`: channels out of one Redis and into another, with their IDs."""
+
+import asyncio
+import io
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from tailrace.cli.output import note
+from tailrace.cli.progress import counted, progress_bar, share_read
+from tailrace.cli.serve import blobs_flag, parse_threshold, redis_flags, threshold_flag
+from tailrace.cli.target import data_option
+from tailrace.transfer.text import BadInput, as_text
+from tailrace_shared.model.names import check_channel, chosen
+from tailrace_shared.model.problems import Problem, quoted
+from tailrace_shared.model.transfer import TransferError
+
+from .redis_options import explained, visit_redis
+
+if TYPE_CHECKING:
+    from tailrace_shared.streams.transfer.shortfall import Shortfall
+
+_ELSEWHERE = "To read them, import the file into an unused prefix, as with --prefix restored"
+_NOT_RESTORED = {
+    "erased": f"that this Redis has since erased, as in {{}}. {_ELSEWHERE}",
+    "trimmed": f"that this Redis has since trimmed, as in {{}}. {_ELSEWHERE}",
+    "retracted": f"that this Redis has since retracted, or was imported without, as in {{}}. {_ELSEWHERE}",
+    "refused": f"of the refused channels. {_ELSEWHERE}",
+    "hidden": "that the rule does not keep, as in {}. To have them, lengthen it, and import the file"
+    " again into an unused prefix if they are gone by then",
+    "expired": f'past keep_for, as in {{}}. {_ELSEWHERE}, after setting "keep_for" to 0 in its channel lines',
+}
+
+
+def _check_patterns(ctx: click.Context, param: click.Parameter, patterns: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        for pattern in patterns:
+            check_channel(pattern.replace("*", "x"))
+    except Problem as problem:
+        raise click.BadParameter(problem.detail) from None
+    return () if "*" in patterns else patterns
+
+
+_channel_option = click.option(
+    "--channel",
+    "patterns",
+    multiple=True,
+    metavar="PATTERN",
+    callback=_check_patterns,
+    help="Only the channels that match, with * for any text. Repeatable.",
+)
+
+
+@click.command(short_help="Write channels, with their IDs, to a file.")
+@click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True))
+@_channel_option
+@redis_flags()
+@blobs_flag()
+@click.option("--skip-lost-blobs", is_flag=True, help="Leave out messages whose blobs are lost, as gaps.")
+@data_option
+def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags: Any) -> None:
+    """Write every channel to FILE, or else standard output, for `tailrace import`.
+
+    It reads Redis directly, and the servers may go on running.
+
+    \b
+    Examples:
+      tailrace export all.ndjson --redis redis://old:6379
+      tailrace export --channel 'comments:*' | gzip > comments.ndjson.gz
+    """
+    # Imported here and below so that `tailrace --help`, which loads this module, stays quick.
+    from tailrace.transfer.export_file import Encoder
+    from tailrace_shared.streams.transfer.exporter import Exporter
+
+    if "*" in file:
+        raise click.UsageError(f"{quoted(file)} looks like a pattern, not a file; put --channel before it.")
+    if file == "-" and sys.stdout.isatty():
+        raise click.UsageError("Give a FILE, or pipe the output somewhere.")
+    encoder, partial = Encoder(), _partial(file)
+
+    def on_lost(channel: str, id: object) -> None:
+        what = f"the blob of {id} in {quoted(channel)} is gone or damaged"
+        if not skip_lost_blobs:
+            raise TransferError(f"{what}; check --blobs, or leave it out with --skip-lost-blobs")
+        note(f"Left out: {what}.")
+
+    def count() -> str:
+        return f"{counted(encoder.entries, 'entry', 'entries')} of {counted(encoder.channels, 'channel')}"
+
+    async def run() -> None:
+        pinned, blobs = await visit_redis(flags, create=False)
+        exporter = Exporter(pinned, blobs, on_lost)
+        with _output(file, partial) as output, progress_bar("Exporting", lambda: (exporter.scanned, count())):
+            output.write(encoder.header(patterns))
+            async for piece in exporter.pieces(patterns):
+                output.writelines(encoder.piece(piece))
+            output.write(encoder.end(await exporter.finish()))
+
+    with explained("The export was not finished.", partial):
+        asyncio.run(run())
+    note(f"Exported {count()}.")
+
+
+@click.command("import", short_help="Read an export into Redis.")
+@click.argument("file", default="-", type=click.File("rb"))
+@_channel_option
+@redis_flags()
+@blobs_flag()
+@threshold_flag()
+@data_option
+def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) -> None:
+    """Read what `tailrace export` wrote from FILE, or else standard input, into Redis.
+
+    Clients' cursors go on working. It adds only what Redis lacks, so it is safe to run again, and a later
+    export continues an earlier one. It cannot bring back what this Redis has since trimmed or erased, and it
+    leaves alone a channel that has diverged. It says so, and the exit status is then 1.
+
+    \b
+    Examples:
+      tailrace import all.ndjson --redis redis://new:6379
+      tailrace export --redis redis://old:6379 | tailrace import --redis redis://new:6379 --partitions 64
+    """
+    from tailrace.transfer.export_file import Reader
+    from tailrace_shared.streams.transfer.importer import Importer
+
+    if file.isatty():
+        raise click.UsageError("Give a FILE, or pipe one in.")
+
+    def on_refused(channel: str, reason: str) -> None:
+        note(f"Refused {channel!r}: {reason}.")
+
+    def count(importer: Importer) -> str:
+        added = counted(importer.added, "new entry", "new entries")
+        return f"{counted(importer.channels, 'channel')}, with {added}"
+
+    async def run() -> Importer:
+        threshold, reader = parse_threshold(flags["blob_threshold"]), Reader(text)
+        importer = Importer(*await visit_redis(flags, create=True), threshold, on_refused)
+        try:
+            with progress_bar("Importing", lambda: (share_read(file), count(importer))):
+                try:
+                    for piece in reader.pieces():
+                        if chosen(patterns, piece.channel.name):
+                            await importer.add(piece)
+                except BadInput:
+                    await importer.flush()
+                    raise
+                await importer.finish(None if patterns else reader.since)
+        finally:
+            note(f"Imported {count(importer)}.")
+            _tell_shortfall(importer.shortfall)
+        return importer
+
+    text = as_text(file)
+    with explained("The import was not finished. It is safe to run again."):
+        importer = asyncio.run(run())
+    if refused := importer.refused:
+        raise click.ClickException(f"Refused {counted(refused, 'channel')}, named above and left untouched.")
+    if importer.shortfall.lost:
+        missing = counted(importer.shortfall.counts.total(), "message")
+        raise click.ClickException(f"Did not restore {missing}, for the reasons above.")
+
+
+def _tell_shortfall(shortfall: "Shortfall") -> None:
+    for reason, count in shortfall.counts.items():
+        why = _NOT_RESTORED[reason].format(quoted(shortfall.examples[reason]))
+        note(f"Not restored: {counted(count, 'message')} {why}.")
+
+
+def _partial(file: str) -> Path | None:
+    """Where a file is written until it is whole, so that a failed export never replaces a good one."""
+    if file == "-" or (os.path.exists(file) and not os.path.isfile(file)):
+        return None
+    return Path(f"{os.path.realpath(file)}.{secrets.token_hex(4)}.partial")
+
+
+@contextmanager
+def _output(file: str, partial: Path | None) -> Iterator[IO[bytes]]:
+    if partial is None:
+        with open(sys.stdout.fileno() if file == "-" else file, "wb", closefd=file != "-") as stream:
+            yield stream
+        return
+    try:
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except OSError as error:
+        raise TransferError(f"cannot write in {partial.parent}: {error.strerror}") from None
+    try:
+        with open(descriptor, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(descriptor)
+        os.replace(partial, os.path.realpath(file))
+    finally:
+        partial.unlink(missing_ok=True)

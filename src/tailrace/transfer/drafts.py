@@ -1,0 +1,108 @@
+"""A file's records as items for the writer's batch route, checked and given keys that a rerun repeats."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from tailrace_shared.config.limits import MOST_MESSAGE_BYTES, Limits
+from tailrace_shared.http import bodies
+from tailrace_shared.model import jsontext, records
+from tailrace_shared.model.names import check_channel, check_key
+from tailrace_shared.model.problems import Problem, quoted
+
+from .text import BadInput
+from .values import Value
+
+
+class _Item(Struct, omit_defaults=True):
+    data: Raw
+    channel: str | None = None
+    encoding: str | None = None
+    event: str | None = None
+    key: str | None = None
+    sender: str | None = None
+    info: Raw = Raw(b"null")
+
+
+_ITEM, _FIELDS = msgspec.json.Decoder(_Item), msgspec.json.Decoder(dict[str, Raw])
+_WIDEST = Limits(message_bytes=MOST_MESSAGE_BYTES, json_depth=2**31)  # the writer knows its own
+
+
+@dataclass(frozen=True)
+class Defaults:
+    channel: str | None
+    event: str | None
+    sender: str | None
+    key: str | None  # names the load; by default its first record does
+    as_data: bool  # each record is a message's data, not an item
+
+
+class Draft(NamedTuple):
+    number: int
+    line: int
+    item: bytes
+
+
+def drafts(values: Iterable[Value], defaults: Defaults, skip: int) -> Iterator[Draft]:
+    """A key is a record's content and how often that came before, so edits elsewhere leave it alone."""
+    load = defaults.key.encode() if defaults.key else None
+    with closing(sqlite3.connect("")) as seen:  # a temporary file, so that memory stays bounded
+        seen.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID")
+        for number, (line, text, names) in enumerate(values, 1):
+            try:
+                item = _item(text, names, defaults)
+            except Problem as problem:
+                if number <= skip:
+                    continue
+                raise BadInput(line, problem.detail.removeprefix("it: ")) from None
+            content = msgspec.json.encode(item)
+            load = load or blake2b(content).digest()
+            if item.key is None:
+                digest = (blake2b(load + content, digest_size=16).digest(),)
+                seen.execute(
+                    "INSERT INTO seen VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET times = times + 1",
+                    digest,
+                )
+                [times] = seen.execute("SELECT times FROM seen WHERE digest = ?", digest).fetchone()
+                item.key = f"{digest[0].hex()}:{times}"
+            if number > skip:
+                yield Draft(number, line, jsontext.encode(item))
+
+
+def _item(text: bytes, names: list[str], defaults: Defaults) -> _Item:
+    if defaults.as_data:
+        item = _Item(jsontext.decode(jsontext.ANY_VALUE, text, "it"))
+    else:
+        item = jsontext.decode(_ITEM, msgspec.json.encode(_fields(text, names)), "it")
+    item.channel = item.channel or defaults.channel
+    item.event, item.sender = item.event or defaults.event, item.sender or defaults.sender
+    if item.channel is None:
+        raise Problem("bad_request", 'it has no "channel"; add one, or give the command a CHANNEL')
+    check_channel(item.channel)
+    records.labels(item.event, item.sender, bytes(item.info))
+    bodies.from_value(bytes(item.data), item.encoding, _WIDEST)
+    item.key = check_key(item.key) if item.key else None
+    return item
+
+
+def _fields(text: bytes, names: list[str]) -> dict[str, Raw]:
+    hint = "To publish each record whole, give a CHANNEL and --as-data"
+    if not text.startswith(b"{"):
+        raise Problem("bad_request", f'it is not an object with "channel" and "data". {hint}')
+    given, fields = jsontext.decode(_FIELDS, text, "it"), {}
+    if names[:3] == ["type", "format", "version"]:
+        raise Problem("bad_request", "it is the header of an export; give this file to `tailrace import`")
+    for written in names:
+        name = written.strip().lower()
+        if name not in _Item.__struct_fields__:
+            raise Problem("bad_request", f'the field {quoted(written)} is unknown; put it in "data". {hint}')
+        if name in fields:
+            raise Problem("bad_request", f"it has the field {name!r} twice")
+        fields[name] = given[written]
+    return fields

@@ -1,5 +1,0 @@
-"""Tailrace against the set-ups and the bad days of a real Redis."""
-
-import pytest
-
-pytest.register_assert_rewrite("tests.redis.witnesses")

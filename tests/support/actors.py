@@ -1,0 +1,164 @@
+"""An edge and a client for tests of the core, which do nothing until they are told."""
+
+import json
+
+from tailrace_edge.hub.hub import Hub
+from tailrace_edge.sessions.registry import Sessions
+from tailrace_edge.sessions.session import StreamSession
+from tailrace_shared.model.positions import parse_position
+
+from .model import is_message
+
+
+class Lines(StreamSession):
+    def farewell(self, code, reason):
+        return b""
+
+
+class Edge:
+    """A hub whose reads are made, and whose results arrive, only when the test says."""
+
+    def __init__(self, log, *bulk):
+        self.log = log
+        self.due, self.answers, self.heard, self.peeked = {}, [], None, None
+        self.hub = Hub(lambda: log.now / 1000, self.due_for_read, lambda: None, 2**22, *bulk)
+        self.sessions = Sessions(self.hub, 1000, 25)
+
+    def due_for_read(self, feed):
+        self.due.setdefault(feed)
+
+    def move(self, log):
+        """Lose the connection, and find another primary. Answers that were on their way still arrive."""
+        self.hear()
+        self.log, self.heard = log, None
+        self.hub.doubt(lambda feed: True)
+        self.ring()
+
+    def _changed(self):
+        """A ring comes only when the log has changed, so that one which the hub drops is not made up for."""
+        self.hear()
+        before, self.heard = self.heard, (self.log.head, self.log.since, len(self.log.past))
+        return self.heard != before
+
+    def ring(self):
+        if self._changed():
+            self.hub.rung([b"c"])
+
+    def peek(self):
+        """A ring and its peek leave Redis. Reads may overtake them."""
+        if self._changed():
+            self.peeked = self.log.peek()
+
+    def hear(self):
+        newest, self.peeked = self.peeked, None
+        taken = bool(newest) and self.hub.offer(b"c", newest)
+        if newest is not None and not taken:
+            self.hub.rung([b"c"])
+        return taken
+
+    def read(self, count, ready=None):
+        due, self.due = self.due, {}
+        for feed in due:
+            if (start := self.hub.begin_read(feed)) is not None:
+                self.answers.append((feed, self.log.read(start, count, ready)))
+
+    def answer(self, fails=False):
+        answers, self.answers = self.answers, []
+        for feed, stretch in answers:
+            self.hub.abandon_read(feed) if fails else self.hub.finish_read(feed, stretch)
+
+    def settle(self):
+        for _ in range(500):
+            self.read(50)
+            self.answer()
+            if not self.hub.step(512) and not self.due:
+                return
+        raise AssertionError("the hub never comes to rest")
+
+
+class Client:
+    """A sink that checks each event as it comes against all that any primary ever stored."""
+
+    ending = False
+
+    def __init__(self, log, primaries=None):
+        self.log = log
+        self.primaries = primaries or [log]
+        self.session = self.cursor = self.greeting = None
+        self.slow = False
+        self.seen = set()
+        self.gaps = 0
+        self.after_gap = False
+
+    def attach(self, sessions, wants):
+        self.session = Lines(sessions, wants, None, lambda event: event.json + b"\n")
+        self.session.attach(self)
+
+    def detach(self):
+        if self.session is not None:
+            self.session.closed()
+            self.session = None
+
+    def pace(self, slow):
+        self.slow = slow
+        if self.session is not None and self.session.full:
+            self.session.writable()
+
+    def write(self, data):
+        for line in data.splitlines():
+            self.take(json.loads(line))
+        return not self.slow
+
+    def close(self):
+        self.session = None
+
+    def take(self, event):
+        at = parse_position(event["id"])
+        if event["type"] == "subscribed":
+            assert self.cursor in (None, at)
+            self.greeting = event
+        else:
+            assert at > self.cursor, "repeated, out of order, or a position that goes back"
+            getattr(self, f"on_{event['type']}")(event, at)
+        self.cursor = at
+
+    def on_message(self, event, at):
+        assert self.log.published[event["data"]] == at
+        assert at not in self.seen, "an ID twice"
+        self.seen.add(at)
+        self.after_gap = False
+        self.on_retracted(event, at)
+
+    def on_retracted(self, _, at):
+        past, index = self.log.places[at]
+        assert not self.missing(past[:index], at.n - 1), "a silent loss"
+
+    def on_deleted(self, *_):
+        """An erasure accounts for everything before it."""
+
+    def on_gap(self, event, at):
+        self.gaps, self.after_gap = self.gaps + 1, True
+        if event["reason"] == "reset":
+            assert any(log.may_have_forgotten for log in self.primaries), "a reset, though nothing was lost"
+            return
+        assert event["missed"] == at.n - self.cursor.number or self.log.withdrawn
+        holders = [log for log in self.primaries if any(entry.id == at for entry in log.past)]
+        assert not all(at in [each.id for each in log.messages()] for log in holders), (
+            "it skipped a kept message"
+        )
+
+    def missing(self, past, alive):
+        """What it has not had of a primary's `past`, whose last `alive` entries are of the present life.
+
+        A gap excuses only what is before the place that it leads to.
+        """
+        at = self.cursor
+        if at.n:
+            places = [i for i, entry in enumerate(past) if at == entry.id or at.stands_for(entry.id)]
+            assert places, "its position is lost, and it has not been told"
+            later = past[places[-1] + 1 :]
+        else:
+            # Such a position is only a time. What one primary lost while it read another leaves no trace.
+            ended, alone = len(past) - alive, len(self.primaries) == 1
+            later = [entry for i, entry in enumerate(past) if i >= ended or (alone and entry.id >= at)]
+        return {entry.id for entry in later if is_message(entry)} - self.log.withdrawn

@@ -1,0 +1,188 @@
+"""A channel as plain Python, which gives the I/O-free core its input and knows the right answers.
+
+test_model.py holds it to the real scripts.
+"""
+
+from copy import copy
+
+from tailrace_shared.model import records
+from tailrace_shared.model.chain import HEAD_GRACE_MS, Entry, Stretch
+from tailrace_shared.model.positions import Position
+
+ORIGIN = Position(0, 0)
+
+
+def is_message(entry):
+    return entry.record[:1] == records.JSON
+
+
+class Channel:
+    """One primary's copy. `now` is that primary's clock."""
+
+    def __init__(self, rule, now):
+        self.rule = rule
+        self.now = self.since = now
+        self.entries = []  # what Redis holds, with tombstones
+        self.head = self.born = None
+        self.floor = 0  # entries below this number stay hidden, though a retraction made room
+        self.promoted = False  # whether another primary wrote the head
+        self.parity = 0  # of the milliseconds in this primary's IDs
+        self.past = []  # every entry that this primary has had, over all the channel's lives
+        # All primaries share these three.
+        self.published = []  # every message ever, whatever became of it
+        self.withdrawn = set()  # retracted or erased, so owed to nobody
+        self.places = {}  # each ID's `past`, and its index there
+
+    def replica(self):
+        """A copy that hears of nothing from now on."""
+        other = copy(self)
+        other.entries, other.past, other.promoted = list(self.entries), list(self.past), True
+        other.parity = 1 - self.parity
+        return other
+
+    def append(self, record):
+        head = self.head or ORIGIN
+        odd = (self.now + self.parity) % 2
+        ms = self.now + odd if self.head is None else max(self.now - odd, head.ms + self.promoted)
+        at = Position(ms + (ms + self.parity) % 2, head.n + 1)
+        while at in self.places:  # a primary is kept apart from the one before the last by chance
+            at = Position(at.ms + 2, at.n)
+        if self.head is None:
+            self.born, self.floor = at.ms, 0
+        self.head, self.promoted = at, False
+        self.entries.append(entry := Entry(at, head, record))
+        self.places[at] = self.past, len(self.past)
+        self.past.append(entry)
+        return at
+
+    def publish(self, *paddings):
+        """One message for each padding, in one call."""
+        for padding in paddings or [0]:
+            record = records.pack(records.JSON, b"%d%b" % (len(self.published), b" " * padding))
+            self.published.append(self.append(record))
+        self.trim()
+
+    def messages(self):
+        """Those that the rule shows."""
+        return [entry for entry in self._retained() if is_message(entry)]
+
+    def retract(self, entry):
+        stored = [each for each in self.entries if each.record]
+        if (fitting := self._fitting()) and fitting[0] != stored[0]:
+            self.floor = fitting[0].id.n
+        self.withdrawn.add(entry.id)
+        self.entries[self.entries.index(entry)] = Entry(entry.id, entry.prev)
+        self.append(records.pack(records.RETRACTION, bytes(entry.id)))
+
+    def erase(self):
+        if self.head is not None and not self._is_erased():
+            self.withdrawn.update(entry.id for entry in self.past[-self.head.n :])
+            self.entries, self.floor = [], 0
+            self.append(records.pack(records.ERASURE, b""))
+
+    def trim(self):
+        if self.rule.keep_messages or self.rule.keep_for or self.rule.keep_bytes:
+            self.entries = self._from(self._retained(burst=True)[0])
+
+    def wait(self, ms):
+        self.now += ms
+        keep_for = self.rule.keep_for
+        if self.head and self._is_erased() and self.now > self.head.ms + HEAD_GRACE_MS:
+            self.head, self.entries = None, []
+        elif self.head and keep_for and self.now > self.head.ms + keep_for:
+            self.entries = []
+            if self.now > self.head.ms + keep_for + HEAD_GRACE_MS:
+                self.head = None
+
+    def flush(self):
+        self.now += 2  # a first entry's time may be rounded up
+        self.head, self.entries, self.since = None, [], self.now
+
+    def read(self, start, count, ready=None, burst=True):
+        """With `ready`, the entry after that many waits for its blob, as `Fetcher.complete` reports it."""
+        stretch = self._read(start, count, burst)
+        if ready is not None and any(map(is_message, stretch.entries[ready:][:1])):
+            stretch.entries, stretch.cut = stretch.entries[:ready], True
+        return stretch
+
+    def read_back(self, before, count):
+        """A history page: the newest `count` messages before a position."""
+        retained = self._retained()
+        earlier = [entry for entry in retained if before is None or entry.id < before]
+        if any(map(is_message, earlier)):
+            return self._newest(earlier, count, len(earlier))
+        return self._stretch([], _before(retained[0]) if retained and before is not None else None)
+
+    def peek(self):
+        """The newest entry, whatever its age."""
+        return bool(self.entries) and self._stretch(self.entries[-1:])
+
+    def _read(self, start, count, burst):
+        if not isinstance(start, Position):
+            return self._newest(self._retained(), start.count, count)
+        after = start.in_log()
+        if not (after.n or self.head is None or after.ms > self.born):
+            after = ORIGIN
+        later = [entry for entry in self._retained(burst) if entry.id > after]
+        if not later:
+            return self._stretch([])
+        # What only its age hides is still stored, and a read brings the tombstones among it too.
+        young = next(
+            each for each in self.entries if each.record and each.id > after and self._is_young(each)
+        )
+        stored = self.entries if young == later[0] else self._from(later[0])
+        return self._stretch(_between(stored, min(after.n, later[0].id.n - 1), later[:count]))
+
+    def _newest(self, entries, wanted, count):
+        messages = [entry for entry in entries if is_message(entry)]
+        if not (wanted and messages):
+            return self._stretch([])
+        first = messages[-wanted:][0]
+        chosen = _between(self.entries, first.id.n, entries[entries.index(first) :][:count])
+        return self._stretch(chosen, _before(first), wanted < len(messages))
+
+    def _stretch(self, entries, start=None, older=False):
+        if self.head is None:
+            return Stretch(self.now, Position(self.now, 0), self.now, self.since, [])
+        return Stretch(self.now, self.head, self.born, self.since, entries, start, older)
+
+    def _from(self, entry):
+        """The entries from this one on, and the unbroken run of tombstones that leads up to it."""
+        index = self.entries.index(entry)
+        while index and not self.entries[index - 1].record:
+            index -= 1
+        return self.entries[index:]
+
+    def _is_erased(self):
+        return self.past[-1].record[:1] == records.ERASURE
+
+    def _is_young(self, entry):
+        return entry.id.ms >= self.now - (self.rule.keep_for or self.now)
+
+    def _retained(self, burst=False):
+        fitting = {entry.id for entry in self._fitting()}
+        since = self.now - self.rule.burst if burst and self.rule.burst else float("inf")
+        stored = (entry for entry in self.entries if entry.record and self._is_young(entry))
+        return [entry for entry in stored if entry.id in fitting or entry.id.ms >= since]
+
+    def _fitting(self):
+        """The entries within keep_messages and keep_bytes. The newest message fits whatever its size."""
+        rule, fitting, messages, size = self.rule, [], 0, 0
+        for entry in reversed(self.entries):
+            size += len(self.past[entry.id.n - self.head.n - 1].record)  # a retracted one's bytes still count
+            too_large = rule.keep_bytes and size > rule.keep_bytes and messages
+            messages += is_message(entry)
+            if too_large or messages > (rule.keep_messages or messages) or entry.id.n < self.floor:
+                break
+            fitting.append(entry)
+        return [entry for entry in reversed(fitting) if entry.record]
+
+
+def _before(entry):
+    return entry.prev if entry.prev.n else Position(entry.id.ms, 0)
+
+
+def _between(stored, after, entries):
+    """`entries`, with the tombstones from number `after` up to the last of them."""
+    tombstones = [each for each in stored if not each.record and after < each.id.n < entries[-1].id.n]
+    return sorted(entries + tombstones, key=lambda entry: entry.id)

@@ -1,0 +1,1 @@
+"""Real processes that a test starts, stops or breaks for itself."""

@@ -1,0 +1,17 @@
+"""The ACL that docs/redis.md tells operators to use."""
+
+import re
+from pathlib import Path
+
+PASSWORD = "p@ss/w:rd?#%"
+
+
+def setuser_in(manual):
+    return re.search(r"(?m)^ACL SETUSER .*", manual)[0].replace("PASSWORD", PASSWORD).split()
+
+
+SETUSER = setuser_in((Path(__file__).parents[3] / "docs" / "redis.md").read_text())
+
+
+def as_user(url):
+    return url.replace("://", "://tailrace@")

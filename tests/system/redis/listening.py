@@ -1,0 +1,68 @@
+"""A doorbell in the test's own process, which always peeks, and notes what it is offered and rung for."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.read.doorbell import Doorbell
+from tailrace_shared.streams.read.peek import Peeker
+from tests.support import eventually
+
+from .witnesses import partition
+
+
+class Tireless(Peeker):
+    resting = False
+
+    def __init__(self):
+        super().__init__()
+        self.loaded = False  # or its first peek could fail
+
+
+class Listener:
+    def __init__(self, store):
+        self.store = store
+        self.takes = True
+        self.ready = self.lost = False
+        self.offered = {}  # each channel's last
+        self.heard = []  # channel and how: "taken" or "rung"
+
+    def rung(self, names):
+        self.heard += [(name.decode(), "rung") for name in names]
+
+    def missed(self, _):
+        self.ready = True
+
+    def lose(self, _):
+        self.lost = True
+
+    def offer(self, newest):
+        self.offered |= {name.decode(): stretch for name, stretch in newest.items()}
+        taken = list(newest) if self.takes else []
+        self.heard += [(name.decode(), "taken") for name in taken]
+        return taken
+
+    async def hear(self, channel, change):
+        """Await a change to a channel, and say how the doorbell told of it."""
+        self.heard.clear()
+        await change
+        await eventually(lambda: channel in dict(self.heard), "the doorbell")
+        return " and ".join(how for name, how in self.heard if name == channel)
+
+
+@asynccontextmanager
+async def listening(address, channel):
+    """At the doorbells of the channel's group."""
+    await (store := Log(address, "tailrace")).open()
+    listener, partitions = Listener(store), store.groups()[store.group(partition(channel))]
+    doorbell = Doorbell(store, partitions, listener.rung, listener.missed, listener.lose, listener.offer)
+    doorbell._peeker = Tireless()
+    task = asyncio.create_task(doorbell.run())
+    try:
+        await eventually(lambda: listener.ready, "the doorbell to open")
+        yield listener
+        assert not task.done()
+    finally:
+        task.cancel()
+        for each in (doorbell._line, *store._lines.values(), *store.topology._connections.values()):
+            each.close()

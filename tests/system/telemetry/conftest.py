@@ -1,0 +1,40 @@
+"""One stack with all telemetry on: a writer, and an edge on each lane."""
+
+import pytest
+
+from tests.support import Stack
+
+from .collector import Collector
+from .scraping import metered
+
+EDGE_FLAGS = ["--heartbeat", 1]  # which is also how soon an edge sees who is behind
+
+
+@pytest.fixture(scope="package")
+def collector():
+    with Collector() as collector:
+        yield collector
+
+
+@pytest.fixture(scope="package")
+def observed_stack(tmp_path_factory, collector):
+    options = {"env": collector.env, "flags": ["--log-level", "debug"]}
+    with Stack(tmp_path_factory.mktemp("stack"), edges=0, writers=0, **options) as stack:
+        servers = [
+            metered(stack.add_writer, wait=False),
+            metered(stack.add_edge, *EDGE_FLAGS, wait=False),
+            metered(stack.add_edge, *EDGE_FLAGS, "--no-fast-lane", wait=False),
+        ]
+        for server in servers:
+            server.wait_ready()
+        yield stack
+
+
+@pytest.fixture
+def stack(watch, observed_stack):
+    return watch(observed_stack)
+
+
+@pytest.fixture
+def edge(stack, lane):
+    return stack.edges[lane == "quart"]

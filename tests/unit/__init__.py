@@ -1,0 +1,1 @@
+"""Code driven inside the test process, with no server."""

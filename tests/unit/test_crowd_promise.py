@@ -1,0 +1,156 @@
+"""The same promise for an audience that is served in bulk, over real sockets."""
+
+import asyncio
+import json
+import socket
+from collections import Counter
+from contextlib import closing, suppress
+
+from hypothesis import Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import initialize, rule, run_state_machine_as_test
+
+from tailrace_edge.hub.hub import GATHERED_AT_LEAST
+from tailrace_edge.protocols.v1.sse import event_stream
+from tailrace_edge.sessions.broadcast import broadcast
+from tailrace_shared.http.fast.gathering import GATHERING
+from tailrace_shared.http.fast.poller import Poller
+from tailrace_shared.http.fast.sockets import Socket, Sockets
+from tailrace_shared.http.fast.streaming import Streaming
+from tailrace_shared.model.positions import NOW
+from tests.support.actors import Client, Edge
+
+from .test_promise import EDGES, SETTINGS, Promise
+
+CROWD = GATHERED_AT_LEAST + 8
+SOME = st.sampled_from([slice(0, 2), slice(1, None, 12), slice(-3, None), slice(None)])
+
+
+class Peer(Client):
+    """The far end of an event stream on the fast lane. While it is slow it does not read."""
+
+    def __init__(self, world):
+        super().__init__(world.log, world.primaries)
+        self._sockets, self._rest = world.sockets, b""
+
+    def attach(self, sessions, wants):
+        ours, self._theirs = socket.socketpair()
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        self.session, self._sink = event_stream(sessions, wants, None, raw=False), Socket(self._sockets, ours)
+        self._sink.owner = Streaming(self._sink, self.session)
+        self.session.attach(self._sink)
+
+    def detach(self):
+        """What it has not read is lost with the connection."""
+        if self.session is not None:
+            self._sink.abort()
+            self._theirs.close()
+            self.session, self._rest = None, b""
+
+    def pace(self, slow):
+        self.slow = slow
+
+    def read(self):
+        """Returns whether anything came."""
+        if self.session is None or self.slow:
+            return False
+        data = b""
+        with suppress(BlockingIOError):
+            while more := self._theirs.recv(1 << 20, socket.MSG_DONTWAIT):
+                data += more
+                self._sink.writable()
+        *blocks, self._rest = (self._rest + data).split(b"\n\n")
+        for block in blocks:
+            self.take(json.loads(block.partition(b"data: ")[2]))
+        if self._sink.ending:  # the edge has sent it away
+            self.detach()
+        return bool(data)
+
+
+class Crowd(Promise):
+    def __init__(self, sockets, reached):
+        super().__init__()
+        self.sockets, self.reached, self.peers = sockets, reached, []
+
+    def new_edge(self):
+        def counted_broadcast(subscribers, *page):
+            others = broadcast(subscribers, *page)
+            self.reached["broadcast"] += len(subscribers) - len(others)
+            self.reached["left by a broadcast"] += len(others)
+            return others
+
+        def counted_join(*arguments):
+            subscriber = join_at_head(*arguments)
+            self.reached["joined at the head"] += subscriber is not None
+            self.reached["joined at the head after a failover"] += bool(subscriber and self.primaries[1:])
+            return subscriber
+
+        edge = Edge(self.log, GATHERING, counted_broadcast)
+        join_at_head, edge.hub.join_at_head = edge.hub.join_at_head, counted_join
+        return edge
+
+    @initialize(keep=st.sampled_from([None, 3]), burst=st.sampled_from([0, 500]))
+    def begin(self, keep, burst):
+        super().begin(keep, None, burst)
+        self.peers = [Peer(self) for _ in range(CROWD)]
+        self.clients += self.peers
+        self.reconnect(slice(None), 0)
+
+    @rule(some=SOME, edge=EDGES)
+    def reconnect(self, some, edge):
+        for who in range(len(self.clients))[-CROWD:][some]:
+            self.connect(who, edge, NOW)
+
+    @rule(some=SOME, slow=st.booleans())
+    def pace_some(self, some, slow):
+        for peer in self.peers[some]:
+            peer.pace(slow)
+
+    @rule(count=st.integers(1, 3), padding=st.sampled_from([0, 9000]))
+    def publish(self, count, padding):
+        super().publish(count, padding)
+
+    @rule(edge=EDGES, times=st.integers(1, 3), padding=st.sampled_from([0, 0, 6000]), finish=st.booleans())
+    def publish_to_the_crowd(self, edge, times, padding, finish):
+        """Unless it is to finish, each message finds the last one's fan-out just past its first slice."""
+        edge = self.edges[edge]
+        for _ in range(times):
+            edge.log.publish(padding)
+            edge.ring()
+            edge.read(50)
+            edge.answer()
+            edge.hub.step(512 if finish else GATHERED_AT_LEAST)
+            self.read()
+
+    @rule()
+    def read(self):
+        for peer in self.peers:
+            peer.read()
+
+    def rest(self):
+        super().rest()
+        while sum(peer.read() for peer in self.peers):
+            super().rest()
+
+    def teardown(self):
+        try:
+            super().teardown()
+        finally:
+            for peer in self.peers:
+                peer.detach()
+
+
+def test_the_promise_holds_for_a_crowd():
+    async def new_sockets():
+        return Sockets(Poller(), 60)
+
+    reached = Counter()
+    # Shrinking a crowd's failure would take minutes.
+    with closing(asyncio.new_event_loop()) as loop:
+        sockets = loop.run_until_complete(new_sockets())
+        run_state_machine_as_test(
+            lambda: Crowd(sockets, reached),
+            settings=settings(SETTINGS, max_examples=30, phases=[Phase.generate]),
+        )
+    assert len(reached) == 4
+    assert min(reached.values()) > 0, reached

@@ -1,0 +1,76 @@
+"""The frame reader, against the `websockets` library's own server."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+from websockets.frames import Frame, Opcode
+from websockets.protocol import SERVER, Protocol
+
+from tailrace_shared.http.websocket.frames import FrameReader, frame
+from tests.support.seeded import CUTS, damaged, pieces, seeded
+
+MOST = 300
+
+
+def client_frame(opcode, payload, fin=True):
+    """With a fixed mask, so that an example is the same every time."""
+    head = frame(payload, 0x80 * fin | opcode).removesuffix(payload)
+    body = bytes(byte ^ b"mask"[at % 4] for at, byte in enumerate(payload))
+    return bytes([head[0], head[1] | 0x80]) + head[2:] + b"mask" + body
+
+
+@st.composite
+def messages(draw):
+    """A message, and its bytes: in fragments, perhaps with pings between them."""
+    payload = draw(st.text(max_size=20)).encode() + b" " * draw(st.sampled_from([0, 125, 126, 220]))
+    opcode, parts = draw(st.sampled_from([Opcode.TEXT, Opcode.BINARY])), pieces(payload, draw(CUTS)) or [b""]
+    frames = [client_frame(Opcode.CONT if n else opcode, p, n == len(parts) - 1) for n, p in enumerate(parts)]
+    return (opcode, payload), draw(st.sampled_from([b"", client_frame(Opcode.PING, b"hi")])).join(frames)
+
+
+STREAMS = damaged(
+    st.lists(messages(), max_size=4).map(lambda sent: b"".join(data for _, data in sent)),
+    st.binary(max_size=3),
+)
+
+
+def read(chunks):
+    """As the fast lane does, which keeps a reader only while it holds something."""
+    reader, results = FrameReader(MOST), []
+    for chunk in chunks:
+        results += reader.feed(chunk)
+        if results and results[-1][0] is Opcode.CLOSE:
+            break
+        reader = FrameReader(MOST) if reader.idle else reader
+    return results
+
+
+@seeded(100)
+@given(st.lists(messages(), max_size=4), CUTS)
+def test_messages_come_out_as_they_went_in(sent, cuts):
+    results = read(pieces(b"".join(data for _, data in sent), cuts))
+    assert [each for each in results if each[0] in (Opcode.TEXT, Opcode.BINARY)] == [each for each, _ in sent]
+
+
+@seeded(200)
+@given(STREAMS | st.binary(max_size=40), CUTS)
+def test_any_split_of_any_bytes_gives_the_same_result(data, cuts):
+    assert read([data]) == read(pieces(data, cuts)) == read(pieces(data, range(len(data))))
+
+
+@seeded(200)
+@given(STREAMS)
+def test_it_closes_whenever_the_library_would(data):
+    library = Protocol(SERVER, max_size=None)
+    library.receive_data(data)
+    results = read([data])
+    closed = bool(results) and results[-1][0] is Opcode.CLOSE
+    if closed and int.from_bytes(results[-1][1][2:4]) in (1007, 1009):
+        return  # the library leaves UTF-8 to its caller, and was given no limit
+    assert closed == (library.close_sent is not None)
+
+
+@seeded(30)
+@given(st.sampled_from([0, 124, 65534]), st.binary(max_size=3))
+def test_our_frames_are_the_librarys(size, rest):
+    payload = b"x" * size + rest
+    assert frame(payload) == Frame(Opcode.TEXT, payload).serialize(mask=False)

@@ -1,0 +1,82 @@
+"""Gathered writes reach each peer whole and in order, whatever happens to the sockets beside it."""
+
+import asyncio
+import socket
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from tailrace_shared.http.fast.gathering import GATHERING
+from tailrace_shared.http.fast.poller import Poller
+from tailrace_shared.http.fast.sockets import Socket, Sockets, write_all
+from tests.support import eventually
+
+pytestmark = pytest.mark.anyio
+
+PAGES = [bytes([number]) * 60_000 for number in range(1, 5)]
+
+
+@pytest.fixture
+async def pair():
+    sockets = Sockets(Poller(), 60)
+    with ExitStack() as cleanup:
+
+        def pair(buffer=1_000_000):
+            ours, theirs = socket.socketpair()
+            ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, buffer)
+            theirs.setblocking(False)
+            connection = Socket(sockets, ours)
+            cleanup.callback(connection.abort)
+            return connection, cleanup.enter_context(theirs)
+
+        yield pair
+
+
+async def read_to_end(peer):
+    data = b""
+    while piece := await asyncio.get_running_loop().sock_recv(peer, 1 << 20):
+        data += piece
+    return data
+
+
+async def test_slow_full_and_dead_peers_lose_only_their_own_bytes(pair):
+    (dead, gone), (slow, _), (full, _), (quick, _) = pairs = [pair(), pair(4096), pair(4096), pair()]
+    gone.close()
+    stuffing = b""
+    with suppress(BlockingIOError):
+        while True:
+            stuffing += b"x" * full.raw.send(b"x" * 100, socket.MSG_DONTWAIT)
+
+    with GATHERING:
+        assert all(each.write(PAGES[0]) for each, _ in pairs)
+    with GATHERING:
+        assert [each.write(PAGES[1]) for each in (dead, slow, full, quick)] == [False, False, False, True]
+    with GATHERING:
+        for each, _ in pairs:
+            each.write(PAGES[2])
+            each.write(PAGES[3])
+            each.close()
+
+    whole = b"".join(PAGES)
+    assert [await read_to_end(peer) for _, peer in pairs[1:]] == [whole, stuffing + whole, whole]
+    await eventually(lambda: dead.raw.fileno() < 0, "the dead peer's socket to close")
+
+
+async def test_a_gathered_write_goes_before_the_end(pair):
+    connection, peer = pair()
+    with GATHERING:
+        connection.write(b"last words")
+        connection.close()
+    assert await read_to_end(peer) == b"last words"
+
+
+async def test_one_write_to_all_tells_which_are_full_and_keeps_each_in_order(pair):
+    (dead, gone), (slow, _), (prefaced, _), (quick, _) = pairs = [pair(), pair(4096), pair(), pair()]
+    gone.close()
+    prefaced.preface = b"head"
+    sockets = [dead, slow, prefaced, quick]
+    assert [write_all(sockets, page) for page in PAGES[:2]] == [{dead, slow}] * 2
+    for each in sockets:
+        each.close()
+    whole = PAGES[0] + PAGES[1]
+    assert [await read_to_end(peer) for _, peer in pairs[1:]] == [whole, b"head" + whole, whole]

@@ -1,0 +1,1 @@
+"""Work that one writer at a time does."""

@@ -1,0 +1,1 @@
+"""A client's posts: the rate limit and the filter."""

@@ -1,0 +1,1 @@
+"""A backend's messages: single, batch and large."""
