@@ -2,9 +2,29 @@
 
 import logging
 import sys
+import time
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+MOST_CAUSES = 10  # for one event text, since a cause may quote what a peer sent
+
+
+class Throttle:
+    """Lets a line that has `every=SECONDS` through once in that time, for each event text and `cause`."""
+
+    def __init__(self) -> None:
+        self._muted_until: dict[str, dict[object, float]] = {}
+
+    def __call__(self, _logger: object, _level: str, line: EventDict) -> EventDict:
+        if (seconds := line.pop("every", None)) is None:
+            return line
+        now, event, cause = time.monotonic(), line["event"], line.get("cause")
+        muted = {each: until for each, until in self._muted_until.get(event, {}).items() if until > now}
+        if cause in muted or len(muted) >= MOST_CAUSES:
+            raise structlog.DropEvent
+        self._muted_until[event] = muted | {cause: now + seconds}
+        return line
 
 
 def configure_logs(form: str, level: str) -> None:
@@ -34,7 +54,7 @@ def configure_logs(form: str, level: str) -> None:
     for chatty in ("httpx", "httpcore"):  # they log whole URLs
         logging.getLogger(chatty).setLevel(logging.WARNING)
     structlog.configure(
-        processors=[structlog.stdlib.filter_by_level, *stamp, formatter.wrap_for_formatter],
+        processors=[structlog.stdlib.filter_by_level, Throttle(), *stamp, formatter.wrap_for_formatter],
         logger_factory=structlog.stdlib.LoggerFactory(),
         wrapper_class=structlog.stdlib.BoundLogger,
     )
