@@ -1,4 +1,4 @@
-# Tailrace on one host: nginx, two edges, two writers and Redis. docs/kubernetes.md says how to run it.
+# Tailrace on one host: nginx, two edges, two writers and Redis. docs/run/kubernetes.md says how to run it.
 name: tailrace
 
 x-confined: &confined

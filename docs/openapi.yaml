@@ -5,7 +5,7 @@ info:
   license: {name: MIT, identifier: MIT}
   description: |
     The HTTP routes of an edge and a writer. An operation's tags say which of the two serves it.
-    `protocol.md` has the meaning of cursors, events and WebSocket commands.
+    `reference/protocol.md` has the meaning of cursors, events and WebSocket commands.
 
     On every route `?channel=NAME` may stand in for the `{channel}` of the path.
     Ignore fields, event types and error codes that you do not know.

@@ -1,4 +1,4 @@
-"""Load a Tailrace cluster and check what arrives. docs/load-testing.md is the manual."""
+"""Load a Tailrace cluster and check what arrives. docs/run/load-testing.md is the manual."""
 
 import sys
 from pathlib import Path

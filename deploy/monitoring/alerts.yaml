@@ -1,4 +1,4 @@
-# Prometheus alert rules. docs/operations.md says what to do about each.
+# Prometheus alert rules. docs/run/operations.md says what to do about each.
 # They depend on no job's name, and need a scrape at least every 30 seconds.
 groups:
   - name: tailrace-running-out

@@ -1,4 +1,4 @@
-# Distributed locust, beside a running overlay. docs/load-testing.md has the options.
+# Distributed locust, beside a running overlay. docs/run/load-testing.md has the options.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: tailrace

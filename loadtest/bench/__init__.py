@@ -1,1 +1,1 @@
-"""The benchmark: Tailrace on both lanes beside Nchan with Redis. docs/performance.md gives the method."""
+"""The benchmark: both lanes beside Nchan with Redis. docs/reference/performance.md gives the method."""

@@ -16,7 +16,7 @@ from loadtest.bench.loads import LOADS, over
 from loadtest.bench.servers import CORES, SERVERS, Stack
 from loadtest.bench.targets import TARGETS
 
-PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference/performance.md"
 GROUPS = {"table": list(TABLE), "growth": [*GROWTH, *FLAT], "loads": list(LOADS), "all": list(WORKS)}
 QUART_SHARE = 0.2  # of the load, and for one round: the whole would take most of the run
 
@@ -49,9 +49,11 @@ def measure(work: str, server: str, series: results.Series, profile: Path | None
 @click.option(
     "--profile", type=click.Path(path_type=Path, resolve_path=True), help="A folder for py-spy's stacks."
 )
-@click.option("--results", "file", type=click.Path(path_type=Path), help="[default: docs/performance.json]")
 @click.option(
-    "--report", "reporting", is_flag=True, help="Write docs/performance.md; alone, measure nothing."
+    "--results", "file", type=click.Path(path_type=Path), help="[default: docs/reference/performance.json]"
+)
+@click.option(
+    "--report", "reporting", is_flag=True, help="Write docs/reference/performance.md; alone, measure nothing."
 )
 def main(
     names: tuple[str, ...],

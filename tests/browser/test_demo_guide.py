@@ -1,4 +1,4 @@
-"""docs/guide.md, followed step by step as it is printed but for its ports."""
+"""docs/start/guide.md, followed step by step as it is printed but for its ports."""
 
 import re
 import sys
@@ -16,7 +16,7 @@ from tests.system.cli.terminal import Dev, Terminal
 pytestmark = [pytest.mark.anyio, pytest.mark.browser]
 expect.set_options(timeout=PATIENCE * 1000)
 
-GUIDE = Path(__file__).parents[2] / "docs/guide.md"
+GUIDE = Path(__file__).parents[2] / "docs/start/guide.md"
 
 
 def blocks(heading, language):

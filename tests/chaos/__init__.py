@@ -1,1 +1,1 @@
-"""Traffic under faults, and a checker of what everyone saw. `make chaos` runs it; see docs/guarantees.md."""
+"""Traffic under faults, and a checker of what everyone saw. See docs/contribute/chaos.md."""

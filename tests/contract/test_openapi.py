@@ -58,7 +58,7 @@ def test_it_has_exactly_the_routes_of_each_server(role, server):
 
 def test_it_and_the_protocol_page_have_every_error_code():
     assert set(SPEC["components"]["schemas"]["Problem"]["properties"]["code"]["enum"]) == set(STATUS)
-    assert set(STATUS) <= set(re.findall(r"`(\w+)`", (DOCS / "protocol.md").read_text()))
+    assert set(STATUS) <= set(re.findall(r"`(\w+)`", (DOCS / "reference/protocol.md").read_text()))
 
 
 @pytest.mark.anyio

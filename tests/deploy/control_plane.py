@@ -11,7 +11,7 @@ from tests.support import Process, free_port, wait_until
 
 from .programs import fetched
 
-OLDEST, NEWEST = "1.30", "1.34"  # of Kubernetes, as docs/kubernetes.md names them
+OLDEST, NEWEST = "1.30", "1.34"  # of Kubernetes, as docs/run/kubernetes.md names them
 _CONTROLLERS = "deployment,replicaset,statefulset,job,serviceaccount,disruption,horizontalpodautoscaling"
 
 

@@ -1,4 +1,4 @@
-"""Running a command of docs/kubernetes.md, as it is written there, in a container."""
+"""Running a command of docs/run/kubernetes.md, as it is written there, in a container."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from .programs import CHECKOUT
 
 def passes_doctor(writer, tool):
     """What the `tailrace doctor` that follows `tool` has checked. Even a warning fails."""
-    manual = (CHECKOUT / "docs/kubernetes.md").read_text().replace("\\\n", "")
+    manual = (CHECKOUT / "docs/run/kubernetes.md").read_text().replace("\\\n", "")
     [command] = re.findall(rf"(?m)^{tool} .*writer.* (tailrace doctor .*)$", manual)
     done = writer.execute(*command.split(), "--strict", "--json")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,4 +1,4 @@
-# Production, on a Redis that you run or rent. docs/redis.md says what it needs.
+# Production, on a Redis that you run or rent. docs/run/redis.md says what it needs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: tailrace

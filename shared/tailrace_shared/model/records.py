@@ -1,7 +1,7 @@
 """The stored form of one entry: `<kind><labels>\\n<trace>\\n<body>`.
 
 `labels` is the part of the envelope that follows `data`, as ready JSON, and `trace` is a W3C traceparent or
-nothing. Neither can hold a line break. docs/storage.md describes the format and its version.
+nothing. Neither can hold a line break. docs/reference/storage.md describes the format and its version.
 """
 
 import re

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tailrace.doctor.findings import Finding, Verdict, judged
 from tailrace_shared.streams.diagnosis.trials import ARGUMENTS, Trials
 
-_ANOTHER = "use a service or a tier that allows this: see docs/redis.md"
+_ANOTHER = "use a service or a tier that allows this: see docs/run/redis.md"
 _FOR_KEYS = "and the keys and channels under --prefix"
 
 

@@ -1,4 +1,4 @@
-"""Whether this host's kernel can hold so many connections. docs/operations.md gives the reasons."""
+"""Whether this host's kernel can hold so many connections. docs/run/operations.md gives the reasons."""
 
 import math
 import mmap

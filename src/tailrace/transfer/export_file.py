@@ -1,4 +1,4 @@
-"""The export file: pieces of channels to lines of JSON, and back. docs/moving.md describes it.
+"""The export file: pieces of channels to lines of JSON, and back. docs/run/moving.md describes it.
 
 Each line of a channel names the one before it, so a lost line is noticed before anything after it is stored.
 """

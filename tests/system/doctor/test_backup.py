@@ -1,4 +1,4 @@
-"""The steps for backing up and restoring that docs/operations.md gives."""
+"""The steps for backing up and restoring that docs/run/operations.md gives."""
 
 import shutil
 import subprocess

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.anyio
 
 
 def test_the_table_in_the_docs_has_every_limit_with_its_default():
-    section = (Path(__file__).parents[3] / "docs/configuration.md").read_text().partition("\n## Limits")[2]
+    manual = (Path(__file__).parents[3] / "docs/reference/configuration.md").read_text()
+    section = manual.partition("\n## Limits")[2]
     units = {"": 1, "KiB": 2**10, "MiB": 2**20}
 
     def value(text):

@@ -1,4 +1,4 @@
-"""The ACL that docs/redis.md tells operators to use."""
+"""The ACL that docs/run/redis.md tells operators to use."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ def setuser_in(manual):
     return re.search(r"(?m)^ACL SETUSER .*", manual)[0].replace("PASSWORD", PASSWORD).split()
 
 
-SETUSER = setuser_in((Path(__file__).parents[3] / "docs" / "redis.md").read_text())
+SETUSER = setuser_in((Path(__file__).parents[3] / "docs" / "run/redis.md").read_text())
 
 
 def as_user(url):

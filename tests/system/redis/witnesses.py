@@ -23,7 +23,7 @@ def channel_in(wanted, kind="open"):
 
 
 def key(kind, channel):
-    """A key of docs/storage.md: `meta` or `bell` of the channel's partition, or its `s`, `h` or `n`."""
+    """A key in Redis: `meta` or `bell` of the channel's partition, or its `s`, `h` or `n`."""
     return f"tailrace:{{{partition(channel)}}}:{kind}" + (f":{channel}" if len(kind) == 1 else "")
 
 

@@ -63,12 +63,12 @@ def test_each_alert_fires_when_it_should_and_only_then():
 
 
 def test_the_manual_says_what_to_do_about_each_alert():
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/run/operations.md").read_text()
     assert re.findall(r"(?m)^\| `(Tailrace\w+)` \|", manual) == [rule["alert"] for rule in RULES]
 
 
 def test_the_manual_lists_each_metric(samples):
-    listed = re.findall(r"(?m)^\| `(tailrace_\w+)` \|", (ROOT / "docs/telemetry.md").read_text())
+    listed = re.findall(r"(?m)^\| `(tailrace_\w+)` \|", (ROOT / "docs/run/telemetry.md").read_text())
     assert set(listed) == {re.sub(r"_(bucket|sum|count)$", "", each.name) for each in samples}
 
 

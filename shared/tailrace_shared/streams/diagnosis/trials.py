@@ -15,7 +15,7 @@ from tailrace_shared.streams.keys import Keys
 
 ARGUMENTS = 20_000  # more than a full call of the appender: 1,000 keyed messages on as many channels
 
-# The ACL of docs/redis.md. Redis judges a whole call, so each has arguments: KEY and TOPIC stand for ours.
+# The ACL of docs/run/redis.md. Redis judges a whole call, so each has arguments: KEY and TOPIC mean ours.
 COMMANDS = {
     "eval": "x 1 KEY",
     "evalsha": "x 1 KEY",
