@@ -103,7 +103,7 @@ class Reader:
             try:
                 results = await read(self._log, reads, doorbell.free)
             except Unavailable as error:
-                self._log.complain(error)
+                self._log.report(error)
                 await asyncio.sleep(RETRY_SECONDS)
                 results = [None] * len(feeds)
             stepping, self._stepping = self._stepping, True
@@ -125,7 +125,7 @@ class Reader:
             if result is None:
                 continue
             if not isinstance(result, Stretch):
-                self._log.complain(result)
+                self._log.report(result)
                 asyncio.get_running_loop().call_later(DAMAGED_RETRY_SECONDS, hub.abandon_read, feed)
             elif not result.refers or self._fetcher.fill(result):
                 hub.finish_read(feed, result)

@@ -78,7 +78,7 @@ class Primary:
                     raise
         except TimeoutError:
             raise Unavailable(f"{describe(node)} accepts a connection, but does not answer") from None
-        self._topology.roll.add(connection)
+        self._topology.roles.add(connection)
         if not primary:
             connection.leave()
             raise Unavailable(f"{describe(node)} is a replica")

@@ -25,9 +25,9 @@ class RoleWatch:
         connection.kin = self._servers.setdefault(server, [])
         connection.kin[:] = [*(other for other in connection.kin if other.alive), connection]
         if moved:
-            self.call()  # now, or a read from the old node could miss what this link is about to write
+            self.check()  # now, or a read from the old node could miss what this link is about to write
 
-    def call(self) -> None:
+    def check(self) -> None:
         """Ask each Redis whether it is still a primary. Links take turns, so that no NAT finds one idle."""
         for server, connections in list(self._servers.items()):
             connections[:] = [connection for connection in connections if connection.alive]

@@ -23,7 +23,7 @@ class Topology:
 
     def __init__(self, address: RedisAddress) -> None:
         self.address = address
-        self.roll = RoleWatch()
+        self.roles = RoleWatch()
         self._connections: dict[Node, Connection] = {}
         self._trouble = "it has not been asked yet"
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
@@ -30,6 +30,22 @@ BULK_READS = 2
 _OPEN, _SPAN = load_script("lua/open"), load_script("lua/span")
 
 
+async def retry(
+    attempt: Callable[[], Awaitable[T]], seconds: float, failed: Callable[[Unavailable], Awaitable[None]]
+) -> T:
+    """Repeat `attempt` for `seconds` while Redis is away. `failed` sees each failure, and may raise it."""
+    deadline, retried = time.monotonic() + seconds, False
+    while True:
+        try:
+            return await attempt()
+        except Unavailable as error:
+            await failed(error)
+            if isinstance(error, Damaged) or (retried and time.monotonic() > deadline):
+                raise
+        retried = True  # once at least: a silently dropped connection may have used up the time
+        await asyncio.sleep(RETRY_SECONDS)
+
+
 class Log:
     """Partitions that one command can span form a *group*: all of them, or on a sharded Redis each alone."""
 
@@ -45,6 +61,16 @@ class Log:
 
     def group(self, partition: int) -> int:
         return partition if self._sharded else 0
+
+    def group_of(self, channel: bytes) -> int:
+        return self.group(self.keys.partition(channel))
+
+    def grouped(self, items: Iterable[T], channel_of: Callable[[T], bytes]) -> dict[int, list[T]]:
+        """Sort items by the group of their channel, so that each list can go in one call."""
+        groups: dict[int, list[T]] = {}
+        for item in items:
+            groups.setdefault(self.group_of(channel_of(item)), []).append(item)
+        return groups
 
     def group_of_each_primary(self) -> list[int]:
         """For commands that cover a whole Redis, such as SCAN."""
@@ -62,9 +88,9 @@ class Log:
         return self._lines[group]
 
     @asynccontextmanager
-    async def bulk_line(self, channel: bytes) -> AsyncIterator[Primary]:
+    async def history_primary(self, channel: bytes) -> AsyncIterator[Primary]:
         """A turn on the line for large reads. Few are out at once, so live reads find Redis free."""
-        group = self.group(self.keys.partition(channel))
+        group = self.group_of(channel)
         if group not in self._bulk:
             self._bulk[group] = Primary(self.topology, group), Turns(BULK_READS, PATIENCE_SECONDS * 2)
         line, turns = self._bulk[group]
@@ -81,13 +107,13 @@ class Log:
             try:
                 await self.open()
             except Unavailable as error:
-                self.complain(error)
+                self.report(error)
                 await asyncio.sleep(RETRY_SECONDS * 2)
         logger.info("reached Redis", prefix=self.keys.prefix.decode(), partitions=self.keys.partitions)
         await self._warn_of_eviction()
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
-            self.topology.roll.call()
+            self.topology.roles.check()
             await self.topology.refresh()
 
     async def _warn_of_eviction(self) -> None:
@@ -164,21 +190,19 @@ class Log:
             return error
         return None
 
-    async def patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeat `attempt`, which must be safe to repeat, through a short absence of Redis."""
-        deadline, again = time.monotonic() + PATIENCE_SECONDS, False
-        while True:
-            try:
-                self.require_open()
-                return await attempt()
-            except Unavailable as error:
-                self.complain(error)
-                if isinstance(error, Damaged) or (again and time.monotonic() > deadline):
-                    raise
-            again = True  # however long the first took: its connection may have been dropped without a word
-            await asyncio.sleep(RETRY_SECONDS)
 
-    def complain(self, error: Unavailable) -> None:
+        def once() -> Awaitable[T]:
+            self.require_open()
+            return attempt()
+
+        async def failed(error: Unavailable) -> None:
+            self.report(error)
+
+        return await retry(once, PATIENCE_SECONDS, failed)
+
+    def report(self, error: Unavailable) -> None:
         """Log a fault, but the same one only now and then, and only a few at a time."""
         metrics.REDIS_ERRORS.add()
         now = time.monotonic()

@@ -52,13 +52,13 @@ async def answer_census(log: Log, count: Callable[[bytes], int]) -> None:
         except NoRoom:
             pass  # Redis is there, and publishers are told that it is full
         except Unavailable as error:
-            log.complain(error)
+            log.report(error)
         await asyncio.sleep(_PING_SECONDS)
 
 
 async def take_census(log: Log, channel: bytes) -> int | None:
     """The subscribers on all edges that answer in time. None if Redis is too full to carry the question."""
-    return await log.patiently(lambda: _ask(log, channel))
+    return await log.with_retries(lambda: _ask(log, channel))
 
 
 async def _ask(log: Log, channel: bytes) -> int | None:

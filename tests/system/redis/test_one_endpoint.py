@@ -97,7 +97,7 @@ async def test_links_that_never_write_or_block_find_out_too(service, lines):
     service.promote()
     links.append(await later.connection())
     service.demote()
-    topology.roll.call()
+    topology.roles.check()
     await eventually(lambda: [link.alive for link in links] == [False, False, True], "the old links to close")
 
 
@@ -105,7 +105,7 @@ async def test_a_subscription_that_is_alone_on_a_node_follows_the_other_links(se
     topology, subscribed, later, _ = lines
     (link := await subscribed.connection()).on_message = print
     await subscribed.call("SUBSCRIBE", "topic")
-    topology.roll.call()
+    topology.roles.check()
     assert link.alive
     service.promote()
     await later.connection()
@@ -117,7 +117,7 @@ async def test_idle_links_take_turns_to_ask_one_question_for_all(service, lines)
     for line in lines:
         await line.call("PING")
     for _ in lines:
-        topology.roll.call()
+        topology.roles.check()
         await eventually(lambda: all(line._link.idle for line in lines), "the answer")
     assert service.old.call("CLIENT", "LIST", "TYPE", "normal").count(b"cmd=info") == len(lines)
 

@@ -48,7 +48,7 @@ class BlobSweep:
                         await sweep.unlist(log, partition, unused)
                         pace = Pace()
             except Damaged as error:
-                log.complain(error)
+                log.report(error)
 
     async def watch_lists(self, turn: Turn) -> None:
         """Keep each partition's grace running. A list that was not watched may be an old snapshot's."""
@@ -56,7 +56,7 @@ class BlobSweep:
             try:
                 await blob_owners.watch(self._log, partition, self._longest_pause)
             except Unavailable as error:
-                self._log.complain(error)
+                self._log.report(error)
 
     async def delete_orphans(self, turn: Turn) -> bool:
         """Returns whether the chore was due."""
@@ -66,7 +66,7 @@ class BlobSweep:
             try:
                 await self._delete_orphans_of(partition)
             except Damaged as error:
-                self._log.complain(error)
+                self._log.report(error)
         return True
 
     async def _delete_orphans_of(self, partition: int) -> None:

@@ -70,7 +70,7 @@ class Sweeper:
         try:
             answer = await sweep.take_turn(self._log, self._name, self._retention.digest, finished)
         except Unavailable as error:
-            self._log.complain(error)
+            self._log.report(error)
             answer = True
         self._rules_differ = not answer
         if not answer and time.monotonic() - self._agreed_at > _DISAGREEMENT_SECONDS:
@@ -86,7 +86,7 @@ class Sweeper:
             try:
                 await chore(self._turn)
             except Unavailable as error:
-                self._log.complain(error)
+                self._log.report(error)
             except Unreachable:
                 pass  # it has been logged
             await asyncio.sleep(seconds)
@@ -130,14 +130,14 @@ class Sweeper:
                     async for _ in sweep.trim_surplus(self._log, self._retention, partition):
                         await pace.rest()
                 except Unavailable as error:
-                    self._log.complain(error)
+                    self._log.report(error)
 
     async def _purge_listed(self, turn: Turn) -> None:
         for partition in range(self._log.keys.partitions):
             try:
                 await self._purger.begin_listed(partition, turn.now)
             except Damaged as error:
-                self._log.complain(error)
+                self._log.report(error)
 
     async def _delete_orphans(self, turn: Turn) -> None:
         if self._blobs is not None and await self._blobs.delete_orphans(turn):

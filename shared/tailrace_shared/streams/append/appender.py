@@ -70,7 +70,7 @@ class Appender:
                 if not await free_surplus(log, self._retention, self._room.partitions_on(connection)):
                     raise Full
 
-        await log.patiently(attempt)
+        await log.with_retries(attempt)
 
     def _find_queue(self, channel: bytes) -> "_Queue":
         log = self._log
@@ -122,7 +122,7 @@ class _Queue:
                 except Exception as error:
                     problem = error if isinstance(error, Problem) else Damaged(str(error))
                     if isinstance(problem, Unavailable):
-                        self._log.complain(problem)
+                        self._log.report(problem)
                         while self._waiting:  # they would wait as long again for the same answer
                             taken += self._take()
                     _fail(taken, problem)

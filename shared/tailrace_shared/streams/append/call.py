@@ -64,7 +64,7 @@ class Caller:
         await self._retention.asked.wait()
         self._calls += 1
         cost = cost_of(size, sum(map(len, by_channel.values())), len(by_channel))
-        answer = await self._log.patiently(partial(self._attempt, by_channel, cost))
+        answer = await self._log.with_retries(partial(self._attempt, by_channel, cost))
         lines, unusual = iter(answer.split(b"\n")), False
         for some in by_channel.values():
             for append, line in zip(some, lines, strict=False):
@@ -151,4 +151,4 @@ class Caller:
             append.problem = Problem("key_reused", "this idempotency key was used for another message")
         else:
             append.problem = Damaged(f"cannot append to {append.channel.decode()!r}: {line[1:].decode()}")
-            self._log.complain(append.problem)
+            self._log.report(append.problem)

@@ -20,12 +20,12 @@ async def is_stored(log: Log, append: Append) -> bool:
         left = await log.primary(partition).call(b"PTTL", log.keys.dedupe(partition, append.key))
         return bool(left > 10_000)
 
-    return bool(append.key) and await log.patiently(attempt)
+    return bool(append.key) and await log.with_retries(attempt)
 
 
 async def wait_for_turn(log: Log, poster: bytes, rate: Rate) -> int:
     """Count a post by `poster`, a digest. Returns 0, or the milliseconds until one would be allowed."""
-    return await log.patiently(lambda: _count(log, poster, rate, 1))
+    return await log.with_retries(lambda: _count(log, poster, rate, 1))
 
 
 async def give_back_turn(log: Log, poster: bytes, rate: Rate) -> None:

@@ -56,7 +56,7 @@ class Moderator:
             count, last = await log.primary(partition).run(_DESCRIBE, keys, (spelled(rule),))
             return count, last.decode() or None
 
-        return await log.patiently(attempt)
+        return await log.with_retries(attempt)
 
     async def _write(
         self,
@@ -82,4 +82,4 @@ class Moderator:
             await replicated(connection, self._wait_replicas)
             return bool(done)
 
-        return await log.patiently(attempt)
+        return await log.with_retries(attempt)

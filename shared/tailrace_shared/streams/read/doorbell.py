@@ -64,7 +64,7 @@ class Doorbell:
             try:
                 await self._listen()
             except Unavailable as error:
-                self._log.complain(error)
+                self._log.report(error)
                 self._change(None)
                 await asyncio.sleep(RETRY_SECONDS)
 
@@ -131,7 +131,7 @@ class Doorbell:
                     seen[bell] = await self._log.open_partition(partition)
                     reopened.add(partition)
                 except Damaged as error:
-                    self._log.complain(error)  # it stalls its own channels, until the next check
+                    self._log.report(error)  # it stalls its own channels, until the next check
         self._start = pack_start(*_LISTEN, *seen, more=len(seen))
         self._packed = {bell: pack_argument(ring) for bell, ring in seen.items()}
         self._peeker.aim(list(seen))

@@ -52,7 +52,7 @@ async def read_again(log: Log, asked: Read) -> Stretch:
     while (result := (await read(log, [asked]))[0]) is None:
         pass
     if isinstance(result, Unavailable):
-        log.complain(result)
+        log.report(result)
         raise result
     return result
 
@@ -78,14 +78,14 @@ async def read_back(
 
 async def _one(log: Log, channel: bytes, arguments: list[Argument]) -> Stretch:
     async def attempt() -> Stretch:
-        async with log.bulk_line(channel) as line:
+        async with log.history_primary(channel) as line:
             while (result := (await _call(log, [channel], arguments, line))[0]) is None:
                 pass
         if isinstance(result, Unavailable):
             raise result
         return result
 
-    return await log.patiently(attempt)
+    return await log.with_retries(attempt)
 
 
 async def _call(

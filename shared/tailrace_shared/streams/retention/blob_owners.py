@@ -22,7 +22,7 @@ class Watched(Struct):
 async def own_mark(log: Log, partition: int) -> str:
     """Asked for each blob and never remembered, since a flush ends a mark."""
     keys, fresh = (log.keys.blobs(partition),), naming.new_mark()
-    mark: bytes = await log.patiently(lambda: log.primary(partition).run(_MARK, keys, (fresh,)))
+    mark: bytes = await log.with_retries(lambda: log.primary(partition).run(_MARK, keys, (fresh,)))
     return mark.decode()
 
 

@@ -66,5 +66,5 @@ class Purger:
                     return int(await line.run(_PURGE, keys, (STEP_ENTRIES, STEP_BYTES)))
             await line.call(b"UNLINK", copy)
         except Damaged as error:
-            self._log.complain(error)
+            self._log.report(error)
         return 0

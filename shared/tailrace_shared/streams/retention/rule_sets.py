@@ -119,7 +119,7 @@ class Retention:
             try:
                 await self.refresh()
             except Unavailable as error:
-                self._log.complain(error)
+                self._log.report(error)
             self.asked.set()
             await asyncio.sleep(ASK_SECONDS)
 

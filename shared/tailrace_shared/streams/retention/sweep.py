@@ -110,7 +110,7 @@ async def _sweep(log: Log, retention: Retention, group: int, some: list[Swept], 
     for each, answer in zip(some, await log.primary(group).run(_SWEEP, keys, arguments), strict=True):
         if isinstance(answer, bytes):
             each.fault = Damaged(f"cannot sweep {each.channel.decode(errors='replace')!r}: {answer.decode()}")
-            log.complain(each.fault)
+            log.report(each.fault)
             continue
         deleted, each.waiting, holes, more = answer
         each.deleted += deleted
@@ -147,7 +147,7 @@ async def free_surplus(log: Log, retention: Retention, partitions: Sequence[int]
         try:
             return sum([count async for count in trim_surplus(log, retention, partition, bursts=False)])
         except Damaged as error:
-            log.complain(error)
+            log.report(error)
             return 0
 
     return retention.is_limited and any(await asyncio.gather(*map(free, partitions)))
@@ -158,7 +158,7 @@ async def forget_old_rings(log: Log) -> None:
         try:
             await log.primary(partition).run(_OLD_RINGS, (bell,), ())
         except Damaged as error:
-            log.complain(error)
+            log.report(error)
 
 
 async def doubt_old_positions(log: Log) -> None:
