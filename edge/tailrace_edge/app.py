@@ -23,6 +23,7 @@ from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http import codings
+from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.history import History
 from tailrace_shared.http.lobby import Lobby
 from tailrace_shared.http.messages import Outcome, Request, Response
@@ -67,8 +68,10 @@ class Edge:
             in_force.settings.secrets.token_secrets, self._keys, own.token_audience, own.token_issuer
         )
         self._access = Access(self._rules, verifier, own.proxies)
-        self._fetcher = Fetcher(open_blobs(options.blobs, options.prefix), limits.blob_bytes)
-        self._pages = History(log, self._fetcher, limits)
+        self._fetcher = Fetcher(
+            open_blobs(options.blobs, options.prefix), limits.blob_bytes, BUDGET.evict_stalled
+        )
+        self._pages = History(log, self._fetcher, in_force)
         self._reader = Reader(log, self._fetcher, limits.tail_bytes)
         self._lobby = Lobby(self._reader.is_behind)
         self._sessions = Sessions(self._reader.hub, _capacity(limits.connections), own.heartbeat)

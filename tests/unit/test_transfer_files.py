@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tailrace.transfer import values
-from tailrace.transfer.drafts import Defaults, drafts
 from tailrace.transfer.export_file import Reader
+from tailrace.transfer.items import Defaults, drafts
 from tailrace.transfer.text import BadInput, as_text
 from tests.system.transfer.test_formats import EXPORT
 

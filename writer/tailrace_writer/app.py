@@ -9,6 +9,7 @@ from tailrace_shared.blobs.store import THRESHOLD, open_blobs
 from tailrace_shared.config.secrets import is_among
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http import bodies, codings
+from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.history import History
 from tailrace_shared.http.messages import NO_STORE, Outcome, Request, Response
 from tailrace_shared.http.poster import HEADER, Poster, check_post, not_a_post
@@ -52,8 +53,8 @@ class Writer:
         self._log = log
         self._config = in_force.settings
         blobs = open_blobs(options.blobs, options.prefix)
-        self._fetcher = Fetcher(blobs, in_force.settings.limits.blob_bytes)
-        self._pages = History(log, self._fetcher, in_force.settings.limits)
+        self._fetcher = Fetcher(blobs, in_force.settings.limits.blob_bytes, BUDGET.evict_stalled)
+        self._pages = History(log, self._fetcher, in_force)
         kept, limits = [Kept.by(rule) for rule in in_force.settings.rules.all], in_force.settings.limits
         self._retention = retention = Retention(
             log, kept, limits.burst_seconds * 1000, limits.undo_seconds * 1000

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Mapping
 
 import structlog
 
-from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.model import events, records
 from tailrace_shared.model.chain import Entry, Stretch
 from tailrace_shared.model.counted import Counted, Meter
@@ -26,12 +25,15 @@ _RETRY_SECONDS = 0.5
 _COLLECT_SECONDS = 30
 
 Fetched = Large | Unreachable | None  # None if the blob is gone
+# Closes stalled clients that hold bytes of a given type, until the callback says that it is enough.
+EvictStalled = Callable[[Callable[[], bool], type[Counted]], None]
 
 
 class Fetcher:
-    def __init__(self, blobs: Blobs | None, most_bytes: int) -> None:
+    def __init__(self, blobs: Blobs | None, most_bytes: int, evict_stalled: EvictStalled) -> None:
         self._blobs = blobs
         self._most = most_bytes
+        self._evict_stalled = evict_stalled
         self._meter = Meter()
         self._cache: OrderedDict[str, tuple[Large, float]] = OrderedDict()  # with when it was last used
         self._fetches: dict[str, asyncio.Task[Fetched]] = {}
@@ -148,7 +150,7 @@ class Fetcher:
                 if self._cache:
                     self._cache.popitem(last=False)
                     continue
-                BUDGET.evict_stalled(lambda: meter.used + size <= self._most, Counted)
+                self._evict_stalled(lambda: meter.used + size <= self._most, Counted)
                 await asyncio.sleep(0.02)
                 # A traceback can hold a body in a cycle, and full collections are otherwise rare.
                 if (now := time.monotonic()) > max(

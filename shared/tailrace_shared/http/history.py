@@ -8,6 +8,7 @@ from tailrace_shared.blobs.fetching import FORMS, Fetcher
 from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.rules import Rule
+from tailrace_shared.config.settings import InForce
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.chain import Stretch, follow
 from tailrace_shared.model.cursors import start_in
@@ -24,18 +25,24 @@ DEFAULT_LIMIT = 50
 
 
 class History:
-    def __init__(self, log: Log, fetcher: Fetcher, limits: Limits) -> None:
+    def __init__(self, log: Log, fetcher: Fetcher, in_force: InForce) -> None:
         self._log = log
         self._fetcher = fetcher
-        self._most = limits.history_messages
-        self._bytes = min(limits.history_bytes, limits.blob_bytes // (2 * FORMS))
-        self._large: defaultdict[int, Queues] = defaultdict(lambda: Queues(limits.request_seconds))
+        self._in_force = in_force
+        patience = in_force.settings.limits.request_seconds
+        self._large: defaultdict[int, Queues] = defaultdict(lambda: Queues(patience))
+
+    @property
+    def _bytes(self) -> int:
+        limits = self._in_force.settings.limits
+        return min(limits.history_bytes, limits.blob_bytes // (2 * FORMS))
 
     async def answer(self, request: Request, channel: str, rule: Rule) -> Response:
         request.refuse_raw()
+        most = self._in_force.settings.limits.history_messages
         # Clients may always ask for the usual most. Where the operator allows less, they get a shorter page.
-        asked = request.number("limit", 1, max(self._most, Limits().history_messages))
-        limit = min(asked or DEFAULT_LIMIT, self._most)
+        asked = request.number("limit", 1, max(most, Limits().history_messages))
+        limit = min(asked or DEFAULT_LIMIT, most)
         after, before = request.parameter("after"), request.parameter("before")
         if after and before:
             raise Problem("bad_parameter", "give before or after, not both")

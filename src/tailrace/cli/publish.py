@@ -12,7 +12,7 @@ import click
 from tailrace import Client, Published, TailraceError
 from tailrace.cli.output import Output, inert, json_option, note
 from tailrace.cli.target import Target, with_target
-from tailrace.transfer.ledger import oldest_kept
+from tailrace.transfer.outcomes import oldest_kept
 from tailrace_shared.model.positions import parse_position
 
 _CONTENT_TYPES = {
@@ -84,7 +84,7 @@ def publish(
     if file is not None:
         # Imported here so that a single message does not wait for it.
         from tailrace.cli.publish_file import publish_file
-        from tailrace.transfer.drafts import Defaults
+        from tailrace.transfer.items import Defaults
 
         if message is not None or lines or kind != "auto":
             raise click.UsageError("--file takes no MESSAGE, --lines or --type.")

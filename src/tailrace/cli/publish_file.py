@@ -10,9 +10,9 @@ import click
 from tailrace import Client
 from tailrace.cli.output import Output, inert, note
 from tailrace.cli.progress import counted, progress_bar, share_read
-from tailrace.transfer.drafts import Defaults, Draft, drafts
-from tailrace.transfer.ledger import Ledger
-from tailrace.transfer.loading import Loader
+from tailrace.transfer.items import Defaults, Draft, drafts
+from tailrace.transfer.loader import Loader
+from tailrace.transfer.outcomes import Ledger
 from tailrace.transfer.text import BadInput, as_text
 from tailrace.transfer.values import Values
 

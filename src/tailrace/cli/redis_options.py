@@ -11,7 +11,7 @@ from click.core import ParameterSource
 from tailrace.cli.output import inert
 from tailrace.cli.target import NoAnswer
 from tailrace.local.folder import DevFolder
-from tailrace.transfer.stopping import ending_on_signals
+from tailrace.transfer.signals import ending_on_signals
 from tailrace.transfer.text import BadInput
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.transfer import TransferError

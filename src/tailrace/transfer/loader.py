@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from tailrace import Client, Refused, Unavailable
 
-from .drafts import Draft
-from .ledger import Ledger
+from .items import Draft
+from .outcomes import Ledger
 from .text import BadInput
 
 BATCH_RECORDS, BATCH_BYTES = 500, 512 * 1024
