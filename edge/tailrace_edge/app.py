@@ -26,8 +26,9 @@ from tailrace_shared.http import codings
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.history import History
 from tailrace_shared.http.lobby import Lobby
-from tailrace_shared.http.messages import Outcome, Request, Response
 from tailrace_shared.http.origins import Origins
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Outcome, Response
 from tailrace_shared.http.routes import Route
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import NotYet, Problem
@@ -153,7 +154,7 @@ class Edge:
 
     def _admit_post(self, request: Request) -> int:
         with suppress(NotYet):  # `_publish` then waits for the keys
-            request.grant = self._post(request)
+            request.admitted = self._post(request)
         return self._rules.of(request.channel()).post_bytes
 
     def _post(self, request: Request) -> Post:
@@ -177,7 +178,7 @@ class Edge:
         )
 
     def _publish(self, request: Request) -> Outcome:
-        post: Post = request.grant or self._post(request)
+        post: Post = request.admitted or self._post(request)
         post.body = codings.decoded(
             request.headers.get(codings.HEADER, b""), request.body, post.rule.post_bytes
         )

@@ -12,7 +12,7 @@ from tailrace_shared.config.limits import Limits
 from tailrace_shared.http.fast.lane import Lane
 from tailrace_shared.http.fast.poller import Poller
 from tailrace_shared.http.fast.sockets import Sockets
-from tailrace_shared.http.messages import Pending, Response
+from tailrace_shared.http.response import Pending, Response
 from tailrace_shared.http.routes import Route, Service
 from tests.support.waiting import PATIENCE
 

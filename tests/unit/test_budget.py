@@ -13,7 +13,7 @@ from tailrace_shared.http import budget as budgets
 from tailrace_shared.http import paging
 from tailrace_shared.http.asgi.sink import reset
 from tailrace_shared.http.budget import PROGRESS_BYTES, Budget
-from tailrace_shared.http.messages import Request
+from tailrace_shared.http.request import Request
 from tailrace_shared.model.counted import Counted, Meter
 
 pytestmark = pytest.mark.anyio

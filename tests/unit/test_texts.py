@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tailrace_edge.protocols.v1 import commands
 from tailrace_edge.protocols.v1.query import requested
 from tailrace_shared.config.limits import Limits
-from tailrace_shared.http.messages import Request
+from tailrace_shared.http.request import Request
 from tailrace_shared.model import cursors, names
 from tailrace_shared.model.positions import Position
 from tailrace_shared.model.problems import Problem

@@ -10,7 +10,7 @@ from tailrace_edge.follow.due import Due
 from tailrace_edge.hub.feed import Feed
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.http.lobby import Lobby
-from tailrace_shared.http.messages import Response
+from tailrace_shared.http.response import Response
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.read.turns import Turns
 from tests.support import RawHttp, eventually, route, unique

@@ -11,8 +11,9 @@ from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http import bodies, codings
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.history import History
-from tailrace_shared.http.messages import NO_STORE, Outcome, Request, Response
 from tailrace_shared.http.poster import HEADER, Poster, check_post, not_a_post
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import NO_STORE, Outcome, Response
 from tailrace_shared.http.routes import Route
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.names import check_key
@@ -120,23 +121,23 @@ class Writer:
             check_post(channel, rule, request.parameter("event"))
             if rule.publish == "token" and not poster.granted:
                 raise Problem("forbidden", f"posting to {quoted(channel)} needs a token")
-        request.grant = channel, rule, poster
+        request.admitted = channel, rule, poster
         return self._most_bytes(request)
 
     def _most_bytes(self, request: Request) -> int:
         """For the body of a publish that was admitted, both as it is sent and once it is unpacked."""
-        if request.grant is None:
+        if request.admitted is None:
             return self._config.limits.batch_bytes
-        _, rule, poster = request.grant
+        _, rule, poster = request.admitted
         most: int = self._config.limits.message_bytes if poster is None else rule.post_bytes
         return most
 
     def _publish(self, request: Request, storing: Storing) -> Outcome:
         if coding := request.headers.get(codings.HEADER):
             request.body = codings.decoded(coding, request.body, self._most_bytes(request))
-        if request.grant is None:
+        if request.admitted is None:
             return self._publish_batch(request, storing)
-        channel, rule, poster = request.grant
+        channel, rule, poster = request.admitted
         kind, body = bodies.classify(
             request.headers.get(b"content-type", b""), request.body, self._config.limits
         )

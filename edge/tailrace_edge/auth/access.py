@@ -3,8 +3,8 @@
 import time
 
 from tailrace_shared.config.rules import Rule, Rules
-from tailrace_shared.http.messages import Request
 from tailrace_shared.http.poster import Poster, check_post
+from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import Problem, quoted
 
 from .proxies import Proxies

@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import structlog
 
-from tailrace_shared.http.messages import Request
+from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import SetupError
 
 logger = structlog.get_logger()

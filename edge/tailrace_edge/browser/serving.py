@@ -3,7 +3,8 @@
 from hashlib import blake2b
 from importlib.resources import files
 
-from tailrace_shared.http.messages import Request, Response
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Response
 
 
 class ClientScript:

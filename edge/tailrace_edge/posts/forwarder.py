@@ -11,8 +11,8 @@ from msgspec import Struct
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.http.budget import BUDGET, REASON
 from tailrace_shared.http.client import NoAnswer, Outgoing
-from tailrace_shared.http.messages import Request
 from tailrace_shared.http.poster import HEADER, Poster
+from tailrace_shared.http.request import Request
 from tailrace_shared.model.names import check_event, check_key
 from tailrace_shared.model.problems import STATUS, Problem
 

@@ -7,7 +7,8 @@ from typing import Any
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.v1.sse import EventStream
 from tailrace_edge.protocols.v1.websocket import WebSocket
-from tailrace_shared.http.fast.sockets import Socket, write_all
+from tailrace_shared.http.broadcast import write_all
+from tailrace_shared.http.fast.sockets import Socket
 from tailrace_shared.model.events import Event, Page
 from tailrace_shared.model.positions import Position
 

@@ -9,8 +9,7 @@ from tailrace_edge.hub.feed import Feed, Subscriber
 from tailrace_edge.hub.hub import Want
 from tailrace_edge.protocols.v1 import formats
 from tailrace_shared.http.budget import BUDGET, REASON
-from tailrace_shared.http.messages import Sink
-from tailrace_shared.http.parser import chunk
+from tailrace_shared.http.stream import Sink, chunk
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model import events
 from tailrace_shared.model.events import Event, Page

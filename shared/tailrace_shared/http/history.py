@@ -18,8 +18,9 @@ from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.read.stretches import PAGE_ENTRIES, read_back, read_one
 
-from .messages import Request, Response
 from .paging import Attempt, LargePage, NotSmallError, Queues, SmallPage
+from .request import Request
+from .response import Response
 
 DEFAULT_LIMIT = 50
 

@@ -9,7 +9,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 
-from .messages import Pending, Response, Stream
+from .response import Pending, Response
+from .stream import Stream
 
 FEW_PARAMETERS = 8  # a request with no more goes straight in
 _PARAMETERS_A_TURN = 200

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tailrace_shared.model.names import matches
 from tailrace_shared.model.problems import Problem, SetupError, quoted
 
-from .messages import Request
+from .request import Request
 
 _EXPOSE = b"access-control-expose-headers: retry-after\r\n"
 _ANY = b"access-control-allow-origin: *\r\n" + _EXPOSE

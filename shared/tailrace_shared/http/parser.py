@@ -10,7 +10,7 @@ from http import HTTPStatus
 
 from tailrace_shared.http.websocket.handshake import KEY, is_key
 
-from .messages import Request
+from .request import Request
 
 STATUS_LINES = {int(s): b"HTTP/1.1 %d %b\r\n" % (s, s.phrase.encode()) for s in HTTPStatus}
 BLANK = b"\r\n"  # ignored ahead of a request, as some clients end a body with a blank line
@@ -97,8 +97,3 @@ def answering(status: int, headers: bytes, length: int | None) -> bytes:
 
 def date_line() -> bytes:
     return b"date: %b\r\n" % formatdate(usegmt=True).encode()
-
-
-def chunk(data: bytes) -> bytes:
-    """`data` as part of a chunked body. An empty chunk would end the body."""
-    return b"%x\r\n%b\r\n" % (len(data), data) if data else b""

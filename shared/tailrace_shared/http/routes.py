@@ -14,8 +14,10 @@ from tailrace_shared.model.problems import NotYet, Problem, quoted
 
 from .budget import BUDGET
 from .lobby import FEW_PARAMETERS, Lobby
-from .messages import Outcome, Pending, Request, Response, Stream, refusal
 from .origins import Origins
+from .request import Request
+from .response import Outcome, Pending, Response, refusal
+from .stream import Stream
 
 logger = structlog.get_logger()
 

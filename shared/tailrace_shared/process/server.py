@@ -22,8 +22,9 @@ from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.fast.lane import Lane, Requests
 from tailrace_shared.http.fast.poller import best_poller
 from tailrace_shared.http.fast.sockets import Socket, Sockets
-from tailrace_shared.http.messages import Request, Response
 from tailrace_shared.http.origins import Origins
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Response
 from tailrace_shared.http.routes import Route, Service
 from tailrace_shared.model.problems import Problem, SetupError
 from tailrace_shared.streams.log import Log

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from ipaddress import IPv6Address, ip_address, ip_network
 
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.http.messages import Response
 from tailrace_shared.http.poster import Poster
+from tailrace_shared.http.response import Response
 from tailrace_shared.model import records
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.problems import Problem

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 
 from tailrace_shared.config.settings import Settings
 from tailrace_shared.http import bodies
-from tailrace_shared.http.messages import Response, refusal
+from tailrace_shared.http.response import Response, refusal
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.append.appender import Append

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.http.messages import Response, refusal
+from tailrace_shared.http.response import Response, refusal
 from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.names import check_key

@@ -7,7 +7,8 @@ from typing import Any
 
 from structlog.contextvars import bound_contextvars
 
-from tailrace_shared.http.messages import Outcome, Pending, Request, Response
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Outcome, Pending, Response
 from tailrace_shared.http.routes import failure
 from tailrace_shared.model import records
 from tailrace_shared.streams.append.appender import Append
@@ -46,7 +47,7 @@ def publishing_route(
         return lambda request: handle(request, untraced)
 
     async def traced(request: Request) -> Response:
-        trace = tracing.Publishing(tracer, request.headers, request.grant and request.grant[0])
+        trace = tracing.Publishing(tracer, request.headers, request.admitted and request.admitted[0])
         with bound_contextvars(trace_id=trace.trace_id):
             try:
                 outcome = handle(request, Storing(offloader, trace))

@@ -7,7 +7,7 @@ from functools import cache
 import msgspec
 from websockets.frames import Opcode
 
-from tailrace_shared.http.parser import chunk
+from tailrace_shared.http.stream import chunk
 from tailrace_shared.http.websocket.frames import frame
 from tailrace_shared.model import records
 from tailrace_shared.model.events import Event

@@ -8,8 +8,8 @@ from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.hub.hub import Want
 from tailrace_edge.sessions.registry import Sessions
 from tailrace_edge.sessions.session import StreamSession
-from tailrace_shared.http.messages import Request
 from tailrace_shared.http.origins import Origins, is_origin
+from tailrace_shared.http.request import Request
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.events import PING, Page

@@ -10,7 +10,7 @@ from tailrace_edge.hub.hub import Want
 from tailrace_edge.sessions.registry import Sessions
 from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, greeting, position_of
 from tailrace_shared.http.budget import SMALL_BYTES
-from tailrace_shared.http.messages import Pending, Response, refusal
+from tailrace_shared.http.response import Pending, Response, refusal
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model import cursors
 from tailrace_shared.model.events import Event, Page, listed

@@ -1,7 +1,7 @@
 """Which channels a subscribing URL names, and where each starts."""
 
 from tailrace_shared.config.limits import Limits
-from tailrace_shared.http.messages import Request
+from tailrace_shared.http.request import Request
 from tailrace_shared.model import cursors
 from tailrace_shared.model.positions import EVERYTHING, NOW, Last, Start, parse_after
 from tailrace_shared.model.problems import Problem

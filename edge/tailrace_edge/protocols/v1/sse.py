@@ -8,8 +8,8 @@ from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.hub.hub import Want
 from tailrace_edge.sessions.registry import Sessions
 from tailrace_edge.sessions.session import StreamSession, position_of
-from tailrace_shared.http.messages import NO_STORE, Response
-from tailrace_shared.http.parser import chunk
+from tailrace_shared.http.response import NO_STORE, Response
+from tailrace_shared.http.stream import chunk
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model import cursors
 from tailrace_shared.model.counted import joined

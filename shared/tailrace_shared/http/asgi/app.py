@@ -11,8 +11,10 @@ import quart
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.http.budget import BUDGET, USUAL_HEAD_BYTES, USUAL_HEADERS, evicted
 from tailrace_shared.http.fast.sockets import LINGER_SECONDS
-from tailrace_shared.http.messages import Pending, Request, Response, Stream, refusal
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Pending, Response, refusal
 from tailrace_shared.http.routes import Service, too_large, too_slow
+from tailrace_shared.http.stream import Stream
 from tailrace_shared.http.websocket import handshake
 from tailrace_shared.http.websocket.inbox import Inbox
 from tailrace_shared.model.problems import Problem

@@ -27,8 +27,8 @@ from quart import Quart
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.fast.sockets import LINGER_SECONDS, Accepted
 from tailrace_shared.http.half_closing import PROBE, PROBE_SECONDS, was_reset
-from tailrace_shared.http.messages import Response, refusal
 from tailrace_shared.http.parser import BLANK, answering, date_line
+from tailrace_shared.http.response import Response, refusal
 from tailrace_shared.http.routes import Service, too_slow
 from tailrace_shared.model.problems import Problem
 

@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.fast.sockets import discard_unsent
-from tailrace_shared.http.messages import Stream
+from tailrace_shared.http.stream import Stream
 
 PIECE_BYTES = 32 * 1024  # each client has its own copy of one, and a slow reader is seen to make progress
 

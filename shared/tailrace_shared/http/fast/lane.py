@@ -9,9 +9,11 @@ from msgspec import Struct
 
 from tailrace_shared.http.budget import BUDGET, SMALL_BYTES, USUAL_HEAD_BYTES, USUAL_HEADERS, evicted
 from tailrace_shared.http.half_closing import PROBE, PROBE_SECONDS, was_reset
-from tailrace_shared.http.messages import Pending, Request, Response, Stream, refusal
 from tailrace_shared.http.parser import BLANK, LAST_CHUNK, HeadParser, answering, date_line, options
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Pending, Response, refusal
 from tailrace_shared.http.routes import Route, Service, too_slow
+from tailrace_shared.http.stream import Stream
 from tailrace_shared.http.websocket.handshake import switching
 
 from .sockets import Accepted, Socket, Sockets

@@ -10,20 +10,20 @@ import struct
 import time
 from collections import deque
 from contextlib import suppress
-from itertools import repeat
 from typing import Protocol
 
 import structlog
 
 from tailrace_shared.http.budget import BUDGET, SMALL_BYTES
 
-from .gathering import GATHERING, NO_WAIT, send_each
+from .gathering import GATHERING
 from .poller import Poller
 
 logger = structlog.get_logger()
 
 # Closing with unread input resets the connection, which can destroy our last answer on its way.
 LINGER_SECONDS = 2
+NO_WAIT = int(socket.MSG_DONTWAIT)
 _READ_BYTES = 64 * 1024
 _CORKED_BYTES = 4096
 _NO_LINGER = struct.pack("ii", 1, 0)
@@ -259,16 +259,3 @@ def discard_unsent(raw: socket.SocketType) -> None:
     """Make closing reset the connection. The kernel would otherwise go on holding what waits for the peer."""
     with suppress(OSError, ValueError):  # uvloop raises the second for a transport that has closed
         raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
-
-
-def write_all(sockets: list[Socket], data: bytes) -> set[Socket]:
-    """`write` to different sockets, outside a gathering. Returns those for which it is false."""
-    clear = [each for each in sockets if each.backlog is None and not (each.ending or each.preface)]
-    full = set()
-    if len(clear) < len(sockets):
-        full = {each for each in set(sockets).difference(clear) if not each.write(data)}
-    counts = send_each([each.raw for each in clear], repeat(data))
-    if counts.count(len(data)) < len(counts):
-        short = ((each, sent) for each, sent in zip(clear, counts, strict=True) if sent != len(data))
-        full.update(each for each, sent in short if not each.send(data, sent))
-    return full

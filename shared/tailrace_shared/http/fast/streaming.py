@@ -1,7 +1,7 @@
 """The fast lane's connections once their request has become an endless response, or a WebSocket."""
 
 from tailrace_shared.config.limits import Limits
-from tailrace_shared.http.messages import Stream
+from tailrace_shared.http.stream import Stream
 from tailrace_shared.http.websocket.inbox import Inbox
 
 from .sockets import Socket

@@ -7,7 +7,8 @@ from hashlib import sha1
 
 import structlog
 
-from tailrace_shared.http.messages import Request, Response, refusal
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Response, refusal
 from tailrace_shared.model.problems import Problem
 
 logger = structlog.get_logger()

@@ -6,7 +6,7 @@ from websockets.frames import Opcode
 
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.http.budget import BUDGET, REASON
-from tailrace_shared.http.messages import Sink, Stream
+from tailrace_shared.http.stream import Sink, Stream
 
 from .frames import Closing, FrameReader, close_frame, frame
 

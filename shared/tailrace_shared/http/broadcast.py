@@ -1,0 +1,35 @@
+"""The same bytes to many sinks, of either lane."""
+
+import socket
+from collections.abc import Sequence
+from itertools import repeat
+
+from .fast.sockets import NO_WAIT, Socket
+from .stream import Sink
+
+
+def write_all(sinks: Sequence[Sink], data: bytes) -> set[Sink]:
+    """Like `Sink.write` for each of these different sinks. Returns those that are now full.
+
+    Python runs several times slower just after a system call, so the sends are made from one loop in C.
+    """
+    idle = [
+        each
+        for each in sinks
+        if type(each) is Socket and each.backlog is None and not (each.ending or each.preface)
+    ]
+    full: set[Sink] = set()
+    if len(idle) < len(sinks):
+        direct = set(idle)
+        full = {each for each in sinks if each not in direct and not each.write(data)}
+    sends = map(socket.SocketType.send, [each.raw for each in idle], repeat(data), repeat(NO_WAIT))
+    counts: list[int | None] = []
+    while len(counts) < len(idle):
+        try:
+            counts.extend(sends)
+        except OSError:
+            counts.append(None)  # `Socket.send` tries again, and handles the error
+    if counts.count(len(data)) < len(counts):
+        short = ((each, sent) for each, sent in zip(idle, counts, strict=True) if sent != len(data))
+        full.update(each for each, sent in short if not each.send(data, sent))
+    return full

@@ -1,0 +1,169 @@
+"""A request as a route sees it, whichever lane carries it."""
+
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Generic
+from urllib.parse import unquote_to_bytes
+
+from typing_extensions import TypeVar
+
+from tailrace_shared.model.problems import Problem, quoted
+
+Admitted = TypeVar("Admitted", default=Any)
+
+_PERCENT = ord("%")  # a number is found in bytes several times sooner than bytes are
+_KEPT_PARAMETERS = 16
+_SHORT_QUERY_BYTES = 64  # too short for its parameters to be worth counting
+
+
+class Request(Generic[Admitted]):
+    __slots__ = (
+        "_query",
+        "admitted",
+        "body",
+        "headers",
+        "length",
+        "method",
+        "path",
+        "peer",
+        "rest",
+        "takes_chunks",
+        "target",
+        "websocket",
+    )
+
+    def __init__(
+        self,
+        method: bytes,
+        target: bytes,
+        headers: dict[bytes, bytes],
+        peer: str,
+        websocket: bool,
+        takes_chunks: bool = False,
+    ) -> None:
+        self.method = method
+        self.target = target
+        self.headers = headers  # names in lower case
+        self.length = int(headers[b"content-length"]) if b"content-length" in headers else 0
+        self.peer = peer
+        self.websocket = websocket
+        self.takes_chunks = takes_chunks  # whether a stream that answers it is to write chunks
+        self.path = target.partition(b"?")[0]
+        self.rest = b""  # of the path, after the route's own part
+        self.body = b""
+        self.admitted: Admitted | None = None  # what the route's `admit` leaves for its `handle`
+        self._query: list[tuple[str, str]] | None = None
+
+    @property
+    def query(self) -> list[tuple[str, str]]:
+        if self._query is None:
+            text = self.target[len(self.path) + 1 :]
+            if len(text) > _SHORT_QUERY_BYTES and text.count(b"&") >= _KEPT_PARAMETERS:
+                return _parse_long_query(text)
+            self._query = _parse_query(text)
+        return self._query
+
+    def parameter(self, name: str) -> str | None:
+        """A query parameter that may be given once. An empty one counts as absent."""
+        found = None
+        for key, value in self.query:
+            if key == name and value:
+                if found is not None and found != value:
+                    raise Problem("bad_parameter", f"{name} is given more than once")
+                found = value
+        return found
+
+    def number(self, name: str, least: int, most: int) -> int | None:
+        text = self.parameter(name)
+        if text is None:
+            return None
+        digits = text.strip()
+        if not (digits.isascii() and digits.isdigit() and len(digits) < 20 and least <= int(digits) <= most):
+            raise Problem(
+                "bad_parameter", f"{name} is {quoted(text)}, not a whole number from {least} to {most}"
+            )
+        return int(digits)
+
+    def seconds(self, name: str, default: float, most: float) -> float:
+        text = self.parameter(name)
+        with suppress(ValueError):
+            if 0 <= (seconds := default if text is None else float(text)) <= most:
+                return seconds
+        raise Problem(
+            "bad_parameter", f"{name} is {quoted(text or '')}, not a number of seconds from 0 to {most}"
+        )
+
+    def wants_raw(self) -> bool:
+        """Whether it asks for messages without their envelopes."""
+        if len(self.target) == len(self.path):
+            return False
+        form = (self.parameter("format") or "json").lower()
+        if form not in ("json", "raw"):
+            raise Problem("bad_parameter", "format must be json or raw")
+        return form == "raw"
+
+    def refuse_raw(self) -> None:
+        if self.wants_raw():
+            raise Problem("bad_parameter", "format=raw works only on /v1/sse and /v1/ws")
+
+    def channels(self) -> list[str]:
+        """The channel in the path, then those in the query."""
+        named = [_unquote(self.rest, "channel")] if self.rest else []
+        if len(self.target) > len(self.path):
+            for key, value in self.query:
+                if key == "channel":
+                    named.append(value)
+        return named
+
+    def channel(self) -> str:
+        if self.rest and len(self.target) == len(self.path):
+            return _unquote(self.rest, "channel")
+        named = self.channels()
+        if len(named) != 1:
+            raise Problem(
+                "bad_channel", f"name one channel, in the path or as ?channel=; {len(named)} were given"
+            )
+        return named[0]
+
+    def header(self, name: bytes) -> str | None:
+        value = self.headers.get(name)
+        try:
+            return value.decode() if value else None
+        except UnicodeDecodeError:
+            raise Problem("bad_request", f"the {name.decode()} header is not UTF-8") from None
+
+    def idempotency_key(self) -> str | None:
+        try:
+            return self.header(b"idempotency-key")
+        except Problem as problem:
+            raise Problem("bad_key", problem.detail) from None
+
+    def bearer(self) -> bytes | None:
+        scheme, _, credential = self.headers.get(b"authorization", b"").partition(b" ")
+        return credential.strip() if scheme == b"Bearer" or scheme.lower() == b"bearer" else None
+
+
+def _parse_query(text: bytes) -> list[tuple[str, str]]:
+    pairs = []
+    text = text.replace(b"+", b" ")
+    if text and _PERCENT not in text and text.isascii():
+        for plain in text.decode().split("&"):
+            pairs.append(plain.partition("=")[::2])
+    elif text:
+        for pair in text.split(b"&"):
+            raw_name, _, value = pair.partition(b"=")
+            name = unquote_to_bytes(raw_name).decode(errors="replace")
+            pairs.append((name, _unquote(value, name)))
+    return pairs
+
+
+# Parsed, a query can take sixty times its size, so a request that may wait does not keep a long one.
+_parse_long_query = lru_cache(maxsize=1)(_parse_query)
+
+
+def _unquote(text: bytes, name: str) -> str:
+    try:
+        return (unquote_to_bytes(text) if _PERCENT in text else text).decode()
+    except UnicodeDecodeError:
+        code = {"channel": "bad_channel", "after": "bad_cursor"}.get(name, "bad_parameter")
+        raise Problem(code, f"{quoted(name)} is not UTF-8 once percent-decoded") from None

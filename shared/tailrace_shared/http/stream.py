@@ -1,0 +1,42 @@
+"""An endless response, and the sink that a lane gives it to write to."""
+
+from typing import Protocol
+
+
+class Sink(Protocol):
+    """Where a stream's bytes go. No method raises, and none calls back into the stream."""
+
+    ending: bool  # it takes nothing more
+    cause: str  # why, as the closes metric has it
+
+    def write(self, data: bytes) -> bool:
+        """Take all of `data`. False means that some waits, and that `Stream.writable` will be called."""
+
+    def close(self) -> None:
+        """End the connection after what was written."""
+
+
+class Stream(Protocol):
+    """A response that goes on. On a WebSocket it writes whole frames."""
+
+    @property
+    def headers(self) -> bytes: ...
+
+    def attach(self, sink: Sink, chunked: bool = False) -> None:
+        """With `chunked` it writes whole HTTP chunks, so that subscribers share the framing too."""
+
+    def writable(self) -> None: ...
+
+    def received(self, message: bytes | None) -> None:
+        """A WebSocket's text message, or None for a binary one."""
+
+    def pinged(self, pong: bytes) -> None:
+        """A frame that carries no message has come, and `pong` is the answer owed, if any."""
+
+    def closed(self, reason: str) -> None:
+        """The connection is gone. Called exactly once after `attach`."""
+
+
+def chunk(data: bytes) -> bytes:
+    """`data` as part of a chunked body. An empty chunk would end the body."""
+    return b"%x\r\n%b\r\n" % (len(data), data) if data else b""
