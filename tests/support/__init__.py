@@ -3,6 +3,8 @@
 Most tests need only the fixtures in `tests/conftest.py`.
 """
 
+from .checkout import CHECKOUT
+from .launching import clean_environment, run, start, tailrace
 from .ports import free_port
 from .posters import POSTERS, HttpPoster, WebSocketPoster
 from .problems import problem
@@ -10,7 +12,7 @@ from .process import Process
 from .programs import require
 from .raw_http import RawHttp
 from .redis_server import RedisServer
-from .servers import Server, clean_environment, tailrace
+from .servers import Server
 from .site import Site
 from .stack import LANES, RULES, Stack, unique
 from .tokens import API_KEY, EDGE_KEY, TOKEN_SECRET, bearer, token
@@ -19,6 +21,7 @@ from .waiting import PATIENCE, eventually, wait_until
 
 __all__ = [
     "API_KEY",
+    "CHECKOUT",
     "EDGE_KEY",
     "LANES",
     "PATIENCE",
@@ -49,6 +52,8 @@ __all__ = [
     "problem",
     "require",
     "route",
+    "run",
+    "start",
     "tailrace",
     "token",
     "unique",

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from contextlib import contextmanager, suppress
 
+from . import launching
 from .ports import is_listening
 from .waiting import PATIENCE, wait_until
 
@@ -16,13 +17,18 @@ def _all_pids():
 
 
 class Process:
-    """A server on `port`. Leaving its `with` block ends it and everything that it started."""
+    """A server on `port`. Leaving its `with` block ends it and everything that it started.
 
-    def __init__(self, command, *, port, log_path, env=None):
+    With `fresh`, a `tailrace` command gets a new Python: see `launching.py`.
+    """
+
+    def __init__(self, command, *, port, log_path, env=None, cwd=".", fresh=False):
         self.command = [str(word) for word in command]
         self.port = port
         self.log_path = log_path
         self.env = env
+        self.cwd = cwd
+        self.fresh = fresh
         self._child = None
 
     def __enter__(self):
@@ -64,9 +70,11 @@ class Process:
         """Start without waiting, so that several can start at once."""
         assert not self.running, "already running"
         with self.log_path.open("ab") as log:
-            self._child = subprocess.Popen(
+            self._child = launching.start(
                 self.command,
                 env=self.env,
+                cwd=self.cwd,
+                fresh=self.fresh,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

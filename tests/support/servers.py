@@ -1,26 +1,20 @@
 """A writer or an edge, started through the command line as a user starts it."""
 
 import json
-import os
-import sys
+import ssl
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
 
 import httpx
 
+from .launching import clean_environment, tailrace
 from .ports import free_port
 from .process import Process
 from .tokens import API_KEY, EDGE_KEY, TOKEN_SECRET
 from .waiting import PATIENCE
 
-
-def tailrace(*words):
-    """The command line that runs `tailrace WORDS` from the environment under test."""
-    return [sys.executable, "-m", "tailrace", *map(str, words)]
-
-
-def clean_environment(extra=None):
-    """Our environment less the developer's own Tailrace settings. In `extra`, None unsets."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("TAILRACE_")}
-    return {name: value for name, value in (inherited | (extra or {})).items() if value is not None}
+# There is no TLS here, and httpx would build a context for every client.
+_UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Server(Process):
@@ -29,7 +23,7 @@ class Server(Process):
     An edge has the token secret, and both have the edge key. None in `env` takes one away.
     """
 
-    def __init__(self, role, flags, *, log_path, env=None, port=None):
+    def __init__(self, role, flags, *, log_path, env=None, port=None, fresh=False):
         port = port or free_port()
         is_writer = role == "writer"
         secrets = {"TAILRACE_API_KEY": API_KEY} if is_writer else {"TAILRACE_TOKEN_SECRET": TOKEN_SECRET}
@@ -39,6 +33,7 @@ class Server(Process):
             port=port,
             log_path=log_path,
             env=clean_environment(secrets | (env or {})),
+            fresh=fresh,
         )
         self.url = f"http://127.0.0.1:{port}"
         self.ws_url = f"ws://127.0.0.1:{port}"
@@ -46,8 +41,10 @@ class Server(Process):
 
     def is_ready(self):
         try:
-            return httpx.get(f"{self.url}/readyz", trust_env=False, verify=False).status_code == 200
-        except httpx.TransportError:
+            with closing(HTTPConnection("127.0.0.1", self.port, timeout=5)) as connection:
+                connection.request("GET", "/readyz")
+                return connection.getresponse().status == 200
+        except (OSError, HTTPException):
             return False
 
     def client(self, *, authorized=True):
@@ -57,7 +54,7 @@ class Server(Process):
             headers=self.headers if authorized else None,
             timeout=PATIENCE,
             trust_env=False,
-            verify=False,  # there is no TLS here, and loading certificates takes longer than most tests
+            verify=_UNUSED_TLS,
         )
 
     async def request(self, method, target, *, authorized=True, **options):

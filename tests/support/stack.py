@@ -28,6 +28,7 @@ class Stack:
     """Owns its processes: leaving its `with` block ends them all.
 
     `flags` and `env` go to every server. `redis` is anything with a `url`, to use in place of a new Redis.
+    With `fresh`, each server is a new Python and not a fork, as a test of its memory needs.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Stack:
         redis=None,
         persist=False,
         redis_flags=(),
+        fresh=False,
     ):
         self.folder = folder
         self.lane = lane
@@ -53,6 +55,7 @@ class Stack:
         self.edges, self.writers, self.processes = [], [], []
         self._flags = [*LANES[lane], *flags]
         self._edge_flags, self._writer_flags, self._env = edge_flags, writer_flags, env or {}
+        self._fresh = fresh
         self._cleanup = ExitStack()
         try:
             self.redis = redis or self.own(RedisServer(folder, persist=persist, flags=redis_flags)).start()
@@ -98,6 +101,7 @@ class Stack:
             log_path=self.folder / f"{role}{len(peers)}.log",
             env=self._env | (env or {}),
             port=port,
+            fresh=self._fresh,
         )
         peers.append(self.own(server).launch())
         return server.wait_ready() if wait else server

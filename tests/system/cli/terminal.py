@@ -6,7 +6,7 @@ import re
 import subprocess
 from contextlib import suppress
 
-from tests.support import PATIENCE, Process, clean_environment, free_port, tailrace
+from tests.support import PATIENCE, Process, clean_environment, free_port, start, tailrace
 
 
 class Terminal:
@@ -17,7 +17,7 @@ class Terminal:
     def start(self, *words, env=None, **streams):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
         environment = clean_environment(self.env | (env or {}))
-        return subprocess.Popen(tailrace(*words), cwd=self.folder, env=environment, **streams)
+        return start(tailrace(*words), cwd=self.folder, env=environment, **streams)
 
     def run(self, *words, stdin=b"", status=0, env=None):
         """Its output, or its complaint if `status` says that it should fail."""

@@ -4,15 +4,14 @@ Each test moves far more bytes than the bound, so a server that kept them would 
 """
 
 import asyncio
-import re
 import sys
 from contextlib import AsyncExitStack, ExitStack
-from pathlib import Path
 
 import pytest
 from websockets.frames import Opcode
 
 from tests.support import RULES, TRANSPORTS, RawHttp, WebSocket, route, unique
+from tests.support.memory import BOUND, MB, peak
 from tests.support.raw_streams import RawStream, flood, masked
 
 pytestmark = [
@@ -21,17 +20,11 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
 ]
 
-MB = 1_000_000
-BOUND = 200 * MB  # a process at rest has about 70
 CONFIG = RULES + '[limits]\ntail_bytes = "8MiB"\nstall_seconds = 600'
 
 
-def peak(server):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]) * 1024
-
-
 async def test_readers_stall_while_200_mb_is_published_and_then_miss_nothing(build_stack, lane, channel):
-    stack = build_stack(lane=lane, config=CONFIG)
+    stack = build_stack(fresh=True, lane=lane, config=CONFIG)
     count, padding = 800, b"x" * (MB // 4)
     async with AsyncExitStack() as connections:
         raw = [connections.enter_context(RawStream(stack.edge, name, channel)) for name in ("ws", "sse")]
@@ -53,7 +46,7 @@ async def test_readers_stall_while_200_mb_is_published_and_then_miss_nothing(bui
 
 
 async def test_long_replays_that_nobody_reads(build_stack, lane, channel):
-    stack = build_stack(lane=lane, config=CONFIG)
+    stack = build_stack(fresh=True, lane=lane, config=CONFIG)
     ids = []
     for _ in range(10):
         ids += await stack.publish(channel, ["x" * 10_000] * 500)
@@ -68,7 +61,7 @@ async def test_long_replays_that_nobody_reads(build_stack, lane, channel):
 
 
 async def test_pipelining_without_end(build_stack, lane, channel):
-    stack = build_stack(lane=lane, config=CONFIG)
+    stack = build_stack(fresh=True, lane=lane, config=CONFIG)
     edge, guest, heavy = stack.edge, unique("guest"), unique()
     (cursor,) = await stack.publish(heavy, ["x" * 100_000])
 

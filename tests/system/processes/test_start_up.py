@@ -1,11 +1,10 @@
 """A server that cannot start says why, in a line, and exits."""
 
 import socket
-import subprocess
 
 import pytest
 
-from tests.support import API_KEY, PATIENCE, RULES, clean_environment, free_port, tailrace
+from tests.support import API_KEY, RULES, clean_environment, free_port, run, tailrace
 
 
 @pytest.fixture
@@ -13,23 +12,20 @@ def failure(tmp_path, shared_stack):
     """Runs a server that must not start, and returns what it said."""
     redis = shared_stack(lane="fast", edges=2).redis
 
-    def run(role, *flags, config=RULES, port=None, api_key=API_KEY, env=None):
+    def fail(role, *flags, config=RULES, port=None, api_key=API_KEY, env=None):
         path = tmp_path / "rules.toml"
         if config is not None:
             path.write_text(config)
         bind = f"127.0.0.1:{port or free_port()}"
-        result = subprocess.run(
+        result = run(
             tailrace(role, "--config", path, "--redis", redis.url, "--bind", bind, *flags),
             env=clean_environment({"TAILRACE_API_KEY": api_key} | (env or {})),
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
         )
         assert result.returncode > 0
         assert "Traceback" not in result.stderr
         return result.stderr
 
-    return run
+    return fail
 
 
 @pytest.mark.parametrize(
@@ -76,7 +72,9 @@ def test_a_short_secret_is_named_and_not_shown(failure, role, variable, value, w
 
 def test_the_shortest_secrets_will_do(build_stack):
     lengths = {"API_KEY": 16, "EDGE_KEY": 16, "HOOK_SECRET": 16, "TOKEN_SECRET": 32}
-    stack = build_stack(env={f"TAILRACE_{name}": name.ljust(n, "x") for name, n in lengths.items()})
+    stack = build_stack(
+        fresh=True, env={f"TAILRACE_{name}": name.ljust(n, "x") for name, n in lengths.items()}
+    )
     assert stack.edge.is_ready() and stack.writer.is_ready()
 
 

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support import RULES, RawHttp, WebSocket, route, unique
+from tests.support.memory import BOUND, peak
 from tests.support.raw_streams import HANDSHAKE
-from tests.system.limits.test_memory import BOUND, peak
 from tests.system.telemetry.scraping import metered, reaches
 
 pytestmark = [
@@ -51,7 +51,7 @@ def read_bodies(stream, count=1):
 
 @pytest.mark.parametrize("when", ["live", "resuming"])
 async def test_1000_subscribers_to_4_mib_do_not_cost_1000_copies(build_stack, new_place, lane, channel, when):
-    stack = build_stack(lane=lane, config=CONFIG, edges=0, **new_place().options)
+    stack = build_stack(fresh=True, lane=lane, config=CONFIG, edges=0, **new_place().options)
     edge, quiet = metered(stack.add_edge), unique()
     [cursor] = await stack.publish(channel, ["first"])
     if when == "resuming":
@@ -72,7 +72,9 @@ async def test_1000_subscribers_to_4_mib_do_not_cost_1000_copies(build_stack, ne
 
 
 async def test_stalled_clients_are_closed_when_they_hold_all_of_blob_bytes(build_stack, new_place, lane):
-    stack = build_stack(lane=lane, config=CONFIG + 'blob_bytes = "40MiB"', edges=0, **new_place().options)
+    stack = build_stack(
+        fresh=True, lane=lane, config=CONFIG + 'blob_bytes = "40MiB"', edges=0, **new_place().options
+    )
     edge, channels, other = metered(stack.add_edge), [unique() for _ in range(30)], unique()
     for name in channels:
         await stack.publish(name, [BODY, BODY])

@@ -1,10 +1,8 @@
 """A Redis that is nearly full: clients stop first, a burst's surplus goes, and our writes evict nothing."""
 
-import subprocess
-
 import pytest
 
-from tests.support import POSTERS, RedisServer, Sse, clean_environment, eventually, problem, tailrace
+from tests.support import POSTERS, RedisServer, Sse, eventually, problem, run, tailrace
 
 from .watching import held, keys, rules
 
@@ -60,10 +58,10 @@ async def test_an_import_stops_before_it_would_evict(build_stack, tmp_path):
     source, file = build_stack(config=rules(c='keep_for = "1d"'), edges=0), tmp_path / "all.ndjson"
     for n in range(20):
         await source.publish(f"c:{n}", ["x" * 100_000] * 5)
-    subprocess.run(tailrace("export", file, "--redis", source.redis.url), env=clean_environment(), check=True)
+    run(tailrace("export", file, "--redis", source.redis.url)).check_returncode()
     with RedisServer(tmp_path, flags=["--maxmemory", "8mb", "--maxmemory-policy", "volatile-lru"]) as small:
         command = tailrace("import", file, "--redis", small.url)
-        done = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+        done = run(command)
         assert (done.returncode, "Redis is out of memory" in done.stderr) == (1, True)
         assert small.call("KEYS", "*:s:*")
         assert small.call("INFO", "stats")["evicted_keys"] == 0

@@ -1,12 +1,11 @@
 """A shortened rule hides messages at once, and deletes them only after undo_seconds."""
 
-import subprocess
 import time
 from datetime import datetime
 
 import pytest
 
-from tests.support import clean_environment, eventually, problem, tailrace
+from tests.support import eventually, problem, run, tailrace
 
 from .watching import agreed, everyone, held, key, rules, sweeps
 
@@ -34,7 +33,7 @@ def warnings(stack):
 
 def trim(stack, status=0):
     command = tailrace("trim", "--redis", stack.redis.url)
-    done = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+    done = run(command)
     assert done.returncode == status, done.stderr
     return done.stdout + done.stderr
 

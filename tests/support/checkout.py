@@ -1,0 +1,5 @@
+"""Where the repository's own files are."""
+
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[2]

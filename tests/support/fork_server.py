@@ -1,0 +1,74 @@
+"""A Python that has imported the product once, and forks into a `tailrace` command on request.
+
+`launching.py` runs this file as a program, with a socket as its standard input. It ends when that closes.
+"""
+
+import gc
+import importlib
+import json
+import os
+import pkgutil
+import runpy
+import socket
+import sys
+
+_PACKAGES = ["tailrace", "tailrace_shared", "tailrace_edge", "tailrace_writer"]
+_OWN_PROGRAMS = ("__main__", "conda_forge")
+# What the product and its libraries import only on first use.
+_LATE = ["anyio._backends._asyncio", "httpcore", "obstore.store", "rich.console", "rich.progress"]
+
+
+def _import_everything():
+    for name in _PACKAGES:
+        for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
+            if not module.name.endswith(_OWN_PROGRAMS):
+                importlib.import_module(module.name)
+    for name in _LATE:
+        importlib.import_module(name)
+    gc.freeze()  # or each fork's first collection would copy every page
+
+
+def _serve(requests):
+    """Returns only in a fork, with its request and its three standard streams."""
+    while True:
+        message, streams, _, _ = socket.recv_fds(requests, 1 << 20, 3)
+        if not message:
+            os._exit(0)
+        request = json.loads(message)
+        # Two forks, so that the command is orphaned, and the test's process adopts it.
+        if (middle := os.fork()) == 0:
+            if os.fork() == 0:
+                if request["new_session"]:
+                    os.setsid()
+                requests.send(str(os.getpid()).encode())
+                return request, streams
+            os._exit(0)
+        os.waitpid(middle, 0)
+        for stream in streams:
+            os.close(stream)
+        requests.send(b"0")  # the orphan has been adopted
+
+
+def _become(request, streams):
+    """Leave this process as a new Python would have found it."""
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
+    for number, name in enumerate(["stdin", "stdout", "stderr"]):
+        old = getattr(sys, name)
+        mode, by_line = "w" if number else "r", name == "stderr" or os.isatty(number)
+        new = open(number, mode, 1 if by_line else -1, old.encoding, old.errors, "\n", closefd=False)  # noqa: SIM115
+        setattr(sys, name, new)
+        setattr(sys, f"__{name}__", new)
+    os.chdir(request["cwd"])
+    os.environ.clear()
+    os.environ.update(request["env"])
+    sys.argv[1:] = request["words"]
+
+
+if __name__ == "__main__":
+    _import_everything()
+    with socket.socket(fileno=os.dup(0)) as requests:
+        request, streams = _serve(requests)
+    _become(request, streams)
+    runpy.run_module("tailrace", run_name="__main__", alter_sys=True)
