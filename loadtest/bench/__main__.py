@@ -16,7 +16,7 @@ from loadtest.bench.loads import LOADS, over
 from loadtest.bench.servers import CORES, SERVERS, Stack
 from loadtest.bench.targets import TARGETS
 
-PAGE = Path(__file__).parents[2] / "docs" / "reference/performance.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/performance.md"
 GROUPS = {"table": list(TABLE), "growth": [*GROWTH, *FLAT], "loads": list(LOADS), "all": list(WORKS)}
 QUART_SHARE = 0.2  # of the load, and for one round: the whole would take most of the run
 

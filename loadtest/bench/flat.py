@@ -10,12 +10,6 @@ from loadtest.bench.works import SETTLE, scaled, use_each_channel, warm_up
 
 HELD = {"1500": 1500, "15000": 15_000}
 # What is compared, and its row in the report.
-COMPARED = {
-    "connect": "µs a connect",
-    "delivery": "µs a delivery",
-    "busy_delivery": "µs a delivery, with ten times the messages for 1,500",
-    "p99": "p99, µs",
-}
 
 
 def flat(stack: Stack, scale: float, *, channel_each: bool) -> Figures:

@@ -1,15 +1,12 @@
-"""Results as Markdown tables and as a plot."""
+"""Results as one Markdown table and a plot. The rounds behind them stay in the file of results."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from loadtest.bench.catalogue import FLAT, GROWTH, TABLE, WORKS
-from loadtest.bench.flat import COMPARED, HELD
-from loadtest.bench.loads import LOADS
 from loadtest.bench.results import Results, Series
 from loadtest.bench.servers import SERVERS
 from loadtest.bench.stored import SHAPES
-from loadtest.bench.targets import CONNECT, DELIVERY, TARGETS, Target
+from loadtest.bench.targets import LONGER_WORKS, TARGETS, Target
 
 START, END = "<!-- results -->", "<!-- /results -->"
 
@@ -24,117 +21,35 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
 
 
-def targets_table(results: Results, targets: Iterable[Target] = TARGETS) -> str:
+def targets_table(results: Results, targets: Iterable[Target]) -> str:
     rows = []
     for target in targets:
         times = "" if target.absolute else "\N{MULTIPLICATION SIGN}"
         ratio = target.ratio(results)
-        values = [number(target.value(results, server)) for server in SERVERS]
+        values = [_cell(results, target, server) for server in SERVERS]
         bound = f"{'≥' if target.at_least else '≤'} {target.bound:g}{times}" if target.bound else "none"
         compared = number(ratio) + times if times and ratio is not None else "-"
         rows.append([target.title, *values, compared, bound, target.verdict(results)])
     return _table(["Work", *SERVERS.values(), "Fast lane to Nchan", "Target", "Verdict"], rows)
 
 
-def _runs(results: Results, works: Iterable[str]) -> list[tuple[str, str]]:
-    return [(work, server) for work in works for server in SERVERS if server in results.get(work, {})]
-
-
-def _costs(results: Results) -> str:
-    rows = []
-    for work, server in _runs(results, TABLE):
-        series = results[work][server]
-        unit = {
-            "token": "connect",
-            "own": "connect",
-            "publish": "publish",
-            "varied": "publish",
-            "batch": "publish",
-            "resume": "resume",
-        }
-        per = unit.get(work, "delivery")
-        cpu = [number(series.median(f"{role}_us_per_{per}")) for role in ("server", "writer", "redis")]
-        rounds = f"{len(series.rounds)}" + (f", and {len(series.failures)} failed" if series.failures else "")
-        rows.append([f"`{work}`", SERVERS[server], f"{series.scale:.0%}", rounds, per, *cpu])
-    return _table(
-        ["Work", "Server", "Load", "Rounds", "µs for each", "Measured server", "Writer", "Redis"], rows
-    )
-
-
-def _growth(results: Results) -> str:
-    figures = (CONNECT, "kb_per_connection", DELIVERY, "p99_ms")
-    rows = [
-        [
-            f"`{work}`",
-            _column(results, work, server),
-            *(number(results[work][server].median(f)) for f in figures),
-        ]
-        for work, server in _runs(results, GROWTH)
-    ]
-    return _table(["Work", "Server", "µs a connect", "KB a connection", "µs a delivery", "p99, ms"], rows)
-
-
-def _flat(results: Results) -> str:
-    rows = []
-    for work in FLAT:
-        for name, title in COMPARED.items():
-            for _, server in _runs(results, [work]):
-                series = results[work][server]
-                if (ratio := series.median(f"{name}_ratio")) is not None or series.failures:
-                    costs = [number(series.median(f"{name}_us_{side}")) for side in HELD]
-                    rows.append([f"`{work}`: {title}", _column(results, work, server), *costs, number(ratio)])
-    return _table(["Side by side", "Server", *(f"With {n:,}" for n in HELD.values()), "Ratio"], rows)
-
-
-def _loads(results: Results) -> str:
-    columns = {
-        "growth_mb": "Growth, MB",
-        "kept_mb": "Kept after, MB",
-        "kernel_mb": "Kernel, MB",
-        "live_ms": "Live message, ms",
-        "page_ms": "Page of 5, ms",
-        "poll_ms": "Poll, ms",
-    }
-    rows = []
-    for work, server in _runs(results, LOADS):
-        series = results[work][server]
-        figures = [number(series.median(name)) for name in columns]
-        rows.append([LOADS[work].title, SERVERS[server], *figures, "failed" if series.failures else "met"])
-    return _table(["Load", "Server", *columns.values(), "Verdict"], rows)
-
-
-def _column(results: Results, work: str, server: str) -> str:
-    series = results[work][server]
-    load = f", load: {series.scale:.0%}" if series.scale != 1 else ""
-    failed = f", failed: {len(series.failures)}" if series.failures else ""
-    return f"{SERVERS[server]} (rounds: {len(series.rounds)}{load}{failed})"
-
-
-def _every_figure(results: Results, work: str) -> str:
-    servers = results[work]
-    names = dict.fromkeys(
-        name for series in servers.values() for figures in series.rounds for name in figures
-    )
-    rows = [[name.replace("_", " "), *(number(s.median(name)) for s in servers.values())] for name in names]
-    return _table([f"`{work}`", *(_column(results, work, server) for server in servers)], rows)
+def _cell(results: Results, target: Target, server: str) -> str:
+    """Nchan publishes in the process that delivers, so its CPU compares with the edge's plus the writer's."""
+    value = target.value(results, server)
+    if value is not None and server == "fast" and target.figure.startswith("server_"):
+        writer = results[target.work][server].median(target.figure.replace("server_", "writer_"))
+        if writer and not target.figure.endswith("_connect"):
+            return f"{number(value)} ({number(value + writer)} with the writer)"
+    return number(value)
 
 
 def write(results: Results, page: Path) -> None:
-    machines = sorted({series.machine for servers in results.values() for series in servers.values()})
+    """Fills in `page`, redraws the plot beside it, and fills in the table of memory in storage.md."""
+    shown = [*TARGETS, *(row for row in LONGER_WORKS if row.work in results)]
+    machines = sorted({series.machine for row in shown for series in results.get(row.work, {}).values()})
     picture = page.with_suffix(".svg")
     parts = [f"Measured on: {machine}." for machine in machines]
-    parts += [f"![The fast lane against Nchan]({picture.name})", targets_table(results)]
-    parts += ["### Load, rounds and CPU of each process", _costs(results)]
-    if growth := [
-        table(results) for table, works in ((_flat, FLAT), (_growth, GROWTH)) if _runs(results, works)
-    ]:
-        parts += ["### Growth", *growth]
-    if _runs(results, LOADS):
-        parts += ["### Loads from one address", _loads(results)]
-    for work in WORKS:
-        if work in results and work not in {*TABLE, *GROWTH, *FLAT, *LOADS, "memory"}:
-            parts += [f"### {work.capitalize()}", _every_figure(results, work)]
-    _replace(page, parts)
+    _replace(page, [*parts, f"![The fast lane against Nchan]({picture.name})", targets_table(results, shown)])
     _plot(results, picture, machines)
     if "memory" in results:
         _replace(page.with_name("storage.md"), [_memory(results["memory"]["fast"])])

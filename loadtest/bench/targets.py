@@ -1,6 +1,7 @@
 """The targets, and whether results meet them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from loadtest.bench.results import Results, Series
 
@@ -67,4 +68,18 @@ TARGETS = [
         "Batches of 100: messages a second", "batch", "publishes_per_s", 8, at_least=True, peer_work="publish"
     ),
     Target("10,000 resume: Redis commands a client", "resume", "commands_per_client", 0.01, absolute=True),
+]
+
+# Shown below the targets, once they have been measured.
+_ours = partial(Target, bound=None, absolute=True)
+LONGER_WORKS = [
+    Target(
+        "Most subscribers of a channel with p99 within 15 ms", "audience", "audience", None, at_least=True
+    ),
+    Target("3,200 connects a second: % of a core", "churn", "server_percent_of_a_core", None),
+    _ours("100,000 WebSockets on 8 workers: resident MB", "hold", "resident_mb"),
+    _ours("100,000 WebSockets on 8 workers: µs a delivery", "hold", DELIVERY),
+    _ours("15,000 channels against 1,500: ratio of a delivery's CPU", "flat-channels", "delivery_ratio"),
+    _ours("A million stored channels against 1,000: ratio of a publish's CPU", "million", "publish_ratio"),
+    _ours("Metrics on against off: ratio of a delivery's CPU", "metrics", "one_channel_ratio"),
 ]

@@ -146,9 +146,10 @@ def test_the_report_judges_each_row_and_keeps_the_rest_of_the_page(tmp_path):
             server: Series("a machine", 1, [{"publishes_per_s": rate}])
             for server, rate in (("nchan", 10), ("fast", 5))
         },
-        "flat-channels": {
-            "fast": Series("a machine", 1, [{"p99_us_1500": 10, "p99_us_15000": 30, "p99_ratio": 3}], [])
+        "channels": {
+            "fast": Series("a machine", 1, [{"server_us_per_delivery": 20, "writer_us_per_delivery": 15}])
         },
+        "flat-channels": {"fast": Series("a machine", 1, [{"delivery_ratio": 3}])},
     }
     assert [target.verdict(results) for target in TARGETS[:4]] == ["met", "not measured", "missed", "failed"]
     page = tmp_path / "page.md"
@@ -158,5 +159,7 @@ def test_the_report_judges_each_row_and_keeps_the_rest_of_the_page(tmp_path):
     assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
     assert "| 4 | 2 | - | 0.5" in text
     assert "| 10 | 5 | - | 0.5\N{MULTIPLICATION SIGN} | none | - |" in text
-    assert "| `flat-channels`: p99, µs | Fast lane (rounds: 1) | 10 | 30 | 3 |" in text
+    assert "| - | 20 (35 with the writer) | - |" in text
+    assert "against 1,500: ratio of a delivery's CPU | - | 3 | - | - | none | - |" in text
+    assert text.count("| Work |") == 1
     assert "<svg" in page.with_suffix(".svg").read_text()
