@@ -1,11 +1,10 @@
 """Events, as the JSON that every transport carries, and pages of them."""
 
-from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
-from . import jsontext, records
+from . import records
 from .counted import Counted, Meter, joined
 from .positions import Position
 
@@ -32,7 +31,7 @@ class Event(Struct, gc=False):
 
 
 class Large:
-    """A message from a blob. Each form of it is in memory once, however many pages it is in."""
+    """A message from a blob. Each of its wire formats is in memory once, however many pages hold it."""
 
     __slots__ = ("_encoded", "_meter", "json", "record")
 
@@ -45,10 +44,10 @@ class Large:
     def event(self, prev: Position, at: Position) -> Event:
         return Event(prev, at, b"message", self.json, self.record, self)
 
-    def encoded(self, wire: Callable[[Event], bytes], event: Event) -> bytes:
-        if wire not in self._encoded:
-            self._encoded[wire] = Counted(wire(event), self._meter)
-        return self._encoded[wire]
+    def encoded(self, wire_format: Callable[[Event], bytes], event: Event) -> bytes:
+        if wire_format not in self._encoded:
+            self._encoded[wire_format] = Counted(wire_format(event), self._meter)
+        return self._encoded[wire_format]
 
 
 class Page:
@@ -62,55 +61,43 @@ class Page:
         self.events = events
         self._encoded: dict[object, Sequence[bytes]] = {}
 
-    def encoded(self, wire: Callable[[Event], bytes]) -> Sequence[bytes]:
+    def encoded(self, wire_format: Callable[[Event], bytes]) -> Sequence[bytes]:
         """The page in one wire format, made once however many subscribers get it: one piece, as a rule."""
-        data = self._encoded.get(wire)
+        data = self._encoded.get(wire_format)
         if data is None:
             events = self.events
             if len(events) == 1 and events[0].json:
-                data = (encode(events[0], wire),)
+                data = (encode(events[0], wire_format),)
             else:
-                data = joined([encode(event, wire) for event in events if event.json])
-            self._encoded[wire] = data
+                data = joined([encode(event, wire_format) for event in events if event.json])
+            self._encoded[wire_format] = data
         return data
 
     def wrapped(self, wrap: Callable[["Page"], Sequence[bytes]]) -> Sequence[bytes]:
-        """The same for a format that encloses the whole page."""
+        """As `encoded`, for a wire format that encloses the whole page."""
         data = self._encoded.get(wrap)
         if data is None:
             data = self._encoded[wrap] = wrap(self)
         return data
 
 
-def encode(event: Event, wire: Callable[[Event], bytes]) -> bytes:
-    return wire(event) if event.large is None else event.large.encoded(wire, event)
+def encode(event: Event, wire_format: Callable[[Event], bytes]) -> bytes:
+    return wire_format(event) if event.large is None else event.large.encoded(wire_format, event)
 
 
 def listed(before: bytes, events: Iterable[Event], after: bytes) -> Sequence[bytes]:
-    """The events with commas between them, between two texts, in pieces."""
+    """`before`, the events' JSON with commas between, and `after`. Large events stay pieces of their own."""
     members = [piece for event in events if event.json for piece in (b",", event.json)]
     return joined([before, *members[1:], after])
 
 
 def stored(name: bytes, prev: Position, at: Position, record: bytes) -> Event:
-    """The event for a stored record. `name` is the channel's, as JSON. ValueError if it is no record."""
-    kind, body, labels, _ = records.unpack(record)
-    if kind in (records.JSON, records.TEXT, records.BINARY):
-        what, rest = b"message", data_fields(kind, body) + labels
-    elif kind == records.RETRACTION:
-        what, rest = b"retracted", b',"target":"%b"' % body
-    elif kind == records.ERASURE:
-        what, rest = b"deleted", b""
-    else:
-        raise ValueError(f"unknown kind of record: {kind!r}")
-    return Event(prev, at, what, _envelope(what, name, at, rest), record)
-
-
-def data_fields(kind: bytes, body: bytes) -> bytes:
-    """A message's body as members of a JSON object, with a comma before them."""
-    if kind == records.BINARY:
-        return b',"data":"%b","encoding":"base64"' % b64encode(body)
-    return b',"data":' + (jsontext.one_line(body) if kind == records.JSON else jsontext.encode(body.decode()))
+    """The event for a record, or ValueError if it cannot be read. `name` is the channel's name, as JSON."""
+    letter, body, labels, _ = records.unpack(record)
+    if (kind := records.KINDS.get(letter)) is None:
+        raise ValueError(f"unknown kind of record: {letter!r}")
+    fields = kind.event_fields(body) + labels
+    return Event(prev, at, kind.event, _envelope(kind.event, name, at, fields), record)
 
 
 def gap(name: bytes, prev: Position, at: Position, reason: bytes, missed: int | None = None) -> Event:
@@ -119,7 +106,7 @@ def gap(name: bytes, prev: Position, at: Position, reason: bytes, missed: int | 
 
 
 def lost(name: bytes, gaps: Sequence[Event]) -> Event:
-    """One gap that stands for several, where the last of them is."""
+    """Merge `gaps` into one, at the position of the last."""
     if len(gaps) == 1:
         return gaps[0]
     counted = all(each.id.n > each.prev.n for each in gaps)

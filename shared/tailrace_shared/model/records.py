@@ -5,6 +5,8 @@ nothing. Neither can hold a line break. docs/reference/storage.md describes the 
 """
 
 import re
+from base64 import b64encode
+from collections.abc import Callable
 
 import msgspec
 
@@ -15,10 +17,43 @@ from .problems import Problem
 JSON, TEXT, BINARY = b"j", b"t", b"b"
 RETRACTION = b"r"  # the body is the ID of the message that was retracted
 ERASURE = b"d"
-REFERENCES = (b"J", b"T", b"B")  # a message whose body is a blob; the record's is the blob's name and size
+REFERENCES = (b"J", b"T", b"B")  # a message that is in a blob; the body is the blob's name and size
 _REFERENCE = re.compile(rb"([0-9]{1,4}/[0-9a-f]{32}) ([0-9]{1,9})")
 
 INFO_BYTES = 8192
+
+
+class Kind(msgspec.Struct, frozen=True):
+    """How one kind of record is shown. Each function turns its body into JSON members, a comma first."""
+
+    event: bytes  # the `type` of the event that subscribers get
+    event_fields: Callable[[bytes], bytes]
+    line: bytes  # the `type` of its line in an export
+    line_fields: Callable[[bytes], bytes]
+
+
+def _as_text(name: bytes) -> Callable[[bytes], bytes]:
+    return lambda body: b',"%b":%b' % (name, jsontext.encode(body.decode()))
+
+
+def _exported_json(body: bytes) -> bytes:
+    """Raw subscribers get the very bytes, so JSON with line breaks is exported as a string."""
+    return b',"json":' + body if jsontext.one_line(body) == body else _as_text(b"json_text")(body)
+
+
+# By letter. A reader gives a gap for a letter that is not here.
+KINDS = {
+    JSON: Kind(b"message", lambda body: b',"data":' + jsontext.one_line(body), b"message", _exported_json),
+    TEXT: Kind(b"message", _as_text(b"data"), b"message", _as_text(b"text")),
+    BINARY: Kind(
+        b"message",
+        lambda body: b',"data":"%b","encoding":"base64"' % b64encode(body),
+        b"message",
+        lambda body: b',"base64":"%b"' % b64encode(body),
+    ),
+    RETRACTION: Kind(b"retracted", _as_text(b"target"), b"retraction", _as_text(b"target")),
+    ERASURE: Kind(b"deleted", lambda _: b"", b"erasure", lambda _: b""),
+}
 
 
 class _Labels(msgspec.Struct):
@@ -83,10 +118,11 @@ def event_name(labels: bytes) -> str | None:
 
 
 def trace(record: bytes) -> bytes:
+    """As `unpack`, without copying the body."""
     start = record.index(b"\n") + 1
     return record[start : record.index(b"\n", start)]
 
 
 def with_trace(record: bytes, trace: bytes) -> bytes:
-    """For a record that has none."""
+    """Add a trace to a record that has none."""
     return record.replace(b"\n\n", b"\n%b\n" % trace, 1)

@@ -14,8 +14,7 @@ from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.secrets import KEY_BYTES
 from tailrace_shared.http import bodies
 from tailrace_shared.http.client import Answer, NoAnswer, Outgoing
-from tailrace_shared.model import jsontext
-from tailrace_shared.model.events import data_fields
+from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.problems import Problem, SetupError
 
 logger = structlog.get_logger()
@@ -68,7 +67,7 @@ class Filters:
             return kind, body
         if rule.filter_url not in self._filters:
             self._filters[rule.filter_url] = Outgoing(rule.filter_url)
-        question = jsontext.encode(facts)[:-1] + data_fields(kind, body) + b"}"
+        question = jsontext.encode(facts)[:-1] + records.KINDS[kind].event_fields(body) + b"}"
         try:
             answer = await self._filters[rule.filter_url].send(
                 "POST",
