@@ -5,8 +5,7 @@ import random
 from contextlib import suppress
 
 from msgspec import Struct
-
-from tailrace_shared.streams.keys import slot
+from redis.crc import key_slot
 
 from .address import Login, Node, RedisAddress, describe
 from .connection import Connection, Refused
@@ -101,10 +100,11 @@ class Cluster(Topology):
     def primary(self, partition: int) -> Node:
         with suppress(KeyError):
             return self._owners[partition]
+        slot = key_slot(b"%d" % partition)  # a partition's number is its keys' hash tag
         for first, last, node in self._ranges:
-            if first <= slot(partition) <= last:
+            if first <= slot <= last:
                 return self._owners.setdefault(partition, node)
-        raise Unavailable(f"no cluster node is known to own slot {slot(partition)} ({self._trouble})")
+        raise Unavailable(f"no cluster node is known to own slot {slot} ({self._trouble})")
 
     async def refresh(self) -> None:
         """One node is enough to confirm the map. A change needs a vote: that node may have been cut off."""

@@ -1,9 +1,20 @@
 """Key names. A partition's keys share a hash tag, so one script can touch them all on Redis Cluster."""
 
-from binascii import crc32, crc_hqx
+from binascii import crc32
+from typing import NamedTuple
 
 FORMAT_VERSION = 1
 DEFAULT_PARTITIONS = 16
+
+
+class ChannelKeys(NamedTuple):
+    """The five keys that scripts take for a channel: see lua/channel.lua. read/peek.lua forms its own."""
+
+    meta: bytes
+    bell: bytes
+    state: bytes
+    stream: bytes
+    notes: bytes
 
 
 class Keys:
@@ -18,10 +29,13 @@ class Keys:
         return crc32(name) % self.partitions
 
     def channel(self, partition: int, name: bytes) -> tuple[bytes, ...]:
-        """The five keys that scripts take for a channel: see lua/channel.lua. lua/peek.lua forms its own."""
+        """`ChannelKeys` as a plain tuple, which is quicker to make for every message."""
         stem = self._stems[partition]
         meta, bell = self.metas[partition], self.bells[partition]
         return meta, bell, stem + b"h:" + name, stem + b"s:" + name, stem + b"n:" + name
+
+    def of(self, name: bytes) -> ChannelKeys:
+        return ChannelKeys(*self.channel(self.partition(name), name))
 
     def dedupe(self, partition: int, digest: bytes) -> bytes:
         return self._stems[partition] + b"k:" + digest
@@ -48,13 +62,9 @@ class Keys:
         """A pattern for SCAN."""
         return self.prefix + b":{*}:h:*"
 
-    def channel_of(self, head: bytes) -> bytes | None:
-        name = head.partition(b"}:h:")[2]
-        return name if self.channel(self.partition(name), name)[2] == head else None
+    def channel_of(self, state_key: bytes) -> bytes | None:
+        name = state_key.partition(b"}:h:")[2]
+        return name if self.of(name).state == state_key else None
 
     def call(self, partition: int, caller: bytes) -> bytes:
         return self._stems[partition] + b"c:" + caller
-
-
-def slot(partition: int) -> int:
-    return crc_hqx(b"%d" % partition, 0) % 16384
