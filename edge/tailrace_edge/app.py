@@ -65,10 +65,8 @@ class Edge:
         self._limits = limits = in_force.settings.limits
         self._rules = in_force.settings.rules
         self._keys = KeySet(own.jwks) if own.jwks else None
-        verifier = Verifier(
-            in_force.settings.secrets.token_secrets, self._keys, own.token_audience, own.token_issuer
-        )
-        self._access = Access(self._rules, verifier, own.proxies)
+        verifier = Verifier(in_force, self._keys, own.token_audience, own.token_issuer)
+        self._access = Access(in_force, verifier, own.proxies)
         self._fetcher = Fetcher(
             open_blobs(options.blobs, options.prefix), limits.blob_bytes, BUDGET.evict_stalled
         )

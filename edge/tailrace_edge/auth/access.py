@@ -2,7 +2,8 @@
 
 import time
 
-from tailrace_shared.config.rules import Rule, Rules
+from tailrace_shared.config.rules import Rule
+from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.poster import Poster, check_post
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import Problem, quoted
@@ -15,9 +16,9 @@ Credential = Grant | Problem | None
 
 
 class Access:
-    def __init__(self, rules: Rules, verifier: Verifier, proxies: Proxies) -> None:
+    def __init__(self, in_force: InForce, verifier: Verifier, proxies: Proxies) -> None:
         self.verifier = verifier
-        self._rules = rules
+        self._in_force = in_force
         self._proxies = proxies
 
     def credential(self, request: Request) -> Credential:
@@ -30,7 +31,7 @@ class Access:
             return Problem(problem.code, problem.detail)  # without the frames that hold the token
 
     def to_subscribe(self, channel: str, credential: Credential) -> Rule:
-        rule = self._rules.of(channel)
+        rule = self._in_force.settings.rules.of(channel)
         if rule.subscribe != "anyone" and not _current(credential, channel).may_subscribe(channel):
             raise Problem("forbidden", f"the token does not allow subscribing to {quoted(channel)}")
         return rule
@@ -38,7 +39,7 @@ class Access:
     def to_post(
         self, channel: str, event: str | None, credential: Credential, address: str
     ) -> tuple[Rule, Poster]:
-        rule = self._rules.of(channel)
+        rule = self._in_force.settings.rules.of(channel)
         if rule.publish == "backend" or (rule.publish == "anyone" and credential is None):
             poster = Poster(address)
         else:

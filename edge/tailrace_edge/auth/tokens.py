@@ -3,14 +3,15 @@
 import hmac
 import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import jwt
 import msgspec
 from msgspec import Raw, Struct
 
+from tailrace_shared.config.settings import InForce
 from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.names import matches
 from tailrace_shared.model.problems import Problem
@@ -68,11 +69,17 @@ def _each(value: tuple[str, ...] | str) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else value
 
 
+@lru_cache(maxsize=16)
+def _keyed(secret: bytes) -> hmac.HMAC:
+    """Copying a keyed hasher is quicker than keying a new one."""
+    return hmac.new(secret, digestmod="sha256")
+
+
 class Verifier:
     def __init__(
-        self, secrets: Sequence[bytes], keys: KeySet | None, audience: str | None, issuer: str | None
+        self, in_force: InForce, keys: KeySet | None, audience: str | None, issuer: str | None
     ) -> None:
-        self._secrets = [hmac.new(secret, digestmod="sha256") for secret in secrets]
+        self._in_force = in_force
         self._keys = keys
         self._audience = audience
         self._issuer = issuer
@@ -125,12 +132,13 @@ class Verifier:
         """Done here because PyJWT takes longer over it than we take over all the rest of a connect."""
         signed, _, signature = token.rpartition(b".")
         _, claims = signed.split(b".")
-        for keyed in self._secrets:
-            hasher = keyed.copy()
+        secrets = self._in_force.settings.secrets.token_secrets
+        for secret in secrets:
+            hasher = _keyed(secret).copy()
             hasher.update(signed)
             if hmac.compare_digest(signature.rstrip(b"="), urlsafe_b64encode(hasher.digest())[:-1]):
                 return urlsafe_b64decode(claims + b"==")
-        raise _bad("its signature is wrong" if self._secrets else "this edge has no HS256 key for it")
+        raise _bad("its signature is wrong" if secrets else "this edge has no HS256 key for it")
 
     def _header(self, token: bytes) -> dict[str, Any]:
         start = token.partition(b".")[0]

@@ -3,7 +3,6 @@
 import re
 import tomllib
 import unicodedata
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 
 from tailrace_shared.model.names import check_channel, check_event, covers
 from tailrace_shared.model.problems import Problem, SetupError
+from tailrace_shared.model.text import decode
 
 from . import values
 from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
@@ -73,10 +73,7 @@ _TABLES: Readers = dict.fromkeys(("channels", "defaults", "limits"), lambda valu
 
 def load_config(path: Path) -> Config:
     try:
-        data = path.read_bytes()
-        # Windows PowerShell writes UTF-16, and Notepad a byte order mark.
-        utf16 = data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
-        return parse_config(data.decode("utf-16" if utf16 else "utf-8-sig"))
+        return parse_config(decode(path.read_bytes()))
     except OSError as error:
         raise SetupError(f"cannot read the config {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -86,7 +83,6 @@ def load_config(path: Path) -> Config:
 
 
 def parse_config(text: str) -> Config:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hmac import compare_digest
 from pathlib import Path
 
+from tailrace_shared.model import text
 from tailrace_shared.model.problems import SetupError
 
 KEY_BYTES = 16
@@ -18,7 +19,7 @@ def secret(name: str) -> str | None:
     if not path:
         return value or None
     try:
-        return Path(path).read_text("utf-8-sig").strip() or None
+        return text.decode(Path(path).read_bytes()).strip() or None
     except (OSError, UnicodeDecodeError) as error:
         raise SetupError(f"cannot read {name}_FILE: {error}") from None
 

@@ -12,6 +12,7 @@ from tailrace_shared.config.limits import Limits
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.model.records import BINARY, JSON, TEXT
+from tailrace_shared.model.text import BOM
 
 _GUESS = b"?"
 _CHARSETS = ("utf-16", "utf-32", "iso8859", "cp125", "shift_jis", "euc", "gb", "big5", "koi8")
@@ -43,7 +44,7 @@ def classify(content_type: bytes, body: bytes, limits: Limits) -> tuple[bytes, b
             body.decode()
     except UnicodeError:
         return BINARY, body
-    return TEXT, body.removeprefix(jsontext.BOM)
+    return TEXT, body.removeprefix(BOM)
 
 
 def from_value(data: bytes, encoding: str | None, limits: Limits) -> tuple[bytes, bytes]:

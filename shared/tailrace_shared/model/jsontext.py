@@ -7,10 +7,10 @@ from typing import TypeVar
 import msgspec
 
 from .problems import Problem
+from .text import BOM, encoding_of
 
 T = TypeVar("T")
 
-BOM = b"\xef\xbb\xbf"
 ANY_VALUE = msgspec.json.Decoder(msgspec.Raw)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
@@ -66,8 +66,10 @@ def encode(value: object) -> bytes:
 
 
 def as_utf8(text: bytes, charset: str | None = None) -> bytes:
-    """JSON text as Windows tools save it (a byte order mark, UTF-16), as plain UTF-8."""
-    if text.startswith((b"\xff\xfe", b"\xfe\xff")):
+    """JSON text as plain UTF-8. A byte order mark of UTF-16 overrides the declared `charset`."""
+    if charset is None and text < b"\x80":  # the usual case: it starts with ASCII, so it has no mark
+        return text
+    if encoding_of(text) == "utf-16":
         charset = "utf-16"
     if charset is not None:
         try:

@@ -1,17 +1,18 @@
 """What `tailrace dev` adds for the demo: a rule in front of the user's own, and the site's process."""
 
-import json
 import sys
 import tomllib
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from tailrace.local.folder import HOST, DevFolder, address, write_private
 from tailrace.local.ports import accepts
 from tailrace.local.supervisor import Service
+from tailrace_shared.model import text
 from tailrace_shared.model.names import covers
 
 DEMO_CHANNELS = "tailrace-demo:*"
@@ -28,9 +29,7 @@ def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
 
     A copy, because the filter's port may change with each run, and the user's file is theirs.
     """
-    data = config.read_bytes()
-    text = data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
-    tables = _lowered(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
+    tables = _lowered(tomllib.loads(text.decode(config.read_bytes())))
     if any(_lowered(rule)["match"] == DEMO_CHANNELS for rule in tables["channels"]):
         return config
     rule = {
@@ -46,20 +45,11 @@ def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
     at = max(
         (n for n, each in enumerate(own, 1) if covers(DEMO_CHANNELS, _lowered(each)["match"])), default=0
     )
-    lines = ["# Written by each `tailrace dev`: your rules, and the demo's. Edits here are lost."]
-    for name, value in (tables | {"channels": [*own[:at], rule, *own[at:]]}).items():
-        for table in value if isinstance(value, list) else [value]:
-            lines += ["", f"[[{name}]]" if isinstance(value, list) else f"[{name}]"]
-            lines += [f"{key} = {_toml(setting)}" for key, setting in table.items()]
+    heading = "# Written by each `tailrace dev`: your rules, and the demo's. Edits here are lost.\n\n"
     path = folder.path / "with-demo.toml"
-    write_private(path, "\n".join(lines) + "\n")
+    write_private(path, heading + tomli_w.dumps(tables | {"channels": [*own[:at], rule, *own[at:]]}))
     return path
 
 
 def _lowered(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key.lower(): value for key, value in table.items()}
-
-
-def _toml(setting: object) -> str:
-    """Settings are text, numbers and lists of text, which TOML writes as JSON does, but for DEL."""
-    return json.dumps(setting, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -11,6 +11,7 @@ from tailrace_shared.http import bodies
 from tailrace_shared.http.response import Response, refusal
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import Problem
+from tailrace_shared.model.text import BOM
 from tailrace_shared.streams.append.appender import Append
 from tailrace_shared.telemetry import metrics
 
@@ -73,9 +74,7 @@ def _split(body: bytes, most: int) -> list[tuple[int, bytes]]:
     lines = body.splitlines()
     # Files that were joined together each bring a byte order mark.
     items = [
-        (n, text)
-        for n, line in enumerate(lines, 1)
-        if line and (text := line.removeprefix(jsontext.BOM).strip())
+        (n, text) for n, line in enumerate(lines, 1) if line and (text := line.removeprefix(BOM).strip())
     ]
     if not items:
         raise Problem("bad_request", "the batch is empty; send NDJSON or a JSON array, or name a channel")

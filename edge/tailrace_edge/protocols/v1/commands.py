@@ -8,6 +8,7 @@ from tailrace_shared.model import jsontext
 from tailrace_shared.model.cursors import start_in
 from tailrace_shared.model.positions import Last, Start
 from tailrace_shared.model.problems import Problem, quoted
+from tailrace_shared.model.text import BOM
 from tailrace_shared.telemetry import metrics
 
 from .formats import without_markup
@@ -64,7 +65,7 @@ def parse(message: bytes | None) -> tuple[bytes, Command | Problem]:
     try:
         if message is None:
             raise Problem("bad_command", "a command is JSON in a text frame, and this frame is binary")
-        message = message.removeprefix(jsontext.BOM)
+        message = message.removeprefix(BOM)
         envelope = jsontext.decode(_ENVELOPE, message, "the command", "bad_command")
         if len(envelope.ref) > REF_BYTES:
             raise Problem("bad_command", f"ref is longer than {REF_BYTES} bytes")
