@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TypeVar
 
 import structlog
@@ -210,3 +210,11 @@ class Log:
         if error.cause not in self._complaints and len(self._complaints) < 10:
             self._complaints[error.cause] = now
             logger.warning("Redis is not available", cause=error.cause)
+
+    @contextmanager
+    def reporting(self, kind: type[Unavailable]) -> Iterator[None]:
+        """Report such a fault and go on, for background work that will come round again."""
+        try:
+            yield
+        except kind as error:
+            self.report(error)
