@@ -9,6 +9,10 @@ info:
 
     On every route `?channel=NAME` may stand in for the `{channel}` of the path.
     Ignore fields, event types and error codes that you do not know.
+
+    A request that is refused before its body is read may be answered with `Connection: close`, and nothing pipelined
+    behind it is stored. A request with both `Content-Length` and `Transfer-Encoding` gets 400. A client may shut its
+    sending side after a request and is still answered; on a stream or a WebSocket, that ends the subscription.
 servers:
   - {url: "http://127.0.0.1:8080", description: An edge}
   - {url: "http://127.0.0.1:8081", description: A writer}
@@ -28,7 +32,12 @@ paths:
     get:
       operationId: websocket
       summary: Open a WebSocket with any number of channels, or none
-      description: Offer the subprotocol `tailrace`, or none.
+      description: |
+        Offer the subprotocol `tailrace`, or none. During a passing fault the handshake succeeds and the socket closes
+        with 1012 or 1013, because a browser cannot read a refused handshake's status.
+
+        A command's `ref` is any JSON value. A subscription's `ok` comes before its `subscribed`. `publish` may have
+        `"encoding": "base64"`. A refused `token` leaves the old one in force, and the socket outlives an expired one.
       tags: [edge]
       parameters: &format
         - $ref: "#/components/parameters/format"
@@ -58,7 +67,12 @@ paths:
       parameters: *format
       responses: &sse
         "200":
-          description: "`data:` is an `Event`, `id:` the cursor and `event:` the type."
+          description: |
+            `data:` is an `Event`, `id:` the cursor and `event:` the type, except that a message has no `event:`.
+            The stream ends when a token's expiry leaves it no channel.
+
+            Over HTTP/1.1 it is chunked, so a client can tell a cut stream from one that ended. It carries
+            `Cache-Control: no-store, no-transform` and `X-Accel-Buffering: no`, so that proxies pass it on as it is.
           content: {text/event-stream: {schema: {type: string}}}
         default: *problem
   /v1/sse/{channel}:
@@ -83,7 +97,9 @@ paths:
           schema: {type: number, minimum: 0, maximum: 300, default: 25}
       responses: &poll
         "200":
-          description: The events, or none on timeout. Send `cursor` as the next poll's `after`.
+          description: |
+            The events, or none on timeout or when the edge drains. Send `cursor` as the next poll's `after`.
+            Only a poll with no cursor gets `subscribed`. A large backlog comes in several answers.
           content: {application/json: {schema: {$ref: "#/components/schemas/Poll"}}}
         default: *problem
   /v1/poll/{channel}:
@@ -104,11 +120,20 @@ paths:
       parameters: &iframeParameters
         - name: origin
           in: query
-          description: The parent page's origin, which alone receives the events.
+          description: |
+            The parent page's origin, which alone receives the events. It must be on the edge's `--allow-origin` list.
+            Without it, events go to the list's entries that have no wildcard, or to any parent if there is no list.
           schema: {type: string, examples: ["https://example.com"]}
       responses: &iframe
         "200":
-          description: A document that hands each `Event` to its parent with `postMessage`.
+          description: |
+            A document that hands each `Event` to its parent with `postMessage`. Nothing in a message is run.
+
+            After about 512 KiB it reloads itself from its positions, so `subscribed` comes again. If the stream ends
+            for another reason, it posts `{"type": "disconnected"}` and reloads after a pause. A refusal, a failed
+            reload or a reset connection posts nothing.
+
+            With `#once` at the end of its URL it never reloads, and a full document posts `{"type": "finished"}`.
           content: {text/html: {schema: {type: string}}}
         default: *problem
   /v1/iframe/{channel}:
@@ -137,12 +162,13 @@ paths:
         - $ref: "#/components/parameters/after"
       responses:
         "200":
-          description: Messages, oldest first.
+          description: Messages, oldest first. A page is also bounded by bytes, so go by `more` and not by the count.
           content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}
         default: *problem
     delete:
       operationId: retract
       summary: Retract one message
+      description: An unknown ID is 404. Any other parameter is 400, and nothing is deleted.
       tags: [writer]
       servers: &writer [{url: "http://127.0.0.1:8081"}]
       security: &apiKey [{apiKey: []}]
@@ -157,10 +183,14 @@ paths:
     post:
       operationId: publish
       summary: Publish one message as a backend, or post it as a client
+      description: An edge waits 7 seconds for the writer, plus the rule's `filter_timeout` if it has a filter.
       tags: [edge, writer]
       security: *either
       parameters:
-        - {name: event, in: query, description: A label for subscribers., schema: {type: string}}
+        - name: event
+          in: query
+          description: A label for subscribers. The types of `Event` are reserved, and so are `open` and `error`.
+          schema: {type: string}
         - name: sender
           in: query
           description: Who the message is from. An edge ignores it, and takes the token's `sub`.
@@ -169,9 +199,22 @@ paths:
           in: query
           description: On an edge, the seconds since a resent post's first try. Near `dedupe_for`, it gets 409.
           schema: {type: number, minimum: 0}
-        - {name: Idempotency-Key, in: header, description: Makes a retry safe., schema: {type: string}}
+        - name: Idempotency-Key
+          in: header
+          description: |
+            Makes a retry safe within the rule's `dedupe_for`. The same key with another body or event name is 422.
+            A key belongs to one sender and channel. Anonymous posters share theirs, so they should use random ones.
+          schema: {type: string}
       requestBody:
-        description: The message.
+        description: |
+          The message. With `Content-Encoding: gzip` it is unpacked, and its size limit holds before and after.
+
+          | `Content-Type` | subscribers' `data` |
+          | --- | --- |
+          | `application/json`, `…+json` | the same JSON value, big numbers intact; invalid JSON is 400 |
+          | `text/*`, XML, YAML, TOML, NDJSON, JavaScript, GraphQL, SQL | a string, or base64 if the body is not valid in its `charset` (UTF-8 by default) |
+          | none, or curl's default form type | JSON if it parses, else a string if it is UTF-8, else base64 |
+          | any other | base64 |
         content: {application/json: {schema: {}}, text/*: {schema: {type: string}}, application/octet-stream: {}}
       responses:
         "201":
@@ -190,12 +233,15 @@ paths:
       security: *apiKey
       requestBody:
         required: true
+        description: It may be gzipped. A byte order mark, CRLF and blank lines are fine.
         content:
           application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Item"}}}
           application/x-ndjson: {schema: {type: string, description: One `Item` a line.}}
       responses:
         "200":
-          description: One result for each item, in order. A bad item fails alone.
+          description: |
+            One result for each item, in order. A channel's items are stored in order, and a bad item fails alone.
+            If Redis takes none of the items, the whole request gets 503 or 507.
           content: {application/json: {schema: {$ref: "#/components/schemas/Results"}}}
         default: *problem
 
@@ -215,6 +261,7 @@ paths:
     delete:
       operationId: erase
       summary: Erase a channel's history
+      description: Any parameter but `channel` is 400, and nothing is deleted.
       tags: [writer]
       security: *apiKey
       parameters:
@@ -246,6 +293,7 @@ paths:
     get:
       operationId: readiness
       summary: Whether it should be sent traffic
+      description: 200 from when every worker has first reached Redis until the process is told to stop.
       tags: [edge, writer]
       security: []
       responses: *probe
@@ -261,7 +309,9 @@ components:
       name: channel
       in: path
       required: true
-      description: 1 to 255 bytes of UTF-8 with no `*` or control characters. It may hold slashes.
+      description: |
+        1 to 255 bytes of UTF-8 with no `*` or control characters. Case matters. It is the rest of the path,
+        percent-decoded once, so `room/7` and `room%2F7` are the same.
       schema: {type: string, minLength: 1, maxLength: 255}
     channels:
       name: channel
@@ -298,7 +348,12 @@ components:
     format:
       name: format
       in: query
-      description: "`raw` sends a message's body without its envelope. A poll, the iframe and history refuse it."
+      description: |
+        `raw` sends a message's body without its envelope, and a JSON string without its quotes. A poll, the iframe and
+        history refuse it.
+
+        On SSE, CR and CRLF arrive as LF, and bytes as base64. On a WebSocket, bytes arrive as a binary frame. Other
+        events and replies stay JSON, with each `<` escaped so that htmx ignores them.
       schema: {enum: [json, raw], default: json}
 
   responses:
@@ -376,7 +431,7 @@ components:
         messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
         cursor: *id
         more: {type: boolean}
-        gap: {$ref: "#/components/schemas/Gap"}
+        gap: {$ref: "#/components/schemas/Gap", description: "What followed `after` is lost, or a blob of this page is."}
     Receipt:
       type: object
       required: [channel, id]
@@ -426,6 +481,7 @@ components:
         detail: {type: string, description: "The cause, for a person."}
         retry_after: {type: integer, description: Seconds to wait before trying again.}
         code:
+          description: Stable. `bad_key` is about the idempotency key, and `too_deep` about the nesting of JSON.
           enum: [bad_request, bad_channel, bad_cursor, bad_parameter, bad_json, bad_event, bad_key, bad_command,
             too_deep, too_many_channels, unauthorized, token_expired, forbidden, no_rule, not_found,
             method_not_allowed, request_timeout, already_subscribed, not_subscribed, too_large, url_too_long,

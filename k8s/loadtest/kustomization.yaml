@@ -1,4 +1,10 @@
-# Distributed locust, beside a running overlay. docs/run/load-testing.md has the options.
+# Distributed locust, beside a running overlay. docs/run/load-testing.md explains the test.
+#
+#   docker build -t REGISTRY/tailrace-load:1 --target load . && docker push REGISTRY/tailrace-load:1
+#   (cd k8s/loadtest && kustomize edit set image tailrace-load=REGISTRY/tailrace-load:1)
+#   kubectl apply -k k8s/loadtest
+#   kubectl -n tailrace logs --follow job/locust-master --pod-running-timeout 5m    # ends with the verdict
+#   kubectl delete -k k8s/loadtest                                                  # before the next run
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: tailrace

@@ -1,4 +1,30 @@
-"""Every work by name, and the servers that it is not for."""
+"""Every work by name, and the servers that it is not for.
+
+steady: 10,000 WebSockets on one channel; 16 messages of 131 bytes, 4 a second. It also gives the cost of
+    connecting, and idle memory. `sse` and `large` are the same over SSE, and with 4 KB messages.
+burst: 5,000 WebSockets; 200 messages at up to 1,000 a second, each sent once the last is acknowledged.
+channels: 1,000 channels of 10; 5,000 messages, 500 a second. For root, its processes run at real-time
+    priority on both servers, since the machine's other tasks would decide so short a p99.
+token, own: 10,000 clients connect, each with an HS256 token or a channel of its own.
+publish, batch: `wrk` posts to one channel over 32 connections for 3 s, 1 or 100 messages a request.
+varied: as `publish`, but to one of 100 channels at random, with a body of 60 to 500 bytes.
+resume: 10,000 clients connect 100 messages behind. Redis's commands include those that scripts run.
+connections-N, channels-N: N connections on one channel, or on a channel each.
+flat-connections, flat-channels: those loads on 1,500 and 15,000, in two stacks that take short turns. Read
+    growth from these, as the separate runs also carry the machine's changes of speed.
+hold: 100,000 WebSockets on 8 workers idle through two heartbeats, then all get 5 messages. A pause is the
+    longest wait for a ping's answer, so it includes waiting for a core.
+churn: for a minute, 3,200 clients a second connect and stay a second, while 2,000 others get messages.
+audience: the most WebSockets on one channel with p99 within 15 ms, at 20 messages a second.
+metrics: an edge that serves metrics, against one whose fan-out counts nothing.
+million: a million stored channels against a thousand, by the CPU of Redis, the writer and the edge together.
+memory: the growth of Redis's `used_memory` for each channel, with `keep_for` and names of 24 bytes.
+load-*: one address presses an edge, while a bystander asks for live messages, pages and polls. A run fails
+    if the edge grows by over 400 MB, a message or a page takes over a second, or the bystander is refused.
+
+Every server has the same warm-up and keeps 10,000 messages a channel. One process reads all subscribers, so
+latency includes its queue. Nchan's connects vary twofold with what the machine charges for fresh memory.
+"""
 
 from collections.abc import Callable
 from functools import partial

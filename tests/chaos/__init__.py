@@ -1,1 +1,32 @@
-"""Traffic under faults, and a checker of what everyone saw. See docs/contribute/chaos.md."""
+"""Traffic under faults, and a checker of what everyone saw.
+
+    make chaos                                        # every set-up, briefly
+    make chaos SEED=7 FAULTS=200 DELIVERIES=1000000   # at least so many, shared among the set-ups
+    make chaos ARGS="--setups forgetful --keep"       # one set-up, keeping its records and logs
+    make chaos ARGS="--check FOLDER/records.json"     # judge a kept run again; a failed run is always kept
+
+A run starts Redis in one of `setups`, two writers and three edges, on both lanes. Publishers send single
+messages, batches and posts, with and without idempotency keys. Subscribers use every transport and kind of
+start, and move between edges. A crowd holds one channel, and the run fails if it is never served in bulk.
+
+Faults overlap, except that Redis has one at a time. Servers are killed, drained and paused, and TCP proxies
+cut, stall and silence connections. Kinds of fault come in turn, so a short run may not reach them all. Each
+storm of faults ends in a calm, with no new publishes. The seed fixes each actor's choices, not their timing.
+
+The witness is Redis: its append-only files give every entry that any node ever stored. `checker` requires:
+
+- Each message is new to its subscriber, has the stored data, and follows the subscriber's position in Redis.
+- No position goes back, and a subscription starts where it asked to.
+- A `trimmed` gap follows real trimming, with an exact `missed`. A `reset` gap follows a fault that took that
+  position from Redis, or a time with two primaries. There is no other gap.
+- After each calm, every subscriber is at the head and every publisher with keys has its answer.
+- An acknowledged message is in the final log, unless the set-up allows a loss and a fault caused it.
+- A second copy exists only where Redis lost one of the two, and no ID names two messages.
+- There is no refusal but a 503, and no traceback in a server's log.
+
+Gaps are judged by when they arrived, so one that was sent too soon passes if its cause had come by then.
+A `reset` passes wherever the position was lost, even if the subscriber had received all the lost messages.
+
+A run has no retractions, erasures, tokens, filters, history pages, evictions, blobs, TLS or browsers. The
+other test folders cover those, and tests/unit checks the promise on a simulated clock with hypothesis.
+"""

@@ -1,4 +1,4 @@
-# Only edges are public. This is for Traefik 3.3 or later: docs/run/kubernetes.md says what any other controller needs.
+# Only edges are public. This is for Traefik 3.3 or later: docs/run/operations.md says what any other proxy needs.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
