@@ -9,7 +9,6 @@ from loadtest.bench.servers import Stack
 from loadtest.bench.works import SETTLE, scaled, use_each_channel, warm_up
 
 HELD = {"1500": 1500, "15000": 15_000}
-# What is compared, and its row in the report.
 
 
 def flat(stack: Stack, scale: float, *, channel_each: bool) -> Figures:
