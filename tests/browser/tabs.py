@@ -7,7 +7,10 @@ from importlib.resources import files
 
 import pytest
 
+from tailrace_edge.browser.bundle import bundle
 from tests.support import PATIENCE, Site
+
+SOURCE = files("tailrace_edge") / "browser"
 
 on_each_transport = pytest.mark.parametrize("kind", ["ws", "sse", "poll", "iframe"])
 on_both_ways_to_post = pytest.mark.parametrize("kind", ["ws", "sse"])
@@ -135,11 +138,13 @@ class Tab:
 
 @pytest.fixture(scope="module")
 def site():
-    module = (files("tailrace_edge") / "browser" / "client.js").read_bytes()
+    """Serves the page, the client as an edge serves it, and under /source/ its modules as npm ships them."""
+    scripts = {f"/source/{file.relative_to(SOURCE)}": file.read_bytes() for file in SOURCE.rglob("*.js")}
+    scripts["/client.js"] = bundle()
 
     def answer(call):
-        if call.path == "/client.js":
-            return 200, module, {"Content-Type": "text/javascript"}
+        if call.path in scripts:
+            return 200, scripts[call.path], {"Content-Type": "text/javascript"}
         return 200, PAGE, {"Content-Type": "text/html"}
 
     with Site(answer) as site:

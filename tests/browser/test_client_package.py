@@ -1,14 +1,17 @@
 """The browser client as an npm package: packed, installed, imported and type-checked."""
 
 import json
+import re
 import subprocess
 import tarfile
 from importlib.metadata import version
-from importlib.resources import files
 
 import pytest
 
-from tests.support import require
+from tailrace_edge.browser.bundle import bundle
+from tests.support import require, unique
+
+from .tabs import SOURCE, on_each_transport
 
 pytestmark = pytest.mark.browser
 
@@ -41,6 +44,9 @@ new Tailrace({ transports: ["pigeon"] });
 client.subscribe("news", { onMessage: ({ data }) => data.text });
 """
 
+# TypeScript's errors of syntax, and for a name that is unknown, not exported or declared twice.
+NAME_ERRORS = r".*error TS(?:1\d{3}|2300|2304|2305|2307|2393|2451|2459|2552|5\d{3}|6053):.*"
+
 EXPORTS = """
 import * as module from "tailrace";
 console.log(JSON.stringify([Object.keys(module), Object.getOwnPropertyNames(module.Tailrace.prototype)]));
@@ -54,13 +60,13 @@ def test_the_package_installs_and_its_declarations_fit(tmp_path):
         return done.stdout
 
     npm, node = require("npm"), require("node")
-    folder = files("tailrace_edge") / "browser"
     (tmp_path / "package.json").write_text('{"type": "module", "private": true}')
-    archive = tmp_path / run(npm, "pack", "--silent", str(folder)).strip()
+    archive = tmp_path / run(npm, "pack", "--silent", str(SOURCE)).strip()
     assert archive.name == f"tailrace-{version('tailrace')}.tgz"
     with tarfile.open(archive) as packed:
         names = {name.removeprefix("package/") for name in packed.getnames()}
-    assert names == {"client.js", "client.d.ts", "package.json", "README.md", "LICENSE"}
+    modules = {f"modules/{file.name}" for file in (SOURCE / "modules").iterdir()}
+    assert names == {"client.js", "client.d.ts", "package.json", "README.md", "LICENSE", *modules}
 
     run(
         npm,
@@ -76,9 +82,50 @@ def test_the_package_installs_and_its_declarations_fit(tmp_path):
     flags = ["--strict", "--noEmit", "--module", "nodenext", "--target", "es2022"]
     run(node, "node_modules/typescript/bin/tsc", *flags, "usage.ts")
 
+    # The joined file has one scope, which would hide that a module lacks an import.
+    (tmp_path / "joined.js").write_bytes(bundle())
+    sources = ["joined.js", "node_modules/tailrace/client.js"]
+    command = [node, "node_modules/typescript/bin/tsc", "--allowJs", "--checkJs", *flags[1:], *sources]
+    checked = subprocess.run(
+        [*command, "--maxNodeModuleJsDepth", "9"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert re.findall(NAME_ERRORS, checked.stdout) == []
+
     exports, methods = json.loads(run(node, "--input-type=module", "--eval", EXPORTS))
     assert exports == ["Tailrace", "TailraceError"]
-    declared = (folder / "client.d.ts").read_text().partition("export class Tailrace {")[2]
+    declared = (SOURCE / "client.d.ts").read_text().partition("export class Tailrace {")[2]
     assert [
         name for name in methods if f"\n  {name}(" not in declared and f"\n  {name}<" not in declared
     ] == []
+
+
+@pytest.fixture(scope="module")
+def stack(shared_stack):
+    return shared_stack()
+
+
+@pytest.mark.anyio
+@on_each_transport
+async def test_the_modules_behave_as_the_file_that_an_edge_serves(stack, open_tab, kind):
+    outcomes = []
+    for script in ("/source/client.js", f"{stack.edge.url}/v1/client.js"):
+        channel, tab = unique("guest"), await open_tab()
+        exports = await tab.run(
+            """async ([script, options]) => {
+              const module = await import(script);
+              window.client = new module.Tailrace(options);
+              return [Object.keys(module), Object.getOwnPropertyNames(module.Tailrace.prototype)];
+            }""",
+            [script, {"url": stack.edge.url, "transports": [kind]}],
+        )
+        await stack.publish(channel, ["published"])
+        await tab.follow(channel, "unruled", after="0")
+        await tab.post(channel, "posted")
+        page = await tab.run("(channel) => client.history(channel)", channel)
+        assert (
+            await tab.data(channel, 2)
+            == [each["data"] for each in page["messages"]]
+            == ["published", "posted"]
+        )
+        outcomes.append((exports, await tab.events("unruled", 1), await tab.post("unruled", 1)))
+    assert outcomes[0] == outcomes[1]

@@ -1,15 +1,15 @@
 """Serves the browser client."""
 
 from hashlib import blake2b
-from importlib.resources import files
 
+from tailrace_edge.browser.bundle import bundle
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import Response
 
 
 class ClientScript:
     def __init__(self) -> None:
-        self._text = (files(__package__) / "client.js").read_bytes()
+        self._text = bundle()
         self._tag = b'"%b"' % blake2b(self._text, digest_size=12).hexdigest().encode()
         self._caching = b"etag: %b\r\ncache-control: public, max-age=300\r\n" % self._tag
 

@@ -1,0 +1,116 @@
+// The WebSocket transport. Only it can post, and change its channels or token without reconnecting.
+
+import { CHANGED, Connection } from "./connection.js";
+import { blamesToken, fault, isTemporary, problem } from "./errors.js";
+import { pause } from "./timers.js";
+
+const SOCKET_POST_CHARS = 16 * 1024; // too large a frame closes the socket; too large a POST fails alone
+
+export class SocketConnection extends Connection {
+  #socket;
+  #ref = 0;
+  #replies = new Map();
+  #asked = new Set();
+  #offered = null; // the token last sent; `this.token` is the one last accepted
+  #tokenRefusal = null;
+  #wanted;
+
+  constructor(...options) {
+    super(...options);
+    this.#wanted = [this.subscriptions, this.token];
+    // A subscription joins on its `ok`, so that it gets no event meant for an earlier one to its channel.
+    this.subscriptions = [];
+    this.token = null;
+  }
+
+  async run() {
+    const socket = (this.#socket = new WebSocket(`${this.edge.replace(/^http/, "ws")}/v1/ws`));
+    this.signal.addEventListener("abort", () => socket.close());
+    socket.onopen = () => this.update(...this.#wanted);
+    socket.onmessage = ({ data }) => this.#received(JSON.parse(data));
+    socket.onclose = ({ code, reason }) => {
+      if (code === 1012 || code === 1013) this.proven = true; // only an edge sends these codes
+      this.end(fault("unreachable", `the WebSocket closed with ${code} ${reason}`.trim()));
+    };
+  }
+
+  update(subscriptions, token) {
+    this.#wanted = [subscriptions, token];
+    if (this.#socket?.readyState !== WebSocket.OPEN) return;
+    if (token === null && this.#offered !== null) return this.end(CHANGED);
+    for (const each of this.#asked) {
+      if (subscriptions.includes(each)) continue;
+      this.#forget(each);
+      this.#send({ op: "unsubscribe", channel: each.channel });
+    }
+    if (token !== this.#offered) {
+      this.#offered = token;
+      this.#send({ op: "token", token }, (reply) => {
+        this.#tokenRefusal = reply.type === "ok" ? null : problem(reply);
+        if (reply.type === "ok") this.token = token;
+        else if (isTemporary(this.#tokenRefusal)) this.end(fault("unreachable", reply.detail));
+      });
+    }
+    for (const each of subscriptions) if (!this.#asked.has(each)) this.#subscribe(each, token);
+  }
+
+  /** Whether a post sent here is sure to be made under `token`. */
+  carries(post, token) {
+    return token === this.token && token === this.#offered && post.json.length <= SOCKET_POST_CHARS;
+  }
+
+  async publish({ channel, json, event, key }, ms, signal) {
+    const reply = await new Promise((resolve) => {
+      this.#send({ op: "publish", channel, data: JSON.parse(json), event, key }, resolve);
+      this.#replies.set(null, resolve); // the edge cannot read the `ref` of a command that it cannot parse
+      pause(ms, signal).then(() => resolve(null));
+    });
+    if (reply === null) throw fault("unreachable", "the post was not acknowledged");
+    if (reply.type === "error") throw problem(reply);
+    return { channel, id: reply.id };
+  }
+
+  #subscribe(subscription, token) {
+    const { channel, position, last } = subscription;
+    this.#asked.add(subscription);
+    this.#send(
+      { op: "subscribe", channel, ...(position === null ? { last } : { after: position }) },
+      (reply) => {
+        if (!this.#asked.has(subscription)) return;
+        if (reply.type === "ok") return this.subscriptions.push(subscription);
+        const error = problem(reply);
+        if (isTemporary(error)) return this.end(fault("unreachable", error.detail));
+        this.#forget(subscription);
+        // If the edge refused the token itself, that refusal names the real cause.
+        this.owner.refused(subscription, (blamesToken(error) && this.#tokenRefusal) || error, token);
+      },
+    );
+  }
+
+  #forget(subscription) {
+    this.#asked.delete(subscription);
+    this.subscriptions = this.subscriptions.filter((each) => each !== subscription);
+  }
+
+  #send(command, onReply) {
+    const ref = ++this.#ref;
+    if (onReply) this.#replies.set(ref, onReply);
+    this.#socket.send(JSON.stringify({ ref, ...command }));
+    return ref;
+  }
+
+  #received(event) {
+    if (this.signal.aborted) return;
+    this.heard();
+    if (event.type === "ok" || event.type === "error") {
+      const onReply = this.#replies.get(event.ref);
+      this.#replies.delete(event.ref);
+      return onReply?.(event);
+    }
+    if (event.type === "subscribed") this.owner.connected();
+    this.dispatch(event);
+    if (event.type === "unsubscribed") {
+      this.#forget(this.subscriptions.find((each) => each.channel === event.channel));
+    }
+  }
+}
