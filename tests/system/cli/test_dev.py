@@ -19,7 +19,7 @@ from tailrace_shared.config.file import load_config
 from tests.support import PATIENCE, RedisServer, clean_environment, require, wait_until
 from tests.support.ports import is_listening
 from tests.support.programs import redis_program
-from tests.system.client.proxy import Proxy
+from tests.support.proxies import HttpProxy
 
 from .terminal import Dev, Terminal
 
@@ -152,7 +152,7 @@ def test_secrets_are_private_and_never_printed(running):
 def test_the_folders_key_goes_only_to_the_dev_stack(running):
     dev, terminal = running
     terminal.run("publish", "keyed", "x", "--writer", f"http://127.0.0.1:{dev.writer_port}/")
-    with Proxy(dev) as other:
+    with HttpProxy(dev) as other:
         assert "TAILRACE_API_KEY" in terminal.run("publish", "keyed", "x", "--writer", other.url, status=2)
         terminal.run(
             "publish", "keyed", "x", env={"http_proxy": other.url, "no_proxy": None, "NO_PROXY": None}

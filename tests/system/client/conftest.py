@@ -9,8 +9,7 @@ from anyio.from_thread import start_blocking_portal
 
 from tailrace import AsyncClient, AsyncSubscription, Client
 from tests.support import API_KEY
-
-from .proxy import Proxy
+from tests.support.proxies import HttpProxy
 
 
 class Blocking:
@@ -71,11 +70,11 @@ def client(connect, stack):
 
 @pytest.fixture
 def edge_proxy(stack):
-    with Proxy(stack.edge) as proxy:
+    with HttpProxy(stack.edge) as proxy:
         yield proxy
 
 
 @pytest.fixture
 def writer_proxy(stack):
-    with Proxy(stack.writer) as proxy:
+    with HttpProxy(stack.writer) as proxy:
         yield proxy

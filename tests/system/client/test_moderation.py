@@ -6,8 +6,7 @@ import pytest
 
 from tailrace import ChannelInfo, Deleted, Refused, Retracted, TailraceError
 from tests.support import API_KEY, wait_until
-
-from .proxy import LOSE_ANSWER, canned
+from tests.support.proxies import LOSE_ANSWER, canned
 
 
 def test_retracting_and_erasing_reach_history_and_subscribers(client, channel):

@@ -10,8 +10,7 @@ import pytest
 
 from tailrace import Client, Draft, Gap, Published, Refused, TailraceError, Unavailable
 from tests.support import API_KEY, free_port, unique
-
-from .proxy import LOSE_ANSWER, canned
+from tests.support.proxies import LOSE_ANSWER, canned
 
 VALUES = [{"a": [1, 2.5]}, None, 10**30 + 1, "", "42", "a\r\nb\u2028\x85\0😀", b"\xff\xfe\0", b"ascii"]
 

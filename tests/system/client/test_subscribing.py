@@ -7,8 +7,7 @@ import pytest
 
 from tailrace import AsyncClient, Draft, Gap, Message, Refused, Subscribed, TailraceError, Unavailable
 from tests.support import API_KEY, free_port, unique
-
-from .proxy import canned
+from tests.support.proxies import canned
 
 
 def messages(events, count):
@@ -75,7 +74,7 @@ def test_it_resumes_through_cuts_and_a_proxys_errors(client, connect, edge_proxy
 
 def test_it_replaces_a_connection_that_has_gone_silent(client, connect, edge_proxy, channel):
     with connect(edge=edge_proxy.url).subscribe(channel, max_silence=0.5) as events:
-        edge_proxy.freeze()
+        edge_proxy.silence()
         client.publish(channel, 1)
         assert messages(events, 1) == [1]
 

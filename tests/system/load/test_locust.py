@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import API_KEY, TOKEN_SECRET, Process, clean_environment, free_port, unique, wait_until
 
-from .proxy import spoiling
+from .spoiling import Spoiling
 
 pytestmark = pytest.mark.slow
 LOCUSTFILE = Path(__file__).parents[3] / "loadtest" / "locustfile.py"
@@ -105,15 +105,17 @@ def test_web_ui_shows_latency_and_a_signal_still_gets_a_verdict(locust):
     ],
 )
 def test_a_message_spoiled_for_each_of_two_readers(cluster, locust, fault, status, verdict):
-    with spoiling(cluster.edge, fault) as url:
-        process = locust(*HEADLESS, "--run-time", 3, "--settle", 3, *ONLY_SSE, edges=url, tokens=False)
+    with Spoiling(cluster.edge, fault) as proxy:
+        process = locust(*HEADLESS, "--run-time", 3, "--settle", 3, *ONLY_SSE, edges=proxy.url, tokens=False)
         assert process.wait(90) == status, process.log
     assert verdict in process.log
 
 
 def test_the_master_fails_when_workers_lose_the_last_message(cluster, locust):
-    with spoiling(cluster.edge, "drop_last") as url:
-        master, _ = with_two_workers(locust, *HEADLESS, "--settle", 3, *ONLY_SSE, edges=url, tokens=False)
+    with Spoiling(cluster.edge, "drop_last") as proxy:
+        master, _ = with_two_workers(
+            locust, *HEADLESS, "--settle", 3, *ONLY_SSE, edges=proxy.url, tokens=False
+        )
         assert master.wait(90) == 3, master.log
     assert "FAILED: 2 lost (" in master.log
 

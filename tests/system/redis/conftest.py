@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support import RedisServer, Stack
+from tests.support.proxies import RedisProxy
 
-from .proxy import RedisProxy
 from .witnesses import both_lanes, insist
 
 

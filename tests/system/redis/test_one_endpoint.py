@@ -10,9 +10,9 @@ from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.connections.topology import Topology
 from tests.support import eventually, free_port, route, wait_until
+from tests.support.proxies import RedisProxy
 from tests.support.topologies import SLOTS, Node
 
-from .proxy import RedisProxy
 from .witnesses import DELETED, PARTITIONS, RETRACTED, audience, both_lanes, channel_in, insist
 
 pytestmark = pytest.mark.anyio
@@ -30,7 +30,7 @@ def service(tmp_path):
         def promote():
             wait_until(lambda: old.call("DBSIZE") == new.call("DBSIZE"), "the replica to catch up")
             new.call("REPLICAOF", "NO", "ONE")
-            name.redis = new
+            name.target = new
 
         def demote():
             old.call("CONFIG", "SET", "masteruser", "nobody", "masterauth", "refused")

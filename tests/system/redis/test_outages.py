@@ -59,7 +59,7 @@ async def test_silent_connections_are_replaced_and_the_backlog_delivered(stack, 
     async with audience(stack, channel) as everyone:
         await stack.publish(channel, ["A"])
         await everyone.expect(channel, ["A"])
-        with stack.proxy.frozen():
+        with stack.proxy.stalled():
             await insist(stack, channel, "B")
             await insist(stack, channel, "C")
             await everyone.expect(channel, ["A", "B", "C"])
@@ -69,7 +69,7 @@ async def test_idle_connections_that_a_nat_has_forgotten_fail_no_request(stack, 
     [first] = await stack.publish(channel, ["A"])
     await stack.retract(channel, first)
     await stack.stored(channel)
-    with stack.proxy.frozen():
+    with stack.proxy.stalled():
         assert (await post(stack, channel, "B")).status_code == 201
         assert (await stack.info(channel))["messages"] == 1
     assert await stack.stored(channel) == ["B"]
@@ -79,7 +79,7 @@ async def test_a_call_that_was_given_up_cannot_land_behind_a_later_one(stack, re
     def errors():
         return redis.call("INFO", "errorstats").get("errorstat_ERR", {"count": 0})["count"]
 
-    with stack.proxy.frozen():
+    with stack.proxy.stalled():
         with stack.proxy.admitting_nobody():
             await unavailable(post(stack, channel, "given up"))
         await insist(stack, channel, "later")

@@ -6,7 +6,7 @@ import pytest
 
 from tailrace import AsyncClient, Refused
 from tests.support import API_KEY, free_port, route, unique
-from tests.system.client.proxy import LOSE_ANSWER, Proxy
+from tests.support.proxies import LOSE_ANSWER, HttpProxy
 
 pytestmark = pytest.mark.anyio
 
@@ -68,7 +68,7 @@ async def test_loading_again_after_an_erasure_says_that_nothing_is_there_and_wha
 
 
 async def test_a_record_whose_answer_was_lost_is_not_called_a_repeat(old, mover, channel):
-    with Proxy(old.writer) as proxy:
+    with HttpProxy(old.writer) as proxy:
         proxy.faults = [LOSE_ANSWER]
         counts, _ = load(mover, ndjson(channel, range(5)), "--writer", proxy.url)
     assert counts == {"stored": 4, "repeated": 0, "not_kept": 0, "stored_or_repeated": 1}
