@@ -1,12 +1,13 @@
 """What kind of message a published body is, from its Content-Type and its bytes."""
 
-import binascii
 import codecs
 import re
 from base64 import b64decode
+from contextlib import suppress
 from functools import lru_cache
 
 import msgspec
+from werkzeug.http import parse_options_header
 
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.model import jsontext
@@ -16,7 +17,7 @@ from tailrace_shared.model.text import BOM
 
 _GUESS = b"?"
 _CHARSETS = ("utf-16", "utf-32", "iso8859", "cp125", "shift_jis", "euc", "gb", "big5", "koi8")
-# What is text though it is not text/*: the last word of the subtype, as in application/atom+xml or x-yaml.
+# Outside text/*, the subtype's last word tells text, as in application/atom+xml or application/x-yaml.
 _TEXTUAL = re.compile(
     r"text/.*|application/(.*[-+.])?"
     r"(xml|xml-dtd|yaml|toml|csv|json|json5|jsonl|jsonlines|ndjson|json-seq|javascript|ecmascript"
@@ -48,7 +49,7 @@ def classify(content_type: bytes, body: bytes, limits: Limits) -> tuple[bytes, b
 
 
 def from_value(data: bytes, encoding: str | None, limits: Limits) -> tuple[bytes, bytes]:
-    """The same for the `data` of a batch item or a command, which is known to be valid JSON."""
+    """As `classify`, for the `data` of a batch item or a command, which is known to be valid JSON."""
     if encoding is None:
         kind = JSON
         if data.startswith(b'"'):
@@ -58,7 +59,7 @@ def from_value(data: bytes, encoding: str | None, limits: Limits) -> tuple[bytes
     elif encoding.lower() == "base64":
         try:
             kind, data = BINARY, b64decode(msgspec.json.decode(data, type=str), validate=True)
-        except (msgspec.ValidationError, binascii.Error, ValueError):
+        except (msgspec.ValidationError, ValueError):
             raise Problem("bad_request", "with this encoding, data must be a base64 string") from None
     else:
         raise Problem("bad_request", 'the only encoding is "base64"')
@@ -78,16 +79,12 @@ def _json(body: bytes, limits: Limits) -> bytes:
 @lru_cache(maxsize=64)
 def _declared(content_type: bytes) -> tuple[bytes, str | None]:
     """The kind that a Content-Type promises, and its charset unless that reads as UTF-8."""
-    media, *parameters = (part.strip() for part in content_type.decode("latin-1").lower().split(";"))
+    # Werkzeug is slow on thousands of parameters, and drops one that has a space beside its `=`.
+    media, parameters = parse_options_header(content_type[:1024].decode("latin-1").lower().replace(" ", ""))
     charset = None
-    for parameter in parameters:
-        name, _, value = parameter.partition("=")
-        if name.strip() == "charset":
-            try:
-                known = codecs.lookup(value.strip(' "')).name
-            except (LookupError, ValueError):
-                continue
-            charset = known if known.startswith(_CHARSETS) else None
+    with suppress(LookupError, ValueError):  # an unknown charset, or none, reads as UTF-8
+        if (known := codecs.lookup(parameters["charset"]).name).startswith(_CHARSETS):
+            charset = known
     if media == "application/json" or media.endswith("+json"):
         return JSON, charset
     if media in ("", "application/x-www-form-urlencoded"):  # the second is what `curl -d` says

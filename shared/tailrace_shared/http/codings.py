@@ -5,7 +5,7 @@ import zlib
 from tailrace_shared.model.problems import Problem, quoted
 
 HEADER = b"content-encoding"
-# Files that were joined together each bring a member, and each member costs a copy of the rest.
+# Files that were joined together are each a gzip member, and each member costs a copy of the rest.
 MOST_MEMBERS = 64
 
 

@@ -1,4 +1,4 @@
-"""Whether Redis has room for a write. Clients stop first, and nobody goes on until Redis has to evict."""
+"""Whether Redis has room for a write. Posts are refused first, and all writes before Redis would evict."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from .log import Log
 CLIENT_SHARE = 0.90  # of `maxmemory`
 BACKEND_SHARE = 0.95  # under an evicting policy; under `noeviction`, Redis itself says when it is full
 _FRESH_SECONDS = 0.1
-_WRITERS = 32  # each may use this part of the free room before it looks again
+_WRITERS = 32  # a writer uses at most 1/32 of the free room before it asks again
 _ENTRY_BYTES = 400  # beside the record: the entry's fields, an idempotency key, and their commands
 _CHANNEL_BYTES = 5000  # a new stream reserves a whole node
 
@@ -25,7 +25,7 @@ def cost_of(size: int, entries: int = 1, channels: int = 1) -> int:
 
 
 class Gauge(Struct):
-    """One primary's memory, at one look."""
+    """One primary's memory, when it was last asked."""
 
     used: int
     most: int  # 0 is no limit
@@ -46,7 +46,7 @@ class Room:
         self._gauges: dict[Node, Gauge] = {}
 
     async def gauge(self, connection: Connection, cost: int) -> Gauge:
-        """The memory of `link`'s Redis, ahead of a write. The fuller it is, the more often it is asked."""
+        """Redis's memory, ahead of a write of this cost. The fuller Redis is, the more often it is asked."""
         gauge = self._gauges.get(connection.node)
         if (
             gauge is None

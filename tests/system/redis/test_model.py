@@ -7,17 +7,20 @@ from random import Random
 
 import pytest
 
-from tailrace_shared.config.rules import Rule
+from tailrace_shared.config.limits import Limits
+from tailrace_shared.config.rules import Rule, Rules
+from tailrace_shared.config.settings import InForce, Secrets, Settings
 from tailrace_shared.connections.address import parse_address
 from tailrace_shared.connections.primary import Script
 from tailrace_shared.model.chain import HEAD_GRACE_MS, follow
 from tailrace_shared.model.positions import EVERYTHING, Last, Position
-from tailrace_shared.streams.append.appender import Append, Appender
+from tailrace_shared.streams.append.appender import Appender
+from tailrace_shared.streams.append.call import Append
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.read import stretches
 from tailrace_shared.streams.read.peek import CHANNELS, RECORD_BYTES
-from tailrace_shared.streams.retention.rule_sets import Kept, Retention
+from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
 from tailrace_shared.streams.scripts import load_script
 from tests.support import RedisServer
@@ -60,8 +63,9 @@ class Both:
     def __init__(self, store, rule, peek, random):
         self.model, self.rule, self.random = Channel(rule, START), rule, random
         self.store, self.line, self._peek = store, store.primary(0), peek
-        retention = Retention(store, [Kept.by(rule)], rule.burst, 0)
-        retention.sets = []  # no earlier rule
+        settings = Settings(Rules([rule]), Limits(burst_seconds=rule.burst / 1000), Secrets())
+        retention = Retention(store, InForce(settings))
+        retention.adopt(settings, [])  # no earlier rule
         retention.asked.set()
         self.appender = Appender(store, retention, Room(store), 0)
         self.moderator = Moderator(store, retention, 0)

@@ -1,4 +1,4 @@
-"""The sweep's chores in the store for blobs: blobs go with their messages, and our orphans after a grace."""
+"""The sweep's chores in the blob store: a blob goes with its message, and an orphan after a grace period."""
 
 import time
 from collections.abc import Sequence
@@ -7,67 +7,65 @@ import structlog
 
 from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.connections.errors import Damaged, Unavailable
+from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.read.stretches import position
-from tailrace_shared.streams.retention import blob_owners, sweep
+from tailrace_shared.streams.retention import blob_owners
 from tailrace_shared.streams.retention.blob_owners import Watched
 from tailrace_shared.streams.retention.rule_sets import Retention
-from tailrace_shared.streams.retention.sweep import Pace, Turn
+from tailrace_shared.streams.retention.sweep import Pace, apply_rules
+
+from .job import Chore, Job
 
 logger = structlog.get_logger()
 
-GRACE_SECONDS = 86400
-EVERY_SECONDS = 3600
+ORPHANS_EVERY_SECONDS = 3600
+_MISSED_WATCHES = 5  # in a row, after which a list's grace period starts again
 
 
 class BlobSweep:
-    def __init__(self, log: Log, retention: Retention, blobs: Blobs, grace: float) -> None:
-        self.watch_every = min(60, max(1, grace / 60))  # seconds
-        self._longest_pause = 5 * self.watch_every
+    def __init__(self, log: Log, retention: Retention, job: Job, blobs: Blobs, grace: float) -> None:
         self._log = log
         self._retention = retention
+        self._job = job
         self._blobs = blobs
         self._grace = grace
+        self._watch_seconds = min(60, max(1, grace / 60))
 
-    async def delete_unused(self, turn: Turn) -> None:
+    def chores(self, lists_seconds: float) -> dict[Chore, float]:
+        return {self._delete_unused: lists_seconds, self._watch: self._watch_seconds, self._delete_orphans: 1}
+
+    async def _delete_unused(self, lease: Lease) -> None:
         log, pace = self._log, Pace()
         for partition in range(log.keys.partitions):
-            try:
-                async for listed in sweep.scan_blobs(log, partition):
+            with log.reporting(Damaged):
+                async for listed in blob_owners.scan_blobs(log, partition):
                     expired = {
                         each.channel
                         for each in listed
                         if (rule := self._retention.rule_of(each.channel))
-                        and position(each.id).ms < turn.now - (rule.keep_for or turn.now)
+                        and position(each.id).ms < lease.now - (rule.keep_for or lease.now)
                     }
-                    await sweep.apply_rules(log, self._retention, expired)
-                    unused = await sweep.unused(log, partition, listed)
+                    await apply_rules(log, self._retention, expired)
+                    unused = await blob_owners.unused(log, partition, listed)
                     await pace.rest()
                     if unused:
                         await self._blobs.delete(unused)
-                        await sweep.unlist(log, partition, unused)
+                        await blob_owners.unlist(log, partition, unused)
                         pace = Pace()
-            except Damaged as error:
-                log.report(error)
 
-    async def watch_lists(self, turn: Turn) -> None:
-        """Keep each partition's grace running. A list that was not watched may be an old snapshot's."""
+    async def _watch(self, _: Lease) -> None:
+        """Keep each partition's grace period running. An unwatched list may be from an old snapshot."""
         for partition in range(self._log.keys.partitions):
-            try:
-                await blob_owners.watch(self._log, partition, self._longest_pause)
-            except Unavailable as error:
-                self._log.report(error)
+            with self._log.reporting(Unavailable):
+                await self._past_grace(partition)
 
-    async def delete_orphans(self, turn: Turn) -> bool:
-        """Returns whether the chore was due."""
-        if turn.orphans > turn.now - min(self._grace, EVERY_SECONDS) * 1000:
-            return False
-        for partition in range(self._log.keys.partitions):
-            try:
-                await self._delete_orphans_of(partition)
-            except Damaged as error:
-                self._log.report(error)
-        return True
+    async def _delete_orphans(self, lease: Lease) -> None:
+        if lease.is_due("orphans", min(self._grace, ORPHANS_EVERY_SECONDS)):
+            for partition in range(self._log.keys.partitions):
+                with self._log.reporting(Damaged):
+                    await self._delete_orphans_of(partition)
+            await self._job.renew(finished="orphans")
 
     async def _delete_orphans_of(self, partition: int) -> None:
         if (before := await self._past_grace(partition)) is None:
@@ -86,5 +84,5 @@ class BlobSweep:
 
     async def _past_grace(self, partition: int, names: Sequence[str] = ()) -> Watched | None:
         """After a restore, a restart or a failover, a newer backup may still come and need its blobs."""
-        watched = await blob_owners.watch(self._log, partition, self._longest_pause, names)
+        watched = await blob_owners.watch(self._log, partition, _MISSED_WATCHES * self._watch_seconds, names)
         return watched if watched is not None and watched.seconds >= self._grace else None

@@ -1,107 +1,65 @@
-"""The background sweep: rules reach idle channels, and bursts, retracted bytes and unused blobs are freed.
-
-One writer at a time does it, and rests between calls so that it takes at most a tenth of Redis's time.
-"""
+"""The sweep, a job: it applies rules to idle channels, and frees bursts, retracted bytes and blobs."""
 
 import asyncio
-import secrets
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 
 import anyio
 import structlog
 
-from tailrace_shared.blobs.store import Unreachable
+from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.connections.errors import Damaged, Unavailable
+from tailrace_shared.streams.lease import Claim, Lease
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention import sweep
 from tailrace_shared.streams.retention.purge import Purger
 from tailrace_shared.streams.retention.rule_sets import Retention
-from tailrace_shared.streams.retention.sweep import Pace, Turn
+from tailrace_shared.streams.retention.sweep import Pace
 from tailrace_shared.streams.room import Room
 
 from .blob_sweep import BlobSweep
+from .job import Chore, Job
 
 logger = structlog.get_logger()
 
 EVERY_SECONDS = 3600
 LISTS_EVERY_SECONDS = 2
-_ASK_SECONDS = 1
 _DISAGREEMENT_SECONDS = 600  # longer than a rollout takes
 
 
-class Sweeper:
-    def __init__(self, log: Log, retention: Retention, room: Room, blobs: BlobSweep | None) -> None:
+class Sweep:
+    def __init__(self, log: Log, retention: Retention, room: Room, blobs: Blobs | None, grace: float) -> None:
         self._log = log
         self._retention = retention
         self._purger = Purger(log, room)
-        self._blobs = blobs
-        self._name = secrets.token_hex(8).encode()
-        self._turn: Turn | None = None
-        self._rules_differ = False
-        self._agreed_at = time.monotonic()
+        recorded = {"retention": True, "orphans": False}
+        self._job = Job(log, Claim(log.keys.sweep(), lambda: retention.digest, recorded))
+        self._chores: dict[Chore, float] = {
+            self._sweep_channels: 1,
+            self._purge_listed: LISTS_EVERY_SECONDS,
+            lambda _: self._purger.finish_long(): 1,
+        }
+        if blobs is not None:
+            self._chores |= BlobSweep(log, retention, self._job, blobs, grace).chores(LISTS_EVERY_SECONDS)
 
     async def run(self) -> None:
-        await self._retention.recorded.wait()  # first: taking a turn overwrites the earlier rules' digest
+        await self._retention.recorded.wait()  # first, as the lease overwrites the earlier rules' digest
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._trim_bursts)
-            while True:
-                if turn := await self._ask():
-                    await self._do_chores(turn)
-                await asyncio.sleep(_ASK_SECONDS)
+            await self._job.run(self._chores)
 
-    async def _do_chores(self, turn: Turn) -> None:
-        async with anyio.create_task_group() as chores:
-            chores.start_soon(self._repeat, self._keep_retention, _ASK_SECONDS)
-            chores.start_soon(self._repeat, self._purge_listed, LISTS_EVERY_SECONDS)
-            chores.start_soon(self._repeat, lambda _: self._purger.finish_long(), _ASK_SECONDS)
-            if self._blobs is not None:
-                chores.start_soon(self._repeat, self._blobs.delete_unused, LISTS_EVERY_SECONDS)
-                chores.start_soon(self._repeat, self._blobs.watch_lists, self._blobs.watch_every)
-                chores.start_soon(self._repeat, self._delete_orphans, _ASK_SECONDS)
-            while self._turn and self._turn.changed == turn.changed:
-                await asyncio.sleep(_ASK_SECONDS)
-                await self._ask()
-            chores.cancel_scope.cancel()
-
-    async def _ask(self, finished: str = "") -> Turn | None:
-        try:
-            answer = await sweep.take_turn(self._log, self._name, self._retention.digest, finished)
-        except Unavailable as error:
-            self._log.report(error)
-            answer = True
-        self._rules_differ = not answer
-        if not answer and time.monotonic() - self._agreed_at > _DISAGREEMENT_SECONDS:
-            logger.warning("nothing is swept while the writers' rules differ; give them one config")
-            answer = True
-        if answer:
-            self._agreed_at = time.monotonic()
-        self._turn = answer if isinstance(answer, Turn) else None
-        return self._turn
-
-    async def _repeat(self, chore: Callable[[Turn], Awaitable[None]], seconds: float) -> None:
-        while self._turn is not None:
-            try:
-                await chore(self._turn)
-            except Unavailable as error:
-                self._log.report(error)
-            except Unreachable:
-                pass  # it has been logged
-            await asyncio.sleep(seconds)
-
-    async def _keep_retention(self, turn: Turn) -> None:
-        if turn.retention > turn.now - EVERY_SECONDS * 1000:
+    async def _sweep_channels(self, lease: Lease) -> None:
+        if not lease.is_due("retention", EVERY_SECONDS):
             return
-        began, count, retention = time.monotonic(), 0, self._retention
-        changed = not turn.retention and turn.changed != turn.began
-        if changed:
-            await sweep.doubt_old_positions(self._log)
+        log, retention, began, count = self._log, self._retention, time.monotonic(), 0
+        new_rules = not lease.finished["retention"] and lease.changed != lease.began
+        if new_rules:
+            await sweep.doubt_old_positions(log)
         await retention.refresh()
         sets, report, pace = retention.sets, _Report(retention), Pace()
-        async for names in sweep.scan_channels(self._log):
-            swept = await sweep.apply_rules(self._log, retention, names)
+        async for names in sweep.scan_channels(log):
+            swept = await sweep.apply_rules(log, retention, names)
             count += len(swept)
             report.add(swept)
             await pace.rest()
@@ -109,39 +67,36 @@ class Sweeper:
                 if each.needs_purge:
                     await self._purger.begin(each.channel)
                     pace = Pace()
-        if changed:  # again, for heads that expired by the old rule before the sweep came to them
-            await sweep.doubt_old_positions(self._log)
-        await sweep.forget_old_rings(self._log)
+        if new_rules:  # again, for channels that expired by the old rule before the sweep came to them
+            await sweep.doubt_old_positions(log)
+        await sweep.forget_old_rings(log)
         await retention.refresh()
-        if retention.sets == sets:  # or a wait has ended meanwhile, and the sweep starts again
-            await self._ask("retention")
+        if retention.sets == sets:  # otherwise an undo period has ended meanwhile, and the sweep starts again
+            await self._job.renew(finished="retention")
         report.log()
         logger.info("swept the channels", channels=count, seconds=round(time.monotonic() - began, 1))
 
+    async def _purge_listed(self, lease: Lease) -> None:
+        for partition in range(self._log.keys.partitions):
+            with self._log.reporting(Damaged):
+                await self._purger.begin_listed(partition, lease.now)
+
     async def _trim_bursts(self) -> None:
-        """This cannot wait for a rollout to end, so while nobody has the turn, every writer does it."""
+        """Bursts cannot wait for a rollout to end, so while the rules differ every writer trims them."""
+        job, agreed_at = self._job, time.monotonic()
         while True:
             await asyncio.sleep(LISTS_EVERY_SECONDS)
-            if not (self._retention.is_limited and (self._turn or self._rules_differ)):
-                continue
-            pace = Pace()
-            for partition in range(self._log.keys.partitions):
-                try:
-                    async for _ in sweep.trim_surplus(self._log, self._retention, partition):
-                        await pace.rest()
-                except Unavailable as error:
-                    self._log.report(error)
-
-    async def _purge_listed(self, turn: Turn) -> None:
-        for partition in range(self._log.keys.partitions):
-            try:
-                await self._purger.begin_listed(partition, turn.now)
-            except Damaged as error:
-                self._log.report(error)
-
-    async def _delete_orphans(self, turn: Turn) -> None:
-        if self._blobs is not None and await self._blobs.delete_orphans(turn):
-            await self._ask("orphans")
+            if not job.rules_differ:
+                agreed_at = time.monotonic()
+            elif time.monotonic() - agreed_at > _DISAGREEMENT_SECONDS:
+                what = "nothing is swept while the writers' rules differ; give them one config"
+                logger.warning(what, every=_DISAGREEMENT_SECONDS)
+            if self._retention.is_limited and (job.lease or job.rules_differ):
+                pace = Pace()
+                for partition in range(self._log.keys.partitions):
+                    with self._log.reporting(Unavailable):
+                        async for _ in sweep.trim_surplus(self._log, self._retention, partition):
+                            await pace.rest()
 
 
 class _Report:

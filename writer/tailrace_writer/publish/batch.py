@@ -12,10 +12,10 @@ from tailrace_shared.http.response import Response, refusal
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.model.text import BOM
-from tailrace_shared.streams.append.appender import Append
+from tailrace_shared.streams.append.call import Append
 from tailrace_shared.telemetry import metrics
 
-from .single import prepare
+from .store import prepare, receipt_start
 
 
 class _Item(Struct, forbid_unknown_fields=True, gc=False):
@@ -33,7 +33,7 @@ class _Item(Struct, forbid_unknown_fields=True, gc=False):
 _ITEM = msgspec.json.Decoder(_Item)
 _ITEMS = msgspec.json.Decoder(list[_Item])
 _ARRAY = msgspec.json.Decoder(list[Raw])
-_ONE_PASS_BYTES = 2**20  # that pass builds every item before they can be counted, and may be in vain
+_ONE_PASS_BYTES = 2**20  # one pass builds every item before they can be counted, and may be in vain
 
 
 def parse(body: bytes, settings: Settings) -> list[Append | Problem]:
@@ -66,7 +66,7 @@ def _entries(body: bytes, most: int) -> Iterable[tuple[int, _Item | bytes]]:
 
 
 def _split(body: bytes, most: int) -> list[tuple[int, bytes]]:
-    """Each item's text, with its line's number, or with minus its place in the array."""
+    """Each item's text and number: its line in NDJSON, or the negative of its place in an array."""
     if body.lstrip().startswith(b"["):
         array = jsontext.decode(_ARRAY, body, "the batch")
         _check_count(len(array), most)
@@ -101,13 +101,11 @@ def answer(items: list[Append | Problem]) -> Response:
     problems = (item.problem for item in items if isinstance(item, Append))
     if (first := next(problems, None)) and all(each and each.status > 500 for each in (first, *problems)):
         return refusal(first)  # Redis took nothing, and a caller that looks only at the status must know
-    results, channel, opening = [], None, b""
+    results = []
     for item in items:
         if isinstance(item, Append) and item.problem is None:
-            if item.channel != channel:
-                channel = item.channel
-                opening = b'{"channel":%b,"id":"' % jsontext.encode(channel.decode())
-            results.append(opening + item.id + (b'","repeated":true}' if item.repeated else b'"}'))
+            end = b'","repeated":true}' if item.repeated else b'"}'
+            results.append(receipt_start(item.channel) + item.id + end)
         elif (problem := item if isinstance(item, Problem) else item.problem) is not None:
             metrics.REFUSALS.add(1, problem.code)
             results.append(jsontext.encode({"error": problem.fields()}))

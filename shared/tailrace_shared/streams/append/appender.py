@@ -1,33 +1,33 @@
-"""Appending. Whatever arrives while one call is out goes in the next, so there is no timer to wait on."""
+"""Queues of messages for Redis. Whatever arrives while one call is out goes in the next, with no timer."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import Context
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
 
 from msgspec import Struct
 
-from tailrace_shared.connections.errors import Damaged, Full, Unavailable
+from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.rule_sets import Retention
-from tailrace_shared.streams.retention.sweep import free_surplus
-from tailrace_shared.streams.room import Room, cost_of
+from tailrace_shared.streams.room import Room
 from tailrace_shared.telemetry import metrics
 
-from .call import Append as Append
-from .call import Caller
+from .call import Append, Caller
 
 CALL_MESSAGES = 1000
 CALL_BYTES = 4 * 1024 * 1024
 QUEUE_BYTES = 128 * 1024 * 1024  # accepted and not yet stored; past this a publish is told `busy`
-_CHANNEL, _RECORD = map(attrgetter, ("channel", "record"))
+_CHANNEL, _RECORD, _SIZE = map(attrgetter, ("channel", "record", "size"))
 
 
 class _Ticket(Struct):
+    """One request's count of messages that have no outcome yet."""
+
     left: int
     done: Callable[[], None]
 
@@ -43,14 +43,12 @@ class _Bundle(Struct):
 class Appender:
     def __init__(self, log: Log, retention: Retention, room: Room, wait_replicas: int) -> None:
         self._log = log
-        self._retention = retention
-        self._room = room
-        self._wait_replicas = wait_replicas
+        self._new_caller = partial(Caller, log, retention, room, wait_replicas)
         self._queues: dict[int, _Queue] = {}
         self._queue_of = lru_cache(maxsize=4096)(self._find_queue)
 
     def submit(self, appends: Sequence[Append], done: Callable[[], None]) -> None:
-        """Log `appends`, in order within each channel, and call `done` when each has its outcome."""
+        """Store `appends`, in order within each channel, and call `done` when each has its outcome."""
         ticket = _Ticket(len(appends), done)
         if len(appends) == 1:
             self._queue_of(appends[0].channel).put(_Bundle(appends, len(appends[0].record), ticket))
@@ -62,23 +60,12 @@ class Appender:
 
     async def require_room(self, post: Append) -> None:
         """Refuse a client's post now if Redis is too full for it, before it is counted or filtered."""
-        log, cost = self._log, cost_of(len(post.record))
-
-        async def attempt() -> None:
-            connection = await log.primary(log.keys.partition(post.channel)).connection()
-            while not (await self._room.gauge(connection, cost)).admits(cost, from_client=True):
-                if not await free_surplus(log, self._retention, self._room.partitions_on(connection)):
-                    raise Full
-
-        await log.with_retries(attempt)
+        await self._log.with_retries(lambda: self._queue_of(post.channel).caller.require_room(post))
 
     def _find_queue(self, channel: bytes) -> "_Queue":
-        log = self._log
-        log.require_open()  # from then on the number of partitions is fixed
-        group = log.group(log.keys.partition(channel))
-        if group not in self._queues:
-            caller = Caller(log, group, self._retention, self._room, self._wait_replicas)
-            self._queues[group] = _Queue(log, caller)
+        self._log.require_open()  # from then on the number of partitions is fixed
+        if (group := self._log.group_of(channel)) not in self._queues:
+            self._queues[group] = _Queue(self._log, self._new_caller(group))
         return self._queues[group]
 
 
@@ -94,8 +81,8 @@ class _Queue:
     """One group's appends. One call is out at a time, which keeps the order and makes retries safe."""
 
     def __init__(self, log: Log, caller: Caller) -> None:
+        self.caller = caller
         self._log = log
-        self._caller = caller
         self._waiting: deque[_Bundle] = deque()
         self._bytes = 0
         self._task: asyncio.Task[None] | None = None
@@ -103,44 +90,37 @@ class _Queue:
     def put(self, bundle: _Bundle) -> None:
         if self._bytes > QUEUE_BYTES:
             _fail([bundle], Problem("busy", "the writer has too much waiting for Redis; try again"))
-            asyncio.get_running_loop().call_soon(_settle, [bundle], True)
+            asyncio.get_running_loop().call_soon(_settle, [bundle])
             return
         self._waiting.append(bundle)
         self._bytes += bundle.size
-        if self._task is None:
-            self._task = asyncio.create_task(
-                self._drain(), context=Context()
-            )  # not this request's log fields
+        if (
+            self._task is None or self._task.done()
+        ):  # in an empty context, or it would log this request's fields
+            self._task = asyncio.create_task(self._drain(), context=Context())
 
     async def _drain(self) -> None:
-        try:
-            while self._waiting:
-                taken = self._take()
-                behind = bool(self._waiting)
-                try:
-                    unusual = await self._send(taken)
-                except Exception as error:
-                    problem = error if isinstance(error, Problem) else Damaged(str(error))
-                    if isinstance(problem, Unavailable):
-                        self._log.report(problem)
-                        while self._waiting:  # they would wait as long again for the same answer
-                            taken += self._take()
-                    _fail(taken, problem)
-                    unusual = True
-                if behind:  # the next call goes first, so that Redis works while we answer
-                    asyncio.get_running_loop().call_soon(_settle, taken, unusual)
-                else:
-                    _settle(taken, unusual)
-        finally:
-            self._task = None
-
-    async def _send(self, bundles: list[_Bundle]) -> bool:
-        by_channel: dict[bytes, list[Append]] = {}
-        size = 0
-        for bundle in bundles:
-            by_channel.setdefault(bundle.appends[0].channel, []).extend(bundle.appends)
-            size += bundle.size
-        return await self._caller.send(by_channel, size)
+        while self._waiting:
+            taken = self._take()
+            behind = bool(self._waiting)
+            by_channel: dict[bytes, list[Append]] = {}
+            for bundle in taken:
+                by_channel.setdefault(bundle.appends[0].channel, []).extend(bundle.appends)
+            try:
+                await self.caller.send(by_channel, sum(map(_SIZE, taken)))
+            except Exception as error:
+                problem = error if isinstance(error, Problem) else Damaged(str(error))
+                if isinstance(problem, Unavailable):
+                    self._log.report(problem)
+                    while self._waiting:  # they would wait as long again for the same answer
+                        taken += self._take()
+                _fail(taken, problem)
+            # With a backlog the next call goes first, so that Redis works while we answer.
+            # Doing that every time would slow single publishes down.
+            if behind:
+                asyncio.get_running_loop().call_soon(_settle, taken)
+            else:
+                _settle(taken)
 
     def _take(self) -> list[_Bundle]:
         taken: list[_Bundle] = []
@@ -162,14 +142,12 @@ def _fail(bundles: list[_Bundle], problem: Problem) -> None:
             append.problem = problem
 
 
-def _settle(bundles: list[_Bundle], unusual: bool) -> None:
-    stored = sum([len(bundle.appends) for bundle in bundles])
-    for bundle in bundles if unusual else ():
-        for append in bundle.appends:
-            if append.repeated or append.problem is not None:
-                metrics.PUBLISHES.add(1, "repeated" if append.problem is None else "failed")
-                stored -= 1
-    metrics.PUBLISHES.add(stored, "stored")
+def _settle(bundles: list[_Bundle]) -> None:
+    appends = [append for bundle in bundles for append in bundle.appends]
+    unstored = [append for append in appends if append.repeated or append.problem is not None]
+    for append in unstored:
+        metrics.PUBLISHES.add(1, "repeated" if append.problem is None else "failed")
+    metrics.PUBLISHES.add(len(appends) - len(unstored), "stored")
     for bundle in bundles:
         ticket = bundle.ticket
         ticket.left -= len(bundle.appends)

@@ -1,4 +1,4 @@
-"""One call of lua/append.lua: its keys and arguments, its retries, and its answer."""
+"""One call of append.lua: its keys and arguments, its retries, and its answer."""
 
 import secrets
 from functools import partial
@@ -22,7 +22,7 @@ from tailrace_shared.streams.scripts import load_script
 WAIT_MS = 1000
 _APPEND = load_script("append/append")
 _APPEND_FULL = load_script("append/append_full")
-_RECORD, _KEY, _BLOB, _FROM_CLIENT = map(attrgetter, ("record", "key", "blob", "from_client"))
+_RECORD, _KEY, _BLOB = map(attrgetter, ("record", "key", "blob"))
 _NOBODY, _BACKENDS, _EVERYONE = range(3)  # whose messages Redis has room for
 
 
@@ -41,8 +41,11 @@ class Append(Struct, gc=False):
     problem: Problem | None = None
 
 
+ByChannel = dict[bytes, list[Append]]
+
+
 async def replicated(connection: Connection, replicas: int) -> None:
-    """Wait for replicas to have all that was written on this link."""
+    """Wait for replicas to have all that was written on this connection."""
     if replicas and (have := await call(connection, b"WAIT", replicas, WAIT_MS)) < replicas:
         raise Unavailable(f"{have} of the {replicas} replicas needed have confirmed a write")
 
@@ -50,73 +53,76 @@ async def replicated(connection: Connection, replicas: int) -> None:
 class Caller:
     """Makes one group's calls, one at a time. They are numbered, which makes a retry safe."""
 
-    def __init__(self, log: Log, group: int, retention: Retention, room: Room, wait_replicas: int) -> None:
+    def __init__(self, log: Log, retention: Retention, room: Room, wait_replicas: int, group: int) -> None:
         self._log = log
         self._retention = retention
         self._room = room
         self._wait_replicas = wait_replicas
-        self._line = Primary(log.topology, group)  # its own, because WAIT blocks it
+        self._group = group
+        self._primary = Primary(log.topology, group)  # not the shared one, because WAIT blocks a connection
         self._record = log.keys.call(group, secrets.token_hex(8).encode())
         self._calls = 0
 
-    async def send(self, by_channel: dict[bytes, list[Append]], size: int) -> bool:
-        """Give each message its outcome. Returns whether any was a repeat, or failed."""
+    async def send(self, by_channel: ByChannel, size: int) -> None:
+        """Give each message its outcome. `size` is the bytes of their records."""
         await self._retention.asked.wait()
         self._calls += 1
         cost = cost_of(size, sum(map(len, by_channel.values())), len(by_channel))
         answer = await self._log.with_retries(partial(self._attempt, by_channel, cost))
-        lines, unusual = iter(answer.split(b"\n")), False
-        for some in by_channel.values():
-            for append, line in zip(some, lines, strict=False):
-                if line[0] not in b"=?#!":
-                    append.id = line
-                else:
-                    self._unusual(append, line)
-                    unusual = True
-        return unusual
+        for append, line in zip(chain(*by_channel.values()), answer.split(b"\n"), strict=False):
+            if line[0] not in b"=?#!":
+                append.id = line
+            elif line.startswith(b"="):
+                append.id, append.repeated = line[1:], True
+            elif line == b"#":
+                append.problem = Full()
+            elif line == b"?":
+                append.problem = Problem("key_reused", "this idempotency key was used for another message")
+            else:
+                append.problem = Damaged(f"cannot append to {append.channel.decode()!r}: {line[1:].decode()}")
+                self._log.report(append.problem)
 
-    async def _attempt(self, by_channel: dict[bytes, list[Append]], cost: int) -> bytes:
-        log = self._log
+    async def require_room(self, post: Append) -> None:
+        connection = await self._log.primary(self._group).connection()
+        if await self._make_room(connection, {post.channel: [post]}, cost_of(len(post.record))) != _EVERYONE:
+            raise Full
+
+    async def _attempt(self, by_channel: ByChannel, cost: int) -> bytes:
         for _ in range(3):
-            connection = await self._line.connection()
-            try:
-                answer = await self._run_with_room(connection, by_channel, cost)
-            except Full:
-                answer = await self._run(connection, by_channel, _NOBODY)
-            if answer is not None:
+            connection = await self._primary.connection()
+            if (answer := await self._run_with_room(connection, by_channel, cost)) is not None:
                 await replicated(connection, self._wait_replicas)
                 return answer
-            for partition in set(map(log.keys.partition, by_channel)):
-                await log.try_opening(partition)
+            for partition in set(map(self._log.keys.partition, by_channel)):
+                await self._log.try_opening(partition)
         raise Unavailable("a partition's record cannot be created")
 
-    async def _run_with_room(
-        self, connection: Connection, by_channel: dict[bytes, list[Append]], cost: int
-    ) -> bytes | None:
-        """A burst's surplus goes before any message is refused."""
+    async def _run_with_room(self, connection: Connection, by_channel: ByChannel, cost: int) -> bytes | None:
         while True:
-            gauge, room_for = await self._room.gauge(connection, cost), _EVERYONE
-            if not gauge.admits(cost, from_client=False):
-                room_for = _NOBODY
-            elif not gauge.admits(cost, from_client=True) and any(
-                map(_FROM_CLIENT, chain(*by_channel.values()))
-            ):
-                room_for = _BACKENDS
-            if room_for != _EVERYONE and await self._free_surplus(connection):
-                continue
             try:
+                room_for = await self._make_room(connection, by_channel, cost)
                 return await self._run(connection, by_channel, room_for)
             except Full:
                 if not await self._free_surplus(connection):
-                    raise
+                    return await self._run(connection, by_channel, _NOBODY)
+
+    async def _make_room(self, connection: Connection, by_channel: ByChannel, cost: int) -> int:
+        """Returns which of these messages fit. The surplus of bursts is deleted before any is refused."""
+        while True:
+            gauge = await self._room.gauge(connection, cost)
+            if gauge.admits(cost, from_client=True):
+                return _EVERYONE
+            room_for = _BACKENDS if gauge.admits(cost, from_client=False) else _NOBODY
+            if room_for == _BACKENDS and not any(each.from_client for each in chain(*by_channel.values())):
+                return _EVERYONE
+            if not await self._free_surplus(connection):
+                return room_for
 
     async def _free_surplus(self, connection: Connection) -> bool:
         return await free_surplus(self._log, self._retention, self._room.partitions_on(connection))
 
-    async def _run(
-        self, connection: Connection, by_channel: dict[bytes, list[Append]], room_for: int
-    ) -> bytes | None:
-        """A message with no room goes without its record, so that a repeat still gets its first answer."""
+    async def _run(self, connection: Connection, by_channel: ByChannel, room_for: int) -> bytes | None:
+        """A message with no room is sent without its record, so that a repeat still gets its first answer."""
         names, keys = self._log.keys, [self._record]
         arguments: list[Argument] = [self._calls, connection.server, FORMAT_VERSION, int(room_for == _NOBODY)]
         for channel, some in by_channel.items():
@@ -137,18 +143,6 @@ class Caller:
             if keyed:
                 arguments += [append.content for append in some]
                 keys += [names.dedupe(partition, append.key) for append in some if append.key]
-        answer: bytes | None = await run(
-            connection, _APPEND_FULL if room_for == _NOBODY else _APPEND, keys, arguments
-        )
+        script = _APPEND_FULL if room_for == _NOBODY else _APPEND
+        answer: bytes | None = await run(connection, script, keys, arguments)
         return answer
-
-    def _unusual(self, append: Append, line: bytes) -> None:
-        if line.startswith(b"="):
-            append.id, append.repeated = line[1:], True
-        elif line == b"#":
-            append.problem = Full()
-        elif line == b"?":
-            append.problem = Problem("key_reused", "this idempotency key was used for another message")
-        else:
-            append.problem = Damaged(f"cannot append to {append.channel.decode()!r}: {line[1:].decode()}")
-            self._log.report(append.problem)

@@ -1,7 +1,5 @@
 -- What the scripts share: a channel's keys, its head record, and the steps of an append.
-
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+--include lua/clock
 
 local HEAD_GRACE = 25 * 3600 * 1000 -- as HEAD_GRACE_MS in chain.py
 local ERASURE = 'd\n\n' -- the record, as records.py packs it

@@ -1,7 +1,8 @@
 """Retracting a message, erasing a channel, and describing one."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cache, partial
 
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.connection import Argument
@@ -14,12 +15,10 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.rule_sets import Retention, spelled
 from tailrace_shared.streams.scripts import load_script
 
-_RETRACT, _ERASE, _DESCRIBE = (
-    load_script("moderation/retract"),
-    load_script("moderation/erase"),
-    load_script("moderation/describe"),
-)
-_OWN_RETRIES_MS = 120_000
+_RETRACT = load_script("moderation/retract")
+_ERASE = load_script("moderation/erase")
+_DESCRIBE = load_script("moderation/describe")
+_OWN_RETRIES_MS = 120_000  # for which an erasure is remembered at least, so that our retry does not repeat it
 
 
 class Moderator:
@@ -27,58 +26,48 @@ class Moderator:
         self._log = log
         self._retention = retention
         self._wait_replicas = wait_replicas
-        self._lines: dict[int, Primary] = {}  # its own, because WAIT blocks them
+        self._primary_of = cache(partial(Primary, log.topology))  # not the shared ones, as WAIT blocks them
 
     async def retract(self, channel: bytes, target: Position) -> bool:
         """Returns whether there is, or was, such a message."""
         record = records.pack(records.RETRACTION, bytes(target))
         return await self._write(
-            _RETRACT, channel, lambda partition: [self._log.keys.purges(partition)], (bytes(target), record)
+            _RETRACT, channel, lambda partition: [self._log.keys.purges(partition)], bytes(target), record
         )
 
     async def erase(self, channel: bytes, rule: Rule, key: str | None) -> None:
-        """A repeat of the caller's `key` erases nothing. Without one, only our own retries are told apart."""
+        """A repeat under the same `key` erases nothing. Without a key, only our own retries are safe."""
         # No channel's name has a `*`, so this is no message's key.
         attempt = digest(b"*erase", channel, key.encode() if key else secrets.token_bytes(16))
 
         def keys(partition: int) -> list[bytes]:
             return [self._log.keys.copy(partition, channel), self._log.keys.dedupe(partition, attempt)]
 
-        await self._write(_ERASE, channel, keys, (max(rule.dedupe_for if key else 0, _OWN_RETRIES_MS),))
+        await self._write(_ERASE, channel, keys, max(rule.dedupe_for if key else 0, _OWN_RETRIES_MS))
 
     async def describe(self, channel: bytes, rule: Rule) -> tuple[int, str | None]:
         """How many messages the channel retains, and its last ID."""
         log = self._log
 
         async def attempt() -> tuple[int, str | None]:
-            partition = log.keys.partition(channel)
-            keys = log.keys.channel(partition, channel)
-            count, last = await log.primary(partition).run(_DESCRIBE, keys, (spelled(rule),))
+            primary = log.primary(log.keys.partition(channel))
+            count, last = await primary.run(_DESCRIBE, log.keys.of(channel), (spelled(rule),))
             return count, last.decode() or None
 
         return await log.with_retries(attempt)
 
     async def _write(
-        self,
-        script: Script,
-        channel: bytes,
-        more_keys: Callable[[int], list[bytes]],
-        arguments: Sequence[Argument],
+        self, script: Script, channel: bytes, more_keys: Callable[[int], list[bytes]], *more: Argument
     ) -> bool:
+        """`more_keys` is given the channel's partition, which is not known until Redis has been reached."""
         log = self._log
 
         async def attempt() -> bool:
             await self._retention.asked.wait()
-            partition = log.keys.partition(channel)
-            group = log.group(partition)
-            connection = await self._lines.setdefault(group, Primary(log.topology, group)).connection()
-            keys = [*log.keys.channel(partition, channel), *more_keys(partition)]
-            done = await run(
-                connection,
-                script,
-                keys,
-                (connection.server, channel, self._retention.of(channel), *arguments),
-            )
+            connection = await self._primary_of(log.group_of(channel)).connection()
+            keys = [*log.keys.of(channel), *more_keys(log.keys.partition(channel))]
+            arguments = connection.server, channel, self._retention.of(channel), *more
+            done = await run(connection, script, keys, arguments)
             await replicated(connection, self._wait_replicas)
             return bool(done)
 

@@ -3,13 +3,12 @@
 -- A list that is in another Redis, or was last seen long ago, may have come from an older snapshot.
 -- KEYS: the partition's list of blobs.  ARGV: this Redis's name, the longest pause that is no break, in ms; blobs' names.
 -- Returns nil if the list has no owner; else {its mark, the ms without a break, those of the blobs that it lacks}.
+--include lua/clock
 
 local owner = redis.call('HGET', KEYS[1], 'owner') or ''
 local mark, since, seen, server = string.match(owner, '^mark (%x+) (%d+) (%d+) (%S+)$')
 if not mark then return nil end
 
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 if server ~= ARGV[1] or math.abs(now - seen) > tonumber(ARGV[2]) then since = now end
 redis.call('HSET', KEYS[1], 'owner', string.format('mark %s %d %d %s', mark, since, now, ARGV[1]))
 

@@ -3,6 +3,7 @@
 -- long as their stream node does. The last step puts the copy, which lacks them, in the stream's place.
 -- KEYS: the stream, its copy.  ARGV: the most entries and bytes for a step.
 -- Returns about how many entries are still to copy, or 0 if there is nothing more to do.
+--include lua/clock
 --include lua/holes
 
 local COPY_KEPT = 60000 -- after a step, in case its writer dies
@@ -15,8 +16,6 @@ if not first then
   return 0
 end
 
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 redis.call('XTRIM', copy, 'MINID', first[1]) -- what the stream has lost meanwhile
 local last = redis.call('XREVRANGE', copy, '+', '-', 'COUNT', 1)[1]
 local from = last and '(' .. last[1] or '-'

@@ -33,7 +33,7 @@ class Purger:
     async def begin(self, channel: bytes) -> None:
         names, pace = self._log.keys, Pace()
         partition = names.partition(channel)
-        # First, so that a retraction meanwhile lists it again.
+        # Unlisted first, so that a retraction during the purge lists the channel again.
         await self._log.primary(partition).call(b"HDEL", names.purges(partition), channel)
         for _ in range(_SHORT_STEPS):
             left = await self._step(channel)
@@ -55,16 +55,14 @@ class Purger:
             del self._long[channel]
 
     async def _step(self, channel: bytes) -> int:
-        """Returns the entries that are left. A copy that would fill Redis for clients is given up."""
-        names, cost = self._log.keys, cost_of(STEP_BYTES, STEP_ENTRIES)
-        partition = names.partition(channel)
-        line, copy = self._log.primary(partition), names.copy(partition, channel)
-        try:
+        """Returns the entries that are left. A copy that would leave no room for posts is given up."""
+        log, cost = self._log, cost_of(STEP_BYTES, STEP_ENTRIES)
+        partition = log.keys.partition(channel)
+        primary, copy = log.primary(partition), log.keys.copy(partition, channel)
+        with log.reporting(Damaged):
             with suppress(Full):
-                if (await self._room.gauge(await line.connection(), cost)).admits(cost, from_client=True):
-                    keys = names.channel(partition, channel)[3], copy
-                    return int(await line.run(_PURGE, keys, (STEP_ENTRIES, STEP_BYTES)))
-            await line.call(b"UNLINK", copy)
-        except Damaged as error:
-            self._log.report(error)
+                if (await self._room.gauge(await primary.connection(), cost)).admits(cost, from_client=True):
+                    keys = log.keys.of(channel).stream, copy
+                    return int(await primary.run(_PURGE, keys, (STEP_ENTRIES, STEP_BYTES)))
+            await primary.call(b"UNLINK", copy)
         return 0

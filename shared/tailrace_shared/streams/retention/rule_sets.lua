@@ -3,9 +3,8 @@
 -- KEYS: the sweep's record.  ARGV: a writer's rules as one line, or '' to change none; the wait in ms;
 --   the digests by which a writer that recorded no rules may have known the same ones.
 -- Returns the time, then for each set, oldest first: when it was first seen, when it was last replaced or 0, its line.
+--include lua/clock
 
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local own, wait = ARGV[1], tonumber(ARGV[2])
 local before = redis.call('HGET', KEYS[1], 'sets') or ''
 

@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace_shared.config.rules import Rule
+from tailrace_shared.config.settings import InForce, Settings
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.names import matches
@@ -34,10 +35,6 @@ class Kept(Struct, frozen=True, array_like=True):
     keep_for: int | None = None
     keep_bytes: int | None = None
 
-    @classmethod
-    def by(cls, rule: Rule) -> "Kept":
-        return cls(rule.match, rule.keep_messages, rule.keep_for, rule.keep_bytes)
-
     @property
     def limits(self) -> tuple[int, int, int]:
         """0 is no limit."""
@@ -55,6 +52,11 @@ class RuleSet(Struct, frozen=True):
     first_seen: int
     replaced: int  # 0 for the set in force
     rules: tuple[Kept, ...]
+
+    @classmethod
+    def of(cls, settings: Settings) -> "RuleSet":
+        rules = settings.rules.all
+        return cls(0, 0, tuple(Kept(r.match, r.keep_messages, r.keep_for, r.keep_bytes) for r in rules))
 
     def rule_of(self, channel: str) -> Kept | None:
         return next((rule for rule in self.rules if matches(rule.match, channel)), None)
@@ -88,7 +90,7 @@ def _earlier_digests(rules: Sequence[Kept]) -> bytes:
 async def rule_sets(
     log: Log, own: RuleSet | None = None, wait: int = _NO_END, digests: bytes = b""
 ) -> tuple[int, list[RuleSet]]:
-    """Put `own` in force, and forget sets replaced `wait` ms ago. Returns Redis's time, and the others."""
+    """Put `own` in force, and forget sets replaced `wait` ms ago. Returns Redis's time and the sets."""
     line = b"" if own is None else msgspec.json.encode(own.rules)
     now, *sets = await log.primary(0).run(_RULE_SETS, (log.keys.sweep(),), (line, wait, digests))
     return now, [
@@ -97,59 +99,62 @@ async def rule_sets(
 
 
 class Retention:
-    """A writer's view: its own rules, and the earlier ones whose wait is not over."""
+    """What a writer trims by: its own rules, and the earlier ones whose undo period is not over.
 
-    def __init__(self, log: Log, rules: Sequence[Kept], burst: int, wait: int) -> None:
-        """`burst` and `wait` are in ms."""
-        self.own = RuleSet(0, 0, tuple(rules))
-        self.digest = digest_of(rules)
-        self.is_limited = any(any(rule.limits) for rule in rules)
+    New settings count only once Redis has recorded them, since that starts the old rules' undo period.
+    """
+
+    def __init__(self, log: Log, in_force: InForce) -> None:
         self.asked = asyncio.Event()  # Redis has been asked once, whatever came of it
         self.recorded = asyncio.Event()  # and has answered
-        self.sets = [RuleSet(0, 1, (Kept("*"),))]  # until Redis has answered, nothing may go
-        self.of = lru_cache(maxsize=4096)(self._of)
         self._log = log
-        self._burst = burst
-        self._wait = wait
-        self._earlier_digests = _earlier_digests(rules)
+        self._in_force = in_force
+        self.adopt(in_force.settings, [RuleSet(0, 1, (Kept("*"),))])  # until Redis answers, nothing may go
+
+    def adopt(self, settings: Settings, sets: list[RuleSet]) -> None:
+        self._settings, self._own, self.sets = settings, RuleSet.of(settings), sets
+        self.digest = digest_of(self._own.rules)
+        self.is_limited = any(any(rule.limits) for rule in self._own.rules)
+        self.of = lru_cache(maxsize=4096)(self._of)
 
     async def run(self) -> None:
         await self._log.opened.wait()
         while True:
-            try:
+            with self._log.reporting(Unavailable):
                 await self.refresh()
-            except Unavailable as error:
-                self._log.report(error)
             self.asked.set()
             await asyncio.sleep(ASK_SECONDS)
 
     async def refresh(self) -> None:
-        digests = self.digest if self.recorded.is_set() else self._earlier_digests
-        _, sets = await rule_sets(self._log, self.own, self._wait, digests)
+        settings = self._in_force.settings
+        digests = self.digest if self.recorded.is_set() else _earlier_digests(self._own.rules)
+        _, sets = await rule_sets(
+            self._log, RuleSet.of(settings), settings.limits.undo_seconds * 1000, digests
+        )
         self.recorded.set()
-        if sets != self.sets:
-            self.sets = sets
-            self.of.cache_clear()
+        if sets != self.sets or settings is not self._settings:
+            self.adopt(settings, sets)
 
     def rule_of(self, channel: bytes) -> Kept | None:
-        return self.own.rule_of(channel.decode(errors="replace"))
+        return self._own.rule_of(channel.decode(errors="replace"))
 
     def wait_ends(self, channel: bytes) -> int:
         """When the first of the channel's hidden messages may be deleted, by Redis's clock."""
         longer, unknown = self._waiting(channel)
-        return min(longer.values() or unknown.values(), default=0) + self._wait
+        return min(longer.values() or unknown.values(), default=0) + self._settings.limits.undo_seconds * 1000
 
     def _of(self, channel: bytes, bursts: bool = True) -> bytes:
-        """The retention to trim a channel by. One that no rule matches keeps everything."""
+        """The retention to trim a channel by. A channel that no rule matches keeps everything."""
         if (rule := self.rule_of(channel)) is None:
             return b""
         longer, unknown = self._waiting(channel)
-        return spelled(rule, self._burst * bursts, list(longer), max(unknown, default=0))
+        burst = self._settings.limits.burst_seconds * 1000 if bursts else 0
+        return spelled(rule, burst, list(longer), max(unknown, default=0))
 
     def _waiting(self, channel: bytes) -> tuple[dict[Kept, int], dict[int, int]]:
         """The earlier rules that may keep more, and the times until which the channel had no known rule.
 
-        Each comes with the time at which its wait began.
+        Each comes with the time at which its undo period began.
         """
         longer: dict[Kept, int] = {}
         unknown: dict[int, int] = {}

@@ -1,4 +1,4 @@
-"""The steps of the background sweep. Each is one short call, and none is on a request's path."""
+"""The steps of the sweep. Each is a short call, since every message waits while Redis runs one."""
 
 import asyncio
 import time
@@ -10,18 +10,13 @@ from tailrace_shared.connections.errors import Damaged
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
-from .blob_owners import OWNER
 from .rule_sets import Retention
 
 KEYS_A_CALL = 200
-CHANNEL_KEYS_A_CALL = 40  # every message waits for a call that is under way
+CHANNEL_KEYS_A_CALL = 40
 _REST = 9  # times as long as the work took
-_TURN, _SWEEP, _ABSENT, _DOUBT = (
-    load_script("retention/turn"),
-    load_script("retention/sweep"),
-    load_script("lua/absent"),
-    load_script("retention/doubt"),
-)
+_SWEEP = load_script("retention/sweep")
+_DOUBT = load_script("retention/doubt")
 _OLD_RINGS = load_script("retention/old_rings")
 
 
@@ -44,37 +39,15 @@ class Swept(Struct):
     fault: Damaged | None = None
 
 
-class Turn(Struct):
-    """Times are Redis's, in ms. A chore that is not done, under the present rules, has 0."""
-
-    now: int
-    began: int  # when this Redis was first swept
-    changed: int  # when the rules last changed
-    retention: int
-    orphans: int
-
-
-class Listed(Struct):
-    blob: str
-    id: bytes
-    channel: bytes
-
-
-async def take_turn(log: Log, writer: bytes, rules: bytes, finished: str = "") -> Turn | bool:
-    """True if it is another writer's turn, and False while the writers' rules differ."""
-    answer = await log.primary(0).run(_TURN, (log.keys.sweep(),), (writer, rules, finished))
-    return Turn(*answer[1:]) if len(answer) > 1 else bool(answer)
-
-
 async def scan_channels(log: Log) -> AsyncIterator[list[bytes]]:
     """Every stored channel, a few at a time. Some may come twice."""
     for group in log.group_of_each_primary():
         cursor, server = None, None
         while cursor != b"0":
-            line = log.primary(group)
-            if (connection := await line.connection()).server != server:
+            primary = log.primary(group)
+            if (connection := await primary.connection()).server != server:
                 cursor, server = b"0", connection.server  # a cursor means nothing to another Redis
-            cursor, keys = await line.call(
+            cursor, keys = await primary.call(
                 b"SCAN", cursor or 0, b"MATCH", log.keys.heads(), b"COUNT", CHANNEL_KEYS_A_CALL
             )
             yield [name for key in keys if (name := log.keys.channel_of(key))]
@@ -85,27 +58,21 @@ async def apply_rules(
 ) -> list[Swept]:
     """A channel that no rule matches is left alone. Without `bursts`, a burst's surplus goes too."""
     swept = [Swept(name) for name in channels if retention.rule_of(name) is not None]
-    groups: dict[int, list[Swept]] = {}
-    for each in swept:
-        groups.setdefault(log.group(log.keys.partition(each.channel)), []).append(each)
-    for group, some in groups.items():
+    for group, some in log.grouped(swept, lambda each: each.channel).items():
         pace = Pace()
         while some := await _sweep(log, retention, group, some, bursts):
-            if bursts:  # or else somebody is waiting for the room
+            if bursts:  # otherwise a publish is waiting for the room
                 await pace.rest()
     return swept
 
 
 async def _sweep(log: Log, retention: Retention, group: int, some: list[Swept], bursts: bool) -> list[Swept]:
-    """One call. Returns those that need another."""
+    """One call of sweep.lua. Returns the channels that need another."""
     names, unfinished = log.keys, []
     keys: list[bytes] = []
     arguments: list[bytes] = []
     for each in some:
-        keys += (
-            *names.channel(partition := names.partition(each.channel), each.channel),
-            names.surplus(partition),
-        )
+        keys += (*names.of(each.channel), names.surplus(names.partition(each.channel)))
         arguments += (each.channel, retention.of(each.channel, bursts))
     for each, answer in zip(some, await log.primary(group).run(_SWEEP, keys, arguments), strict=True):
         if isinstance(answer, bytes):
@@ -144,44 +111,19 @@ async def free_surplus(log: Log, retention: Retention, partitions: Sequence[int]
     """End these partitions' bursts now, because Redis is short of room. Returns whether anything went."""
 
     async def free(partition: int) -> int:
-        try:
+        with log.reporting(Damaged):
             return sum([count async for count in trim_surplus(log, retention, partition, bursts=False)])
-        except Damaged as error:
-            log.report(error)
-            return 0
+        return 0
 
     return retention.is_limited and any(await asyncio.gather(*map(free, partitions)))
 
 
 async def forget_old_rings(log: Log) -> None:
     for partition, bell in enumerate(log.keys.bells):
-        try:
+        with log.reporting(Damaged):
             await log.primary(partition).run(_OLD_RINGS, (bell,), ())
-        except Damaged as error:
-            log.report(error)
 
 
 async def doubt_old_positions(log: Log) -> None:
     for partition, meta in enumerate(log.keys.metas):
         await log.primary(partition).run(_DOUBT, (meta,), ())
-
-
-async def scan_blobs(log: Log, partition: int) -> AsyncIterator[list[Listed]]:
-    async for listed in scan_list(log, partition, log.keys.blobs(partition), KEYS_A_CALL):
-        listed.pop(OWNER, None)
-        if listed:
-            yield [
-                Listed(blob.decode(errors="replace"), *value.partition(b" ")[::2])
-                for blob, value in listed.items()
-            ]
-
-
-async def unused(log: Log, partition: int, listed: Sequence[Listed]) -> list[str]:
-    """The blobs whose entries have left their streams."""
-    streams = [log.keys.channel(partition, each.channel)[3] for each in listed]
-    answers = await log.primary(partition).run(_ABSENT, streams, [each.id for each in listed])
-    return [each.blob for each, absent in zip(listed, answers, strict=True) if absent]
-
-
-async def unlist(log: Log, partition: int, blobs: Sequence[str]) -> None:
-    await log.primary(partition).call(b"HDEL", log.keys.blobs(partition), *blobs)

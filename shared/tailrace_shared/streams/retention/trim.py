@@ -1,7 +1,12 @@
-"""Ending every shortened rule's wait, and trimming all channels by the rules in force."""
+"""Ending every shortened rule's undo period, and trimming all channels by the rules in force."""
 
 import asyncio
 
+from msgspec.structs import asdict
+
+from tailrace_shared.config.limits import Limits
+from tailrace_shared.config.rules import Rule, Rules
+from tailrace_shared.config.settings import InForce, Secrets, Settings
 from tailrace_shared.connections.errors import Damaged
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.streams.log import Log
@@ -14,7 +19,8 @@ _SETTLED_MS = 3 * ASK_SECONDS * 1000  # by then a writer with other rules would 
 
 async def trim_now(log: Log) -> dict[str, tuple[int, int]]:
     """Returns the entries deleted, and from how many channels, by the `match` of their rule."""
-    retention = Retention(log, (await _agreed_rules(log)).rules, burst=0, wait=0)
+    rules = Rules([Rule(**asdict(kept)) for kept in (await _agreed_rules(log)).rules])
+    retention = Retention(log, InForce(Settings(rules, Limits(burst_seconds=0, undo_seconds=0), Secrets())))
     await retention.refresh()
     deleted: dict[str, tuple[int, int]] = {}
     faults: list[Damaged] = []

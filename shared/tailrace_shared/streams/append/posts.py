@@ -1,0 +1,27 @@
+"""What the writer asks Redis before it judges a client's post."""
+
+from tailrace_shared.config.rules import Rate
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.scripts import load_script
+
+from .call import Append
+
+_RATE = load_script("append/rate")
+_LONGEST_APPEND_MS = 10_000
+
+
+async def is_stored(log: Log, append: Append) -> bool:
+    """Whether Redis knows the post's idempotency key, and still will when the append gets there."""
+
+    async def attempt() -> int:
+        partition = log.keys.partition(append.channel)
+        return int(await log.primary(partition).call(b"PTTL", log.keys.dedupe(partition, append.key)))
+
+    return bool(append.key) and await log.with_retries(attempt) > _LONGEST_APPEND_MS
+
+
+async def count_posts(log: Log, poster: bytes, rate: Rate, posts: int) -> int:
+    """Count 1 post by `poster`, a digest, or give one back with -1. Returns the ms to wait, or 0."""
+    partition = log.keys.partition(poster)
+    key = log.keys.rate(partition, poster)
+    return int(await log.primary(partition).run(_RATE, (key,), (rate.count, rate.per, posts)))

@@ -1,0 +1,1 @@
+"""What a backend does beside publishing: moderation, channel info and history."""

@@ -1,0 +1,41 @@
+"""A rule's `rate_limit`, counted in Redis for each sender, or each address where there is no sender."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from ipaddress import IPv6Address, ip_network
+
+from tailrace_shared.config.rules import Rule
+from tailrace_shared.http.poster import Poster
+from tailrace_shared.model.digests import digest
+from tailrace_shared.model.problems import Problem
+from tailrace_shared.streams.append.posts import count_posts
+from tailrace_shared.streams.log import Log
+
+
+@asynccontextmanager
+async def rate_limited(log: Log, rule: Rule, poster: Poster) -> AsyncIterator[None]:
+    """Count one post or refuse it. It is given back if the block fails with a 503, which is our fault."""
+    if (rate := rule.rate_limit) is None:
+        yield
+        return
+    who = (b"sender", poster.sender.encode()) if poster.sender else (b"address", _network(poster.address))
+    counter = digest(rule.match.encode(), *who)
+    if wait := await log.with_retries(lambda: count_posts(log, counter, rate, 1)):
+        detail = f"too many posts: the limit is {rate.count} in {rate.per / 1000:g} seconds"
+        raise Problem("rate_limited", detail, retry_after=math.ceil(wait / 1000))
+    try:
+        yield
+    except Problem as problem:
+        if problem.status == 503:
+            with suppress(Problem):
+                await count_posts(log, counter, rate, -1)
+        raise
+
+
+def _network(address: str) -> bytes:
+    """One IPv6 customer has a whole /64 to pick addresses from."""
+    with suppress(ValueError):
+        parsed = IPv6Address(address)
+        address = str(parsed.ipv4_mapped or ip_network((int(parsed), 64), strict=False))
+    return address.encode()
