@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tailrace.transfer import values
 from tailrace.transfer.export_file import Reader
-from tailrace.transfer.items import Defaults, drafts
+from tailrace.transfer.items import Defaults, items_of
 from tailrace.transfer.text import BadInput, as_text
 from tests.system.transfer.test_formats import EXPORT
 
@@ -31,19 +31,19 @@ def text(data):
     return as_text(io.BufferedReader(io.BytesIO(data)))
 
 
-def pieces(data):
-    return list(Reader(text(data)).pieces())
+def chunks(data):
+    return list(Reader(text(data)).chunks())
 
 
 def items(data):
     return [
-        draft.item for draft in drafts(values.Values(text(data)), Defaults(None, None, None, None, False), 0)
+        item.json for item in items_of(values.Values(text(data)), Defaults(None, None, None, None, False), 0)
     ]
 
 
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
 def test_files_read_alike_however_they_were_saved(save):
-    assert pieces(save(WHOLE)) == pieces(WHOLE)
+    assert chunks(save(WHOLE)) == chunks(WHOLE)
     comments = GOOD + '{"channel": "é", "data": "\u2028😀"}\n'.encode()
     assert len(items(comments)) == 2 and items(save(comments)) == items(comments)
 
@@ -51,17 +51,17 @@ def test_files_read_alike_however_they_were_saved(save):
 def test_an_export_cut_anywhere_is_noticed():
     for length in range(len(LINES[0]), len(WHOLE) - 1, 7):
         with pytest.raises(BadInput, match="cut short"):
-            pieces(WHOLE[:length])
+            chunks(WHOLE[:length])
 
 
 def test_a_lost_or_repeated_line_is_noticed_there():
     for index in range(len(LINES)):
         for changed in LINES[:index] + LINES[index + 1 :], LINES[: index + 1] + LINES[index:]:
             with pytest.raises(BadInput) as caught:
-                pieces(b"".join(changed))
+                chunks(b"".join(changed))
             assert index <= caught.value.line <= index + 2
     with pytest.raises(BadInput, match="had 6 channels, and this has 5"):
-        pieces(b"".join(LINES[:1] + LINES[4:]))
+        chunks(b"".join(LINES[:1] + LINES[4:]))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_lost_or_repeated_line_is_noticed_there():
 )
 def test_a_bad_line_of_an_export_is_named(right, wrong, line, cause):
     with pytest.raises(BadInput, match=f"^line {line}: .*{cause}"):
-        pieces(WHOLE.replace(right, wrong))
+        chunks(WHOLE.replace(right, wrong))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Giving a stretch of the log its blobs: each fetched once for all who want it, within a bound on memory."""
+"""Fetching the blobs that a stretch of the log refers to: each once for all readers, in bounded memory."""
 
 import asyncio
 import gc
@@ -15,7 +15,7 @@ from tailrace_shared.model.events import Large
 
 from .store import Blobs, Unreachable
 
-logger = structlog.get_logger()
+logger = structlog.get_logger(every=10)  # a fault of the store would be logged for every reader
 
 WAIT_SECONDS = 2  # after this a reader gets what there is, and asks again
 KEPT_SECONDS = 30
@@ -38,7 +38,7 @@ class Fetcher:
         self._cache: OrderedDict[str, tuple[Large, float]] = OrderedDict()  # with when it was last used
         self._fetches: dict[str, asyncio.Task[Fetched]] = {}
         self._queue = asyncio.Lock()
-        self._collected_at = self._complained_at = -float("inf")
+        self._collected_at = -float("inf")
 
     async def run(self) -> None:
         while self._blobs is not None:
@@ -46,9 +46,9 @@ class Fetcher:
             while self._cache and next(iter(self._cache.values()))[1] < time.monotonic() - KEPT_SECONDS:
                 self._cache.popitem(last=False)
 
-    def fill(self, stretch: Stretch, fetched: Mapping[str, Large | None] = {}) -> bool:
-        """Give entries the blobs that are at hand. Returns whether none is lacking."""
-        return self._fill(stretch, fetched) == len(stretch.entries)
+    def fill(self, stretch: Stretch) -> bool:
+        """Give entries the blobs that are in the cache. Returns whether none is lacking."""
+        return self._fill(stretch, {}) == len(stretch.entries)
 
     async def complete(
         self,
@@ -70,7 +70,7 @@ class Fetcher:
                 return stretch
             if ready or not fetched or stretch.entries[0].id == first:
                 break
-            del fetched  # its room may be needed
+            del fetched  # the next round may need the memory
         stretch.entries, stretch.cut = stretch.entries[:ready], True
         return stretch
 
@@ -102,7 +102,7 @@ class Fetcher:
             blob, size = reference
             room -= FORMS * size
             if room < 0 and (fetched or fetches):
-                break  # or it would wait for room that it holds itself
+                break  # or this read would wait for memory that it holds itself
             if entry.large is not None:
                 fetched[blob], entry.large = entry.large, None
                 continue
@@ -119,7 +119,7 @@ class Fetcher:
     async def _fetch(self, name: bytes, entry: Entry, blob: str, size: int) -> Fetched:
         try:
             if self._blobs is None:
-                self._complain("a message is in a store for blobs, and --blobs names none", blob)
+                logger.warning("a message is in a store for blobs, and --blobs names none", blob=blob)
                 raise Unreachable("no --blobs")
             await self._make_room(FORMS * size)
             try:
@@ -127,25 +127,25 @@ class Fetcher:
             finally:
                 self._meter.used -= FORMS * size
             if body is None:
-                self._complain("a blob is gone; unless its message went too, readers get a gap", blob)
+                logger.warning("a blob is gone; unless its message went too, readers get a gap", blob=blob)
                 return None
             try:
                 event = events.stored(name, entry.prev, entry.id, records.with_body(entry.record, body))
             except ValueError:
-                self._complain("a blob is damaged, and readers get a gap", blob)
+                logger.warning("a blob is damaged, and readers get a gap", blob=blob)
                 return None
             return self._keep(blob, Large(event, self._meter))
         except Unreachable as error:
-            await asyncio.sleep(_RETRY_SECONDS)  # its readers ask again at once
+            await asyncio.sleep(_RETRY_SECONDS)  # backoff, since readers retry at once
             return Unreachable(error.cause)
         finally:
             del self._fetches[blob]
 
     async def _make_room(self, size: int) -> None:
-        """What slow clients still hold stays counted, until they have taken it or are closed for stalling."""
+        """A body stays counted while a slow client holds it: until that client takes it, or is closed."""
         meter = self._meter
         async with self._queue:
-            began = time.monotonic()
+            overdue = time.monotonic() + WAIT_SECONDS
             while meter.used and meter.used + size > self._most:
                 if self._cache:
                     self._cache.popitem(last=False)
@@ -153,14 +153,7 @@ class Fetcher:
                 self._evict_stalled(lambda: meter.used + size <= self._most, Counted)
                 await asyncio.sleep(0.02)
                 # A traceback can hold a body in a cycle, and full collections are otherwise rare.
-                if (now := time.monotonic()) > max(
-                    began + WAIT_SECONDS, self._collected_at + _COLLECT_SECONDS
-                ):
+                if (now := time.monotonic()) > max(overdue, self._collected_at + _COLLECT_SECONDS):
                     self._collected_at = now
                     gc.collect()
             meter.used += size
-
-    def _complain(self, what: str, blob: str) -> None:
-        if time.monotonic() - self._complained_at > 10:
-            self._complained_at = time.monotonic()
-            logger.warning(what, blob=blob)

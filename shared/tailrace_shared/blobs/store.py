@@ -1,4 +1,4 @@
-"""The store for blobs: a folder, or S3-compatible storage. A blob is written once, and never changed."""
+"""The blob store: a folder, or S3-compatible storage. A blob is written once, and never changed."""
 
 import asyncio
 import os
@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
@@ -73,9 +74,8 @@ class Blobs:
         self._location = location
         self._folder = None if location.startswith("s3://") else Path(location)
         self._stem = f"{prefix}/"
-        self._store: LocalStore | S3Store | None = None
         self._turns = asyncio.Semaphore(_AT_ONCE)
-        self._answered_at = self._complained_at = -float("inf")
+        self._answered_at = -float("inf")
 
     async def put(self, partition: int, mark: str, body: bytes) -> str:
         """Returns the new blob's name."""
@@ -132,7 +132,7 @@ class Blobs:
             await asyncio.to_thread(_delete_unfinished, folder, mark, moment)
 
     async def _list(self, folder: str) -> AsyncIterator[dict[str, "ObjectMeta"]]:
-        """Files that no writer can have written are passed over."""
+        """Files whose names are not those of blobs are left out."""
         async with self._calling() as store:
             listing = store.list(self._stem + folder, chunk_size=200)
         while True:
@@ -153,35 +153,32 @@ class Blobs:
                     raise TimeoutError
                 async with asyncio.timeout(CALL_SECONDS + size / MIB):
                     await self._require_folder()
-                    yield self._open()
+                    yield self._store
                 self._answered_at = time.monotonic()
         except Exception as error:  # obstore raises its own errors, and several of Python's
             cause = str(error).partition("\n")[0] or "no answer in time"
-            if time.monotonic() - self._complained_at > 10:
-                self._complained_at = time.monotonic()
-                logger.warning("the store for blobs is not available", cause=cause)
+            logger.warning("the store for blobs is not available", cause=cause, every=10)
             raise Unreachable(cause) from None
 
     async def _require_folder(self) -> None:
-        # In a thread, because a network's file system can hang.
+        # In a thread, because a network file system can hang.
         if self._folder is not None and not await asyncio.to_thread(self._folder.is_dir):
             raise OSError(f"there is no folder {self._folder}")
 
-    def _open(self) -> "LocalStore | S3Store":
-        # Imported here, and so after workers are forked: it starts threads.
+    @cached_property
+    def _store(self) -> "LocalStore | S3Store":
+        # obstore starts threads, so it is imported only after the workers are forked.
         from obstore.store import LocalStore, S3Store
 
-        if self._store is None and self._folder is not None:
-            self._store = LocalStore(self._folder)
-        if self._store is None:
-            self._store = S3Store.from_url(
-                self._location,
-                disable_bulk_delete=True,  # some stores lack `POST ?delete`, and all have DELETE
-                # Plain HTTP is used only where the operator's endpoint says so.
-                client_options={"allow_http": True, "connect_timeout": timedelta(seconds=2)},
-                retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=2)},
-            )
-        return self._store
+        if self._folder is not None:
+            return LocalStore(self._folder)
+        return S3Store.from_url(
+            self._location,
+            disable_bulk_delete=True,  # some stores lack `POST ?delete`, and all have DELETE
+            # Plain HTTP is used only where the operator's endpoint says so.
+            client_options={"allow_http": True, "connect_timeout": timedelta(seconds=2)},
+            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=2)},
+        )
 
 
 async def _checksum(body: bytes) -> int:
@@ -191,11 +188,8 @@ async def _checksum(body: bytes) -> int:
 def _delete_unfinished(folder: Path, mark: str, moment: float) -> None:
     with suppress(OSError), os.scandir(folder) as files:  # what fails is tried again by the next sweep
         for file in files:
-            if (
-                file.name.startswith(mark)
-                and _UNFINISHED.fullmatch(file.name)
-                and file.stat().st_mtime < moment
-            ):
+            ours = file.name.startswith(mark) and _UNFINISHED.fullmatch(file.name)
+            if ours and file.stat().st_mtime < moment:
                 os.unlink(file)
 
 

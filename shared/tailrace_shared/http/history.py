@@ -4,6 +4,8 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 
+from msgspec import Struct
+
 from tailrace_shared.blobs.fetching import FORMS, Fetcher
 from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.config.limits import Limits
@@ -33,83 +35,88 @@ class History:
         patience = in_force.settings.limits.request_seconds
         self._large: defaultdict[int, Queues] = defaultdict(lambda: Queues(patience))
 
-    @property
-    def _bytes(self) -> int:
-        limits = self._in_force.settings.limits
-        return min(limits.history_bytes, limits.blob_bytes // (2 * FORMS))
-
     async def answer(self, request: Request, channel: str, rule: Rule) -> Response:
         request.refuse_raw()
-        most = self._in_force.settings.limits.history_messages
-        # Clients may always ask for the usual most. Where the operator allows less, they get a shorter page.
+        limits = self._in_force.settings.limits
+        most, size = limits.history_messages, min(limits.history_bytes, limits.blob_bytes // (2 * FORMS))
+        # A client may always ask for the default maximum. If the operator allows less, the page is shorter.
         asked = request.number("limit", 1, max(most, Limits().history_messages))
-        limit = min(asked or DEFAULT_LIMIT, most)
+        query = _Query(
+            self._log,
+            channel.encode(),
+            jsontext.encode(channel),
+            rule,
+            min(asked or DEFAULT_LIMIT, most),
+            size,
+        )
         after, before = request.parameter("after"), request.parameter("before")
         if after and before:
             raise Problem("bad_parameter", "give before or after, not both")
         if after:
             if (start := start_in(after, channel)) is None:
                 raise Problem("bad_cursor", "the cursor holds no position in this channel")
-            page = partial(self._forward, channel, rule, start, limit)
+            page = partial(query.forward, start)
         else:
             end = None if not before else Position(0, 0) if before == "0" else parse_position(before)
-            page = partial(self._backward, channel, rule, end, limit)
+            page = partial(query.backward, end)
         with suppress(NotSmallError):
             return await page(SmallPage())
-        log, key = self._log, channel.encode()
-        queues = self._large[log.group(log.keys.partition(key))]  # a primary that hangs delays no other
-        async with LargePage(queues, key, self._fetcher) as attempt:
+        queues = self._large[self._log.group_of(query.channel)]  # a primary that hangs delays no other
+        async with LargePage(queues, query.channel, self._fetcher) as attempt:
             return await page(attempt)
 
-    async def _backward(
-        self, channel: str, rule: Rule, end: Position | None, limit: int, attempt: Attempt
-    ) -> Response:
-        count, size = attempt.bounds(limit, self._bytes)
-        name = jsontext.encode(channel)
-        read_before = partial(read_back, self._log, channel.encode(), rule, count=count, size=size)
-        pinned: Position | None = None
+
+class _Query(Struct):
+    log: Log
+    channel: bytes
+    name: bytes  # the channel, as JSON
+    rule: Rule
+    limit: int
+    size: int  # the most bytes in a page
+
+    async def backward(self, end: Position | None, attempt: Attempt) -> Response:
+        count, size = attempt.bounds(self.limit, self.size)
+        read_before = partial(read_back, self.log, self.channel, self.rule, count=count, size=size)
+        last_end: Position | None = None
 
         async def read() -> Stretch:
-            """End where the read before did, or a busy channel would always lack its newest blob."""
-            nonlocal pinned
-            if pinned is not None and (stretch := await read_before(pinned)).refers:
+            """End where the last read did, or a busy channel would always lack its newest blob."""
+            nonlocal last_end
+            if last_end is not None and (stretch := await read_before(last_end)).refers:
                 return stretch
             stretch = await read_before(end)
             beyond = Position(stretch.head.ms, stretch.head.n + 1)
-            pinned = beyond if end is None else min(end, beyond)
+            last_end = beyond if end is None else min(end, beyond)
             return stretch
 
-        stretch = await attempt.read(name, read)
-        if stretch.cut and stretch.entries:  # only some were fetched
-            stretch = await attempt.read(name, read)
+        stretch = await attempt.read(self.name, read)
+        if stretch.cut and stretch.entries:  # only some of the blobs were fetched
+            stretch = await attempt.read(self.name, read)
         if stretch.cut:
             raise Unreachable("a blob has not come in time")
-        page = follow(name, EVERYTHING, stretch, rule.keep_for)
-        steps = [*page.events] if stretch.entries else []
-        if steps and pinned is not None and steps[-1].id.n + 1 != pinned.n:
-            steps += await self._gaps_between(channel, rule, steps[-1].id, pinned)
-        messages = [event for event in steps if event.type == b"message"]
-        if stretch.older and len(messages) < limit:
-            attempt.fell_short()
-        gaps = [event for event in steps if event.type == b"gap"]
-        gap = lost(name, gaps) if gaps else None
-        return _respond(messages, steps[-1].id if steps else page.start, stretch.older, gap)
+        page = follow(self.name, EVERYTHING, stretch, self.rule.keep_for)
+        events = [*page.events] if stretch.entries else []
+        if events and last_end is not None and (last := events[-1].id).n + 1 != last_end.n:
+            # Only the entry after a hole tells of it, and the page that starts there does not look back.
+            following = await read_one(self.log, self.channel, self.rule, last, 1)
+            later = follow(self.name, last, following, self.rule.keep_for).events
+            events += [event for event in later if event.type == b"gap" and event.id < last_end]
+        messages = [event for event in events if event.type == b"message"]
+        if stretch.older and len(messages) < self.limit and isinstance(attempt, SmallPage):
+            raise NotSmallError
+        gaps = [event for event in events if event.type == b"gap"]
+        gap = lost(self.name, gaps) if gaps else None
+        return _respond(messages, events[-1].id if events else page.start, stretch.older, gap)
 
-    async def _gaps_between(self, channel: str, rule: Rule, last: Position, end: Position) -> list[Event]:
-        """Only the entry after a hole tells of it, and the page that starts there does not look back."""
-        stretch = await read_one(self._log, channel.encode(), rule, last, 1)
-        page = follow(jsontext.encode(channel), last, stretch, rule.keep_for)
-        return [event for event in page.events if event.type == b"gap" and event.id < end]
-
-    async def _forward(self, channel: str, rule: Rule, at: Start, limit: int, attempt: Attempt) -> Response:
-        count, _ = attempt.bounds(min(limit + 1, PAGE_ENTRIES), self._bytes)
-        name, size = jsontext.encode(channel), self._bytes
+    async def forward(self, at: Start, attempt: Attempt) -> Response:
+        count, _ = attempt.bounds(min(self.limit + 1, PAGE_ENTRIES), self.size)
+        bytes_left = self.size
         messages: list[Event] = []
         gap = None
         while True:
-            read = partial(read_one, self._log, channel.encode(), rule, at, count)
-            stretch = await attempt.read(name, read)
-            page = follow(name, at, stretch, rule.keep_for)
+            read = partial(read_one, self.log, self.channel, self.rule, at, count)
+            stretch = await attempt.read(self.name, read)
+            page = follow(self.name, at, stretch, self.rule.keep_for)
             at = page.start
             for event in page.events:
                 if event.type == b"gap":
@@ -117,10 +124,10 @@ class History:
                         return _respond(messages, at, True, gap)  # a gap stands only at the start of a page
                     gap = event
                 elif event.type == b"message":
-                    if len(messages) == limit or size <= 0:
+                    if len(messages) == self.limit or bytes_left <= 0:
                         return _respond(messages, at, True, gap)
                     messages.append(event)
-                    size -= len(event.json)
+                    bytes_left -= len(event.json)
                 at = event.id
             if stretch.cut and (messages or gap):
                 return _respond(messages, at, True, gap)

@@ -1,8 +1,8 @@
-"""When a page of history is read.
+"""The order in which pages of history are read.
 
 Every page is first tried as a small one. One that turns out large is read again in a queue of its own, one at
-a time, so that small pages never wait for large ones. One that is large in bytes also needs room in the
-budget, and waits for that in a further queue, without its turn.
+a time, so that small pages never wait for large ones. A page that is large in bytes also needs room in the
+budget, and gives up its turn to wait for that in a second queue. Both queues go round the channels.
 """
 
 from collections.abc import Awaitable, Callable
@@ -54,9 +54,6 @@ class SmallPage:
             raise NotSmallError
         return stretch
 
-    def fell_short(self) -> None:
-        raise NotSmallError
-
 
 class LargePage(AsyncExitStack):
     """Has its turn from the first read to the end of its block, except while it waits for room or blobs."""
@@ -89,12 +86,9 @@ class LargePage(AsyncExitStack):
             return stretch
         await self.aclose()
         self._has_turn = False
-        # The rest is read again, and would be held for as long as the blobs take.
+        # The other entries will be read again, so do not hold them while the blobs are fetched.
         stretch.entries = [entry for entry in stretch.entries if records.reference(entry.record)]
         return await self._fetcher.complete(name, stretch, partial(self._in_turn, read), BLOB_SECONDS)
-
-    def fell_short(self) -> None:
-        """It is as long as `history_bytes` allows."""
 
     async def _wait_for_room(self) -> None:
         await self.aclose()

@@ -1,4 +1,4 @@
-"""Channels on their way between two logs, and the decision whether one continues another. No I/O."""
+"""Channels as an export carries them, and whether an import continues what the target has. No I/O."""
 
 from collections.abc import Sequence
 from hashlib import sha1
@@ -8,8 +8,8 @@ from msgspec import Struct
 from .positions import Position
 
 ORIGIN = Position(0, 0)
-# In place of a record. Neither can be one, since a record holds line breaks.
-TOMBSTONE = b"tombstone"
+# These take the place of a record in a step. No real record equals them, since each holds line breaks.
+TOMBSTONE = b"tombstone"  # a retracted message
 MISSING = b"missing"  # stands for all entries after `prev`, up to `id`
 
 
@@ -18,18 +18,18 @@ class TransferError(Exception):
 
 
 class Diverged(Exception):
-    """The target's channel is not a beginning of the source's, nor the other way round."""
+    """Neither the source's channel nor the target's is a prefix of the other."""
 
 
 class Channel(Struct, frozen=True, gc=False):
     name: str
     born: int  # when entry 1 was stored
     keep_for: int  # 0 is for ever
-    since: int  # from when its source has forgotten nothing
+    since: int  # the source has lost nothing from this time on
 
 
 class Step(Struct, gc=False):
-    """A channel is a chain of these from ORIGIN to its head. A message's body is always in its record."""
+    """A channel is a chain of steps from ORIGIN to its head. The record never refers to a blob."""
 
     id: Position
     prev: Position
@@ -40,39 +40,39 @@ class Step(Struct, gc=False):
         return self.record not in (TOMBSTONE, MISSING)
 
 
-class Piece(Struct, gc=False):
-    """Some consecutive steps of a channel. Only a last piece may have none, and only in an export."""
+class Chunk(Struct, gc=False):
+    """Some consecutive steps of a channel. Only a last chunk may have none, and only in an export."""
 
     channel: Channel
     steps: list[Step]
-    head: Position | None = None  # set on a channel's last piece
-    first: Position | None = None  # on the last piece: the oldest entry that the source still had
+    head: Position | None = None  # set on a channel's last chunk
+    first: Position | None = None  # on the last chunk: the oldest entry that the source still had
 
 
-class Present(Struct, gc=False):
+class Existing(Struct, gc=False):
     """What the target has of a channel."""
 
     head: Position
     born: int
-    untouched: bool  # nothing but imports has moved its head since the last one
-    namesake: Position | None  # its ID with the number of the piece's last, if it still knows that
+    only_imported: bool  # nothing has been appended since the last import
+    same_number: Position | None  # its ID that has the number of the chunk's last step, if still known
     digest: bytes  # of its last record, if that is at hand
 
 
-def news(piece: Piece, present: Present | None) -> Sequence[Step]:
-    """The steps that the target lacks. It raises before it has ever returned any for that channel."""
-    steps = piece.steps
-    if present is None:
+def new_steps(chunk: Chunk, existing: Existing | None) -> Sequence[Step]:
+    """The steps that the target lacks. A channel that has diverged raises before any step is returned."""
+    steps = chunk.steps
+    if existing is None:
         if steps[0].prev != ORIGIN:
             raise Diverged("it vanished from this Redis during the import")
         return steps
-    head = present.head
-    # Where trimming has taken the proof, a copy that nobody has written to is taken on trust.
-    trusted = present.untouched and present.born == piece.channel.born
+    head = existing.head
+    # Where trimming has taken the proof, a copy that only imports have written to is trusted.
+    trusted = existing.only_imported and existing.born == chunk.channel.born
     for index, step in enumerate(steps):
         if step.id == head:
             digest = sha1(step.record, usedforsecurity=False).hexdigest().encode()
-            if step.is_entry and present.digest not in (b"", digest):
+            if step.is_entry and existing.digest not in (b"", digest):
                 raise Diverged(f"this Redis has another message as {head}")
             return steps[index + 1 :]
         if step.id.n >= head.n:
@@ -80,8 +80,8 @@ def news(piece: Piece, present: Present | None) -> Sequence[Step]:
             if step.prev == head or (inside and trusted):
                 return steps[index:]
             raise Diverged(f"this Redis has it up to {head}, which is not in the export")
-    if present.namesake not in (None, steps[-1].id):
-        raise Diverged(f"this Redis has {present.namesake} in place of {steps[-1].id}")
-    if piece.head is None or present.namesake or trusted:
+    if existing.same_number not in (None, steps[-1].id):
+        raise Diverged(f"this Redis has {existing.same_number} in place of {steps[-1].id}")
+    if chunk.head is None or existing.same_number or trusted:
         return ()
-    raise Diverged(f"this Redis has it up to {head}, with no trace of the export's last ID, {piece.head}")
+    raise Diverged(f"this Redis has it up to {head}, with no trace of the export's last ID, {chunk.head}")

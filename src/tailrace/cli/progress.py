@@ -5,7 +5,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 
@@ -30,8 +30,7 @@ def _claim_terminal(held: ExitStack) -> bool:
     return True
 
 
-@contextmanager
-def _drawing(title: str, measure: Callable[[], tuple[float | None, str]]) -> Iterator[None]:
+def _drawing(title: str, measure: Callable[[], tuple[float | None, str]]) -> AbstractContextManager[object]:
     from rich.console import Console
     from rich.live import Live
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -45,8 +44,7 @@ def _drawing(title: str, measure: Callable[[], tuple[float | None, str]]) -> Ite
         bar.update(task, total=None if share is None else 1, completed=share, count=count)
         return bar
 
-    with Live(console=Console(stderr=True), get_renderable=drawn, transient=True, redirect_stdout=False):
-        yield
+    return Live(console=Console(stderr=True), get_renderable=drawn, transient=True, redirect_stdout=False)
 
 
 def share_read(file: BinaryIO) -> float | None:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import click
 
@@ -20,11 +20,6 @@ from tailrace.transfer.text import BadInput, as_text
 from tailrace_shared.model.names import check_channel, chosen
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.model.transfer import TransferError
-
-from .redis_options import explained, visit_redis
-
-if TYPE_CHECKING:
-    from tailrace_shared.streams.transfer.shortfall import Shortfall
 
 _ELSEWHERE = "To read them, import the file into an unused prefix, as with --prefix restored"
 _NOT_RESTORED = {
@@ -75,14 +70,16 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
       tailrace export --channel 'comments:*' | gzip > comments.ndjson.gz
     """
     # Imported here and below so that `tailrace --help`, which loads this module, stays quick.
-    from tailrace.transfer.export_file import Encoder
+    from tailrace.transfer.export_file import chunk_lines, end_line, header_line
     from tailrace_shared.streams.transfer.exporter import Exporter
+
+    from .redis_target import explained, open_log
 
     if "*" in file:
         raise click.UsageError(f"{quoted(file)} looks like a pattern, not a file; put --channel before it.")
     if file == "-" and sys.stdout.isatty():
         raise click.UsageError("Give a FILE, or pipe the output somewhere.")
-    encoder, partial = Encoder(), _partial(file)
+    partial = _partial(file)
 
     def on_lost(channel: str, id: object) -> None:
         what = f"the blob of {id} in {quoted(channel)} is gone or damaged"
@@ -90,21 +87,22 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
             raise TransferError(f"{what}; check --blobs, or leave it out with --skip-lost-blobs")
         note(f"Left out: {what}.")
 
-    def count() -> str:
-        return f"{counted(encoder.entries, 'entry', 'entries')} of {counted(encoder.channels, 'channel')}"
+    def count(exporter: Exporter) -> str:
+        return f"{counted(exporter.entries, 'entry', 'entries')} of {counted(exporter.channels, 'channel')}"
 
-    async def run() -> None:
-        pinned, blobs = await visit_redis(flags, create=False)
-        exporter = Exporter(pinned, blobs, on_lost)
-        with _output(file, partial) as output, progress_bar("Exporting", lambda: (exporter.scanned, count())):
-            output.write(encoder.header(patterns))
-            async for piece in exporter.pieces(patterns):
-                output.writelines(encoder.piece(piece))
-            output.write(encoder.end(await exporter.finish()))
+    async def run() -> Exporter:
+        exporter = Exporter(*await open_log(flags, create=False), on_lost)
+        bar = progress_bar("Exporting", lambda: (exporter.scanned, count(exporter)))
+        with _output(file, partial) as output, bar:
+            output.write(header_line(patterns))
+            async for chunk in exporter.chunks(patterns):
+                output.writelines(chunk_lines(chunk))
+            output.write(end_line(exporter.channels, await exporter.finish()))
+        return exporter
 
     with explained("The export was not finished.", partial):
-        asyncio.run(run())
-    note(f"Exported {count()}.")
+        exporter = asyncio.run(run())
+    note(f"Exported {count(exporter)}.")
 
 
 @click.command("import", short_help="Read an export into Redis.")
@@ -129,6 +127,8 @@ def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) ->
     from tailrace.transfer.export_file import Reader
     from tailrace_shared.streams.transfer.importer import Importer
 
+    from .redis_target import explained, open_log
+
     if file.isatty():
         raise click.UsageError("Give a FILE, or pipe one in.")
 
@@ -141,20 +141,22 @@ def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) ->
 
     async def run() -> Importer:
         threshold, reader = parse_threshold(flags["blob_threshold"]), Reader(text)
-        importer = Importer(*await visit_redis(flags, create=True), threshold, on_refused)
+        importer = Importer(*await open_log(flags, create=True), threshold, on_refused)
         try:
             with progress_bar("Importing", lambda: (share_read(file), count(importer))):
                 try:
-                    for piece in reader.pieces():
-                        if chosen(patterns, piece.channel.name):
-                            await importer.add(piece)
+                    for chunk in reader.chunks():
+                        if chosen(patterns, chunk.channel.name):
+                            await importer.add(chunk)
                 except BadInput:
                     await importer.flush()
                     raise
                 await importer.finish(None if patterns else reader.since)
         finally:
             note(f"Imported {count(importer)}.")
-            _tell_shortfall(importer.shortfall)
+            for reason, messages in importer.unrestored.counts.items():
+                why = _NOT_RESTORED[reason].format(quoted(importer.unrestored.examples[reason]))
+                note(f"Not restored: {counted(messages, 'message')} {why}.")
         return importer
 
     text = as_text(file)
@@ -162,15 +164,9 @@ def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) ->
         importer = asyncio.run(run())
     if refused := importer.refused:
         raise click.ClickException(f"Refused {counted(refused, 'channel')}, named above and left untouched.")
-    if importer.shortfall.lost:
-        missing = counted(importer.shortfall.counts.total(), "message")
+    if importer.unrestored.lost:
+        missing = counted(importer.unrestored.counts.total(), "message")
         raise click.ClickException(f"Did not restore {missing}, for the reasons above.")
-
-
-def _tell_shortfall(shortfall: "Shortfall") -> None:
-    for reason, count in shortfall.counts.items():
-        why = _NOT_RESTORED[reason].format(quoted(shortfall.examples[reason]))
-        note(f"Not restored: {counted(count, 'message')} {why}.")
 
 
 def _partial(file: str) -> Path | None:

@@ -10,8 +10,6 @@ from tailrace.cli.progress import counted
 from tailrace.cli.serve import redis_flags
 from tailrace.cli.target import data_option
 
-from .redis_options import explained, visit_redis
-
 
 @click.command(short_help="Delete now what a shortened rule hides.")
 @redis_flags()
@@ -29,8 +27,10 @@ def trim(**flags: Any) -> None:
     # Imported here so that `tailrace --help`, which loads this module, stays quick.
     from tailrace_shared.streams.retention.trim import trim_now
 
+    from .redis_target import explained, open_log
+
     async def run() -> dict[str, tuple[int, int]]:
-        pinned, _ = await visit_redis(flags, create=False)
+        pinned, _ = await open_log(flags, create=False)
         return await trim_now(pinned.log)
 
     with explained("The trim was not finished. It is safe to run again."):

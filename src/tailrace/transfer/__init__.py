@@ -1,1 +1,1 @@
-"""Files that carry messages: exports, and existing comments to load."""
+"""Files of messages: the export file, and what `publish --file` loads."""

@@ -1,10 +1,9 @@
-"""The export file: pieces of channels to lines of JSON, and back. docs/run/moving.md describes it.
+"""The export file: chunks of channels to lines of JSON, and back. docs/run/moving.md describes it.
 
 Each line of a channel names the one before it, so a lost line is noticed before anything after it is stored.
 """
 
-import binascii
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from typing import Annotated, TextIO
 
@@ -16,12 +15,12 @@ from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.names import check_channel
 from tailrace_shared.model.positions import Position, parse_position
 from tailrace_shared.model.problems import Problem, quoted
-from tailrace_shared.model.transfer import MISSING, ORIGIN, TOMBSTONE, Channel, Piece, Step, TransferError
+from tailrace_shared.model.transfer import MISSING, ORIGIN, TOMBSTONE, Channel, Chunk, Step, TransferError
 
-from .text import MOST_RECORD_CHARS, BadInput, not_utf8, utf8
+from .text import MOST_RECORD_CHARS, TOO_LONG, BadInput, not_utf8, utf8
 
 FORMAT, VERSION = "tailrace-export", 1
-PIECE_STEPS, PIECE_BYTES = 1000, 512 * 1024
+CHUNK_STEPS, CHUNK_BYTES = 1000, 512 * 1024
 _LARGEST = 2**50  # as in lua/channel.lua
 _Time = Annotated[int, Meta(ge=0, le=_LARGEST)]
 
@@ -43,12 +42,12 @@ class _Channel(_Line):
     since: _Time
 
 
-class _Link(_Line):
+class _Step(_Line):
     id: str
     prev: str
 
 
-class _Message(_Link):
+class _Message(_Step):
     json: Raw = Raw()
     json_text: str | None = None
     text: str | None = None
@@ -59,19 +58,19 @@ class _Message(_Link):
     trace: Annotated[str, Meta(pattern=r"^[0-9a-f-]*\Z", max_length=255)] = ""
 
 
-class _Retraction(_Link):
+class _Retraction(_Step):
     target: str
 
 
-class _Erasure(_Link):
+class _Erasure(_Step):
     pass
 
 
-class _Tombstone(_Link):
+class _Tombstone(_Step):
     pass
 
 
-class _Missing(_Link):
+class _Missing(_Step):
     pass
 
 
@@ -90,31 +89,25 @@ _LINE: msgspec.json.Decoder[_AnyLine] = msgspec.json.Decoder(_AnyLine)
 _HEADER = msgspec.json.Decoder(_Header)
 
 
-class Encoder:
-    def __init__(self) -> None:
-        self.channels = self.entries = 0
-        self._inside = False
+def header_line(patterns: Sequence[str]) -> bytes:
+    return _line({"type": "header", "format": FORMAT, "version": VERSION, "patterns": patterns})
 
-    def header(self, patterns: Sequence[str]) -> bytes:
-        return _line({"type": "header", "format": FORMAT, "version": VERSION, "patterns": patterns})
 
-    def piece(self, piece: Piece) -> Iterator[bytes]:
-        channel = piece.channel
-        if not self._inside:
-            yield _line(_Channel(channel.name, channel.born, channel.keep_for, channel.since))
-        for step in piece.steps:
-            self.entries += step.is_entry
-            try:
-                yield _step_line(step)
-            except ValueError:
-                raise TransferError(f"{step.id} in {quoted(channel.name)} is not a valid record") from None
-        self._inside = piece.head is None
-        if piece.head is not None:
-            self.channels += 1
-            yield _line(_Head(str(piece.head), None if piece.first is None else str(piece.first)))
+def chunk_lines(chunk: Chunk) -> Iterator[bytes]:
+    channel = chunk.channel
+    if chunk.steps and chunk.steps[0].prev == ORIGIN:
+        yield _line(_Channel(channel.name, channel.born, channel.keep_for, channel.since))
+    for step in chunk.steps:
+        try:
+            yield _step_line(step)
+        except (KeyError, ValueError):
+            raise TransferError(f"{step.id} in {quoted(channel.name)} is not a valid record") from None
+    if chunk.head is not None:
+        yield _line(_Head(str(chunk.head), None if chunk.first is None else str(chunk.first)))
 
-    def end(self, since: list[int]) -> bytes:
-        return _line(_End(self.channels, since))
+
+def end_line(channels: int, since: list[int]) -> bytes:
+    return _line(_End(channels, since))
 
 
 def _line(value: object) -> bytes:
@@ -122,37 +115,20 @@ def _line(value: object) -> bytes:
 
 
 def _step_line(step: Step) -> bytes:
-    kind, rest = step.record, b""
+    name, fields = step.record, b""
     if step.is_entry:
         letter, body, labels, trace = records.unpack(step.record)
-        if letter == records.ERASURE:
-            kind = b"erasure"
-        elif letter == records.RETRACTION:
-            kind, rest = b"retraction", b',"target":' + jsontext.encode(body.decode())
-        else:
-            kind, rest = b"message", _body_field(letter, body) + labels
-            rest += b',"trace":' + jsontext.encode(trace.decode()) if trace else b""
-    return b'{"type":"%b","id":"%b","prev":"%b"%b}\n' % (kind, bytes(step.id), bytes(step.prev), rest)
-
-
-def _body_field(kind: bytes, body: bytes) -> bytes:
-    if kind == records.BINARY:
-        return b',"base64":"%b"' % b64encode(body)
-    if kind == records.TEXT:
-        return b',"text":' + jsontext.encode(body.decode())
-    if kind != records.JSON:
-        raise ValueError(kind)
-    # Raw subscribers get the very bytes, so line breaks must survive.
-    if jsontext.one_line(body) == body:
-        return b',"json":' + body
-    return b',"json_text":' + jsontext.encode(body.decode())
+        name, fields = records.KINDS[letter].line, records.KINDS[letter].line_fields(body)
+        if name == b"message":
+            fields += labels + (b',"trace":' + jsontext.encode(trace.decode()) if trace else b"")
+    return b'{"type":"%b","id":"%b","prev":"%b"%b}\n' % (name, bytes(step.id), bytes(step.prev), fields)
 
 
 class Reader:
-    """Raises BadInput. Making one reads the header."""
+    """Raises BadInput, also from the constructor, which reads the header."""
 
     def __init__(self, text: TextIO) -> None:
-        self.since: list[int] | None = None  # once the end is read, if no channel was filtered out
+        self.since: list[int] | None = None  # set by the last line, if the export has every channel
         self._number = 0
         self._cut = False  # the input ended in the middle of the last line read
         self._lines = self._read(text)
@@ -163,58 +139,56 @@ class Reader:
         if header is None or header.format != FORMAT:
             hint = "To load plain messages, use `tailrace publish --file`"
             cause = f"this is not the header of an export. {hint}" if self._number else "the input is empty"
-            raise BadInput(max(1, self._number), cause)
+            raise self._fault(cause)
         if not (version := bytes(header.version).decode()[:20]).isdecimal():
-            raise BadInput(self._number, f"the version must be a whole number, unlike {version}")
+            raise self._fault(f"the version must be a whole number, unlike {version}")
         if version != str(VERSION):
-            raise BadInput(
-                self._number,
+            raise self._fault(
                 f"the file has format version {version}, and this release knows only version {VERSION}; "
-                "run a newer release",
+                "run a newer release"
             )
         self._whole = b"".join(bytes(header.patterns).split()) == b"[]"
 
-    def pieces(self) -> Iterator[Piece]:
+    def chunks(self) -> Iterator[Chunk]:
         try:
             channels = 0
             while isinstance(line := self._next(), _Channel):
                 yield from self._channel(line)
                 channels += 1
             if not isinstance(line, _End):
-                raise BadInput(self._number, "a channel's first line should be here, so lines are missing")
+                raise self._fault("a channel's first line should be here, so lines are missing")
             if line.channels != channels:
-                raise BadInput(
-                    self._number, f"the export had {line.channels} channels, and this has {channels}"
-                )
+                raise self._fault(f"the export had {line.channels} channels, and this has {channels}")
             if next(self._lines, None):
-                raise BadInput(self._number, "the export has ended; import one export at a time")
+                raise self._fault("the export has ended; import one export at a time")
         except Problem as problem:
-            raise BadInput(self._number, problem.detail.removeprefix("it: ")) from None
+            raise self._fault(problem.detail.removeprefix("it: ")) from None
         self.since = line.since if self._whole else None
 
-    def _channel(self, opening: _Channel) -> Iterator[Piece]:
+    def _channel(self, opening: _Channel) -> Iterator[Chunk]:
         channel = Channel(check_channel(opening.channel), opening.born, opening.keep_for, opening.since)
         steps: list[Step] = []
         at, size = ORIGIN, 0
-        while isinstance(line := self._next(), _Link):
+        while isinstance(line := self._next(), _Step):
             step = Step(_position(line.id), _position(line.prev), _record(line))
             if step.prev != at:
-                raise BadInput(
-                    self._number, f"it follows {step.prev}, not {at}, so lines are missing or moved"
-                )
+                raise self._fault(f"it follows {step.prev}, not {at}, so lines are missing or moved")
             follows = step.id.n > at.n if step.record == MISSING else step.id.n == at.n + 1
             if not follows or step.id.ms < at.ms:
-                raise BadInput(self._number, f"{step.id} cannot be the ID after {at}")
-            # A piece should end on an entry: readers meet a tombstone only on their way to one.
-            full = len(steps) >= PIECE_STEPS or size >= PIECE_BYTES
-            if full and (steps[-1].is_entry or len(steps) >= 20 * PIECE_STEPS):
-                yield Piece(channel, steps)
+                raise self._fault(f"{step.id} cannot be the ID after {at}")
+            # A chunk should end on an entry: readers meet a tombstone only on their way to one.
+            full = len(steps) >= CHUNK_STEPS or size >= CHUNK_BYTES
+            if full and (steps[-1].is_entry or len(steps) >= 20 * CHUNK_STEPS):
+                yield Chunk(channel, steps)
                 steps, size = [], 0
             steps.append(step)
             at, size = step.id, size + len(step.record)
         if not isinstance(line, _Head) or not steps or _position(line.id) != at:
-            raise BadInput(self._number, f"lines of {quoted(channel.name)} are missing before this one")
-        yield Piece(channel, steps, at, None if line.first is None else _position(line.first))
+            raise self._fault(f"lines of {quoted(channel.name)} are missing before this one")
+        yield Chunk(channel, steps, at, None if line.first is None else _position(line.first))
+
+    def _fault(self, cause: str) -> BadInput:
+        return BadInput(max(1, self._number), cause)
 
     def _next(self) -> _AnyLine:
         try:
@@ -223,7 +197,7 @@ class Reader:
         except (Problem, BadInput):
             if not self._cut:
                 raise
-        raise BadInput(self._number, "the file is cut short: it stops here, before the export's end")
+        raise self._fault("the file is cut short: it stops here, before the export's end")
 
     def _read(self, text: TextIO) -> Iterator[bytes]:
         try:
@@ -231,7 +205,7 @@ class Reader:
                 self._number += 1
                 self._cut = len(line) <= MOST_RECORD_CHARS and not line.endswith("\n")
                 if len(line) > MOST_RECORD_CHARS:
-                    raise BadInput(self._number, f"it is longer than {MOST_RECORD_CHARS // 2**20} MiB")
+                    raise self._fault(TOO_LONG)
                 if line := line.removeprefix("\ufeff").strip():
                     yield utf8(line, self._number)
         except UnicodeError:
@@ -245,7 +219,7 @@ def _position(text: str) -> Position:
     return position
 
 
-def _record(line: _Link) -> bytes:
+def _record(line: _Step) -> bytes:
     if isinstance(line, _Message):
         labels = records.labels(line.event, line.sender, bytes(line.info))
         kind, body = _body(line)
@@ -270,6 +244,6 @@ def _body(line: _Message) -> tuple[bytes, bytes]:
         case None, None, None, str(encoded):
             try:
                 return records.BINARY, b64decode(encoded, validate=True)
-            except (binascii.Error, ValueError):
+            except ValueError:
                 raise Problem("bad_request", "its base64 is not valid") from None
     raise Problem("bad_request", "a message needs exactly one of json, json_text, text and base64")

@@ -1,11 +1,9 @@
-"""A file's records as items for the writer's batch route, checked and given keys that a rerun repeats."""
+"""A file's records as items for the writer's batch route, checked, and given keys that a rerun repeats."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from hashlib import blake2b
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
@@ -20,7 +18,7 @@ from .text import BadInput
 from .values import Value
 
 
-class _Item(Struct, omit_defaults=True):
+class _Fields(Struct, omit_defaults=True):
     data: Raw
     channel: str | None = None
     encoding: str | None = None
@@ -30,12 +28,12 @@ class _Item(Struct, omit_defaults=True):
     info: Raw = Raw(b"null")
 
 
-_ITEM, _FIELDS = msgspec.json.Decoder(_Item), msgspec.json.Decoder(dict[str, Raw])
-_WIDEST = Limits(message_bytes=MOST_MESSAGE_BYTES, json_depth=2**31)  # the writer knows its own
+_FIELDS, _OBJECT = msgspec.json.Decoder(_Fields), msgspec.json.Decoder(dict[str, Raw])
+_COUNT = "INSERT INTO seen VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET times = times + 1"
+_WIDEST = Limits(message_bytes=MOST_MESSAGE_BYTES, json_depth=2**31)  # the writer applies its own limits
 
 
-@dataclass(frozen=True)
-class Defaults:
+class Defaults(Struct, frozen=True):
     channel: str | None
     event: str | None
     sender: str | None
@@ -43,14 +41,14 @@ class Defaults:
     as_data: bool  # each record is a message's data, not an item
 
 
-class Draft(NamedTuple):
-    number: int
+class Item(Struct):
+    number: int  # of its record in the file
     line: int
-    item: bytes
+    json: bytes
 
 
-def drafts(values: Iterable[Value], defaults: Defaults, skip: int) -> Iterator[Draft]:
-    """A key is a record's content and how often that came before, so edits elsewhere leave it alone."""
+def items_of(values: Iterable[Value], defaults: Defaults, skip: int) -> Iterator[Item]:
+    """A key is made of a record's content and its count so far, so editing other records leaves it alone."""
     load = defaults.key.encode() if defaults.key else None
     with closing(sqlite3.connect("")) as seen:  # a temporary file, so that memory stays bounded
         seen.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID")
@@ -65,21 +63,18 @@ def drafts(values: Iterable[Value], defaults: Defaults, skip: int) -> Iterator[D
             load = load or blake2b(content).digest()
             if item.key is None:
                 digest = (blake2b(load + content, digest_size=16).digest(),)
-                seen.execute(
-                    "INSERT INTO seen VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET times = times + 1",
-                    digest,
-                )
+                seen.execute(_COUNT, digest)
                 [times] = seen.execute("SELECT times FROM seen WHERE digest = ?", digest).fetchone()
                 item.key = f"{digest[0].hex()}:{times}"
             if number > skip:
-                yield Draft(number, line, jsontext.encode(item))
+                yield Item(number, line, jsontext.encode(item))
 
 
-def _item(text: bytes, names: list[str], defaults: Defaults) -> _Item:
+def _item(text: bytes, names: list[str], defaults: Defaults) -> _Fields:
     if defaults.as_data:
-        item = _Item(jsontext.decode(jsontext.ANY_VALUE, text, "it"))
+        item = _Fields(jsontext.decode(jsontext.ANY_VALUE, text, "it"))
     else:
-        item = jsontext.decode(_ITEM, msgspec.json.encode(_fields(text, names)), "it")
+        item = jsontext.decode(_FIELDS, msgspec.json.encode(_members(text, names)), "it")
     item.channel = item.channel or defaults.channel
     item.event, item.sender = item.event or defaults.event, item.sender or defaults.sender
     if item.channel is None:
@@ -91,16 +86,16 @@ def _item(text: bytes, names: list[str], defaults: Defaults) -> _Item:
     return item
 
 
-def _fields(text: bytes, names: list[str]) -> dict[str, Raw]:
+def _members(text: bytes, names: list[str]) -> dict[str, Raw]:
     hint = "To publish each record whole, give a CHANNEL and --as-data"
     if not text.startswith(b"{"):
         raise Problem("bad_request", f'it is not an object with "channel" and "data". {hint}')
-    given, fields = jsontext.decode(_FIELDS, text, "it"), {}
+    given, fields = jsontext.decode(_OBJECT, text, "it"), {}
     if names[:3] == ["type", "format", "version"]:
         raise Problem("bad_request", "it is the header of an export; give this file to `tailrace import`")
     for written in names:
         name = written.strip().lower()
-        if name not in _Item.__struct_fields__:
+        if name not in _Fields.__struct_fields__:
             raise Problem("bad_request", f'the field {quoted(written)} is unknown; put it in "data". {hint}')
         if name in fields:
             raise Problem("bad_request", f"it has the field {name!r} twice")

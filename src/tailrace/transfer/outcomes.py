@@ -18,7 +18,7 @@ def oldest_kept(client: Client, channel: str) -> Position | None:
     return parse_position(page.messages[0].id) if page.messages else None
 
 
-class Ledger:
+class Outcomes:
     """`counts` has each record once, as stored, repeated, stored_or_repeated or, after `check`, not_kept."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Ledger:
     def check(self, client: Client) -> None:
         """Ask each channel what it still holds. Whatever the rule, the oldest messages go first."""
         self._records.execute("CREATE INDEX by_channel ON records (channel)")
-        # A channel always keeps its newest message, so a single new record needs no look.
+        # A channel always keeps its newest message, so a single new record needs no check.
         doubtful = (
             "SELECT channel FROM records GROUP BY channel HAVING count(*) > 1 OR sum(outcome != 'stored')"
         )

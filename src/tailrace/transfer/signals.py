@@ -1,4 +1,4 @@
-"""Ending an export or an import on a signal. Either may be killed at any point, so nothing is unwound.
+"""Ending an export or an import on a signal. Both are safe to kill at any point, so nothing is unwound.
 
 asyncio's own Ctrl-C takes effect at the next `await`, which never comes while a pipe is stalled.
 """

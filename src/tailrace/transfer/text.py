@@ -1,24 +1,24 @@
 """A file or a pipe as text, however it was saved."""
 
 import io
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+
+from tailrace_shared.model.text import encoding_of
 
 # The largest message, with each of its bytes written as a six-character escape, and room for its labels.
 MOST_RECORD_CHARS = 100 * 2**20
+TOO_LONG = f"it is longer than {MOST_RECORD_CHARS // 2**20} MiB"
 
 
 class BadInput(Exception):
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
         self.line = line
-        self.cause = cause
 
 
 def as_text(source: io.BufferedReader) -> io.TextIOWrapper:
     """Bytes that are not UTF-8 pass as surrogates, so that `utf8` can name their line."""
-    if source.peek(2).startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # as Windows PowerShell writes
-        return io.TextIOWrapper(source, "utf-16", "surrogatepass")
-    return io.TextIOWrapper(source, "utf-8-sig", "surrogateescape")
+    encoding = encoding_of(source.peek(3))
+    return io.TextIOWrapper(source, encoding, "surrogatepass" if encoding == "utf-16" else "surrogateescape")
 
 
 def utf8(text: str, line: int) -> bytes:

@@ -1,19 +1,22 @@
-"""The JSON values of a file, one at a time and as written: NDJSON, or the items of an array of any size."""
+"""The JSON values of a file, one at a time and as written: NDJSON, or the items of an array of any size.
+
+A parsed value has lost its spelling and its line number, so `json` is used only to find where each one ends.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
-from .text import MOST_RECORD_CHARS, BadInput, not_utf8, utf8
+from .text import MOST_RECORD_CHARS, TOO_LONG, BadInput, not_utf8, utf8
 
 _CHUNK = 64 * 1024
 _TOKEN = 16  # an error this near the end of what was read may only be a word or an escape cut in two
-_SPACE = re.compile("[ \t\n\ufeff]*")  # files that were joined together each bring a byte order mark
+_NOT_SPACE = re.compile("[^ \t\n\ufeff]")  # files that were joined together each bring a byte order mark
 
 
 class _Object(list[tuple[str, object]]):
-    """Its members, a repeated name included."""
+    """An object's members, a repeated name included."""
 
 
 class _NotANumber(Exception):
@@ -73,18 +76,16 @@ class Values:
                 cut = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - _TOKEN
                 if cut and self._read():
                     continue
-                utf8(self._buffer[self._at : error.pos + 2], self._line)
+                utf8(self._buffer[self._at : error.pos + 2], self._line)  # raises if that is the real cause
                 line = self._line + self._buffer.count("\n", self._at, error.pos)
                 found = self._buffer[error.pos : error.pos + 20].partition("\n")[0]
                 cause = f"{error.msg.removesuffix(' at').lower()} at {repr(found) if found else 'the end'}"
                 if error.msg.startswith("Invalid control") and not found:
                     cause = "a string is still open at the end"
                 cause += f" of line {line}" * (line != self._line)
-                raise BadInput(self._line, f"it is not valid JSON: {cause}") from None
+                raise self._invalid(cause) from None
             except _NotANumber as word:
-                raise BadInput(
-                    self._line, f"it is not valid JSON: write null or a string for {word}"
-                ) from None
+                raise self._invalid(f"write null or a string for {word}") from None
             except RecursionError:
                 raise BadInput(self._line, "it is nested too deeply") from None
             if end <= len(self._buffer) - _TOKEN or not self._read():  # a number may go on
@@ -93,14 +94,16 @@ class Values:
                 self._advance(end)
                 return value
 
+    def _invalid(self, cause: str) -> BadInput:
+        return BadInput(self._line, f"it is not valid JSON: {cause}")
+
     def _peek(self) -> str:
         """The next character that is not space, or nothing at the end."""
         while True:
-            space = _SPACE.match(self._buffer, self._at)
-            assert space is not None
-            self._advance(space.end())
-            if self._at < len(self._buffer) or not self._read():
-                return self._buffer[self._at : self._at + 1]
+            mark = _NOT_SPACE.search(self._buffer, self._at)
+            self._advance(mark.start() if mark else len(self._buffer))
+            if mark or not self._read():
+                return mark[0] if mark else ""
 
     def _advance(self, to: int) -> None:
         self._line += self._buffer.count("\n", self._at, to)
@@ -109,7 +112,7 @@ class Values:
     def _read(self) -> bool:
         held = len(self._buffer) - self._at
         if held > MOST_RECORD_CHARS:
-            raise BadInput(self._line, f"it is longer than {MOST_RECORD_CHARS // 2**20} MiB")
+            raise BadInput(self._line, TOO_LONG)
         try:
             more = self._source.read(max(_CHUNK, min(held, MOST_RECORD_CHARS + 1 - held)))
         except UnicodeError:

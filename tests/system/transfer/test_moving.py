@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tailrace.transfer.export_file import Encoder
+from tailrace.transfer.export_file import chunk_lines, end_line, header_line
 from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.connections.address import parse_address
 from tailrace_shared.streams.transfer.exporter import Exporter
@@ -174,7 +174,7 @@ async def test_an_import_that_was_killed_is_completed_by_the_next(old, new, move
     with mover.start("import", *flags_of(new)) as child:
         child.stdin.write(export[: len(export) // 2])
         child.stdin.flush()
-        wait_until(lambda: new.redis.call("KEYS", f"*:h:{channel}"), "a first piece")
+        wait_until(lambda: new.redis.call("KEYS", f"*:h:{channel}"), "a first chunk")
         child.kill()
     assert 0 < len(records(new, channel)) < 3000
     mover.import_(new, export)
@@ -186,10 +186,10 @@ async def test_an_import_that_was_killed_is_completed_by_the_next(old, new, move
 async def test_a_channel_that_changes_between_two_pages_is_exported_as_it_ends_up(old, new, mover, meanwhile):
     channel = unique("all")
     ids = await old.publish(channel, range(2500))
-    visit, encoder, lines = PinnedLog(parse_address(old.redis.url, None), "tailrace"), Encoder(), []
-    await visit.open(create=False)
-    exporter = Exporter(visit, None, pytest.fail)
-    async for piece in exporter.pieces([channel]):
+    pinned, lines = PinnedLog(parse_address(old.redis.url, None), "tailrace"), []
+    await pinned.open(create=False)
+    exporter = Exporter(pinned, None, pytest.fail)
+    async for chunk in exporter.chunks([channel]):
         if not lines:
             if meanwhile == "retract":
                 await old.retract(channel, ids[5], ids[2000])
@@ -198,8 +198,8 @@ async def test_a_channel_that_changes_between_two_pages_is_exported_as_it_ends_u
             else:
                 old.redis.call("XTRIM", key(old, "s", channel), "MAXLEN", 100)
             await old.publish(channel, ["late"])
-        lines += encoder.piece(piece)
-    export = b"".join([encoder.header([channel]), *lines, encoder.end(await exporter.finish())])
+        lines += chunk_lines(chunk)
+    export = b"".join([header_line([channel]), *lines, end_line(exporter.channels, await exporter.finish())])
     for _ in range(2):  # what the export itself removes is not missed
         assert "Not restored" not in mover.import_(new, export)
     assert records(new, channel) == records(old, channel)
@@ -211,13 +211,13 @@ async def test_an_export_ends_though_publishers_outrun_it(old, monkeypatch):
     monkeypatch.setattr("tailrace_shared.streams.transfer.exporter.CHASED_PAGES", 1)
     channel, steps = unique("all"), []
     ids = await old.publish(channel, range(1500))
-    visit = PinnedLog(parse_address(old.redis.url, None), "tailrace")
-    await visit.open(create=False)
-    async for piece in Exporter(visit, None, pytest.fail).pieces([channel]):
-        steps += piece.steps
+    pinned = PinnedLog(parse_address(old.redis.url, None), "tailrace")
+    await pinned.open(create=False)
+    async for chunk in Exporter(pinned, None, pytest.fail).chunks([channel]):
+        steps += chunk.steps
         ids += await old.publish(channel, range(1100))
     assert [str(step.id) for step in steps] == ids[:3000]
-    assert str(piece.head) == ids[2999]
+    assert str(chunk.head) == ids[2999]
 
 
 @pytest.mark.slow
@@ -232,17 +232,17 @@ async def test_keys_expire_when_they_would_have(old, new, mover):
 
 async def test_a_blob_that_is_retracted_while_it_is_exported_is_no_loss(old, channel):
     ids = await old.publish(channel, ["a" * 70_000, "b" * 70_000])
-    visit = PinnedLog(parse_address(old.redis.url, None), "tailrace")
-    await visit.open(create=False)
+    pinned = PinnedLog(parse_address(old.redis.url, None), "tailrace")
+    await pinned.open(create=False)
     blob = records(old, channel)[1][2].split()[-2].decode()
     kinds = []
-    async for piece in Exporter(visit, Blobs(str(old.folder / "blobs"), "tailrace"), pytest.fail).pieces(
+    async for chunk in Exporter(pinned, Blobs(str(old.folder / "blobs"), "tailrace"), pytest.fail).chunks(
         [channel]
     ):
         if not kinds:
             await old.retract(channel, ids[1])
             (old.folder / "blobs" / "tailrace" / blob).unlink(missing_ok=True)
-        kinds += [step.record[:9] for step in piece.steps]
+        kinds += [step.record[:9] for step in chunk.steps]
     assert kinds == [b"t\n\naaaaaa", b"tombstone", b"r\n\n" + ids[1][:6].encode()]
 
 
@@ -351,7 +351,7 @@ async def test_a_restart_of_redis_during_an_import_is_not_taken_for_success(old,
     with RedisServer(tmp_path / "redis") as redis, mover.start("import", "--redis", redis.url) as child:
         child.stdin.write(export[: len(export) * 2 // 3])
         child.stdin.flush()
-        wait_until(lambda: redis.call("KEYS", "*:h:*"), "a first piece")
+        wait_until(lambda: redis.call("KEYS", "*:h:*"), "a first chunk")
         redis.restart()
         said = child.communicate(export[len(export) * 2 // 3 :], 60)[1]
     assert child.returncode == 1 and b"Redis restarted" in said

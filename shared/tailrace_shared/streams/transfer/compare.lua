@@ -1,12 +1,14 @@
 #!lua flags=no-writes
 -- What an import must know of channels before it adds to them.
--- KEYS: five for each channel.  ARGV: for each an entry's number.
--- Returns for each a failure's reason, 0 if it has no head, or {head, born, the Redis that wrote it, the ID of that
--- number if it is before the head and known or else '', the SHA-1 of the last record or '' if that is gone or refers to a blob}.
+-- KEYS: five for each channel.  ARGV: for each channel, an entry's number.
+-- Returns for each channel a failure's reason, 0 if it does not exist, or {head, born, server, id, digest}:
+--   server  the Redis that last appended to it
+--   id      the ID with the given number; '' if that is unknown, or not before the head
+--   digest  the SHA-1 of its last record; '' if that is gone, or refers to a blob
 --include lua/channel
 
 -- The ID numbered n, or '' if no entry or note tells it.
-local function namesake(keys, head, n)
+local function id_numbered(keys, head, n)
   local note = redis.call('ZRANGEBYSCORE', keys.notes, n, n)[1]
   if note then return string.match(note, '^%S+') end
   local entry = oldest_where(keys, head, first_entry(keys, '-'), function(each) return each.n >= n end)
@@ -20,7 +22,7 @@ local function compare(keys, n)
   if not head then return 0 end
   local last = redis.call('XRANGE', keys.stream, head.id, head.id)[1]
   local digest = last and not blob_of(last[2][6]) and redis.sha1hex(last[2][6]) or ''
-  return {head.id, head.born, head.server, n < head.n and namesake(keys, head, n) or '', digest}
+  return {head.id, head.born, head.server, n < head.n and id_numbered(keys, head, n) or '', digest}
 end
 
 local answers = {}

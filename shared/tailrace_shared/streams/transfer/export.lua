@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- Read a stretch of each of several channels as it is stored, less what is past its keep_for.
 -- KEYS: five for each channel.  ARGV: the bytes allowed for the call; then for each the ID to read after.
--- Returns for each channel that the bytes reached: a failure's reason, 0 if it has no head, or
+-- Returns for each channel that the bytes reached: a failure's reason, 0 if it does not exist, or
 -- {head, born, keep_for, since, first, more, entries, notes}; entries are ID, prev, record.
 --include lua/channel
 --include lua/vouch
@@ -9,7 +9,7 @@
 local PAGE_ENTRIES = 1000
 local left = tonumber(ARGV[1])
 
-local function look(keys, after)
+local function read_page(keys, after)
   local head = load_head(keys)
   if not head then return 0 end
   local keep_for = math.max(0, head.keep_for)
@@ -40,7 +40,7 @@ end
 local answers = {}
 for i = 1, #KEYS / 5 do
   if left <= 0 then break end
-  local done, answer = pcall(look, channel_keys(5 * i - 4), ARGV[i + 1])
+  local done, answer = pcall(read_page, channel_keys(5 * i - 4), ARGV[i + 1])
   answers[i] = done and answer or reason_of(answer)
 end
 return answers

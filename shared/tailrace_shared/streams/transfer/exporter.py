@@ -1,6 +1,6 @@
 """Reading whole channels out of the log while it is in use.
 
-A channel is read in pages until one reaches its head, so its last piece tells how it stood at one moment.
+A channel is read in pages until one reaches its head, so its last chunk tells how it stood at one moment.
 """
 
 import re
@@ -12,7 +12,7 @@ from tailrace_shared.model import records
 from tailrace_shared.model.names import chosen
 from tailrace_shared.model.positions import Position
 from tailrace_shared.model.problems import quoted
-from tailrace_shared.model.transfer import MISSING, ORIGIN, TOMBSTONE, Channel, Piece, Step, TransferError
+from tailrace_shared.model.transfer import MISSING, ORIGIN, TOMBSTONE, Channel, Chunk, Step, TransferError
 from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.scripts import load_script
 
@@ -20,38 +20,34 @@ from .pinned import PinnedLog
 
 CALL_BYTES = 1024 * 1024
 KEYS_A_CALL = 400
-# Publishers may outrun us. This many pages past the head that we first saw, a channel ends where we are.
+# Publishers may outrun an export, so a channel ends this many pages past the head that was first seen.
 CHASED_PAGES = 16
-_EXPORT, _SINCE, _HEADLESS, _ABSENT = (
-    load_script("transfer/export"),
-    load_script("transfer/since"),
-    load_script("transfer/headless"),
-    load_script("lua/absent"),
-)
+_EXPORT, _SINCE = load_script("transfer/export"), load_script("transfer/since")
+_STATELESS, _ABSENT = load_script("transfer/stateless"), load_script("lua/absent")
 
 
 class Exporter:
-    """`on_lost` is told of each message whose blob is gone for good. If it returns, that is left out."""
+    """`on_lost` is told of each message whose blob is gone for good. If it returns, the export has a gap."""
 
     def __init__(
         self, pinned: PinnedLog, blobs: Blobs | None, on_lost: Callable[[str, Position], None]
     ) -> None:
+        self.channels = self.entries = 0
         self.scanned = 0.0  # roughly what share of the keys
-        self._pinned = pinned
+        self._pinned, self._log = pinned, pinned.log
         self._blobs = blobs
         self._on_lost = on_lost
 
-    async def pieces(self, patterns: Sequence[str]) -> AsyncIterator[Piece]:
+    async def chunks(self, patterns: Sequence[str]) -> AsyncIterator[Chunk]:
         """Channel after channel. As with any scan, one may come twice."""
         async for found in self._names(patterns):
-            for group, names in self._pinned.grouped(found, bytes).items():
+            for group, names in self._log.grouped(found, bytes).items():
                 while names:
-                    looks = await self._look(group, names, ORIGIN)
-                    for name, look in zip(names, looks, strict=False):
-                        if look:
-                            async for piece in self._channel(group, name, look):
-                                yield piece
-                    names = names[len(looks) :]
+                    for page in await self._read(group, names, ORIGIN):
+                        async for chunk in self._channel(group, names.pop(0), page):
+                            self.entries += sum(step.is_entry for step in chunk.steps)
+                            self.channels += chunk.head is not None
+                            yield chunk
 
     async def finish(self) -> list[int]:
         """Each partition's `since`. Read last, so that it covers what was lost during the export."""
@@ -63,7 +59,7 @@ class Exporter:
         if patterns and not any("*" in pattern for pattern in patterns):
             yield [name.encode() for name in dict.fromkeys(patterns)]
             return
-        pinned, log = self._pinned, self._pinned.log
+        pinned, log = self._pinned, self._log
         nodes = log.group_of_each_primary()
         total = sum([await pinned.call(group, b"DBSIZE") for group in nodes])
         glob = log.keys.prefix + b":{*}:[hs]:*"
@@ -78,56 +74,61 @@ class Exporter:
                 scan = (b"SCAN", cursor or 0, b"MATCH", glob, b"COUNT", KEYS_A_CALL)
                 cursor, keys = await pinned.call(group, *scan)
                 ours = [(key, hit[1]) for key in keys if (hit := parts.fullmatch(key)) and wanted(hit[1])]
-                yield [name for key, name in ours if key == pinned.keys(name)[2]]
-                yield await self._headless([name for key, name in ours if key == pinned.keys(name)[3]])
+                yield [name for key, name in ours if key == log.keys.of(name).state]
+                yield await self._stateless([name for key, name in ours if key == log.keys.of(name).stream])
                 self.scanned = min(1, self.scanned + KEYS_A_CALL / max(1, total))
 
-    async def _headless(self, names: list[bytes]) -> list[bytes]:
-        """The head alone may have been evicted."""
+    async def _stateless(self, names: list[bytes]) -> list[bytes]:
+        """Those whose state was evicted, so that a scan finds only their streams."""
         found = []
-        for group, some in self._pinned.grouped(names, bytes).items():
-            answers = await self._pinned.run(group, _HEADLESS, [self._pinned.keys(name)[2] for name in some])
+        for group, some in self._log.grouped(names, bytes).items():
+            answers = await self._pinned.run(
+                group, _STATELESS, [self._log.keys.of(name).state for name in some]
+            )
             found += [name for name, missing in zip(some, answers, strict=True) if missing]
         return found
 
-    async def _look(self, group: int, names: Sequence[bytes], after: Position) -> list[Any]:
-        keys = [key for name in names for key in self._pinned.keys(name)]
-        looks = await self._pinned.run(group, _EXPORT, keys, [CALL_BYTES, *[bytes(after)] * len(names)])
-        for name, look in zip(names, looks, strict=False):
-            if isinstance(look, bytes):
-                raise TransferError(f"cannot read {quoted(name.decode())}: {look.decode(errors='replace')}")
-        return list(looks)
+    async def _read(self, group: int, names: Sequence[bytes], after: Position) -> list[Any]:
+        """A page for each of the first few `names`: as many as fit in a call."""
+        keys = [key for name in names for key in self._log.keys.of(name)]
+        pages = await self._pinned.run(group, _EXPORT, keys, [CALL_BYTES, *[bytes(after)] * len(names)])
+        for name, page in zip(names, pages, strict=False):
+            if isinstance(page, bytes):
+                raise TransferError(f"cannot read {quoted(name.decode())}: {page.decode(errors='replace')}")
+        return list(pages)
 
-    async def _channel(self, group: int, name: bytes, look: Any) -> AsyncIterator[Piece]:
-        channel, goal = Channel(name.decode(), *look[1:4]), position(look[0])
+    async def _channel(self, group: int, name: bytes, page: Any) -> AsyncIterator[Chunk]:
+        if not page:  # there is no such channel
+            return
+        channel, goal = Channel(name.decode(), *page[1:4]), position(page[0])
         at, chased = ORIGIN, 0
         while True:
-            head, _, _, _, first, more, flat, notes = look
+            head, _, _, _, first, more, flat, notes = page
             steps: list[Step] = []
             for step in _steps(flat, notes):
                 if step.id.n != step.prev.n + 1 or (step.prev != at and step.prev.n <= at.n):
                     raise TransferError(f"cannot read {quoted(channel.name)}: its chain breaks at {step.id}")
                 large = records.reference(step.record)
                 if large and not await self._fetch(group, channel.name, step, *large):
-                    more, chased = True, 0  # it has just been removed, and another look tells how
+                    more, chased = True, 0  # the entry has just been removed, and the next page tells how
                     break
                 if step.prev != at:
                     steps.append(Step(step.prev, at, MISSING))
                 steps.append(step)
                 at = step.id
                 if large:  # one at a time, to bound memory
-                    yield Piece(channel, steps)
+                    yield Chunk(channel, steps)
                     steps = []
             chased += at >= goal
             if not more and at < position(head):
                 steps.append(Step(position(head), at, MISSING))
                 at = position(head)
             if not more or chased > CHASED_PAGES:
-                yield Piece(channel, steps, at, position(first) if first else None)
+                yield Chunk(channel, steps, at, position(first) if first else None)
                 return
-            yield Piece(channel, steps)
-            [look] = await self._look(group, [name], at)
-            if not look or position(look[0]) < at:
+            yield Chunk(channel, steps)
+            [page] = await self._read(group, [name], at)
+            if not page or position(page[0]) < at:
                 raise TransferError(f"Redis lost {quoted(channel.name)} meanwhile; run this again")
 
     async def _fetch(self, group: int, channel: str, step: Step, blob: str, size: int) -> bool:
@@ -137,7 +138,7 @@ class Exporter:
         if (body := await self._blobs.get(blob, size)) is not None:
             step.record = records.with_body(step.record, body)
             return True
-        stream = self._pinned.keys(channel.encode())[3]
+        stream = self._log.keys.of(channel.encode()).stream
         if await self._pinned.run(group, _ABSENT, (stream,), (bytes(step.id),)) == [1]:
             return False
         self._on_lost(channel, step.id)
@@ -146,7 +147,7 @@ class Exporter:
 
 
 def _steps(flat: list[bytes], notes: list[bytes]) -> Iterator[Step]:
-    """In order, and made one by one, so that nothing here holds on to a body that is put in one."""
+    """In order. Made lazily, so that no list keeps a step alive once a large body has been put in it."""
     tombstones = [(*note.split(), TOMBSTONE) for note in notes if b" " in note]
     stored = [*zip(flat[::3], flat[1::3], flat[2::3], strict=True), *tombstones]
     for id, prev, record in sorted(stored, key=lambda each: position(each[0])):

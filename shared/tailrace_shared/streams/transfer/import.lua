@@ -1,7 +1,7 @@
 #!lua
 -- Continue channels with entries that already have their IDs.
 -- KEYS: for each channel its five keys and its partition's list of blobs.
--- ARGV: the name to sign heads with; then for each channel its name, the head that it must have ('0-0' for none),
+-- ARGV: the name to store as each channel's server; then for each channel its name, the head that it must have ('0-0' for none),
 --   born, keep_for, since, the first ID to keep ('' for none, '0-0' for all), its number of steps, and for each
 --   an ID, the ID before it, and a record: 'tombstone' or 'missing' where there is no entry.
 -- Returns for each channel 1, 0 if it has another head and was left alone, or a failure's reason.
@@ -33,7 +33,7 @@ local function put(channel, head, id, prev, record)
   head.id = id
 end
 
--- What the source has trimmed goes here too: it may have been retracted or erased unseen.
+-- Trim what the source has trimmed: the export cannot show whether it was retracted or erased first.
 local function keep_from(keys, first)
   if first == '' then return redis.call('UNLINK', keys.stream, keys.notes) end
   if redis.call('XTRIM', keys.stream, 'MINID', first) == 0 then return end

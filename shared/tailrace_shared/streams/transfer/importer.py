@@ -11,24 +11,22 @@ from tailrace_shared.config.limits import MOST_INLINE_BYTES
 from tailrace_shared.connections.connection import Argument
 from tailrace_shared.model import records
 from tailrace_shared.model.problems import quoted
-from tailrace_shared.model.transfer import ORIGIN, Diverged, Piece, Present, Step, TransferError, news
+from tailrace_shared.model.transfer import ORIGIN, Chunk, Diverged, Existing, Step, TransferError, new_steps
 from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.blob_owners import own_mark
 from tailrace_shared.streams.room import cost_of
 from tailrace_shared.streams.scripts import load_script
 
 from .pinned import PinnedLog
-from .shortfall import Shortfall
+from .unrestored import Unrestored
 
 CALL_BYTES = 1024 * 1024
 CALL_STEPS = 2000
 CALL_CHANNELS = 200
-_SIGNATURE = b"import"  # in a head, where an append puts its Redis's name
-_COMPARE, _IMPORT, _INHERIT = (
-    load_script("transfer/compare"),
-    load_script("transfer/import"),
-    load_script("transfer/inherit"),
-)
+_SIGNATURE = b"import"  # in a channel's state, where an append puts the name of its Redis
+_COMPARE, _IMPORT = load_script("transfer/compare"), load_script("transfer/import")
+_INHERIT = load_script("transfer/inherit")
+_Due = tuple[Chunk, bytes, Sequence[Step]]  # a chunk, the head that it continues, and its new steps
 
 
 class Importer:
@@ -38,37 +36,37 @@ class Importer:
         self, pinned: PinnedLog, blobs: Blobs | None, threshold: int, on_refused: Callable[[str, str], None]
     ) -> None:
         self.channels = self.refused = self.added = 0
-        self.shortfall = Shortfall(pinned)
-        self._pinned = pinned
+        self.unrestored = Unrestored(pinned)
+        self._pinned, self._log = pinned, pinned.log
         self._blobs = blobs
         self._threshold = threshold
         self._on_refused = on_refused
-        self._waiting: dict[str, Piece] = {}
+        self._waiting: dict[str, Chunk] = {}
         self._bytes = self._steps = 0
-        self._passing_over = False  # the rest of a refused channel
+        self._skipping = False  # the remaining chunks are those of a refused channel
 
-    async def add(self, piece: Piece) -> None:
-        if self._passing_over:
-            self._passing_over = piece.head is None
-            self.shortfall.refuse(piece)
+    async def add(self, chunk: Chunk) -> None:
+        if self._skipping:
+            self._skipping = chunk.head is None
+            self.unrestored.refuse(chunk)
             return
-        if piece.channel.name in self._waiting:
+        if chunk.channel.name in self._waiting:
             await self.flush()
-        self._waiting[piece.channel.name] = piece
-        self.shortfall.offer(piece)
-        self._bytes += sum(len(step.record) for step in piece.steps)
-        self._steps += len(piece.steps)
+        self._waiting[chunk.channel.name] = chunk
+        self.unrestored.offer(chunk)
+        self._bytes += sum(len(step.record) for step in chunk.steps)
+        self._steps += len(chunk.steps)
         full = self._bytes >= CALL_BYTES or self._steps >= CALL_STEPS or len(self._waiting) >= CALL_CHANNELS
-        if full or piece.head is None:
+        if full or chunk.head is None:
             await self.flush()
 
     async def flush(self) -> None:
         waiting, self._waiting, self._bytes, self._steps = self._waiting, {}, 0, 0
-        for group, pieces in self._pinned.grouped(waiting.values(), _name).items():
-            left = pieces
+        for group, chunks in self._log.grouped(waiting.values(), _name).items():
+            left = chunks
             while left:
                 left = await self._write(group, await self._compare(group, left))
-            await self.shortfall.check(group, pieces)
+            await self.unrestored.check(group, chunks)
 
     async def finish(self, since: Sequence[int] | None) -> None:
         """`since` is that of each of the source's partitions, if every one of its channels was offered."""
@@ -76,87 +74,86 @@ class Importer:
         await self._pinned.confirm()
         if since is None or self.refused:
             return
-        metas = self._pinned.log.keys.metas
+        metas = self._log.keys.metas
         # A channel's old and new partitions leave the same remainder by any divisor of both counts.
         stride = gcd(len(since), len(metas))
         for partition, meta in enumerate(metas):
             await self._pinned.run(partition, _INHERIT, (meta,), (max(since[partition % stride :: stride]),))
 
-    async def _compare(self, group: int, pieces: list[Piece]) -> list[tuple[Piece, bytes, Sequence[Step]]]:
-        """Those that bring something new, each with the head that it follows."""
-        keys = [key for piece in pieces for key in self._pinned.keys(_name(piece))]
-        answers = await self._pinned.run(group, _COMPARE, keys, [each.steps[-1].id.n for each in pieces])
+    async def _compare(self, group: int, chunks: list[Chunk]) -> list[_Due]:
+        """The chunks that bring something new."""
+        keys = [key for chunk in chunks for key in self._log.keys.of(_name(chunk))]
+        answers = await self._pinned.run(group, _COMPARE, keys, [each.steps[-1].id.n for each in chunks])
         due = []
-        for piece, answer in zip(pieces, answers, strict=True):
+        for chunk, answer in zip(chunks, answers, strict=True):
             if isinstance(answer, bytes):
-                self._refuse(piece, f"its keys in this Redis are damaged: {answer.decode(errors='replace')}")
+                self._refuse(chunk, f"its keys in this Redis are damaged: {answer.decode(errors='replace')}")
                 continue
-            present = None
-            if answer:
-                head, born, server, namesake, digest = answer
-                known = position(namesake) if namesake else None
-                present = Present(position(head), born, server == _SIGNATURE, known, digest)
+            existing = _existing(*answer) if answer else None
             try:
-                steps = news(piece, present)
+                steps = new_steps(chunk, existing)
             except Diverged as reason:
-                self._refuse(piece, f"it has diverged: {reason}")
+                self._refuse(chunk, f"it has diverged: {reason}")
                 continue
-            if present is not None:
-                passed = piece.steps[: len(piece.steps) - len(steps)]
-                self.shortfall.passed_over(piece, passed, in_use=not present.untouched)
+            if existing is not None:
+                passed = chunk.steps[: len(chunk.steps) - len(steps)]
+                self.unrestored.passed_over(chunk, passed, in_use=not existing.only_imported)
             if steps:
-                due.append((piece, bytes(present.head if present else ORIGIN), steps))
+                due.append((chunk, bytes(existing.head if existing else ORIGIN), steps))
             else:
-                self.channels += piece.head is not None
+                self.channels += chunk.head is not None
         return due
 
-    async def _write(self, group: int, due: list[tuple[Piece, bytes, Sequence[Step]]]) -> list[Piece]:
-        """Returns those whose heads have moved since they were compared."""
-        names, again = self._pinned.log.keys, []
+    async def _write(self, group: int, due: list[_Due]) -> list[Chunk]:
+        """Returns the chunks whose heads have moved since they were compared."""
+        if not due:
+            return []
+        names, again = self._log.keys, []
         keys: list[bytes] = []
         arguments: list[Argument] = [_SIGNATURE]
-        for piece, head, steps in due:
-            channel, name = piece.channel, _name(piece)
-            keys += (*self._pinned.keys(name), names.blobs(names.partition(name)))
-            first = ORIGIN if piece.head is None else piece.first
+        for chunk, head, steps in due:
+            channel, name = chunk.channel, _name(chunk)
+            keys += (*self._log.keys.of(name), names.blobs(names.partition(name)))
+            first = ORIGIN if chunk.head is None else chunk.first
             arguments += (name, head, channel.born, channel.keep_for, channel.since)
             arguments += (b"" if first is None else bytes(first), len(steps))
             for step in steps:
-                arguments += (bytes(step.id), bytes(step.prev), await self._stored_form(piece, step))
-        if not due:
-            return []
+                arguments += (bytes(step.id), bytes(step.prev), await self._stored_form(chunk, step))
         size = sum(len(each) for each in arguments if isinstance(each, bytes))
         await self._pinned.require_room(group, cost_of(size, sum(len(steps) for *_, steps in due), len(due)))
         answers = await self._pinned.run(group, _IMPORT, keys, arguments)
-        for (piece, _, steps), answer in zip(due, answers, strict=True):
+        for (chunk, _, steps), answer in zip(due, answers, strict=True):
             if isinstance(answer, bytes):
                 reason = answer.decode(errors="replace")
-                raise TransferError(f"cannot write {quoted(piece.channel.name)}: {reason}")
+                raise TransferError(f"cannot write {quoted(chunk.channel.name)}: {reason}")
             if answer:
                 self.added += sum(step.is_entry for step in steps)
-                self.channels += piece.head is not None
+                self.channels += chunk.head is not None
             else:
-                again.append(piece)
+                again.append(chunk)
         return again
 
-    async def _stored_form(self, piece: Piece, step: Step) -> bytes:
+    async def _stored_form(self, chunk: Chunk, step: Step) -> bytes:
         """A blob whose entry is then not written is an orphan, which the sweep deletes."""
         most = MOST_INLINE_BYTES if self._blobs is None else self._threshold
         if len(step.record) <= most or len(body := records.unpack(step.record)[1]) <= most:
             return step.record
         if self._blobs is None:
-            raise TransferError(f"{step.id} in {quoted(piece.channel.name)} is over 1 MiB; give --blobs")
-        log = self._pinned.log
-        partition = log.keys.partition(_name(piece))
-        name = await self._blobs.put(partition, await own_mark(log, partition), body)
+            raise TransferError(f"{step.id} in {quoted(chunk.channel.name)} is over 1 MiB; give --blobs")
+        partition = self._log.keys.partition(_name(chunk))
+        name = await self._blobs.put(partition, await own_mark(self._log, partition), body)
         return records.referring(step.record, name)
 
-    def _refuse(self, piece: Piece, reason: str) -> None:
+    def _refuse(self, chunk: Chunk, reason: str) -> None:
         self.refused += 1
-        self.shortfall.refuse(piece)
-        self._passing_over |= piece.head is None
-        self._on_refused(piece.channel.name, reason)
+        self.unrestored.refuse(chunk)
+        self._skipping |= chunk.head is None
+        self._on_refused(chunk.channel.name, reason)
 
 
-def _name(piece: Piece) -> bytes:
-    return piece.channel.name.encode()
+def _existing(head: bytes, born: int, server: bytes, id: bytes, digest: bytes) -> Existing:
+    return Existing(position(head), born, server == _SIGNATURE, position(id) if id else None, digest)
+
+
+def _name(chunk: Chunk) -> bytes:
+    return chunk.channel.name.encode()

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
--- After a whole import, vouch for empty channels' positions as far back as the source did, and no further.
--- KEYS: a partition's record.  ARGV: the source's `since`.
--- Only the first import may lower it: whatever has raised it after that was a reason for doubt.
+-- After a whole import, accept cursors from empty channels as far back as the source did, and no further.
+-- KEYS: a partition's meta key.  ARGV: the source's `since`.
+-- Only the first import may lower `since`: whatever raised it after that may have lost data.
 --include lua/channel
 --include lua/vouch
 

@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- KEYS: a partition's record.  Returns the time from which it has forgotten nothing.
+-- KEYS: a partition's meta key.  Returns the time from which the partition has lost nothing.
 --include lua/channel
 --include lua/vouch
 

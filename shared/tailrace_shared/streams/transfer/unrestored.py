@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tailrace_shared.model import records
-from tailrace_shared.model.transfer import Piece, Step
+from tailrace_shared.model.transfer import Chunk, Step
 from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.rule_sets import RuleSet, rule_sets, spelled
 from tailrace_shared.streams.scripts import load_script
@@ -21,68 +21,67 @@ _ABSENT, _SHOWN = load_script("lua/absent"), load_script("transfer/shown")
 
 
 class _Offered:
-    """One channel's messages, at 16 bytes each, until its last piece tells which of them the source kept."""
+    """One channel's messages, at 16 bytes each, until its last chunk tells which of them the source kept."""
 
     def __init__(self) -> None:
         self.times, self.numbers = array("q"), array("q")
-        self.first = 0  # the source itself has removed those before this number
         self.retracted: set[int] = set()  # by the source
         self.absent: set[int] = set()  # from the target, though it is past them
-        self.in_use = False
+        self.unchecked: list[Step] = []  # the target is past them, and has not been asked for them yet
+        self.in_use = False  # something other than an import has appended to the target's channel
 
 
-class Shortfall:
+class Unrestored:
     def __init__(self, pinned: PinnedLog) -> None:
         self.counts = Counter[Reason]()
         self.examples: dict[Reason, str] = {}  # a channel for each reason
-        # Of the counts, those in channels that are in use. A mere copy may well lose what its source had
-        # hidden already, and a retraction is meant to last.
+        # The messages that make the import fail. Retracted ones do not, since a retraction is meant to last.
+        # Nor do those of a channel that is only a copy, which may drop what its source had already hidden.
         self.lost = 0
         self._pinned = pinned
         self._offered: dict[str, _Offered] = {}
-        self._passed: dict[str, list[Step]] = {}
         self._rules: list[RuleSet] | None = None
 
-    def offer(self, piece: Piece) -> None:
-        offered = self._offered.setdefault(piece.channel.name, _Offered())
-        for step in piece.steps:
+    def offer(self, chunk: Chunk) -> None:
+        offered = self._offered.setdefault(chunk.channel.name, _Offered())
+        for step in chunk.steps:
             if _is_message(step):
                 offered.times.append(step.id.ms)
                 offered.numbers.append(step.id.n)
             elif step.is_entry and step.record.startswith(records.RETRACTION):
                 offered.retracted.add(position(records.unpack(step.record)[1]).n)
-        if piece.head is not None:
-            offered.first = piece.head.n + 1 if piece.first is None else piece.first.n
 
-    def passed_over(self, piece: Piece, steps: Sequence[Step], in_use: bool) -> None:
-        """The target is past these steps. `in_use` if more than imports has written to the channel there."""
-        self._passed[piece.channel.name] = [*filter(_is_message, steps)]
-        self._offered[piece.channel.name].in_use |= in_use
+    def passed_over(self, chunk: Chunk, steps: Sequence[Step], in_use: bool) -> None:
+        """The target is past these steps."""
+        offered = self._offered[chunk.channel.name]
+        offered.unchecked = [*filter(_is_message, steps)]
+        offered.in_use |= in_use
 
-    def refuse(self, piece: Piece) -> None:
-        """For a channel's refused piece, and each one after it."""
-        name = piece.channel.name
-        self._passed.pop(name, None)
+    def refuse(self, chunk: Chunk) -> None:
+        """For a channel's refused chunk, and each one after it."""
+        name = chunk.channel.name
         earlier = self._offered.pop(name, _Offered())
-        # Of the pieces before, the target may well have what it was past.
-        self._count("refused", name, len(earlier.absent) + sum(map(_is_message, piece.steps)))
+        # Of the earlier chunks, only the messages that the target is known to lack are counted.
+        self._count("refused", name, len(earlier.absent) + sum(map(_is_message, chunk.steps)))
 
-    async def check(self, group: int, pieces: Sequence[Piece]) -> None:
-        """After these pieces, of one group, have been written."""
-        pinned = self._pinned
-        passed = [(p.channel.name, step) for p in pieces for step in self._passed.pop(p.channel.name, ())]
-        if passed:
-            streams = [pinned.keys(name.encode())[3] for name, _ in passed]
+    async def check(self, group: int, chunks: Sequence[Chunk]) -> None:
+        """After these chunks, of one group, have been written."""
+        pinned, offered = self._pinned, self._offered
+        chunks = [chunk for chunk in chunks if chunk.channel.name in offered]  # the others were refused
+        names = [chunk.channel.name for chunk in chunks]
+        if passed := [(name, step) for name in names for step in offered[name].unchecked]:
+            streams = [pinned.log.keys.of(name.encode()).stream for name, _ in passed]
             answers = await pinned.run(group, _ABSENT, streams, [bytes(step.id) for _, step in passed])
             for (name, step), absent in zip(passed, answers, strict=True):
+                offered[name].unchecked = []
                 if absent:
-                    self._offered[name].absent.add(step.id.n)
-        if ended := [p for p in pieces if p.head is not None and p.channel.name in self._offered]:
-            keys = [key for piece in ended for key in pinned.keys(piece.channel.name.encode())]
-            retentions = [await self._retention(piece.channel.name) for piece in ended]
+                    offered[name].absent.add(step.id.n)
+        if ended := [chunk for chunk in chunks if chunk.head is not None]:
+            keys = [key for chunk in ended for key in pinned.log.keys.of(chunk.channel.name.encode())]
+            retentions = [await self._retention(chunk.channel.name) for chunk in ended]
             now, *answers = await pinned.run(group, _SHOWN, keys, retentions)
-            for piece, answer in zip(ended, answers, strict=True):
-                self._judge(piece, now, *answer)
+            for chunk, answer in zip(ended, answers, strict=True):
+                self._judge(chunk, now, *answer)
 
     async def _retention(self, channel: str) -> bytes:
         """By the rules of the target's writers, if it has had any."""
@@ -91,12 +90,12 @@ class Shortfall:
         rule = self._rules[0].rule_of(channel) if self._rules else None
         return spelled(rule) if rule else b""
 
-    def _judge(self, piece: Piece, now: int, first: int, erased: int, shown: int) -> None:
-        name, keep_for = piece.channel.name, piece.channel.keep_for
+    def _judge(self, chunk: Chunk, now: int, first: int, erased: int, shown: int) -> None:
+        name, keep_for = chunk.channel.name, chunk.channel.keep_for
         offered = self._offered.pop(name)
         for ms, n in zip(offered.times, offered.numbers, strict=True):
-            if n < offered.first or n in offered.retracted:
-                continue
+            if chunk.first is None or n < chunk.first.n or n in offered.retracted:
+                continue  # the source itself had removed it
             reason: Reason
             if keep_for and ms < now - keep_for:
                 reason = "expired"

@@ -1,35 +1,34 @@
-"""What the commands that work on Redis directly share: finding it, and explaining its faults."""
+"""What export, import and trim share: finding their Redis, and explaining its faults.
+
+They import this module only when they run, so that `tailrace --help` stays quick.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from tailrace.cli.output import inert
 from tailrace.cli.target import NoAnswer
+from tailrace.doctor.dev_redis import dev_redis
 from tailrace.local.folder import DevFolder
 from tailrace.transfer.signals import ending_on_signals
 from tailrace.transfer.text import BadInput
+from tailrace_shared.blobs.store import Blobs, Unreachable, check_blobs, open_blobs
+from tailrace_shared.connections.address import check_prefix, parse_address
+from tailrace_shared.connections.errors import Damaged, Full, Unavailable
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.transfer import TransferError
-
-if TYPE_CHECKING:
-    from tailrace_shared.blobs.store import Blobs
-    from tailrace_shared.streams.transfer.pinned import PinnedLog
+from tailrace_shared.streams.transfer.pinned import PinnedLog
+from tailrace_shared.telemetry.logs import configure_logs
 
 _BROKEN_PIPE = 141
 
 
-async def visit_redis(flags: dict[str, Any], create: bool) -> tuple["PinnedLog", "Blobs | None"]:
-    from tailrace.doctor.dev_redis import dev_redis
-    from tailrace_shared.blobs.store import check_blobs, open_blobs
-    from tailrace_shared.connections.address import check_prefix, parse_address
-    from tailrace_shared.streams.transfer.pinned import PinnedLog
-    from tailrace_shared.telemetry.logs import configure_logs
-
+async def open_log(flags: dict[str, Any], create: bool) -> tuple[PinnedLog, Blobs | None]:
     configure_logs("console", "error")  # a fault ends the command, and is told once
     folder, blobs, prefix = DevFolder(flags["data_dir"]), flags.get("blobs"), check_prefix(flags["prefix"])
     if _means_dev(folder):
@@ -40,10 +39,10 @@ async def visit_redis(flags: dict[str, Any], create: bool) -> tuple["PinnedLog",
             raise SetupError("`tailrace dev` has no Redis of its own; give this command the same --redis")
     else:
         address = parse_address(flags["redis"], flags["redis_ca"])
-    log = open_blobs(check_blobs(blobs, create) if blobs else None, prefix)
+    store = open_blobs(check_blobs(blobs, create) if blobs else None, prefix)
     pinned = PinnedLog(address, prefix, flags["partitions"])
     await pinned.open(create)
-    return pinned, log
+    return pinned, store
 
 
 def _means_dev(folder: DevFolder) -> bool:
@@ -60,8 +59,7 @@ def _means_dev(folder: DevFolder) -> bool:
 
 @contextmanager
 def explained(outcome: str, leftover: Path | None = None) -> Iterator[None]:
-    from tailrace_shared.blobs.store import Unreachable
-    from tailrace_shared.connections.errors import Damaged, Full, Unavailable
+    """End with the cause of a fault, and then `outcome`. A signal also deletes the file `leftover`."""
 
     def failure(cause: object, lasting: bool = True) -> click.ClickException:
         return (click.ClickException if lasting else NoAnswer)(f"{inert(str(cause))}.\n{outcome}")
