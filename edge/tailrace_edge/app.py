@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
+from quart import Blueprint
 
 from tailrace_edge.auth.access import Access, Credential
 from tailrace_edge.auth.jwks import KeySet
 from tailrace_edge.auth.proxies import Proxies
 from tailrace_edge.auth.tokens import Verifier
-from tailrace_edge.browser.serving import ClientScript
+from tailrace_edge.browser.serving import client_blueprint
 from tailrace_edge.follow.reader import Reader
 from tailrace_edge.posts.forwarder import Forwarder, Post, check_age
 from tailrace_edge.protocols.v1 import iframe, poll, sse
@@ -89,8 +90,10 @@ class Edge:
             Route(b"GET", b"/v1/iframe", self._iframe, lobby=self._lobby),
             Route(b"GET", b"/v1/history", self._history),
             Route(b"POST", b"/v1/publish", self._publish, admit=self._admit_post),
-            Route(b"GET", b"/v1/client.js", ClientScript(), channel=False),
         ]
+
+    def blueprints(self) -> list[Blueprint]:
+        return [client_blueprint()]
 
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         keys = [self._keys.run] if self._keys else []

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import namedtuple
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -9,6 +10,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
+from quart import Quart
 
 from tailrace_edge.app import Edge
 from tailrace_shared.model.problems import STATUS
@@ -46,9 +48,24 @@ def test_the_description_is_valid():
     OpenAPIV31SpecValidator(SPEC).validate()
 
 
+Served = namedtuple("Served", "method path channel")  # `channel`: whether a name may follow the path
+
+
+def routes_of(server):
+    role = MagicMock()  # only the paths are read, so no handler is needed
+    app = Quart(__name__, static_folder=None)
+    for blueprint in server.blueprints(role):
+        app.register_blueprint(blueprint)
+    return [Served(each.method, each.path, True) for each in server.routes(role)] + [
+        Served(method.encode(), rule.rule.encode(), False)
+        for rule in app.url_map.iter_rules()
+        for method in rule.methods - {"HEAD", "OPTIONS"}
+    ]
+
+
 @pytest.mark.parametrize(("role", "server"), [("edge", Edge), ("writer", Writer)])
 def test_it_has_exactly_the_routes_of_each_server(role, server):
-    routes = server.routes(MagicMock())  # only the table is read, so no handler is needed
+    routes = routes_of(server)
     served = {(each.method.decode(), each.path.decode()) for each in routes}
     assert {(method, path.removesuffix("/{channel}")) for method, path in operations(role)} == served | PROBES
     assert {(each.method.decode(), each.path.decode() + "/{channel}") for each in routes if each.channel} == {

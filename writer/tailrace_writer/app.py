@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec import Struct
+from quart import Blueprint
 
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
@@ -50,6 +51,9 @@ class Writer:
 
     def routes(self) -> list[Route]:
         return [*publish_routes(self._publishing), *admin_routes(self._admin)]
+
+    def blueprints(self) -> list[Blueprint]:
+        return []
 
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         return self._tasks

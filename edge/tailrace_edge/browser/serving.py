@@ -1,19 +1,22 @@
 """Serves the browser client."""
 
 from hashlib import blake2b
+from io import BytesIO
 
-from tailrace_edge.browser.bundle import bundle
-from tailrace_shared.http.request import Request
-from tailrace_shared.http.response import Response
+from quart import Blueprint, Response, request, send_file
+
+from .bundle import bundle
 
 
-class ClientScript:
-    def __init__(self) -> None:
-        self._text = bundle()
-        self._tag = b'"%b"' % blake2b(self._text, digest_size=12).hexdigest().encode()
-        self._caching = b"etag: %b\r\ncache-control: public, max-age=300\r\n" % self._tag
+def client_blueprint() -> Blueprint:
+    blueprint = Blueprint("browser", __name__)
+    script = bundle()
+    etag = blake2b(script, digest_size=12).hexdigest()  # of the content, so that all edges agree
 
-    def __call__(self, request: Request) -> Response:
-        if self._tag in request.headers.get(b"if-none-match", b""):
-            return Response(304, b"", self._caching)
-        return Response(200, self._text, b"content-type: text/javascript; charset=utf-8\r\n" + self._caching)
+    @blueprint.get("/v1/client.js")
+    async def client() -> Response:
+        response = await send_file(BytesIO(script), "text/javascript", cache_timeout=300)
+        response.set_etag(etag)
+        return await response.make_conditional(request)
+
+    return blueprint

@@ -1,6 +1,7 @@
 """One bound on what clients make a process hold, and the choice of who is closed when it runs out.
 
-Nobody is refused room. A *holder* has an account only while it holds something, so idle ones cost nothing.
+A *holder* keeps bytes for a client, such as a socket's backlog or a half-read frame. It has an account only
+meanwhile, so idle connections cost nothing. Nobody is refused room: the worst holders are closed afterwards.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 import structlog
+from msgspec import Struct
 
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.model.problems import Problem
@@ -17,7 +19,7 @@ from tailrace_shared.telemetry import metrics
 logger = structlog.get_logger()
 
 SMALL_BYTES = 64 * 1024  # up to this size, copying bytes costs less than keeping them apart
-USUAL_HEAD_BYTES = 8 * 1024  # a whole head up to this size is a connection's fixed cost, and is not counted
+USUAL_HEADER_BYTES = 8 * 1024  # a header block up to this size is a connection's fixed cost, and not counted
 USUAL_HEADERS = 64  # nor are this many headers, each of which takes far more parsed than on the wire
 PROGRESS_BYTES = 16 * 1024  # moving less is no progress, or a byte a second would keep any amount
 STALLED_SECONDS = 1  # without progress, after which a holder is closed for the sake of work that could wait
@@ -30,16 +32,19 @@ class Holder(Protocol):
         """Let go of everything, and end the connection in a way from which its client resumes."""
 
 
-class _Account:
-    __slots__ = ("excused", "moved", "opened", "own", "since", "things")
+class _Shared(Struct):
+    thing: object
+    size: int
+    holders: int = 0
 
-    def __init__(self) -> None:
-        self.own = 0
-        self.excused = False  # it waits for us, and not for its client
-        self.things: list[_Shared] = []
-        self.opened = time.monotonic()
-        self.since = self.opened  # its last progress
-        self.moved = 0  # bytes since then
+
+class _Account(Struct):
+    opened: float
+    since: float  # when it last made progress
+    moved: int = 0  # bytes since then
+    own: int = 0
+    things: list[_Shared] = []
+    excused: bool = False  # it waits for us, and not for its client
 
     def burden(self, now: float) -> tuple[bool, float]:
         """The stalled come first, however little they hold. A shared thing is divided among its holders."""
@@ -49,15 +54,6 @@ class _Account:
 
     def weight(self) -> int:
         return self.own + sum(each.size for each in self.things)
-
-
-class _Shared:
-    __slots__ = ("holders", "size", "thing")
-
-    def __init__(self, thing: object, size: int) -> None:
-        self.thing = thing
-        self.size = size
-        self.holders = 0
 
 
 class Budget:
@@ -116,7 +112,7 @@ class Budget:
         return self.used > self.most * 3 // 4
 
     async def room(self) -> None:
-        """Before large work that can wait. A client gets a second to take what it holds, and only once."""
+        """Before large work that can wait: gives clients up to a second to take what is held for them."""
         deadline = time.monotonic() + STALLED_SECONDS
         while self.is_short and (now := time.monotonic()) < deadline:
             self.evict_stalled(lambda: self.used <= self.most * 11 // 16)
@@ -139,7 +135,7 @@ class Budget:
 
     def _account(self, holder: Holder) -> _Account:
         if (account := self._accounts.get(holder)) is None:
-            account = self._accounts[holder] = _Account()
+            account = self._accounts[holder] = _Account(opened=(now := time.monotonic()), since=now)
         return account
 
     def _reclaim(self) -> None:
@@ -164,7 +160,7 @@ class Budget:
 
 
 def evicted() -> Problem:
-    """The last words to a request that was given up."""
+    """The answer to a request that is given up for lack of memory."""
     return Problem("busy", REASON)
 
 

@@ -1,4 +1,4 @@
-"""Where requests that name many channels wait, since each costs as much as that many others.
+"""A queue for requests that name many channels, since each costs as much as one request for each channel.
 
 They are let in a few at a time, so new connections behind them are accepted and served meanwhile.
 """
@@ -21,7 +21,7 @@ Answer = Callable[[], Response | Pending | Stream]
 
 class Lobby:
     def __init__(self, is_behind: Callable[[], bool]) -> None:
-        """`is_behind` says whether those that were let in before still have much to do."""
+        """`is_behind` says whether many reads are still due for the requests that were let in before."""
         self._is_behind = is_behind
         self._waiting: OrderedDict[Pending, tuple[Answer, int]] = OrderedDict()
         self._arrived = asyncio.Event()
@@ -46,8 +46,8 @@ class Lobby:
         while self._waiting and room > 0:
             pending, (answer, parameters) = self._waiting.popitem(last=False)
             room -= parameters
-            # In a callback of its own, so that a fault in one connection does not end this task.
             pending.abandoned = None
+            # In a callback of its own, so that a fault in one connection does not end this task.
             asyncio.get_running_loop().call_soon(_resolve, pending, answer)
         if not self._waiting:
             self._arrived.clear()

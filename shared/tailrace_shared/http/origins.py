@@ -32,9 +32,6 @@ class Origins:
         self.patterns = [] if "*" in patterns else patterns
         self._named = [pattern for pattern in patterns if pattern != "*"]
 
-    def allows(self, origin: str) -> bool:
-        return not self.patterns or self._names(origin)
-
     def _names(self, origin: str) -> bool:
         return (is_origin(origin) or origin == "null") and any(matches(each, origin) for each in self._named)
 
@@ -44,7 +41,7 @@ class Origins:
             self.require(origin.decode("latin-1"))
 
     def require(self, origin: str) -> None:
-        if not self.allows(origin):
+        if self.patterns and not self._names(origin):
             raise Problem("forbidden", f"the origin {quoted(origin)} is not on this edge's allow-list")
 
     def headers(self, request: Request) -> bytes:

@@ -5,54 +5,36 @@ from functools import lru_cache
 from typing import Any, Generic
 from urllib.parse import unquote_to_bytes
 
+from msgspec import Struct
 from typing_extensions import TypeVar
 
 from tailrace_shared.model.problems import Problem, quoted
 
 Admitted = TypeVar("Admitted", default=Any)
 
-_PERCENT = ord("%")  # a number is found in bytes several times sooner than bytes are
-_KEPT_PARAMETERS = 16
+_PERCENT = ord("%")  # `37 in text` is several times faster than `b"%" in text`
+_KEPT_PARAMETERS = 16  # a request keeps its parsed query only if it has no more
 _SHORT_QUERY_BYTES = 64  # too short for its parameters to be worth counting
 
 
-class Request(Generic[Admitted]):
-    __slots__ = (
-        "_query",
-        "admitted",
-        "body",
-        "headers",
-        "length",
-        "method",
-        "path",
-        "peer",
-        "rest",
-        "takes_chunks",
-        "target",
-        "websocket",
-    )
+class Request(Struct, Generic[Admitted], eq=False):
+    method: bytes
+    target: bytes
+    headers: dict[bytes, bytes]  # names in lower case
+    peer: str
+    websocket: bool
+    takes_chunks: bool = False  # whether a stream that answers it is to write chunks
+    length: int = 0  # of the body, as announced
+    path: bytes = b""
+    rest: bytes = b""  # of the path, after the route's own part
+    body: bytes = b""
+    admitted: Admitted | None = None  # what the route's `admit` leaves for its `handle`
+    _query: list[tuple[str, str]] | None = None
 
-    def __init__(
-        self,
-        method: bytes,
-        target: bytes,
-        headers: dict[bytes, bytes],
-        peer: str,
-        websocket: bool,
-        takes_chunks: bool = False,
-    ) -> None:
-        self.method = method
-        self.target = target
-        self.headers = headers  # names in lower case
-        self.length = int(headers[b"content-length"]) if b"content-length" in headers else 0
-        self.peer = peer
-        self.websocket = websocket
-        self.takes_chunks = takes_chunks  # whether a stream that answers it is to write chunks
-        self.path = target.partition(b"?")[0]
-        self.rest = b""  # of the path, after the route's own part
-        self.body = b""
-        self.admitted: Admitted | None = None  # what the route's `admit` leaves for its `handle`
-        self._query: list[tuple[str, str]] | None = None
+    def __post_init__(self) -> None:
+        self.path = self.target.partition(b"?")[0]
+        if b"content-length" in self.headers:
+            self.length = int(self.headers[b"content-length"])
 
     @property
     def query(self) -> list[tuple[str, str]]:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 from types import CoroutineType
-from typing import Any
+from typing import Any, NoReturn
 
 import structlog
 from msgspec import Struct
@@ -23,14 +23,13 @@ logger = structlog.get_logger()
 
 # A refused request's body is read and dropped up to this size, which keeps its connection usable.
 _PASSED_OVER_BYTES = 64 * 1024
-_UNCOUNTED_BYTES = 4096  # a body that is smaller than the task that carries it
+_UNCOUNTED_BYTES = 4096  # a smaller body takes less memory than its task, and the budget ignores it
 
 
 class Route(Struct, frozen=True):
     method: bytes
-    path: bytes  # one or two segments
+    path: bytes  # /v1/NAME, which a channel's name may follow
     handle: Callable[[Request], Outcome]
-    channel: bool = True  # whether a channel's name may follow the path
     # Sees the request before its body: refuses it, or returns how many bytes the body may have.
     admit: Callable[[Request], int] | None = None
     hot: bool = True  # whether the fast lane answers it
@@ -38,23 +37,32 @@ class Route(Struct, frozen=True):
     lobby: Lobby | None = None  # for a route that takes many channels
 
 
+def _not_found(request: Request) -> NoReturn:
+    raise Problem("not_found", f"there is no route {quoted(request.path.decode('latin-1'))}")
+
+
+BLUEPRINT = Route(b"", b"", _not_found, hot=False)  # stands for any route that Quart has and the table lacks
+
+
 class Service:
     def __init__(self, routes: Iterable[Route], limits: Limits, origins: Origins | None = None) -> None:
-        self.routes = list(routes)
         self.limits = limits
-        self.origins = origins  # None where browsers have no business
+        self.most_header_bytes = limits.url_bytes + limits.header_bytes  # of a whole header block
         self.tasks: set[asyncio.Task[None]] = set()
+        self.blueprint_methods: Callable[[bytes], list[bytes]] = lambda path: []  # the Quart app sets it
+        self._origins = origins  # None where browsers have no business
         self._surely_fits = min(limits.url_bytes, limits.header_bytes)
         self._paths: dict[bytes, dict[bytes, Route]] = {}
-        for route in self.routes:
+        for route in routes:
             self._paths.setdefault(route.path, {})[route.method] = route
-        self._bare = {route.path for route in self.routes if not route.channel}
 
-    def admit(self, request: Request, head_bytes: int) -> tuple[Route, int] | Response:
-        """Judge a request by its head: its route and the most that its body may hold, or the answer."""
+    def admit(self, request: Request, block_bytes: int) -> tuple[Route, int] | Response:
+        """Judge a request by its headers: its route and the most that its body may hold, or the answer."""
         try:
-            if head_bytes > self._surely_fits:
-                self._check_size(len(request.target), head_bytes)
+            if block_bytes > self._surely_fits:
+                url_bytes = len(request.target)
+                if url_bytes > self.limits.url_bytes or block_bytes - url_bytes > self.limits.header_bytes:
+                    raise self._too_long(url_bytes)
             route = self._find(request)
             if not isinstance(route, Route):
                 return route
@@ -96,46 +104,39 @@ class Service:
         if (size := len(request.body)) > _UNCOUNTED_BYTES:
             BUDGET.add(size)
             task.add_done_callback(lambda _: BUDGET.add(-size))
-        elif request.method == b"GET":  # it would wait for its turn, and be read, for nobody
+        elif request.method == b"GET":  # a page is not worth reading for a client that has left
             pending.abandoned = partial(_give_up, task, outcome)
         return pending
 
     def cors(self, request: Request) -> bytes:
-        return b"" if self.origins is None else self.origins.headers(request)
+        return b"" if self._origins is None else self._origins.headers(request)
 
     def oversized(self, start: bytes) -> Response:
-        """The answer to a head that outgrew every limit before it ended."""
+        """The answer to a header block that outgrew `most_header_bytes` before it ended."""
         url = start.partition(b"\n")[0].partition(b" ")[2].partition(b" ")[0]
-        try:
-            self._check_size(len(url), 2 * len(start))
-        except Problem as problem:
-            return refusal(problem)
-        raise AssertionError("the head is within the limits")
+        return refusal(self._too_long(len(url)))
 
-    def _check_size(self, url: int, head: int) -> None:
+    def _too_long(self, url_bytes: int) -> Problem:
         limits = self.limits
-        if url > limits.url_bytes:
-            raise Problem("url_too_long", f"the URL is longer than the limit of {limits.url_bytes} bytes")
-        if head - url > limits.header_bytes:
-            raise Problem(
-                "headers_too_large", f"the headers are over the limit of {limits.header_bytes} bytes"
-            )
+        if url_bytes > limits.url_bytes:
+            return Problem("url_too_long", f"the URL is longer than the limit of {limits.url_bytes} bytes")
+        return Problem("headers_too_large", f"the headers are over the limit of {limits.header_bytes} bytes")
 
     def _find(self, request: Request) -> Route | Response:
         path = request.path
         end = path.find(b"/", 4)  # after /v1/
         if end >= 0:
             path, request.rest = path[:end], path[end + 1 :]
-        methods = self._paths.get(path)
-        if methods is None or (request.rest and path in self._bare):
-            raise Problem("not_found", f"there is no route {quoted(request.path.decode('latin-1'))}")
-        if self.origins is not None:
-            self.origins.check(request)
+        methods = self._paths.get(path) or dict.fromkeys(self.blueprint_methods(request.path), BLUEPRINT)
+        if not methods:
+            _not_found(request)
+        if self._origins is not None:
+            self._origins.check(request)
         route = methods.get(b"GET" if request.method == b"HEAD" else request.method)
         if route is None:
             allowed = b", ".join(methods)
             if request.method == b"OPTIONS":
-                preflight = b"" if self.origins is None else self.origins.preflight(request, allowed)
+                preflight = b"" if self._origins is None else self._origins.preflight(request, allowed)
                 return Response(204, b"", b"allow: %b\r\n%b" % (allowed, preflight))
             response = refusal(Problem("method_not_allowed", f"this route takes {allowed.decode()}"))
             response.headers += b"allow: %b\r\n" % allowed

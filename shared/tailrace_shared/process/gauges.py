@@ -20,20 +20,18 @@ _FILES_A_STEP = 1000
 _STEP_SECONDS = 0.2
 
 
-async def watch_loop() -> None:
+async def watch(log: Log) -> None:
+    metrics.RESTARTS.add(any(BOARD.inherited))
+    metrics.FILE_LIMIT.set(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+    # Apart, so that a Redis that hangs does not freeze the other figures.
+    await asyncio.gather(_watch_loop(), _watch_process(), _watch_redis(log))
+
+
+async def _watch_loop() -> None:
     while True:
         due = time.monotonic() + _LAG_SECONDS
         await asyncio.sleep(_LAG_SECONDS)
         metrics.LOOP_LAG.observe(max(0.0, time.monotonic() - due))
-
-
-async def watch_resources(log: Log) -> None:
-    metrics.RESTARTS.add(any(BOARD.inherited))
-    metrics.FILE_LIMIT.set(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
-    # Apart, so that a Redis that hangs does not freeze the other figures.
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(_watch_process())
-        tasks.create_task(_watch_redis(log))
 
 
 async def _watch_process() -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import structlog
 
-from tailrace_shared.http.fast.sockets import Accepted
+from tailrace_shared.http.tcp import Accepted
 from tailrace_shared.model.problems import SetupError
 
 logger = structlog.get_logger()
@@ -18,7 +18,6 @@ logger = structlog.get_logger()
 BACKLOG = 65535  # the kernel lowers this to net.core.somaxconn
 SEND_BUFFER_BYTES = 192 * 1024  # in flight to a client, so about 3 MB a second over 100 ms
 RECEIVE_BUFFER_BYTES = 64 * 1024
-_LAST_ACCEPTS = 64
 _OUT_OF_FILES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
@@ -46,19 +45,16 @@ def raise_file_limit() -> int:
 
 def listen(address: tuple[str, int], count: int, stall_seconds: int) -> list[socket.socket]:
     """A socket for each of `count` workers. Linux spreads connections evenly over them."""
-    apart = count > 1 and sys.platform == "linux"
     try:
         family, _, _, _, where = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
         # Without SO_REUSEPORT first, or a second Tailrace would quietly share the port.
-        first = socket.create_server(where, family=family, backlog=BACKLOG)
-        if apart:
-            first.close()
+        sockets = [socket.create_server(where, family=family, backlog=BACKLOG)] * count
+        if count > 1 and sys.platform == "linux":
+            sockets[0].close()
             sockets = [
                 socket.create_server(where, family=family, backlog=BACKLOG, reuse_port=True)
                 for _ in range(count)
             ]
-        else:
-            sockets = [first] * count
     except OSError as error:
         cause = "the port is already in use" if error.errno == errno.EADDRINUSE else error.strerror
         raise SetupError(f"cannot listen on {address[0]}:{address[1]}: {cause}") from None
@@ -88,40 +84,36 @@ def _tune(listener: socket.socket, stall_seconds: int) -> None:
 
 
 class Acceptor:
-    def __init__(self, listener: socket.socket, take: Callable[[Accepted], None], a_turn: int = 64) -> None:
+    def __init__(self, listener: socket.socket, take: Callable[[Accepted], None], a_turn: int) -> None:
+        """`take` gets up to `a_turn` connections in each turn of the loop."""
         self._a_turn = a_turn
         self._listener = listener
         self._family = int(listener.family)
         self._take = take
         self._loop = asyncio.get_running_loop()
-        self._starved = False
         self._resume()
 
     def close(self) -> None:
-        self._a_turn = _LAST_ACCEPTS
-        self._accept()
+        self._accept(64)  # closing resets the connections that are still queued
         self._loop.remove_reader(self._listener.fileno())
         self._listener.close()
 
     def _resume(self) -> None:
         if self._listener.fileno() >= 0:
-            self._loop.add_reader(self._listener.fileno(), self._accept)
+            self._loop.add_reader(self._listener.fileno(), self._accept, self._a_turn)
 
-    def _accept(self) -> None:
+    def _accept(self, most: int) -> None:
         accepted: Accepted = []
-        for _ in range(self._a_turn):
+        for _ in range(most):
             try:
                 # `accept` itself wraps each socket in Python, which costs as much as the system call.
                 fd, peer = self._listener._accept()  # type: ignore[attr-defined]
             except BlockingIOError:
-                self._starved = False
                 break
             except OSError as error:
                 if error.errno not in _OUT_OF_FILES:
                     continue
-                if not self._starved:
-                    logger.warning("cannot accept connections for now", cause=error.strerror)
-                self._starved = True
+                logger.warning("cannot accept connections for now", cause=error.strerror, every=10)
                 self._loop.remove_reader(self._listener.fileno())
                 self._loop.call_later(0.1, self._resume)
                 break

@@ -1,4 +1,4 @@
-"""Giving memory back to the system while a crowd presses, and after it has left.
+"""Giving memory back to the system under load, and after many clients have left.
 
 Full collections are rare here, and glibc keeps all that is freed below the last byte in use.
 """
@@ -17,7 +17,7 @@ _WORTH_BYTES = 16 * 1024 * 1024
 
 
 async def tidy(held: Callable[[], int], forget: Callable[[], None]) -> None:
-    """Whenever what is `held` has halved, so that the pause is small beside the work that came before.
+    """Collect garbage whenever the bytes `held` have halved: the pause is then small beside the work before.
 
     `forget` empties caches: one small object that stays keeps a megabyte of Python's heap.
     """

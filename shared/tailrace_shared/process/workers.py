@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 
 import structlog
+from msgspec import Struct
 
 logger = structlog.get_logger()
 
@@ -16,14 +17,13 @@ _RESTART_SECONDS = 0.5  # at least this long between two starts of one worker
 _STOP = {signal.SIGTERM, signal.SIGINT}
 
 
-class Worker:
+class Worker(Struct):
     """One process's place among the workers."""
 
-    def __init__(self, number: int, listener: socket.socket, ready: mmap.mmap, parent: int | None) -> None:
-        self.number = number
-        self.listener = listener
-        self.parent = parent  # a pipe that closes when the parent dies
-        self._ready = ready
+    number: int
+    listener: socket.socket
+    _ready: mmap.mmap  # a byte for each worker, which all share
+    parent: int | None  # a pipe that closes when the parent dies
 
     def set_ready(self, ready: bool) -> None:
         self._ready[self.number] = ready

@@ -5,14 +5,14 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import structlog
 
-from tailrace_shared.config import values
 from tailrace_shared.model.problems import SetupError
 
 from . import tracing
@@ -115,11 +115,8 @@ def _exporter(signal: str, module: str, name: str) -> Any:
     if protocol not in _PROTOCOLS:
         raise SetupError(f"{variable} must be http/protobuf or grpc, not {given!r}")
     where, endpoint = _setting(signal, "ENDPOINT")
-    if endpoint and protocol != "grpc":
-        try:
-            values.http_url(endpoint)
-        except ValueError:
-            raise SetupError(f"{where} must look like http://collector:4318") from None
+    if endpoint and protocol != "grpc" and not _is_http_url(endpoint):
+        raise SetupError(f"{where} must look like http://collector:4318")
     kind = _PROTOCOLS[protocol]
     try:
         return getattr(import_module(f"opentelemetry.exporter.otlp.proto.{kind}.{module}"), name)()
@@ -127,6 +124,13 @@ def _exporter(signal: str, module: str, name: str) -> Any:
         raise SetupError(
             f"{variable}={protocol} needs: pip install opentelemetry-exporter-otlp-proto-{kind}"
         ) from None
+
+
+def _is_http_url(text: str) -> bool:
+    with suppress(ValueError):
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    return False
 
 
 def _resource(role: str) -> "Resource":

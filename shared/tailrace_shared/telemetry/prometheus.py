@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .instruments import Instrument, of_role
 
-CONTENT_TYPE = b"content-type: text/plain; version=0.0.4; charset=utf-8\r\n"
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def exposition(role: str) -> bytes:

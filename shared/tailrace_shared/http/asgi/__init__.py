@@ -1,1 +1,1 @@
-"""The ASGI lane: Quart on Hypercorn, which serves every route."""
+"""The ASGI lane: Quart on Hypercorn. It serves every route, and alone serves blueprints."""

@@ -1,13 +1,13 @@
-"""The sink on Quart's lane: it holds one page at a time for the task that sends it."""
+"""The sink on the ASGI lane: it holds one page at a time for the task that sends it."""
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 
 from tailrace_shared.http.budget import BUDGET
-from tailrace_shared.http.fast.sockets import discard_unsent
 from tailrace_shared.http.stream import Stream
+from tailrace_shared.http.tcp import discard_unsent
 
 PIECE_BYTES = 32 * 1024  # each client has its own copy of one, and a slow reader is seen to make progress
 
@@ -32,11 +32,6 @@ class PageSink:
         self.ending = True
         self._wake.set()
 
-    def finish(self) -> None:
-        """Say that nothing more will be sent, and go on reading."""
-        with suppress(OSError, RuntimeError):
-            self._transport.write_eof()
-
     async def carry(self, stream: Stream) -> AsyncGenerator[bytes]:
         """Attach `stream`, and yield what it writes until it closes."""
         try:
@@ -58,8 +53,7 @@ class PageSink:
         """A whole response's body, in pieces. It is counted until it is sent or the request's task ends."""
         for part in parts:
             self.write(part)
-        if (task := asyncio.current_task()) is not None:
-            task.add_done_callback(lambda _: self._drop())
+        after_task(self._drop)
         return self._pieces()
 
     def evict(self) -> None:
@@ -92,6 +86,11 @@ class PageSink:
                 BUDGET.moved(self, PIECE_BYTES)
             waiting.popleft()
         BUDGET.release(self)
+
+
+def after_task(callback: Callable[[], None]) -> None:
+    if (task := asyncio.current_task()) is not None:
+        task.add_done_callback(lambda _: callback())
 
 
 def reset(transport: asyncio.WriteTransport) -> None:

@@ -6,32 +6,30 @@ so a page that goes to many slow clients is still in memory once.
 
 import asyncio
 import socket
-import struct
 import time
 from collections import deque
 from contextlib import suppress
 from typing import Protocol
 
 import structlog
+from msgspec import Struct
 
 from tailrace_shared.http.budget import BUDGET, SMALL_BYTES
+from tailrace_shared.http.tcp import LINGER_SECONDS, discard_unsent
 
 from .gathering import GATHERING
 from .poller import Poller
 
 logger = structlog.get_logger()
 
-# Closing with unread input resets the connection, which can destroy our last answer on its way.
-LINGER_SECONDS = 2
 NO_WAIT = int(socket.MSG_DONTWAIT)
 _READ_BYTES = 64 * 1024
 _CORKED_BYTES = 4096
-_NO_LINGER = struct.pack("ii", 1, 0)
-
-Accepted = list[tuple[socket.SocketType, str]]  # each with its peer's address
 
 
 class Owner(Protocol):
+    """What speaks a protocol on a socket."""
+
     def data_received(self, data: bytes) -> None: ...
 
     def input_ended(self) -> None:
@@ -45,14 +43,14 @@ class Owner(Protocol):
 
 
 class Sockets:
-    """All of one process's."""
+    """What all the sockets of a process share."""
 
     def __init__(self, poller: Poller, stall_seconds: float) -> None:
         self.poller = poller
         self.stall_seconds = stall_seconds
         self.loop = asyncio.get_running_loop()
-        self.corked = False  # small writes join a preface, until `Socket.flush`
-        self.deadlines: dict[Socket, float] = {}  # the owners' own
+        self.corked = False  # while true, small writes are added to a socket's preface
+        self.deadlines: dict[Socket, float] = {}  # when each owner's `expired` is called
         self.stalls: dict[Socket, float] = {}  # when each backlog must have moved, or a closing have ended
 
     def expire(self) -> None:
@@ -67,34 +65,23 @@ class Sockets:
                 each.owner.expired()
 
 
-class Socket:
-    __slots__ = (
-        "_all",
-        "_corked",
-        "_reading",
-        "backlog",
-        "cause",
-        "ending",
-        "heard_all",
-        "owner",
-        "preface",
-        "raw",
-        "trailer",
-    )
+class Socket(Struct, eq=False):
+    """The fast lane's `Sink`."""
 
-    def __init__(self, sockets: Sockets, raw: socket.SocketType) -> None:
-        self._all = sockets
-        self.raw = raw
-        self._reading = True
-        self._corked = False
-        self.ending = False
-        self.heard_all = False  # the peer has finished sending, and may still be reading
-        self.cause = "client"
-        self.owner: Owner | None = None
-        self.backlog: deque[memoryview] | None = None
-        self.preface = b""  # goes out with the next write, to save a system call
-        self.trailer = b""  # goes out last, if the connection is closed in good order
-        sockets.poller.add(raw.fileno(), self)
+    _all: Sockets
+    raw: socket.SocketType
+    owner: Owner | None = None
+    backlog: deque[memoryview] | None = None  # what the kernel has not taken yet
+    preface: bytes = b""  # goes out with the next write, to save a system call
+    trailer: bytes = b""  # goes out last, if the connection is closed in good order
+    ending: bool = False
+    cause: str = "client"
+    heard_all: bool = False  # the peer has finished sending, and may still be reading
+    _reading: bool = True
+    _corked: bool = False
+
+    def __post_init__(self) -> None:
+        self._all.poller.add(self.raw.fileno(), self)
 
     def write(self, data: bytes) -> bool:
         if (gathered := GATHERING.writes) is not None:
@@ -117,7 +104,7 @@ class Socket:
         return self.send(data)
 
     def send(self, data: bytes, sent: int | None = None) -> bool:
-        """The end of `write`, once nothing is ahead of `data`."""
+        """The end of `write`, once nothing is ahead of `data`. `sent` is how much of it has already gone."""
         try:
             if sent is None and (sent := self.raw.send(data, NO_WAIT)) == len(data):
                 return True
@@ -133,7 +120,7 @@ class Socket:
         self._watch()
         return False
 
-    def flush(self) -> None:
+    def uncork(self) -> None:
         if self._corked and self.preface:
             self.write(b"")
 
@@ -162,8 +149,7 @@ class Socket:
 
     def detach(self) -> socket.socket:
         """Give the connection up, unharmed."""
-        raw = self._release(closing=False)
-        return socket.socket(raw.family, raw.type, raw.proto, raw.detach())
+        return socket.socket(fileno=self._release(closing=False).detach())
 
     def read(self, wanted: bool) -> None:
         if wanted != self._reading and not self.heard_all and self.raw.fileno() >= 0:
@@ -174,10 +160,6 @@ class Socket:
         """For good. From now on the socket is readable only when the connection is over."""
         self.read(False)
         self.heard_all = True
-
-    def readable(self) -> None:
-        if (data := self.receive()) is not None:
-            self.hand_on(data)
 
     def receive(self) -> bytes | None:
         """None if nothing has come, and no bytes if nothing will."""
@@ -191,7 +173,9 @@ class Socket:
             self.heard_all = True
             return b""
 
-    def hand_on(self, data: bytes) -> None:
+    def readable(self) -> None:
+        if (data := self.receive()) is None:
+            return
         try:
             if data:
                 if not self.ending and self.owner is not None:
@@ -253,9 +237,3 @@ class Socket:
         self._all.deadlines.pop(self, None)
         self._all.stalls.pop(self, None)
         return self.raw
-
-
-def discard_unsent(raw: socket.SocketType) -> None:
-    """Make closing reset the connection. The kernel would otherwise go on holding what waits for the peer."""
-    with suppress(OSError, ValueError):  # uvloop raises the second for a transport that has closed
-        raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)

@@ -1,20 +1,41 @@
 """The fast lane's connections once their request has become an endless response, or a WebSocket."""
 
+from msgspec import Struct
+
 from tailrace_shared.config.limits import Limits
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import header_block
+from tailrace_shared.http.routes import Service
 from tailrace_shared.http.stream import Stream
+from tailrace_shared.http.websocket.handshake import switching
 from tailrace_shared.http.websocket.inbox import Inbox
 
 from .sockets import Socket
 
+_CHUNKED = b"transfer-encoding: chunked\r\n"
+_LAST_CHUNK = b"0\r\n\r\n"
 
-class Streaming:
+
+def begin_stream(connection: Socket, request: Request, stream: Stream, service: Service, date: bytes) -> None:
+    connection.read(True)
+    # Without chunks some clients wait for a full buffer, and take a cut stream for a whole one.
+    chunked = request.takes_chunks and not request.websocket
+    if request.websocket:
+        connection.preface = switching(request)
+        connection.owner = WebSocket(connection, stream, service.limits)
+    else:
+        framing, connection.trailer = (_CHUNKED, _LAST_CHUNK) if chunked else (b"", b"")
+        block, cors = header_block(200, stream.headers, None), service.cors(request)
+        connection.preface = b"%b%b%b%bconnection: close\r\n\r\n" % (block, date, cors, framing)
+        connection.owner = Streaming(connection, stream)
+    stream.attach(connection, chunked)
+
+
+class Streaming(Struct, eq=False):
     """A connection that carries one endless response."""
 
-    __slots__ = ("_socket", "_stream")
-
-    def __init__(self, connection: Socket, stream: Stream) -> None:
-        self._socket = connection
-        self._stream = stream
+    _socket: Socket
+    _stream: Stream
 
     def data_received(self, data: bytes) -> None:
         if len(data) > 2 or data.strip():  # nothing can follow a response that never ends
@@ -34,13 +55,8 @@ class Streaming:
 
 
 class WebSocket(Streaming):
-    __slots__ = ("_inbox", "_limits")
-
-    def __init__(self, connection: Socket, stream: Stream, limits: Limits) -> None:
-        self._socket = connection
-        self._stream = stream
-        self._limits = limits
-        self._inbox: Inbox | None = None  # most clients never speak
+    _limits: Limits
+    _inbox: Inbox | None = None  # most clients never speak
 
     def data_received(self, data: bytes) -> None:
         if self._inbox is None:

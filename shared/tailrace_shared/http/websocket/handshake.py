@@ -1,7 +1,6 @@
 """A WebSocket's opening handshake (RFC 6455, section 4), for both lanes."""
 
 import re
-import time
 from binascii import b2a_base64
 from hashlib import sha1
 
@@ -19,14 +18,12 @@ is_key = re.compile(KEY).fullmatch
 _SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 _SHA1 = sha1(usedforsecurity=False)
 _SWITCHING = b"HTTP/1.1 101 Switching Protocols\r\nupgrade: websocket\r\nconnection: Upgrade\r\n"
-_WARN_EVERY_SECONDS = 60
 _SHOWN_NAME_CHARACTERS = 15  # some clients offer a credential as a subprotocol, and no key is this short
 _SHOWN_NAMES = 5
-_next_warning = 0.0
 
 
 def objection(request: Request, http_version: str) -> Response | None:
-    """The answer to a handshake that cannot succeed. The fast lane leaves every such one to Quart."""
+    """The answer to a handshake that cannot succeed. The fast lane leaves these to the ASGI lane."""
     version = request.headers.get(b"sec-websocket-version")
     if http_version == "1.0":
         return refusal(Problem("bad_request", "a WebSocket handshake needs HTTP/1.1"))
@@ -43,27 +40,25 @@ def objection(request: Request, http_version: str) -> Response | None:
 
 def subprotocol(request: Request) -> str | None:
     """Ours, if the client offers it. A client that offers only others decides itself whether to go on."""
-    global _next_warning
     if not (offered := request.headers.get(b"sec-websocket-protocol")):
         return None
     names = [name.strip() for name in offered.decode("latin-1").split(",")]
     if SUBPROTOCOL in names:
         return SUBPROTOCOL
-    if (now := time.monotonic()) >= _next_warning:
-        _next_warning = now + _WARN_EVERY_SECONDS
-        logger.warning(
-            "a WebSocket client offered only unknown subprotocols, so a browser will close with 1006; "
-            f"offer {SUBPROTOCOL!r} or none",
-            offered=[name if len(name) <= _SHOWN_NAME_CHARACTERS else "..." for name in names[:_SHOWN_NAMES]],
-        )
+    logger.warning(
+        "a WebSocket client offered only unknown subprotocols, so a browser will close with 1006; "
+        f"offer {SUBPROTOCOL!r} or none",
+        offered=[name if len(name) <= _SHOWN_NAME_CHARACTERS else "..." for name in names[:_SHOWN_NAMES]],
+        every=60,
+    )
     return None
 
 
 def switching(request: Request) -> bytes:
     """The fast lane's answer to a good handshake."""
-    headers, head = request.headers, _SWITCHING
+    headers, block = request.headers, _SWITCHING
     if b"sec-websocket-protocol" in headers and (chosen := subprotocol(request)):
-        head += b"sec-websocket-protocol: %b\r\n" % chosen.encode()
-    hasher = _SHA1.copy()  # a new one would have OpenSSL look the algorithm up
+        block += b"sec-websocket-protocol: %b\r\n" % chosen.encode()
+    hasher = _SHA1.copy()  # making a new hasher is slower: OpenSSL looks the algorithm up
     hasher.update(headers[b"sec-websocket-key"] + _SALT)
-    return b"%bsec-websocket-accept: %b\r\n\r\n" % (head, b2a_base64(hasher.digest(), newline=False))
+    return b"%bsec-websocket-accept: %b\r\n\r\n" % (block, b2a_base64(hasher.digest(), newline=False))

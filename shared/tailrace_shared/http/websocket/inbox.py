@@ -2,6 +2,7 @@
 
 import asyncio
 
+from msgspec import Struct
 from websockets.frames import Opcode
 
 from tailrace_shared.config.limits import Limits
@@ -10,18 +11,15 @@ from tailrace_shared.http.stream import Sink, Stream
 
 from .frames import Closing, FrameReader, close_frame, frame
 
-_READER_BYTES = 1024
+_READER_BYTES = 1024  # what an empty FrameReader takes
 
 
-class Inbox:
-    __slots__ = ("_deadline", "_limits", "_reader", "_sink", "_stream")
-
-    def __init__(self, stream: Stream, sink: Sink, limits: Limits) -> None:
-        self._stream = stream
-        self._sink = sink
-        self._limits = limits
-        self._reader: FrameReader | None = None  # only while a message is half read
-        self._deadline: asyncio.TimerHandle | None = None
+class Inbox(Struct, eq=False):
+    _stream: Stream
+    _sink: Sink
+    _limits: Limits
+    _reader: FrameReader | None = None  # only while a message is half read
+    _deadline: asyncio.TimerHandle | None = None
 
     def feed(self, data: bytes) -> None:
         """Tell the stream what `data` holds, until either side ends the connection."""
@@ -30,7 +28,7 @@ class Inbox:
         for opcode, payload in reader.feed(data):
             if sink.ending:
                 break
-            if not reader.fragmented:  # a ping between fragments buys no time
+            if not reader.fragmented:  # a ping between fragments does not extend the deadline
                 self.clear()
             if opcode is Opcode.TEXT or opcode is Opcode.BINARY:
                 stream.received(payload if opcode is Opcode.TEXT else None)

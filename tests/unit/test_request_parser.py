@@ -1,4 +1,4 @@
-"""A head that the fast lane takes as plain means the same to Hypercorn's parser and to Node's."""
+"""A header block that the fast lane takes as plain means the same to Hypercorn's parser and to Node's."""
 
 from contextlib import suppress
 
@@ -8,7 +8,7 @@ import pytest
 from hypothesis import event, given
 from hypothesis import strategies as st
 
-from tailrace_shared.http.parser import KNOWN_LINE_BYTES, KNOWN_LINES, HeadParser, options
+from tailrace_shared.http.fast.parser import KNOWN_LINE_BYTES, KNOWN_LINES, RequestParser, options
 from tests.support.seeded import damaged, seeded
 
 HANDSHAKE = [
@@ -24,40 +24,40 @@ JUNK = st.one_of(
 )
 
 
-def head_of(*fields, line=b"GET /v1/ws/a?b=c HTTP/1.1"):
+def block_of(*fields, line=b"GET /v1/ws/a?b=c HTTP/1.1"):
     return b"\r\n".join([line, b"Host: x", *fields, b"", b""])
 
 
-def first_head(data):
+def first_block(data):
     return data[: (data + b"\r\n\r\n").index(b"\r\n\r\n")] + b"\r\n\r\n"
 
 
-HEADS = damaged(
+BLOCKS = damaged(
     st.builds(
-        lambda fields, more: head_of(*fields, *more),
+        lambda fields, more: block_of(*fields, *more),
         st.lists(st.sampled_from(FIELDS), unique=True),
         st.sampled_from([[], HANDSHAKE]),
     ),
     JUNK,
-).map(first_head)
+).map(first_block)
 
 
 def as_read(request):
     return request and (request.method, request.target, request.headers, request.websocket)
 
 
-def by_h11(head):
+def by_h11(block):
     connection = h11.Connection(h11.SERVER)
-    connection.receive_data(head)
+    connection.receive_data(block)
     request = connection.next_event()
     return request.method, request.target, list(request.headers)
 
 
 class ByLlhttp:
-    def __init__(self, head):
+    def __init__(self, block):
         self.fields, self.ended = [], False
         with suppress(httptools.HttpParserUpgrade):
-            httptools.HttpRequestParser(self).feed_data(head)
+            httptools.HttpRequestParser(self).feed_data(block)
 
     def on_header(self, name, value):
         self.fields.append((name.lower(), value.rstrip(b" \t")))
@@ -66,26 +66,26 @@ class ByLlhttp:
         self.ended = True
 
 
-SHARED = HeadParser()
+SHARED = RequestParser()
 
 
 @seeded(1500)
-@given(HEADS)
-def test_a_plain_head_has_one_reading(head):
-    request = SHARED.parse(head, "")
-    assert as_read(request) == as_read(HeadParser().parse(head, "")), "earlier heads changed its reading"
+@given(BLOCKS)
+def test_a_plain_header_block_has_one_reading(block):
+    request = SHARED.parse(block, "")
+    assert as_read(request) == as_read(RequestParser().parse(block, "")), "earlier blocks changed its reading"
     event(f"plain: {request is not None}")
-    if request is not None and b" HTTP/1.1\r\n" in head:
+    if request is not None and b" HTTP/1.1\r\n" in block:
         fields = list(request.headers.items())
-        assert by_h11(head) == (request.method, request.target, fields)
-        other = ByLlhttp(head)
+        assert by_h11(block) == (request.method, request.target, fields)
+        other = ByLlhttp(block)
         assert other.ended and other.fields == fields
 
 
 def test_what_clients_send_is_plain():
     firefox = [HANDSHAKE[0], b"Connection: keep-alive, Upgrade", *HANDSHAKE[2:]]
-    assert HeadParser().parse(head_of(*firefox), "").websocket
-    request = HeadParser().parse(head_of(*FIELDS, line=b"POST /v1/publish/a HTTP/1.0"), "")
+    assert RequestParser().parse(block_of(*firefox), "").websocket
+    request = RequestParser().parse(block_of(*FIELDS, line=b"POST /v1/publish/a HTTP/1.0"), "")
     assert (request.length, request.bearer(), request.headers[b"connection"]) == (12, b"x", b"close")
 
 
@@ -110,15 +110,15 @@ def test_what_clients_send_is_plain():
     ids=repr,
 )
 def test_anything_else_is_left_to_hypercorn_every_time(fields):
-    parser = HeadParser()
-    assert [parser.parse(head_of(*fields), "") for _ in range(2)] == [None, None]
+    parser = RequestParser()
+    assert [parser.parse(block_of(*fields), "") for _ in range(2)] == [None, None]
 
 
 def test_the_lines_remembered_are_bounded():
-    parser = HeadParser()
+    parser = RequestParser()
     for number in range(3 * KNOWN_LINES):
         value = b"%d" % number + b"x" * (number % 2 * KNOWN_LINE_BYTES)
-        assert parser.parse(head_of(b"A: " + value), "").headers[b"a"] == value
+        assert parser.parse(block_of(b"A: " + value), "").headers[b"a"] == value
         assert 0 < len(parser.known) <= KNOWN_LINES
     assert max(map(len, parser.known)) <= KNOWN_LINE_BYTES
 
@@ -129,10 +129,10 @@ def test_connection_options_are_whole_words_in_any_case():
 
 
 def test_a_header_is_held_in_lower_case_without_its_padding():
-    assert HeadParser().on_header(name=b"X-Name", value=b"A b \t") == (b"x-name", b"A b")
+    assert RequestParser().parse(block_of(b"X-Name: A b \t"), "").headers[b"x-name"] == b"A b"
 
 
 def test_a_handshakes_key_is_read_and_not_remembered():
-    parser = HeadParser()
-    assert parser.parse(head_of(*HANDSHAKE), "").headers[b"sec-websocket-key"] == b"dGhlIHNhbXBsZSBub25jZQ=="
+    parser = RequestParser()
+    assert parser.parse(block_of(*HANDSHAKE), "").headers[b"sec-websocket-key"] == b"dGhlIHNhbXBsZSBub25jZQ=="
     assert HANDSHAKE[2] not in parser.known

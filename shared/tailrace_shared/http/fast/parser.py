@@ -1,40 +1,35 @@
-"""HTTP/1 heads for the fast lane, without I/O: a plain request's in, a response's out.
+"""Parses a plain request's header block, without I/O.
 
-Only a strict subset of HTTP counts as plain, so there is nothing here that a proxy could read differently.
+Only a strict subset of HTTP/1 counts as plain, so there is nothing here that a proxy could read differently.
 """
 
 import re
-from email.utils import formatdate
 from functools import lru_cache
-from http import HTTPStatus
 
+from tailrace_shared.http.request import Request
 from tailrace_shared.http.websocket.handshake import KEY, is_key
 
-from .request import Request
-
-STATUS_LINES = {int(s): b"HTTP/1.1 %d %b\r\n" % (s, s.phrase.encode()) for s in HTTPStatus}
-BLANK = b"\r\n"  # ignored ahead of a request, as some clients end a body with a blank line
 KNOWN_LINES = 1024
 KNOWN_LINE_BYTES = 512
-LAST_CHUNK = b"0\r\n\r\n"
 _START = re.compile(rb"(GET|POST|HEAD|OPTIONS|DELETE|PUT|PATCH) (/[!-~]*+) HTTP/1\.([01])").fullmatch
 _FIELD = re.compile(rb"([-!#$%&'*+.^_`|~0-9A-Za-z]++):[ \t]*+([\t -~\x80-\xff]*+)").fullmatch
 _USUAL_KEY = re.compile(rb"(?:Sec-WebSocket-Key|sec-websocket-key): " + KEY).fullmatch
 _NOT_OURS = {b"expect", b"transfer-encoding"}
 
 
-class HeadParser:
-    """Parses whole heads, one at a time, so all connections can share one.
+class RequestParser:
+    """Keeps no state of a connection, so all connections share one.
 
     Most header lines are the same from one request to the next, so recent ones are not parsed again.
+    That costs less than httptools, which calls Python for every header.
     """
 
     def __init__(self) -> None:
         self.known: dict[bytes, tuple[bytes, bytes]] = {}
 
-    def parse(self, head: bytes, peer: str) -> Request | None:
-        """None for anything that is not plain: Hypercorn is then the judge of it."""
-        lines = head.split(b"\r\n")
+    def parse(self, block: bytes, peer: str) -> Request | None:
+        """None for anything that is not plain: the ASGI lane then judges it."""
+        lines = block.split(b"\r\n")
         if (start := _START(lines[0])) is None:
             return None
         method, target, minor = start.groups()
@@ -52,16 +47,12 @@ class HeadParser:
             headers[b"connection"] = b"close"
         return Request(method, target, headers, peer, websocket, minor == b"1")
 
-    def on_header(self, name: bytes, value: bytes) -> tuple[bytes, bytes]:
-        """A header as a request holds it."""
-        return name.lower(), value.rstrip(b" \t")
-
     def _learn(self, line: bytes) -> tuple[bytes, bytes] | None:
         if _USUAL_KEY(line):  # it never comes again, and would push out the lines that do
             return b"sec-websocket-key", line[-24:]
         if (match := _FIELD(line)) is None:
             return None
-        name, value = field = self.on_header(match[1], match[2])
+        name, value = field = match[1].lower(), match[2].rstrip(b" \t")
         if name in _NOT_OURS or (name == b"content-length" and not (value.isdigit() and len(value) < 20)):
             return None
         if name == b"sec-websocket-key" and not is_key(value):
@@ -86,14 +77,3 @@ def _is_handshake(headers: dict[bytes, bytes]) -> bool:
 def options(connection: bytes) -> frozenset[bytes]:
     """What a Connection header asks for."""
     return frozenset(option.strip(b" \t") for option in connection.lower().split(b","))
-
-
-@lru_cache(maxsize=256)
-def answering(status: int, headers: bytes, length: int | None) -> bytes:
-    """A response's head, without the date or the blank line."""
-    framing = b"" if length is None or status in (204, 304) else b"content-length: %d\r\n" % length
-    return STATUS_LINES[status] + headers + framing
-
-
-def date_line() -> bytes:
-    return b"date: %b\r\n" % formatdate(usegmt=True).encode()

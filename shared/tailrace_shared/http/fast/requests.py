@@ -1,0 +1,283 @@
+"""A fast-lane connection while it carries requests: reads each, asks its route, and writes the answer."""
+
+import re
+import socket
+import time
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from tailrace_shared.http.budget import BUDGET, SMALL_BYTES, USUAL_HEADER_BYTES, USUAL_HEADERS, evicted
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Pending, Response, header_block, refusal
+from tailrace_shared.http.routes import Route, Service, too_slow
+from tailrace_shared.http.stream import Stream
+from tailrace_shared.http.tcp import PROBE, PROBE_SECONDS, was_reset
+
+from .parser import RequestParser, options
+from .sockets import Socket, Sockets
+from .streaming import begin_stream
+
+_AHEAD_BYTES = 16 * 1024  # of pipelined requests; past this we stop reading until they are served
+_REQUESTS_A_TURN = 32
+_HEADER_BYTES = 128  # what a parsed header takes beside its text
+_BARE_END = re.compile(rb"\n\r?\n")
+_BLANK = b"\r\n"  # ignored ahead of a request, as some clients end a body with a blank line
+
+
+class LaneState(Struct):
+    """What all of the lane's connections share."""
+
+    service: Service
+    sockets: Sockets
+    hand_over: Callable[[socket.socket, bytes], None]  # to the ASGI lane, for good, with the unserved bytes
+    parser: RequestParser
+    date: bytes = b""  # the Date header's line
+    keep_alive: bool = True
+
+
+class Requests(Struct, eq=False):
+    """A request goes through three stages: `parse`, `ask` and `tell`."""
+
+    _lane: LaneState
+    _socket: Socket
+    _peer: str
+    _buffer: bytes | bytearray
+    _searched: int = 0  # how much of the buffer is known to hold no end of a header block
+    _body_at: int = 0  # where in the buffer the request's header block ends
+    _request: Request | None = None
+    _route: Route | None = None
+    _pending: Pending | None = None
+    _outcome: Response | Stream | None = None  # between `ask` and `tell`
+    _counted: bool = False  # the budget has an account for what it has read
+    _probed: bool = False  # the start of the next response has gone ahead
+
+    @property
+    def busy(self) -> bool:
+        return self._request is not None or bool(self._buffer or self._socket.backlog) or self._socket.ending
+
+    def carry_on(self) -> None:
+        """After a new connection has been through the stages as far as it could."""
+        if self._buffer:
+            self.writable()
+        if self._socket.owner is self:
+            self._start_clock()
+
+    def _start_clock(self) -> None:
+        lane, connection = self._lane, self._socket
+        seconds = PROBE_SECONDS if connection.heard_all else lane.service.limits.request_seconds
+        lane.sockets.deadlines[connection] = time.monotonic() + seconds
+
+    def input_ended(self) -> None:
+        """Whole requests are still answered."""
+        if not self.busy:
+            self._socket.abort()
+            return
+        self._socket.stop_reading()
+        self._start_clock()
+        self.writable()
+
+    def data_received(self, data: bytes) -> None:
+        if not self._buffer:
+            self._buffer = data
+            if self._request is None and self._socket.backlog is None and self._step() and not self._buffer:
+                return  # as a rule it is one whole request, on a connection that was idle
+            self.writable()
+            if self._buffer and self._socket.owner is self:
+                self._start_clock()  # the time spent idle does not count against this request
+            return
+        if isinstance(self._buffer, bytearray):
+            self._buffer += data
+        else:
+            self._buffer = bytearray(self._buffer) + data
+        self.writable()
+
+    def writable(self) -> None:
+        self._serve()
+        self._count()
+
+    def _serve(self) -> None:
+        connection = self._socket
+        for _ in range(_REQUESTS_A_TURN):
+            if connection.owner is not self or connection.ending:
+                return
+            if self._pending is not None or connection.backlog is not None:
+                if len(self._buffer) > _AHEAD_BYTES:
+                    connection.read(False)
+                return
+            if not self._buffer or not self._step():
+                if connection.owner is self and connection.heard_all:
+                    connection.close()
+                elif connection.owner is self:
+                    connection.read(True)
+                return
+        connection.read(False)
+        self._lane.sockets.loop.call_soon(self.writable)
+
+    def expired(self) -> None:
+        if self._socket.heard_all:
+            self._see_if_gone()
+        elif self._pending is not None or self._socket.backlog is not None or self._socket.ending:
+            self._start_clock()  # the delay is ours, or the stall limit covers it
+        elif self._buffer:
+            self._respond(refusal(too_slow(self._lane.service.limits)), last=True)
+        else:
+            self._socket.abort()
+
+    def _see_if_gone(self) -> None:
+        if was_reset(self._socket.raw):
+            self._socket.abort()
+            return
+        if self._pending is not None and not self._probed:
+            self._probed = True
+            self._socket.write(PROBE)
+        self._start_clock()
+
+    def closed(self) -> None:
+        if self._pending is not None:
+            self._pending.abandon()
+        if self._counted:
+            BUDGET.release(self)
+
+    def evict(self) -> None:
+        if self._pending is None and self._socket.backlog is None:
+            self._respond(refusal(evicted()), last=True)
+        else:
+            self._socket.evict()
+
+    def _count(self) -> None:
+        """Tell the budget of what has been read, and is not yet served."""
+        size = len(self._buffer)
+        if (request := self._request) is not None and (
+            self._body_at > USUAL_HEADER_BYTES or len(request.headers) > USUAL_HEADERS
+        ):
+            size += 2 * self._body_at + _HEADER_BYTES * len(request.headers)
+        if size and self._socket.owner is self:
+            self._counted = True
+            BUDGET.hold(self, size, excused=self._pending is not None)
+        elif self._counted:
+            self._counted = False
+            BUDGET.release(self)
+
+    def _step(self) -> bool:
+        """Serve the request at the front of the buffer, if it is all there."""
+        if self._request is None and not self.parse():
+            return False
+        if self._route is None:
+            return True  # answered from its headers alone, or only blank lines
+        if not self.ask():
+            return False
+        if self._outcome is not None:
+            self.tell()
+        return True
+
+    def parse(self) -> bool:
+        """Read and admit the header block at the front of the buffer, if it is all there."""
+        lane, buffer = self._lane, self._buffer
+        if buffer[0] in _BLANK:
+            self._buffer = buffer.lstrip(_BLANK)
+            return True
+        most = lane.service.most_header_bytes
+        end = buffer.find(b"\r\n\r\n", self._searched, most + 4) + 4
+        if end < 4:
+            if buffer[0] < 0x41 or _BARE_END.search(buffer, self._searched, most):
+                self._hand_over()  # not HTTP, or typed by hand
+            elif len(buffer) > most:
+                self._respond(lane.service.oversized(bytes(buffer)), last=True)
+            else:
+                self._searched = max(0, len(buffer) - 3)
+            return False
+        self._searched = 0
+        block = buffer[:end] if isinstance(buffer, bytes) else bytes(buffer[:end])
+        request = self._request = lane.parser.parse(block, self._peer)
+        if request is not None:
+            verdict = lane.service.admit(request, end)
+            if not isinstance(verdict, tuple):
+                self._buffer = buffer[end:]
+                # A body that we will not read leaves no way to find the next request.
+                self._respond(verdict, last=request.length > 0)
+                return True
+            if verdict[0].hot:
+                self._route, self._body_at = verdict[0], end
+                return True
+        self._hand_over()
+        return False
+
+    def ask(self) -> bool:
+        """Give the request to its route, if its body is all there."""
+        request, route = self._request, self._route
+        if request is None or route is None:
+            return False
+        end = self._body_at + request.length
+        if len(self._buffer) < end:
+            return False
+        if request.length:
+            request.body = bytes(self._buffer[self._body_at : end])
+        self._buffer = self._buffer[end:]
+        if self._counted:  # the next request's time starts now
+            self._counted = False
+            BUDGET.release(self)
+        outcome = self._lane.service.answer(route, request)
+        if isinstance(outcome, Pending):
+            self._pending = outcome
+            if self._body_at > USUAL_HEADER_BYTES or len(request.headers) > USUAL_HEADERS:
+                self._count()
+            outcome.then(self._resolved)
+        else:
+            self._outcome = outcome
+        return True
+
+    def tell(self) -> None:
+        request, outcome, self._outcome = self._request, self._outcome, None
+        if request is None or outcome is None:
+            return
+        if isinstance(outcome, Response):
+            self._respond(outcome)
+        elif request.method == b"HEAD":
+            self._respond(Response(200, b"", outcome.headers), endless=True)
+        elif self._socket.heard_all:
+            self._socket.abort()  # a stream lasts only while its client's side is open
+        else:
+            self._lane.sockets.deadlines.pop(self._socket, None)
+            begin_stream(self._socket, request, outcome, self._lane.service, self._lane.date)
+            if self._buffer and self._socket.owner is not None:
+                self._socket.owner.data_received(bytes(self._buffer))
+
+    def _hand_over(self) -> None:
+        self._lane.hand_over(self._socket.detach(), bytes(self._buffer))
+
+    def _resolved(self, outcome: Response | Stream) -> None:
+        self._pending, self._outcome = None, outcome
+        self.tell()
+        if self._buffer or self._counted or self._socket.heard_all:
+            self._lane.sockets.loop.call_soon(self.writable)
+
+    def _respond(self, response: Response, last: bool = False, endless: bool = False) -> None:
+        lane, connection, request = self._lane, self._socket, self._request
+        body, rest = response.body, response.rest
+        self._request = self._route = None
+        length = None if endless else response.length() if rest else len(body)
+        block = header_block(response.status, response.headers, length) + lane.date
+        if self._probed:
+            block, self._probed = block.removeprefix(PROBE), False
+        if request is not None:
+            block += lane.service.cors(request)
+            asked = request.headers.get(b"connection")
+            last = last or request.websocket or (asked is not None and b"close" in options(asked))
+            if request.method == b"HEAD":
+                body, rest = b"", ()
+        last = last or not lane.keep_alive
+        block += b"connection: close\r\n\r\n" if last else b"\r\n"
+        if len(body) > SMALL_BYTES:  # apart, so that a body that clients share is not copied
+            connection.write(block)
+            connection.write(body)
+        else:
+            connection.write(block + body)
+        for piece in rest:
+            connection.write(piece)
+        if last:
+            self._buffer = b""
+            self._count()
+            connection.close()
+        else:
+            self._start_clock()
