@@ -12,6 +12,8 @@ from hypothesis.internal.conjecture import providers
 
 from .support import LANES, POSTERS, TRANSPORTS, Sse, Stack, WebSocket, unique
 
+pytest.register_assert_rewrite("tests.support.witnesses")
+
 _STACKS = pytest.StashKey[list]()
 
 

@@ -10,7 +10,7 @@ from tailrace import Client, Draft
 from tailrace.local.ports import answers_ready
 from tests.support import PATIENCE, wait_until
 from tests.support.programs import redis_program
-from tests.system.cli.terminal import Dev
+from tests.support.terminal import Dev
 
 expect.set_options(timeout=PATIENCE * 1000)
 

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from tests.contract.guards import Key, key_set
 from tests.support import RULES, Site, eventually, free_port, token, unique
+from tests.support.guards import Key, key_set
 
 from .tabs import on_both_ways_to_post, on_each_transport
 

@@ -3,20 +3,19 @@
 import re
 import sys
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 import httpx
 import pytest
 from playwright.async_api import expect
 
-from tests.support import PATIENCE, Process, Site, clean_environment, free_port, wait_until
+from tests.support import CHECKOUT, PATIENCE, Process, Site, clean_environment, free_port, wait_until
 from tests.support.programs import redis_program
-from tests.system.cli.terminal import Dev, Terminal
+from tests.support.terminal import Dev, Terminal
 
 pytestmark = [pytest.mark.anyio, pytest.mark.browser]
 expect.set_options(timeout=PATIENCE * 1000)
 
-GUIDE = Path(__file__).parents[2] / "docs/start/guide.md"
+GUIDE = CHECKOUT / "docs/start/guide.md"
 
 
 def blocks(heading, language):

@@ -7,7 +7,7 @@ import pytest
 from tailrace.local.folder import address
 from tests.support import PATIENCE, Site, eventually, require, route
 from tests.support.programs import redis_program
-from tests.system.cli.terminal import Dev, Terminal
+from tests.support.terminal import Dev, Terminal
 
 pytestmark = [pytest.mark.anyio, pytest.mark.browser]
 

@@ -1,8 +1,8 @@
-"""The shared stack with guards, which `guards.py` describes."""
+"""The shared stack with guards, which `support/guards.py` describes."""
 
 import pytest
 
-from .guards import HOOK_SECRET, GuardSite, add_guarded_edges, guarded_rules
+from tests.support.guards import HOOK_SECRET, GuardSite, add_guarded_edges, guarded_rules
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,7 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support import POSTERS, HttpPoster, Site, WebSocket, eventually, route, token, unique
-
-from .guards import HOOK_SECRET
+from tests.support.guards import HOOK_SECRET
 
 pytestmark = pytest.mark.anyio
 

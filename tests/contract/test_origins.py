@@ -2,8 +2,6 @@
 
 import pytest
 
-from tailrace_shared.http.origins import Origins
-from tailrace_shared.model.problems import SetupError
 from tests.support import TRANSPORTS, problem, route, unique
 
 pytestmark = pytest.mark.anyio
@@ -78,8 +76,3 @@ async def test_beside_a_star_every_origin_is_served_and_only_the_named_may_send_
             ]
             assert told == ([origin, "true"] if origin in ALLOWED else ["*", None])
             assert response.headers["vary"] == "origin"
-
-
-def test_null_would_open_a_list_to_any_site_so_it_needs_a_star():
-    with pytest.raises(SetupError, match="null"):
-        Origins([ALLOWED[0], "null"])

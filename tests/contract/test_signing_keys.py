@@ -11,11 +11,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from jwt.algorithms import RSAAlgorithm
 from jwt.utils import base64url_encode
 
-from tailrace_edge.auth.jwks import check_source
-from tailrace_shared.model.problems import SetupError
 from tests.support import Site, WebSocket, bearer, eventually, require, route, token, unique
-
-from .guards import AUDIENCE, ISSUER, NEW_SECRET, Key, key_set
+from tests.support.guards import AUDIENCE, ISSUER, NEW_SECRET, Key, key_set
 
 pytestmark = pytest.mark.anyio
 
@@ -161,7 +158,7 @@ async def test_a_set_with_no_usable_key_withdraws_the_ones_before(build_stack):
 
 
 @pytest.mark.filterwarnings("ignore:The RSA key")
-async def test_keys_load_through_redirects_and_gzip_and_a_short_one_is_not_trusted(build_stack, tmp_path):
+async def test_keys_load_through_redirects_and_gzip_and_a_short_one_is_not_trusted(build_stack):
     good, short = Key("RS256", "good"), Key("RS256", "short")
     short.private = generate_private_key(65537, 2040)
     short.jwk |= RSAAlgorithm.to_jwk(short.private.public_key(), as_dict=True)
@@ -173,10 +170,6 @@ async def test_keys_load_through_redirects_and_gzip_and_a_short_one_is_not_trust
         edge = build_stack(writers=0, edge_flags=["--jwks", here.url]).edge
         assert (await status(edge, good.token(**ALL)), await status(edge, short.token(**ALL))) == (200, 401)
     assert "'short' has 2040 bits" in edge.log
-
-    (file := tmp_path / "jwks.json").write_bytes(document)
-    with pytest.raises(SetupError, match="'short' has 2040 bits"):
-        check_source(str(file))
 
 
 async def test_a_provider_cannot_lead_an_edge_on_for_ever_or_away_from_tls(build_stack, tmp_path):

@@ -8,7 +8,6 @@ import pytest
 import requests
 from sseclient import SSEClient
 
-from tailrace_edge.hub.hub import GATHERED_AT_LEAST
 from tests.support import PATIENCE, RawHttp, route, unique
 
 pytestmark = pytest.mark.anyio
@@ -69,7 +68,7 @@ def test_a_stream_that_ends_in_good_order_is_whole(build_stack, lane, session, c
 async def test_a_crowd_gets_chunks_only_where_it_speaks_http_1_1(stack, channel):
     with ExitStack() as connections:
         crowd = []
-        for version in [b"HTTP/1.1", b"HTTP/1.0"] * GATHERED_AT_LEAST:
+        for version in [b"HTTP/1.1", b"HTTP/1.0"] * 100:  # so many that the edge writes to them in bulk
             http, head = open_stream(stack.edge, route("sse", channel, format="raw"), version)
             connections.enter_context(http)
             chunked = version == b"HTTP/1.1"

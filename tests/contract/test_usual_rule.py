@@ -1,10 +1,10 @@
 """A rule that only lets clients post: what its defaults keep and refuse."""
 
 import json
+from base64 import b64encode
 
 import pytest
 
-from tailrace_shared.http.poster import Poster
 from tests.support import EDGE_KEY, RawHttp, WebSocket, bearer, problem, route, token, unique
 
 pytestmark = pytest.mark.anyio
@@ -48,7 +48,7 @@ async def test_a_post_may_have_64_kib_and_a_backends_message_more(stack, poster)
 
 
 def test_a_large_post_is_refused_before_its_body_by_the_edge_and_by_the_writer(stack):
-    passed_on = bearer(EDGE_KEY) | {"Tailrace-Poster": Poster("192.0.2.1").header().decode()}
+    passed_on = bearer(EDGE_KEY) | {"Tailrace-Poster": b64encode(b'{"address":"192.0.2.1"}').decode()}
     for server, headers in [(stack.edge, {}), (stack.writer, passed_on)]:
         with RawHttp(server) as http:
             headers = headers | {"Content-Length": POST_BYTES + 1}

@@ -90,7 +90,7 @@ class Network(ExitStack):
 
 
 class Reached(Server):
-    """An edge or a writer, as the harness's clients want it, that something else runs."""
+    """An edge or a writer, as the tests' clients want it, that something else runs."""
 
     def __init__(self, address, port, headers):
         self.url, self.ws_url, self.headers = f"http://{address}:{port}", f"ws://{address}:{port}", headers

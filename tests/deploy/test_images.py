@@ -7,7 +7,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import Sse, WebSocket, eventually, route
-from tests.system.storage.stores import Bucket, Seaweed
+from tests.support.blob_stores import Bucket, Seaweed
 
 from .hosts import SECRETS, start_all
 from .images import Dockerfile

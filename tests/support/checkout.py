@@ -3,3 +3,7 @@
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
+
+# What the first release stored and exported: see the README.md beside them.
+STORED = CHECKOUT / "tests/support/fixtures/format-1"
+EXPORT = CHECKOUT / "tests/support/fixtures/export-1.ndjson"

@@ -13,6 +13,8 @@ from .process import Process
 from .tokens import API_KEY, EDGE_KEY, TOKEN_SECRET
 from .waiting import PATIENCE
 
+GRACE = 8  # seconds that the docs give a server to finish its requests, after the drain
+
 # There is no TLS here, and httpx would build a context for every client.
 _UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 

@@ -2,7 +2,6 @@
 
 import json
 from itertools import product
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -11,8 +10,7 @@ from tailrace_shared.config.file import load_config, parse_config
 from tailrace_shared.config.rules import Rate
 from tailrace_shared.model.names import covers, matches
 from tailrace_shared.model.problems import SetupError
-
-ROOT = Path(__file__).parents[2]
+from tests.support import CHECKOUT
 
 
 def rules(*patterns):
@@ -118,7 +116,7 @@ def test_covering_agrees_with_trying_every_short_name_and_no_patterns_cover_one_
 
 @pytest.mark.parametrize("path", ["deploy/tailrace.toml", "k8s/base/tailrace.toml"])
 def test_a_shipped_config_trims_only_its_own_test_channels(path):
-    shipped = load_config(ROOT / path).rules
+    shipped = load_config(CHECKOUT / path).rules
     trimming = [rule.match for rule in shipped.all if rule.keep_messages or rule.keep_for or rule.keep_bytes]
     assert trimming == ["load:*", "tailrace:doctor"]
     assert shipped.of("load:1").rate_limit is None

@@ -12,7 +12,7 @@ from tailrace.transfer import values
 from tailrace.transfer.export_file import Reader
 from tailrace.transfer.items import Defaults, items_of
 from tailrace.transfer.text import BadInput, as_text
-from tests.system.transfer.test_formats import EXPORT
+from tests.support.checkout import EXPORT
 
 WHOLE = EXPORT.read_bytes()
 LINES = WHOLE.splitlines(keepends=True)

@@ -3,8 +3,7 @@
 import pytest
 
 from tests.support import API_KEY
-
-from .terminal import Terminal
+from tests.support.terminal import Terminal
 
 
 @pytest.fixture

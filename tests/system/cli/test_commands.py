@@ -8,8 +8,7 @@ import pytest
 
 from tailrace import Client, Draft
 from tests.support import API_KEY, PATIENCE, free_port, unique
-
-from .terminal import Terminal
+from tests.support.terminal import Terminal
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\n\u202e\x7f"
 

@@ -20,8 +20,7 @@ from tests.support import PATIENCE, RedisServer, clean_environment, require, wai
 from tests.support.ports import is_listening
 from tests.support.programs import redis_program
 from tests.support.proxies import HttpProxy
-
-from .terminal import Dev, Terminal
+from tests.support.terminal import Dev, Terminal
 
 ANY_PORTS = ["--demo-port", 0, "--writer-port", 0, "--edge-port", 0]
 

@@ -4,12 +4,11 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tailrace.local.programs import ProgramMissing, fetch_program, find_program
-from tests.support import require, wait_until
+from tests.support import CHECKOUT, require, wait_until
 
 FETCH = "from tailrace.local.programs import *; print(fetch_program('redis-server', 'redis-server 8.*'))"
 
@@ -57,6 +56,6 @@ def test_make_names_a_python_that_is_too_old(tmp_path):
     old.write_text('#!/bin/sh\n[ "$1" = --version ] && echo Python 3.9.2\n')
     old.chmod(0o755)
     command = [require("make"), "run", f"PYTHON={old}", f"VENV={tmp_path}/venv"]
-    made = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
+    made = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert made.returncode != 0
     assert "needs Python 3.11 or later" in made.stderr and "3.9.2" in made.stderr

@@ -7,8 +7,7 @@ import jwt
 import pytest
 
 from tests.support import TOKEN_SECRET, unique
-
-from .terminal import Terminal
+from tests.support.terminal import Terminal
 
 SECRET = {"TAILRACE_TOKEN_SECRET": f"{TOKEN_SECRET},{'o' * 32}"}
 

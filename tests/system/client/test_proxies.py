@@ -8,7 +8,7 @@ import pytest
 from tailrace.local.programs import ProgramMissing, fetch_program
 from tests.support import API_KEY, Process, free_port, wait_until
 from tests.support.programs import unavailable
-from tests.system.cli.terminal import Terminal
+from tests.support.terminal import Terminal
 
 pytestmark = pytest.mark.slow
 

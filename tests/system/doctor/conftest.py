@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.system.cli.terminal import Terminal
+from tests.support.terminal import Terminal
 
 TUNED = {
     "self/limits": "Max processes   9   9   processes\nMax open files    1024    524288    files",

@@ -10,12 +10,10 @@ from tailrace.doctor.redis_settings import examine_redis
 from tailrace_shared.connections.address import parse_address
 from tailrace_shared.streams.diagnosis.trials import COMMANDS, Needs
 from tests.support import RedisServer, free_port, wait_until
+from tests.support.acl import PASSWORD, SETUSER, as_user
+from tests.support.doctor import ADVISED, doctor, faults
 from tests.support.proxies import RedisProxy
 from tests.support.topologies import SLOTS, Node
-from tests.system.redis.acl import PASSWORD, SETUSER, as_user
-
-from .running import doctor, faults
-from .test_redis import ADVISED
 
 
 @pytest.fixture

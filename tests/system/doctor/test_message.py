@@ -3,9 +3,8 @@
 import pytest
 
 from tests.support import API_KEY, RULES, TOKEN_SECRET, RedisServer, Sse, free_port, token, unique, wait_until
-from tests.system.cli.terminal import Dev, Terminal
-
-from .running import doctor, faults
+from tests.support.doctor import doctor, faults
+from tests.support.terminal import Dev, Terminal
 
 
 @pytest.fixture

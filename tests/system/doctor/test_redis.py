@@ -11,12 +11,10 @@ from tailrace_shared.connections.address import parse_address
 from tailrace_shared.streams.diagnosis.survey import survey
 from tailrace_shared.streams.diagnosis.trials import Needs
 from tests.support import RedisServer, free_port, wait_until
+from tests.support.acl import PASSWORD, SETUSER, as_user
+from tests.support.doctor import ADVISED, doctor, faults
 from tests.support.topologies import Node, RedisCluster, SentinelGroup
-from tests.system.redis.acl import PASSWORD, SETUSER, as_user
 
-from .running import doctor, faults
-
-ADVISED = ["--maxmemory", "100mb", "--appendonly", "yes", "--stream-node-max-bytes", "512"]
 CHECKS = ["version", "eviction", "persistence", "memory", "stream-node-max-bytes", "commands"]
 TRIALS = [
     "TIME and INFO in a script",

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tailrace.doctor.system import Host
-
-from .running import doctor, faults
+from tests.support import CHECKOUT
+from tests.support.doctor import doctor, faults
 
 MILLION = ["--connections", 1_000_000, "--workers", 8]
 
@@ -103,7 +103,7 @@ def test_the_real_proc_is_understood():
 
 
 def test_the_settings_in_the_manual_pass_for_a_million(root):
-    manual = (Path(__file__).parents[3] / "docs/run/operations.md").read_text()
+    manual = (CHECKOUT / "docs/run/operations.md").read_text()
     for path in (root / "proc/sys").rglob("*"):
         if path.is_file():
             path.write_text(" ".join("0" for _ in path.read_text().split()))

@@ -13,7 +13,7 @@ from websockets.frames import Opcode
 
 from tests.support import RULES, STREAMS, RawHttp, Sse, WebSocket, eventually, problem, route, unique
 from tests.support.raw_streams import HANDSHAKE, RawStream, masked
-from tests.system.telemetry.scraping import Scrape, metered, reaches
+from tests.support.scraping import Scrape, metered, reaches
 
 pytestmark = pytest.mark.anyio
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from websockets.frames import Opcode
 
 from tests.support import LANES, RawHttp
+from tests.support.frames import STREAMS, client_frame
 from tests.support.raw_streams import RawStream
 from tests.support.seeded import CUTS, damaged, pieces, seeded
-from tests.unit.test_frames import STREAMS, client_frame
 
 JUNK = st.sampled_from(
     [b"", b" ", b"\t", b"%", b"%ff", b"/", b"?", b"#", b":", b"\0", b"\x7f", b"\xc3\xa9", b"A"]

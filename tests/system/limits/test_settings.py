@@ -3,21 +3,20 @@
 import re
 import struct
 from contextlib import ExitStack
-from pathlib import Path
 
 import msgspec
 import pytest
 from websockets.frames import Opcode
 
 from tailrace_shared.config.limits import Limits
-from tests.support import RawHttp, WebSocket, problem, route, unique, wait_until
+from tests.support import CHECKOUT, RawHttp, WebSocket, problem, route, unique, wait_until
 from tests.support.raw_streams import RawStream, masked
 
 pytestmark = pytest.mark.anyio
 
 
 def test_the_table_in_the_docs_has_every_limit_with_its_default():
-    manual = (Path(__file__).parents[3] / "docs/reference/configuration.md").read_text()
+    manual = (CHECKOUT / "docs/reference/configuration.md").read_text()
     section = manual.partition("\n## Limits")[2]
     units = {"": 1, "KiB": 2**10, "MiB": 2**20}
 

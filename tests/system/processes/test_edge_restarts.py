@@ -10,10 +10,10 @@ import pytest
 
 from tests.support import TRANSPORTS, Ended, RawHttp, WebSocket, eventually, problem, route
 from tests.support.raw_streams import RawStream
+from tests.support.servers import GRACE
 
 pytestmark = pytest.mark.anyio
 
-GRACE = 8  # what the docs promise, after the drain
 UNREADY = 5  # how long even an idle edge gives retry hints
 LEEWAY = 7  # for a busy machine; far below `stall_seconds`, which would also end a stalled reader
 

@@ -6,10 +6,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.contract.guards import GuardSite, guarded_rules
 from tests.support import LANES, HttpPoster, WebSocket, eventually, unique
-
-from .test_edge_restarts import GRACE
+from tests.support.guards import GuardSite, guarded_rules
+from tests.support.servers import GRACE
 
 pytestmark = pytest.mark.anyio
 

@@ -4,8 +4,7 @@ import pytest
 
 from tests.support import RedisServer, Stack
 from tests.support.proxies import RedisProxy
-
-from .witnesses import both_lanes, insist
+from tests.support.witnesses import both_lanes, insist
 
 
 @pytest.fixture(scope="package")

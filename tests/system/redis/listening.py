@@ -7,8 +7,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.read.doorbell import Doorbell
 from tailrace_shared.streams.read.peek import Peeker
 from tests.support import eventually
-
-from .witnesses import partition
+from tests.support.witnesses import partition
 
 
 class Tireless(Peeker):

@@ -8,10 +8,9 @@ from urllib.parse import quote
 import pytest
 
 from tests.support import RULES, eventually, free_port, require, route, unique
+from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.topologies import SLOTS, Node
-
-from .acl import PASSWORD, SETUSER, as_user
-from .witnesses import DELETED, RETRACTED, audience, post, unavailable
+from tests.support.witnesses import DELETED, RETRACTED, audience, post, unavailable
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 

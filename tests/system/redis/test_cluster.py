@@ -9,11 +9,9 @@ import pytest
 from tailrace_shared.connections.address import parse_address
 from tailrace_shared.connections.topology import Cluster
 from tests.support import Stack, free_port
+from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.topologies import Node, RedisCluster
-
-from .acl import PASSWORD, SETUSER, as_user
-from .listening import listening
-from .witnesses import (
+from tests.support.witnesses import (
     DELETED,
     PARTITIONS,
     RETRACTED,
@@ -25,6 +23,8 @@ from .witnesses import (
     post,
     unavailable,
 )
+
+from .listening import listening
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 

@@ -7,8 +7,7 @@ import pytest
 from redis import ResponseError
 
 from tests.support import eventually, route
-
-from .witnesses import RETRACTED, audience, channel_in, insist, key, post, unavailable
+from tests.support.witnesses import RETRACTED, audience, channel_in, insist, key, post, unavailable
 
 pytestmark = pytest.mark.anyio
 

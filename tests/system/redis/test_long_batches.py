@@ -6,8 +6,7 @@ import pytest
 
 from tailrace_shared.streams.append.appender import CALL_BYTES, CALL_MESSAGES
 from tests.support import unique
-
-from .witnesses import key
+from tests.support.witnesses import key
 
 pytestmark = pytest.mark.anyio
 

@@ -6,8 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support import WebSocket, eventually, problem, route, unique
-
-from .witnesses import RESET, audience, both_lanes, channel_in, insist, key, post, unavailable
+from tests.support.witnesses import RESET, audience, both_lanes, channel_in, insist, key, post, unavailable
 
 pytestmark = pytest.mark.anyio
 

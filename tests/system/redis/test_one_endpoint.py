@@ -12,8 +12,7 @@ from tailrace_shared.connections.topology import Topology
 from tests.support import eventually, free_port, route, wait_until
 from tests.support.proxies import RedisProxy
 from tests.support.topologies import SLOTS, Node
-
-from .witnesses import DELETED, PARTITIONS, RETRACTED, audience, both_lanes, channel_in, insist
+from tests.support.witnesses import DELETED, PARTITIONS, RETRACTED, audience, both_lanes, channel_in, insist
 
 pytestmark = pytest.mark.anyio
 

@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import RedisServer, Stack, eventually, route, unique
-
-from .witnesses import DELETED, RESET, RETRACTED, audience, both_lanes, insist, post, unavailable
+from tests.support.witnesses import DELETED, RESET, RETRACTED, audience, both_lanes, insist, post, unavailable
 
 pytestmark = pytest.mark.anyio
 

@@ -11,9 +11,9 @@ from tailrace_shared.streams.read.stretches import Read, read
 from tailrace_shared.streams.scripts import load_script
 from tests.support import eventually, unique
 from tests.support.ports import free_port
+from tests.support.witnesses import audience, channel_in, key
 
 from .listening import listening
-from .witnesses import audience, channel_in, key
 
 pytestmark = pytest.mark.anyio
 

@@ -4,8 +4,7 @@ import pytest
 
 from tests.support import Stack, eventually, route, wait_until
 from tests.support.topologies import Node
-
-from .witnesses import DELETED, RETRACTED, audience, insist, key, post, unavailable
+from tests.support.witnesses import DELETED, RETRACTED, audience, insist, key, post, unavailable
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 

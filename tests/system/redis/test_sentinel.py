@@ -6,8 +6,7 @@ import pytest
 
 from tests.support import eventually, unique
 from tests.support.topologies import SentinelGroup
-
-from .witnesses import RESET, Traffic, audience, both_lanes, insist, key
+from tests.support.witnesses import RESET, Traffic, audience, both_lanes, insist, key
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 

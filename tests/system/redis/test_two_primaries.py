@@ -4,8 +4,7 @@ import pytest
 
 from tests.support import TRANSPORTS, Stack, eventually, route, wait_until
 from tests.support.topologies import Node
-
-from .witnesses import audience, insist, key
+from tests.support.witnesses import audience, insist, key
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 

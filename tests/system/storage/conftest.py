@@ -3,8 +3,7 @@
 import pytest
 
 from tests.support import RULES, Stack
-
-from .stores import Bucket, Folder, Seaweed
+from tests.support.blob_stores import Bucket, Folder, Seaweed
 
 CONFIG = (
     RULES

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.support import eventually, problem, unique
+from tests.support.blob_stores import WithoutBulkDelete
 from tests.support.programs import redis_program
-from tests.system.cli.terminal import Dev, Terminal
+from tests.support.terminal import Dev, Terminal
 
-from .stores import WithoutBulkDelete
 from .watching import aged, keys
 
 pytestmark = pytest.mark.anyio

@@ -9,7 +9,7 @@ import pytest
 from tests.support import RULES, RawHttp, WebSocket, route, unique
 from tests.support.memory import BOUND, peak
 from tests.support.raw_streams import HANDSHAKE
-from tests.system.telemetry.scraping import metered, reaches
+from tests.support.scraping import metered, reaches
 
 pytestmark = [
     pytest.mark.anyio,

@@ -6,10 +6,10 @@ import time
 import pytest
 
 from tests.support import eventually
+from tests.support.doctor import doctor
+from tests.support.terminal import Terminal
 from tests.support.topologies import RedisCluster
-from tests.system.cli.terminal import Terminal
-from tests.system.doctor.running import doctor
-from tests.system.redis.witnesses import channel_in
+from tests.support.witnesses import channel_in
 
 from .conftest import KINDS
 

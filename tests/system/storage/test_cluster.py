@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support import WebSocket, eventually
+from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.topologies import RedisCluster
-from tests.system.redis.acl import PASSWORD, SETUSER, as_user
-from tests.system.redis.witnesses import PARTITIONS, channel_in
+from tests.support.witnesses import PARTITIONS, channel_in
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 

@@ -9,9 +9,9 @@ import re
 import pytest
 
 from tests.support import POSTERS, Sse, WebSocket, eventually, problem, route, unique
-from tests.system.telemetry.scraping import Scrape, metered
+from tests.support.blob_stores import Bucket
+from tests.support.scraping import Scrape, metered
 
-from .stores import Bucket
 from .watching import agreed, everyone, key
 
 pytestmark = pytest.mark.anyio

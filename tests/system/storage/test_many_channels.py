@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import HttpPoster, WebSocket, eventually, unique
-from tests.system.telemetry.scraping import metered, reaches
+from tests.support.scraping import metered, reaches
 
 from .watching import everyone, sweeps
 

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support import Stack
+from tests.support.scraping import metered
 
 from .collector import Collector
-from .scraping import metered
 
 EDGE_FLAGS = ["--heartbeat", 1]  # which is also how soon an edge sees who is behind
 

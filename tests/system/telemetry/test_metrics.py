@@ -24,9 +24,8 @@ from tests.support import (
     unique,
 )
 from tests.support.raw_streams import RawStream
-from tests.system.processes.test_workers import ESTABLISHED, alive, workers
-
-from .scraping import Scrape, metered, reaches
+from tests.support.scraping import Scrape, metered, reaches
+from tests.support.workers import ESTABLISHED, alive, workers
 
 pytestmark = pytest.mark.anyio
 

@@ -9,15 +9,13 @@ import httpx
 import pytest
 import yaml
 
-from tests.support import Process, WebSocket, eventually, free_port, require
+from tests.support import CHECKOUT, Process, WebSocket, eventually, free_port, require
+from tests.support.scraping import Scrape
 
-from .scraping import Scrape
-
-ROOT = Path(__file__).parents[3]
-ALERTS = ROOT / "deploy/monitoring/alerts.yaml"
+ALERTS = CHECKOUT / "deploy/monitoring/alerts.yaml"
 CASES = Path(__file__).with_name("alert_cases.yaml")
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
-DASHBOARD = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())
+DASHBOARD = json.loads((CHECKOUT / "deploy/monitoring/dashboard.json").read_text())
 QUERIES = [
     re.sub(r"\$(job|instance)\b", ".*", target["expr"]).replace("$__rate_interval", "1m")
     for panel in DASHBOARD["panels"]
@@ -63,12 +61,12 @@ def test_each_alert_fires_when_it_should_and_only_then():
 
 
 def test_the_manual_says_what_to_do_about_each_alert():
-    manual = (ROOT / "docs/run/operations.md").read_text()
+    manual = (CHECKOUT / "docs/run/operations.md").read_text()
     assert re.findall(r"(?m)^\| `(Tailrace\w+)` \|", manual) == [rule["alert"] for rule in RULES]
 
 
 def test_the_manual_lists_each_metric(samples):
-    listed = re.findall(r"(?m)^\| `(tailrace_\w+)` \|", (ROOT / "docs/run/telemetry.md").read_text())
+    listed = re.findall(r"(?m)^\| `(tailrace_\w+)` \|", (CHECKOUT / "docs/run/telemetry.md").read_text())
     assert set(listed) == {re.sub(r"_(bucket|sum|count)$", "", each.name) for each in samples}
 
 

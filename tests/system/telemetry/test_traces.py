@@ -7,8 +7,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.support import HttpPoster, WebSocket, WebSocketPoster, eventually, problem, route, unique
-
-from .scraping import reaches
+from tests.support.scraping import reaches
 
 pytestmark = pytest.mark.anyio
 

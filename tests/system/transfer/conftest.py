@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import API_KEY, RULES, Stack
-from tests.system.cli.terminal import Terminal
+from tests.support.terminal import Terminal
 
 CONFIG = f"""{RULES}
 [[channels]]

@@ -2,19 +2,16 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
 from tailrace_shared.process.workers import SETUP_FAILED
 from tests.support import RedisServer, Sse, Stack, free_port, route
+from tests.support.checkout import EXPORT, STORED
 
 from .conftest import flags_of
 
 pytestmark = pytest.mark.anyio
-
-FIXTURES = Path(__file__).parents[2] / "support" / "fixtures"
-STORED, EXPORT = FIXTURES / "format-1", FIXTURES / "export-1.ndjson"
 
 
 def at(ms, n):

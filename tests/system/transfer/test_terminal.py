@@ -10,10 +10,10 @@ from contextlib import suppress
 import pytest
 
 from tests.support import PATIENCE, RedisServer, free_port, unique, wait_until
-from tests.system.cli.terminal import Dev
+from tests.support.checkout import EXPORT
+from tests.support.terminal import Dev
 
 from .conftest import Mover, flags_of
-from .test_formats import EXPORT
 
 pytestmark = pytest.mark.anyio
 TERMINAL = {"TERM": "xterm"}

@@ -5,11 +5,10 @@ import os
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
-from tests.support import clean_environment
+from tests.support import CHECKOUT, clean_environment
+from tests.support.acl import setuser_in
 from tests.support.programs import require, unavailable
-from tests.system.redis.acl import setuser_in
 
 COMMIT = "b562ef349b8cb58f85b327defdf70866d001b4f0"
 _SOURCES = ["src", "shared", "edge", "writer"]  # at that commit
@@ -20,7 +19,7 @@ class Release:
     """A server whose environment has `env` runs the release's code. `setuser` is its documented ACL."""
 
     def __init__(self, folder):
-        command = [require("git"), "-C", Path(__file__).parents[3], "archive", COMMIT, *_SOURCES, _MANUAL]
+        command = [require("git"), "-C", CHECKOUT, "archive", COMMIT, *_SOURCES, _MANUAL]
         done = subprocess.run(command, capture_output=True)
         if done.returncode:
             unavailable(f"needs a git clone with the history back to {COMMIT[:7]}: {done.stderr.decode()}")

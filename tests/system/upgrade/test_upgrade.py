@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import TRANSPORTS, eventually
+from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.topologies import Node
-from tests.system.redis.acl import PASSWORD, SETUSER, as_user
 
 from .release import Release
 from .traffic import LARGE, Channel, Publisher, Subscriber

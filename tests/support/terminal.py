@@ -6,7 +6,10 @@ import re
 import subprocess
 from contextlib import suppress
 
-from tests.support import PATIENCE, Process, clean_environment, free_port, start, tailrace
+from .launching import clean_environment, start, tailrace
+from .ports import free_port
+from .process import Process
+from .waiting import PATIENCE
 
 
 class Terminal:

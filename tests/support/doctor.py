@@ -1,9 +1,10 @@
-"""Running the command for its findings."""
+"""Running `tailrace doctor` for its findings."""
 
 import json
 
-from tests.support import PATIENCE
+from .waiting import PATIENCE
 
+ADVISED = ["--maxmemory", "100mb", "--appendonly", "yes", "--stream-node-max-bytes", "512"]  # for Redis
 _PARTS = ("system", "redis", "message")
 
 

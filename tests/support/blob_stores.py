@@ -15,8 +15,10 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
 from tailrace.local.programs import ProgramMissing, fetch_program
-from tests.support import Process, free_port
-from tests.support.programs import unavailable
+
+from .ports import free_port
+from .process import Process
+from .programs import unavailable
 
 KEY, SECRET, BUCKET = "test-key", "test-secret", "blobs"
 

@@ -8,7 +8,11 @@ from collections import defaultdict
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
-from tests.support import PATIENCE, RULES, TOKEN_SECRET, Site, free_port, token
+from .ports import free_port
+from .site import Site
+from .stack import RULES
+from .tokens import TOKEN_SECRET, token
+from .waiting import PATIENCE
 
 HOOK_SECRET = "whsec_" + base64.b64encode(b"a secret for signing hooks").decode()
 NEW_SECRET = "the-next-token-secret-of-32-bytes-or-more"

@@ -6,7 +6,9 @@ import uuid
 from binascii import crc32
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from tests.support import TRANSPORTS, eventually, route, unique
+from .stack import unique
+from .transports import TRANSPORTS, route
+from .waiting import eventually
 
 PARTITIONS = 16
 RESET, DELETED, RETRACTED = "gap: reset", "deleted", "retracted"

@@ -1,7 +1,8 @@
 """The ACL that docs/run/redis.md tells operators to use."""
 
 import re
-from pathlib import Path
+
+from .checkout import CHECKOUT
 
 PASSWORD = "p@ss/w:rd?#%"
 
@@ -10,7 +11,7 @@ def setuser_in(manual):
     return re.search(r"(?m)^ACL SETUSER .*", manual)[0].replace("PASSWORD", PASSWORD).split()
 
 
-SETUSER = setuser_in((Path(__file__).parents[3] / "docs" / "run/redis.md").read_text())
+SETUSER = setuser_in((CHECKOUT / "docs/run/redis.md").read_text())
 
 
 def as_user(url):

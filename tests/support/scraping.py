@@ -3,7 +3,8 @@
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import PATIENCE, eventually, free_port
+from .ports import free_port
+from .waiting import PATIENCE, eventually
 
 
 def metered(add, *flags, **options):
