@@ -9,7 +9,7 @@ from random import Random
 
 import uvloop
 
-from tailrace_edge.hub.hub import GATHERED_AT_LEAST
+from tailrace_edge.hub import fan_out
 from tests.support import LANES, Server, eventually
 
 from .checker import SETTLED_MS
@@ -41,8 +41,8 @@ SERVERS = (
     ("edge", "fast", 1),
 )
 SUBSCRIBERS = 72
-CROWD = GATHERED_AT_LEAST * 3 // 2  # more on one channel of the last edge, so that they are served in bulk
-BULK_PATHS = ("pages written by a broadcast", "joins at the head")
+CROWD = fan_out.CROWD * 3 // 2  # more on one channel of the last edge, so that they are served in bulk
+BULK_PATHS = ("pages written to a crowd at once", "joins without a read")
 BURST_SECONDS = 1  # short, so that those who fall behind still meet trimming
 VISITS_A_SECOND = 5
 STORM_FAULTS = 15

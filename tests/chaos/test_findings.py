@@ -12,7 +12,7 @@ class Recorder(Client):
     def __init__(self, edge, start):
         super().__init__(edge.log)
         self.types = []
-        session = Lines(edge.sessions, [("c", edge.log.rule, start)], None, lambda event: event.type + b" ")
+        session = Lines(edge.registry, [("c", edge.log.rule, start)], None, lambda event: event.type + b" ")
         session.attach(self)
         edge.settle()
 

@@ -2,9 +2,10 @@
 
 import json
 
+from tailrace_edge.follow.schedule import abandon_read, begin_read, recheck, take_peek
 from tailrace_edge.hub.hub import Hub
-from tailrace_edge.sessions.registry import Sessions
-from tailrace_edge.sessions.session import StreamSession
+from tailrace_edge.sessions.registry import Registry
+from tailrace_edge.sessions.stream import StreamSession
 from tailrace_shared.model.positions import parse_position
 
 from .model import is_message
@@ -18,11 +19,11 @@ class Lines(StreamSession):
 class Edge:
     """A hub whose reads are made, and whose results arrive, only when the test says."""
 
-    def __init__(self, log, *bulk):
+    def __init__(self, log):
         self.log = log
         self.due, self.answers, self.heard, self.peeked = {}, [], None, None
-        self.hub = Hub(lambda: log.now / 1000, self.due_for_read, lambda: None, 2**22, *bulk)
-        self.sessions = Sessions(self.hub, 1000, 25)
+        self.hub = Hub(lambda: log.now / 1000, self.due_for_read, lambda: None, 2**22)
+        self.registry = Registry(self.hub, 1000, 25)
 
     def due_for_read(self, feed):
         self.due.setdefault(feed)
@@ -31,7 +32,8 @@ class Edge:
         """Lose the connection, and find another primary. Answers that were on their way still arrive."""
         self.hear()
         self.log, self.heard = log, None
-        self.hub.doubt(lambda feed: True)
+        for feed in list(self.hub.tails.kept):
+            self.hub.tails.drop(feed)
         self.ring()
 
     def _changed(self):
@@ -42,7 +44,7 @@ class Edge:
 
     def ring(self):
         if self._changed():
-            self.hub.rung([b"c"])
+            self.recheck()
 
     def peek(self):
         """A ring and its peek leave Redis. Reads may overtake them."""
@@ -51,27 +53,40 @@ class Edge:
 
     def hear(self):
         newest, self.peeked = self.peeked, None
-        taken = bool(newest) and self.hub.offer(b"c", newest)
+        taken = bool(newest) and self.offer(newest)
         if newest is not None and not taken:
-            self.hub.rung([b"c"])
+            self.recheck()
         return taken
 
     def read(self, count, ready=None):
         due, self.due = self.due, {}
         for feed in due:
-            if (start := self.hub.begin_read(feed)) is not None:
+            if (start := begin_read(self.hub, feed)) is not None:
                 self.answers.append((feed, self.log.read(start, count, ready)))
 
     def answer(self, fails=False):
         answers, self.answers = self.answers, []
         for feed, stretch in answers:
-            self.hub.abandon_read(feed) if fails else self.hub.finish_read(feed, stretch)
+            abandon_read(self.hub, feed) if fails else self.hub.finish_read(feed, stretch)
+
+    def recheck(self):
+        recheck(self.hub, [b"c"])
+
+    def offer(self, peek):
+        return take_peek(self.hub, b"c", peek)
+
+    def step(self, budget):
+        return self.hub.fan_out.step(budget)
+
+    def tick(self):
+        self.hub.expire()
+        self.registry.openings.expire()
 
     def settle(self):
         for _ in range(500):
             self.read(50)
             self.answer()
-            if not self.hub.step(512) and not self.due:
+            if not self.step(512) and not self.due:
                 return
         raise AssertionError("the hub never comes to rest")
 
@@ -90,8 +105,8 @@ class Client:
         self.gaps = 0
         self.after_gap = False
 
-    def attach(self, sessions, wants):
-        self.session = Lines(sessions, wants, None, lambda event: event.json + b"\n")
+    def attach(self, registry, wants):
+        self.session = Lines(registry, wants, None, lambda event: event.json + b"\n")
         self.session.attach(self)
 
     def detach(self):

@@ -170,15 +170,20 @@ async def test_a_poster_whose_answer_is_on_its_way_is_not_stalled(clock, monkeyp
     monkeypatch.setattr(conversation, "BUDGET", budget := Budget(10 * MB))
     client, writer = Holder(), asyncio.get_running_loop().create_future()
     client.full, client.subscribers = True, ()  # as after every write on Quart's lane
-    client.sessions = SimpleNamespace(hub=SimpleNamespace(clock=clock.monotonic))
-    client.credential, client.write = None, lambda _: None
-    access = SimpleNamespace(to_post=lambda *_: (None, None))
-    services = conversation.Services(Limits(), access, SimpleNamespace(send=lambda _: writer), set())
-    conversation.Conversation(client, services, "").received(b'{"op":"publish","channel":"c","data":1}')
+    client.credential, client.address, client.conversation, sending = None, "", None, []
+    client.services = SimpleNamespace(
+        in_force=SimpleNamespace(settings=SimpleNamespace(limits=Limits())),
+        access=SimpleNamespace(to_post=lambda *_: (None, None)),
+        forwarder=SimpleNamespace(
+            send=lambda _: writer, start=lambda work: sending.append(asyncio.create_task(work))
+        ),
+    )
+    client.sink = SimpleNamespace(ending=False)
+    conversation.Conversation(client).received(b'{"op":"publish","channel":"c","data":1}', True)
     clock.now += 5
     budget.evict_stalled(lambda: False)
     assert (await closed([client]), budget.used > 0) == ([0], True)
-    services.posting.pop().cancel()
+    sending.pop().cancel()
 
 
 @pytest.mark.parametrize("pair", [b"&ab=cd", b"&a=%62", b"&"])

@@ -10,19 +10,18 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule, run_state_machine_as_test
 
-from tailrace_edge.hub.hub import GATHERED_AT_LEAST
+from tailrace_edge.hub.fan_out import CROWD
 from tailrace_edge.protocols.v1.sse import event_stream
-from tailrace_edge.sessions.broadcast import broadcast
-from tailrace_shared.http.fast.gathering import GATHERING
+from tailrace_edge.sessions import stream
+from tailrace_shared.http.broadcast import write_all
 from tailrace_shared.http.fast.poller import Poller
 from tailrace_shared.http.fast.sockets import Socket, Sockets
 from tailrace_shared.http.fast.streaming import Streaming
 from tailrace_shared.model.positions import NOW
-from tests.support.actors import Client, Edge
+from tests.support.actors import Client
+from tests.support.promise import EDGES, SETTINGS, Promise
 
-from .test_promise import EDGES, SETTINGS, Promise
-
-CROWD = GATHERED_AT_LEAST + 8
+PEERS = CROWD + 8
 SOME = st.sampled_from([slice(0, 2), slice(1, None, 12), slice(-3, None), slice(None)])
 
 
@@ -33,10 +32,10 @@ class Peer(Client):
         super().__init__(world.log, world.primaries)
         self._sockets, self._rest = world.sockets, b""
 
-    def attach(self, sessions, wants):
+    def attach(self, registry, wants):
         ours, self._theirs = socket.socketpair()
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
-        self.session, self._sink = event_stream(sessions, wants, None, raw=False), Socket(self._sockets, ours)
+        self.session, self._sink = event_stream(registry, wants, None, raw=False), Socket(self._sockets, ours)
         self._sink.owner = Streaming(self._sink, self.session)
         self.session.attach(self._sink)
 
@@ -68,37 +67,20 @@ class Peer(Client):
 
 
 class Crowd(Promise):
-    def __init__(self, sockets, reached):
+    def __init__(self, sockets):
         super().__init__()
-        self.sockets, self.reached, self.peers = sockets, reached, []
-
-    def new_edge(self):
-        def counted_broadcast(subscribers, *page):
-            others = broadcast(subscribers, *page)
-            self.reached["broadcast"] += len(subscribers) - len(others)
-            self.reached["left by a broadcast"] += len(others)
-            return others
-
-        def counted_join(*arguments):
-            subscriber = join_at_head(*arguments)
-            self.reached["joined at the head"] += subscriber is not None
-            self.reached["joined at the head after a failover"] += bool(subscriber and self.primaries[1:])
-            return subscriber
-
-        edge = Edge(self.log, GATHERING, counted_broadcast)
-        join_at_head, edge.hub.join_at_head = edge.hub.join_at_head, counted_join
-        return edge
+        self.sockets, self.peers = sockets, []
 
     @initialize(keep=st.sampled_from([None, 3]), burst=st.sampled_from([0, 500]))
     def begin(self, keep, burst):
         super().begin(keep, None, burst)
-        self.peers = [Peer(self) for _ in range(CROWD)]
+        self.peers = [Peer(self) for _ in range(PEERS)]
         self.clients += self.peers
         self.reconnect(slice(None), 0)
 
     @rule(some=SOME, edge=EDGES)
     def reconnect(self, some, edge):
-        for who in range(len(self.clients))[-CROWD:][some]:
+        for who in range(len(self.clients))[-PEERS:][some]:
             self.connect(who, edge, NOW)
 
     @rule(some=SOME, slow=st.booleans())
@@ -119,7 +101,7 @@ class Crowd(Promise):
             edge.ring()
             edge.read(50)
             edge.answer()
-            edge.hub.step(512 if finish else GATHERED_AT_LEAST)
+            edge.step(512 if finish else CROWD)
             self.read()
 
     @rule()
@@ -140,17 +122,26 @@ class Crowd(Promise):
                 peer.detach()
 
 
-def test_the_promise_holds_for_a_crowd():
+def test_the_promise_holds_for_a_crowd(monkeypatch):
     async def new_sockets():
         return Sockets(Poller(), 60)
 
+    def counted(sinks, data):
+        full = write_all(sinks, data)
+        if len(sinks) > CROWD // 2:
+            reached["a crowd"] += 1
+            reached["a crowd of which some are full"] += 0 < len(full) < len(sinks)
+        reached["one who was left behind"] += len(sinks) == 1 and isinstance(sinks[0], Socket)
+        return full
+
     reached = Counter()
+    monkeypatch.setattr(stream, "write_all", counted)
     # Shrinking a crowd's failure would take minutes.
     with closing(asyncio.new_event_loop()) as loop:
         sockets = loop.run_until_complete(new_sockets())
         run_state_machine_as_test(
-            lambda: Crowd(sockets, reached),
+            lambda: Crowd(sockets),
             settings=settings(SETTINGS, max_examples=30, phases=[Phase.generate]),
         )
-    assert len(reached) == 4
+    assert len(reached) == 3
     assert min(reached.values()) > 0, reached

@@ -3,19 +3,20 @@
 import socket
 from contextlib import AsyncExitStack, ExitStack, suppress
 from itertools import cycle, islice, pairwise
+from types import SimpleNamespace
 
 import pytest
 
-from tailrace_edge.follow.reader import Reader
-from tailrace_edge.hub.hub import GATHERED_AT_LEAST
+from tailrace_edge.hub.fan_out import CROWD
 from tailrace_edge.hub.tail import PAGE_BYTES
 from tailrace_edge.protocols.v1 import sse
 from tailrace_edge.protocols.v1.iframe import Iframe
 from tailrace_edge.protocols.v1.websocket import WebSocket
-from tailrace_edge.sessions.broadcast import broadcast
-from tailrace_edge.sessions.session import StreamSession
+from tailrace_edge.sessions import stream
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.http.asgi.sink import PageSink
+from tailrace_shared.http.broadcast import write_all
+from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.fast.poller import Poller
 from tailrace_shared.http.fast.sockets import Socket, Sockets
 from tailrace_shared.http.fast.streaming import Streaming
@@ -26,20 +27,19 @@ from tailrace_shared.model.positions import NOW, Position
 from tailrace_shared.telemetry import metrics
 from tailrace_shared.telemetry.instruments import BOARD
 from tests.support import TRANSPORTS, eventually
+from tests.support.actors import Edge
 from tests.support.model import Channel
-
-from .test_promise import Edge
 
 pytestmark = pytest.mark.anyio
 
 RULE = Rule("*", keep_messages=None)
 WANTS = [("c", RULE, NOW)]
 KINDS = [
-    lambda sessions: WebSocket(sessions, WANTS, None, None, ""),
-    lambda sessions: sse.event_stream(sessions, WANTS, None, raw=False),
-    lambda sessions: sse.event_stream(sessions, WANTS, None, raw=True),
-    lambda sessions: sse.event_stream(sessions, [*WANTS, ("d", RULE, NOW)], None, raw=False),
-    lambda sessions: Iframe(sessions, WANTS, None, ["*"]),
+    lambda registry: WebSocket(SimpleNamespace(registry=registry), WANTS, None, "", raw=False),
+    lambda registry: sse.event_stream(registry, WANTS, None, raw=False),
+    lambda registry: sse.event_stream(registry, WANTS, None, raw=True),
+    lambda registry: sse.event_stream(registry, [*WANTS, ("d", RULE, NOW)], None, raw=False),
+    lambda registry: Iframe(registry, WANTS, None, ["*"]),
 ]
 
 
@@ -59,25 +59,26 @@ class Peer:
                 self.got += data
 
 
-async def run(how):
+async def run(at_once):
     """What each peer got after its greeting, and the deliveries counted."""
     log, sockets = Channel(RULE, 1_766_000_000_000), Sockets(Poller(), 60)
     edge, slot = Edge(log), metrics.DELIVERIES.slots[""]
-    edge.hub._broadcast = how
     with ExitStack() as cleanup:
         peers = [
-            Peer(sockets, KINDS[n % len(KINDS)](edge.sessions), n % 7 == 6, cleanup)
-            for n in range(GATHERED_AT_LEAST + 6)
+            Peer(sockets, KINDS[n % len(KINDS)](edge.registry), n % 7 == 6, cleanup) for n in range(CROWD + 6)
         ]
         edge.settle()
         for peer in peers:
             peer.read()
             peer.got = b""
-        counted, edge.sessions.now = BOARD.own[slot], 12345
+        counted, edge.registry.now = BOARD.own[slot], 12345
         for size in (1, 20_000, 1, 1):
             log.append(b"t\n\n" + b"x" * size)
             edge.ring()
-            edge.settle()
+            edge.read(50)
+            edge.answer()
+            while edge.step(at_once):
+                pass
         full = [peer.session.full for peer in peers]
         assert full == [peer.slow for peer in peers]
         assert {peer.session.spoke_at for peer in peers} == {12345}
@@ -92,28 +93,34 @@ async def run(how):
         return [peer.got for peer in peers], BOARD.own[slot] - counted
 
 
-async def test_every_kind_of_session_gets_what_it_would_alone():
-    served = []
+@pytest.fixture
+def writes(monkeypatch):
+    """How many sinks each write was for."""
+    counts = []
+    monkeypatch.setattr(
+        stream, "write_all", lambda sinks, data: counts.append(len(sinks)) or write_all(sinks, data)
+    )
+    return counts
 
-    def counting(subscribers, *page):
-        others = broadcast(subscribers, *page)
-        served.append(len(subscribers) - len(others))
-        return others
 
-    got, deliveries = await run(counting)
-    assert (got, deliveries) == await run(None)
+async def test_every_kind_of_session_gets_what_it_would_alone(writes):
+    got, deliveries = await run(512)
+    assert (
+        writes[:16] == [14] * 8 + [12] * 8
+    )  # four kinds in five share their bytes, then without their slow ones
+    writes.clear()
+    assert (got, deliveries) == await run(1)
+    assert writes[:200] == [1] * 200
     assert deliveries == 4 * len(got)
     assert all(b"x" * 20_000 in each for each in got)
-    assert served == [42, 42, 36, 36]  # three kinds in five, then without their slow ones
 
 
 @pytest.fixture
 async def crowd():
-    """An edge with the reader's own way of broadcasting, and WebSockets that have had their greeting."""
+    """An edge, and WebSockets that have had their greeting."""
     edge, sockets = Edge(Channel(RULE, 1_766_000_000_000)), Sockets(Poller(), 60)
-    edge.hub._broadcast = Reader(None, None, 0).hub._broadcast
     with ExitStack() as cleanup:
-        peers = [Peer(sockets, KINDS[0](edge.sessions), False, cleanup) for _ in range(GATHERED_AT_LEAST)]
+        peers = [Peer(sockets, KINDS[0](edge.registry), False, cleanup) for _ in range(CROWD)]
         edge.settle()
         for peer in peers:
             peer.read()
@@ -128,50 +135,55 @@ def page_of(start, *jsons):
     )
 
 
-async def test_only_live_plain_sockets_at_the_position_are_served_in_bulk(crowd):
-    _, peers = crowd
-    behind, opening, full, quart = odd = peers[:4]
+async def test_those_who_are_behind_opening_or_full_are_left_out_of_a_crowds_write(crowd):
+    edge, peers = crowd
+    behind, opening, full, asgi = odd = peers[:4]
     start = behind.subscriber.position
     behind.subscriber.position = Position(start.ms - 1, 0)
     opening.subscriber.live = False
     full.session.full = True
-    quart.session.sink = PageSink(None, 60)
-    page = page_of(start, b"1")
-    assert broadcast([peer.subscriber for peer in peers], start, page) == [peer.subscriber for peer in odd]
+    asgi.session.sink = PageSink(None, 60)
+    edge.log.publish()
+    edge.ring()
+    edge.read(50)
+    edge.answer()
+    edge.step(512)
+    message = frame(edge.hub.feeds[b"c"].tail.after[start].json)
     for peer in peers:
         peer.read()
-        assert (peer.got, peer.subscriber.position == page.end) == (
-            (b"", False) if peer in odd else (frame(b"1"), True)
-        )
+        assert peer.got == (b"" if peer in odd else message)
+        assert (peer.subscriber.position == edge.log.head) == (peer not in odd[:3])
+    assert asgi.session.full
+    BUDGET.release(asgi.session.sink)
 
 
 async def test_a_page_in_several_pieces_arrives_whole(crowd):
-    _, (peer, *_) = crowd
+    edge, (peer, *_) = crowd
     page = page_of(peer.subscriber.position, b"1", b"2", b"3")
     page.events[1].large = Large(page.events[1], Meter())
-    assert len(page.encoded(peer.session.wire)) == 3
-    broadcast([peer.subscriber], page.start, page)
+    assert len(page.encoded(peer.session.format)) == 3
+    edge.hub.fan_out.start(peer.subscriber, page)
     peer.read()
     assert peer.got == frame(b"1") + frame(b"2") + frame(b"3")
 
 
 async def test_a_silent_step_moves_a_crowd_and_puts_off_no_heartbeat(crowd):
     edge, (peer, *_) = crowd
-    page, spoke_at, edge.sessions.now = page_of(peer.subscriber.position, b""), peer.session.spoke_at, 12345
-    broadcast([peer.subscriber], page.start, page)
+    page, spoke_at, edge.registry.now = page_of(peer.subscriber.position, b""), peer.session.spoke_at, 12345
+    edge.hub.fan_out.start(peer.subscriber, page)
     peer.read()
     assert (peer.subscriber.position, peer.got, peer.session.spoke_at) == (page.end, b"", spoke_at)
 
 
-async def test_a_slow_client_at_the_front_does_not_slow_the_rest(crowd, monkeypatch):
+async def test_a_slow_client_at_the_front_does_not_slow_the_rest(crowd, writes):
     edge, (slow, *rest) = crowd
     slow.session.full = True
-    monkeypatch.delattr(StreamSession, "deliver")  # so that only `broadcast` can serve them
     for _ in range(2):
         edge.log.publish()
         edge.ring()
         edge.settle()
     assert {peer.subscriber.position for peer in rest} == {edge.log.head}
+    assert writes == [len(rest)] * 2
 
 
 async def test_a_crowd_several_pages_behind_reaches_the_head(crowd):
@@ -193,13 +205,13 @@ async def test_a_step_serves_fewer_the_larger_the_page(crowd, size, served):
     edge.ring()
     edge.read(50)
     edge.answer()
-    edge.hub.step(64)
+    edge.step(64)
     assert sum(peer.subscriber.position == edge.log.head for peer in peers) == served
 
 
 async def test_a_real_crowd_gets_every_message(stack, channel):
     async with AsyncExitStack() as cleanup:
-        kinds = islice(cycle(TRANSPORTS), 2 * GATHERED_AT_LEAST)
+        kinds = islice(cycle(TRANSPORTS), 2 * CROWD)
         crowd = [await cleanup.enter_async_context(kind(stack.edge).subscribe(channel)) for kind in kinds]
         for values in (["one"], ["two", "x" * 100_000, "four"]):
             await stack.publish(channel, values)

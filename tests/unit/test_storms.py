@@ -17,7 +17,7 @@ def test_clients_at_different_old_positions_share_reads():
     for position in random.Random(1).sample(log.published[:2000], 300):
         client = Client(log)
         client.write = lambda data: True
-        sessions.append(Lines(edge.sessions, [("c", log.rule, position)], None, lambda event: b"."))
+        sessions.append(Lines(edge.registry, [("c", log.rule, position)], None, lambda event: b"."))
         sessions[-1].attach(client)
     edge.settle()
     assert {session.subscribers[0].position for session in sessions} == {log.head}

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tailrace_edge.follow.due import Due
+from tailrace_edge.follow.schedule import ReadQueue
 from tailrace_edge.hub.feed import Feed
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.http.lobby import Lobby
@@ -48,9 +48,9 @@ async def test_turns_go_round_the_channels():
 
 
 def test_new_messages_are_read_first_and_starve_nobody():
-    due, feeds = Due(), [Feed(str(n), Rule("*")) for n in range(1000)]
+    due, feeds = ReadQueue(), [Feed(str(n), b"%d" % n, b'"%d"' % n, Rule("*")) for n in range(1000)]
     for feed in feeds[500:]:
-        feed.head, feed.stale = Position(1, 1), True
+        feed.position, feed.stale = Position(1, 1), True
     for feed in feeds:
         due.add(feed)
     assert due.take(200, only_live=False) == feeds[500:700] + feeds[:20]

@@ -8,130 +8,113 @@ import anyio
 
 from tailrace_edge.hub.feed import Feed
 from tailrace_edge.hub.hub import Hub
-from tailrace_edge.sessions.broadcast import broadcast
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.connections.errors import Unavailable
-from tailrace_shared.http.fast.gathering import GATHERING
 from tailrace_shared.model.chain import Stretch
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
 from tailrace_shared.streams.read.doorbell import Doorbell
 from tailrace_shared.streams.read.stretches import Read, read, read_again
 
-from .due import Due
+from .schedule import ReadQueue, abandon_read, begin_read, recheck, take_peek
 
-SLICE = 512  # subscribers served between two looks at everything else: about 3 ms of plain streams
+SLICE = 512  # subscribers served in one turn of the event loop: about 3 ms of plain streams
 CHANNELS_A_CALL = 200
+PAGES_WAITING = 64  # to be delivered, past which no more are read for replays
 DAMAGED_RETRY_SECONDS = 1
-# An empty channel's position is a time, which vouches for less as it ages.
+# An empty channel's position is a time, and a resume from an old one may cost a gap.
 REFRESH_EMPTY_SECONDS = 1800
-
-
-class _Group:
-    def __init__(self) -> None:
-        self.due = Due()
-        self.idle: asyncio.Future[None] | None = None  # what its task waits on while nothing is due
 
 
 class Reader:
     def __init__(self, log: Log, fetcher: Fetcher, tail_bytes: int) -> None:
-        self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes, GATHERING, broadcast)
+        self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes)
         self._log = log
         self._fetcher = fetcher
         self._fetching: set[asyncio.Task[None]] = set()
-        self._groups: dict[int, _Group] = {0: _Group()}
+        self._queues: dict[int, tuple[ReadQueue, asyncio.Event]] = {}  # by group, once Redis has been reached
         self._stepping = False
 
     async def run(self) -> None:
-        await self._log.opened.wait()
-        early, self._groups = self._groups[0], {group: _Group() for group in self._log.groups()}
-        for feed in early.due:
-            self._need_read(feed)
+        hub, log = self.hub, self._log
+        await log.opened.wait()
+        self._queues = {group: (ReadQueue(), asyncio.Event()) for group in log.groups()}
+        recheck(hub, hub.feeds)
         async with anyio.create_task_group() as tasks:
-            for group, partitions in self._log.groups().items():
+            for group, partitions in log.groups().items():
                 doorbell = Doorbell(
-                    self._log, partitions, self.hub.rung, self._missed, self._lost, self._offer
+                    log, partitions, partial(recheck, hub), self._missed, self._lost, self._offer
                 )
                 tasks.start_soon(doorbell.run)
-                tasks.start_soon(self._read, self._groups[group], doorbell)
+                tasks.start_soon(self._read, *self._queues[group], doorbell)
             while True:
                 await asyncio.sleep(REFRESH_EMPTY_SECONDS)
-                for feed in self.hub.feeds.values():
-                    if feed.head is not None and not feed.head.n:
-                        self.hub.recheck(feed)
+                recheck(
+                    hub, [key for key, feed in hub.feeds.items() if feed.position and not feed.position.n]
+                )
 
     def is_behind(self) -> bool:
-        return any(len(group.due.others) >= CHANNELS_A_CALL for group in self._groups.values())
+        return any(len(queue.replays) >= CHANNELS_A_CALL for queue, _ in self._queues.values())
 
     def _missed(self, partitions: set[int]) -> None:
-        for channel, feed in self.hub.feeds.items():
-            if self._log.keys.partition(channel) in partitions:
-                self.hub.recheck(feed)
+        recheck(self.hub, [key for key in self.hub.feeds if self._log.keys.partition(key) in partitions])
 
     def _lost(self, partitions: set[int]) -> None:
-        self.hub.doubt(lambda feed: self._log.keys.partition(feed.key) in partitions)
+        """A new primary may lack what the tails hold, and another edge may have told a client so already."""
+        for feed in list(self.hub.tails.kept):
+            if self._log.keys.partition(feed.key) in partitions:
+                self.hub.tails.drop(feed)
 
-    def _offer(self, newest: dict[bytes, Stretch]) -> list[bytes]:
+    def _offer(self, peeks: dict[bytes, Stretch]) -> list[bytes]:
         stepping, self._stepping = self._stepping, True
-        taken = [channel for channel, stretch in newest.items() if self.hub.offer(channel, stretch)]
+        taken = [channel for channel, peek in peeks.items() if take_peek(self.hub, channel, peek)]
         if not stepping:
             self._step()  # at once, as after a read
         return taken
 
     def _need_read(self, feed: Feed) -> None:
-        groups = self._groups
-        group = groups[self._log.keys.partition(feed.key) if len(groups) > 1 else 0]
-        group.due.add(feed)
-        if (idle := group.idle) is not None and not idle.done():
-            idle.set_result(None)
+        if self._queues:
+            queue, wake = self._queues[self._log.group_of(feed.key) if len(self._queues) > 1 else 0]
+            queue.add(feed)
+            wake.set()
 
-    async def _read(self, group: _Group, doorbell: Doorbell) -> None:
-        hub, loop = self.hub, asyncio.get_running_loop()
-        while True:
-            if not group.due:
-                group.idle = loop.create_future()
-                await group.idle
-            feeds: list[Feed] = []
-            reads = []
-            for feed in group.due.take(CHANNELS_A_CALL, only_live=hub.backed_up):
-                if (start := hub.begin_read(feed)) is not None:
-                    feeds.append(feed)
-                    reads.append(Read(feed.key, feed.rule, start))
-            if not feeds:
-                if group.due:
-                    await asyncio.sleep(0)
-                continue
-            try:
-                results = await read(self._log, reads, doorbell.free)
-            except Unavailable as error:
-                self._log.report(error)
-                await asyncio.sleep(RETRY_SECONDS)
-                results = [None] * len(feeds)
-            stepping, self._stepping = self._stepping, True
-            self._take(feeds, reads, results)
-            results.clear()  # they may hold blobs, whose room is wanted
-            if not stepping:
-                self._step()  # at once: a turn of the loop would add to every message's latency
-            del feeds, reads  # or an idle task would keep them
+    async def _read(self, queue: ReadQueue, wake: asyncio.Event, doorbell: Doorbell) -> None:
+        while await wake.wait():
+            if not await self._read_some(queue, doorbell):
+                await asyncio.sleep(0)
+            if not (queue.live or queue.replays):
+                wake.clear()
 
-    def _take(
-        self, feeds: list[Feed], reads: list[Read], results: list[Stretch | Unavailable | None]
-    ) -> None:
-        hub = self.hub
+    async def _read_some(self, queue: ReadQueue, doorbell: Doorbell) -> bool:
+        """Make one call, if any read is due and allowed."""
+        hub, reads = self.hub, {}
+        for feed in queue.take(CHANNELS_A_CALL, only_live=hub.fan_out.pages_waiting > PAGES_WAITING):
+            if (start := begin_read(hub, feed)) is not None:
+                reads[feed] = Read(feed.key, feed.rule, start)
+        if not reads:
+            return False
+        try:
+            results = await read(self._log, list(reads.values()), doorbell.free)
+        except Unavailable as error:
+            self._log.report(error)
+            await asyncio.sleep(RETRY_SECONDS)
+            results = [None] * len(reads)
+        stepping, self._stepping = self._stepping, True
         # Those that the call did not reach go first in the next, or a few long replays would fill every call.
-        for feed, result in zip(feeds, results, strict=True):
+        for feed, result in zip(reads, results, strict=True):
             if result is None:
-                hub.abandon_read(feed)
-        for feed, asked, result in zip(feeds, reads, results, strict=True):
-            if result is None:
-                continue
-            if not isinstance(result, Stretch):
+                abandon_read(hub, feed)
+        for feed, result in zip(reads, results, strict=True):
+            if isinstance(result, Unavailable):
                 self._log.report(result)
-                asyncio.get_running_loop().call_later(DAMAGED_RETRY_SECONDS, hub.abandon_read, feed)
-            elif not result.refers or self._fetcher.fill(result):
+                asyncio.get_running_loop().call_later(DAMAGED_RETRY_SECONDS, abandon_read, hub, feed)
+            elif result and (not result.refers or self._fetcher.fill(result)):
                 hub.finish_read(feed, result)
-            else:
-                self._fetching.add(task := asyncio.create_task(self._fetch(feed, asked, result)))
+            elif result:
+                self._fetching.add(task := asyncio.create_task(self._fetch(feed, reads[feed], result)))
                 task.add_done_callback(self._fetching.discard)
+        if not stepping:
+            self._step()  # at once: a turn of the loop would add to every message's latency
+        return True
 
     async def _fetch(self, feed: Feed, asked: Read, stretch: Stretch) -> None:
         """Only this feed waits for its blobs."""
@@ -139,7 +122,7 @@ class Reader:
             stretch = await self._fetcher.complete(feed.name, stretch, partial(read_again, self._log, asked))
         except Unavailable:
             await asyncio.sleep(RETRY_SECONDS)
-            self.hub.abandon_read(feed)
+            abandon_read(self.hub, feed)
         else:
             self.hub.finish_read(feed, stretch)
 
@@ -151,7 +134,7 @@ class Reader:
     def _step(self) -> None:
         more = True  # a fault in one delivery must not stop all later ones
         try:
-            more = self.hub.step(SLICE)
+            more = self.hub.fan_out.step(SLICE)
         finally:
             self._stepping = more
             if more:

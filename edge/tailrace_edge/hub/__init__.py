@@ -1,4 +1,1 @@
-"""The edge's core: feeds and subscribers, and the one operation, *give this cursor what follows it*.
-
-It does no I/O and reads no clock. It asks for reads and is given their results, and it writes to sinks.
-"""
+"""Who gets what next. The hub does no I/O: it asks for reads, is given their results, and calls clients."""

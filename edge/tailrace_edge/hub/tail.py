@@ -1,4 +1,4 @@
-"""A feed's most recent events: an unbroken run that ends at the feed's head."""
+"""A feed's most recent events: an unbroken run that ends at the feed's position."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -8,85 +8,70 @@ from tailrace_shared.model.events import Event, Page
 from tailrace_shared.model.positions import Position, parse_position
 
 PAGE_BYTES = 256 * 1024
+_CACHED_PAGES = 16
 
 
 class Tail:
-    __slots__ = ("_after", "_order", "_pages", "large", "size")
+    __slots__ = ("_order", "_pages", "after", "large", "size")
 
     def __init__(self) -> None:
-        self._after: dict[Position, Event] = {}
+        self.after: dict[Position, Event] = {}  # each event, by the position before it
+        self.size = self.large = 0  # its bytes, and how many of its messages are from blobs
         self._order: deque[Position] = deque()
-        self._pages: dict[Position, Page] = {}  # made since the last change, for others at the same position
-        self.size = 0
-        self.large = 0  # how many of its messages are from blobs
-
-    def __len__(self) -> int:
-        return len(self._order)
-
-    def __contains__(self, position: Position) -> bool:
-        return position in self._after
-
-    @property
-    def oldest(self) -> Event:
-        return self._after[self._order[0]]
+        self._pages: dict[Position, Page] = {}  # made since the last change, so that encodings are shared
 
     def following(self, position: Position) -> Page | None:
         page = self._pages.get(position)
-        if page is None and (event := self._after.get(position)) is not None:
+        if page is None and (event := self.after.get(position)) is not None:
             events, size = [event], event.size
-            while (later := self._after.get(events[-1].id)) is not None:
-                if (size := size + later.size) > PAGE_BYTES:
-                    break
+            while (later := self.after.get(events[-1].id)) and (size := size + later.size) <= PAGE_BYTES:
                 events.append(later)
-            if len(self._pages) >= 16:
+            if len(self._pages) >= _CACHED_PAGES:
                 del self._pages[next(iter(self._pages))]
             page = self._pages[position] = Page(position, events)
         return page
 
     def append(self, page: Page) -> None:
-        self._pages.clear()
-        whole = True
+        self._pages = {page.start: page}
         for event in page.events:
-            if event.type != b"message":
-                whole = self._amend(event) and whole
-            self._after[event.prev] = event
+            if event.type == b"retracted":
+                self._retract(parse_position(records.unpack(event.record)[1].decode()))
+            elif event.type and event.type != b"message":
+                self.shrink(0)  # before a gap or an erasure, only the log knows what a reader is owed
+            self.after[event.prev] = event
             self._order.append(event.prev)
-            self.large += event.large is not None
-            self.size += event.size
-        if whole:
-            self._pages[page.start] = page
+            self._count(event, 1)
 
-    def prepend(self, events: Sequence[Event], head: Position) -> None:
-        """Reach further back with events read for one subscriber, if they join on, for the next to use."""
-        start = self._order[0] if self._order else head
-        joins = next((i for i, event in enumerate(events) if event.id == start), -1)
+    def prepend(self, events: Sequence[Event], end: Position) -> None:
+        """Reach further back with events that were read for a subscriber, if they join on."""
+        start = self._order[0] if self._order else end
+        joins = next((index for index, event in enumerate(events) if event.id == start), -1)
         for event in reversed(events[: joins + 1]):
-            if event.type == b"gap" or event.large or event.prev in self._after or event.prev == head:
+            if event.type == b"gap" or event.large or event.prev in self.after or event.prev == end:
                 break
-            self._after[event.prev] = event
+            self.after[event.prev] = event
             self._order.appendleft(event.prev)
-            self.size += event.size
+            self._count(event, 1)
 
-    def drop_oldest(self) -> None:
-        position = self._order.popleft()
-        event = self._after.pop(position)
-        self.size -= event.size
-        self.large -= event.large is not None
-        self._pages.pop(position, None)
+    def shrink(self, most_bytes: int, up_to: int = -1, blobs: bool = False) -> None:
+        """Drop the oldest events: those over `most_bytes`, `up_to` an entry's number, and all `blobs`."""
+        while self._order:
+            oldest = self.after[self._order[0]]
+            if self.size <= most_bytes and oldest.id.number > up_to and not (blobs and self.large):
+                return
+            del self.after[self._order.popleft()]
+            self._pages.pop(oldest.prev, None)
+            self._count(oldest, -1)
 
-    def _amend(self, event: Event) -> bool:
-        """Take out what `event` makes untrue. Returns whether everything could stay."""
-        if event.type == b"retracted":
-            target = parse_position(records.unpack(event.record)[1].decode())
-            for held in self._after.values():
-                if held.id == target and held.type == b"message":  # a gap may end at that ID too
-                    silent = self._after[held.prev] = Event(held.prev, held.id)
-                    self.size += silent.size - held.size
-                    self.large -= held.large is not None
-                    return False
-        elif event.type and self._order:
-            # Before a gap or an erasure, only the log knows what a reader is owed.
-            while self._order:
-                self.drop_oldest()
-            return False
-        return True
+    def _retract(self, target: Position) -> None:
+        for event in self.after.values():
+            if event.id == target and event.type == b"message":  # a gap may end at that ID too
+                self.after[event.prev] = silent = Event(event.prev, event.id)
+                self._count(event, -1)
+                self._count(silent, 1)
+                self._pages.clear()
+                return
+
+    def _count(self, event: Event, sign: int) -> None:
+        self.size += sign * event.size
+        self.large += sign * (event.large is not None)

@@ -1,7 +1,7 @@
 """Passing clients' posts to the writer."""
 
 import asyncio
-import time
+from collections.abc import Coroutine
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -9,6 +9,7 @@ import structlog
 from msgspec import Struct
 
 from tailrace_shared.config.rules import Rule
+from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.budget import BUDGET, REASON
 from tailrace_shared.http.client import NoAnswer, Outgoing
 from tailrace_shared.http.poster import HEADER, Poster
@@ -60,47 +61,49 @@ def check_age(request: Request, rule: Rule) -> None:
         )
 
 
-class _Passing:
-    """A post on its way to the writer. Its client may have left, so the budget counts it apart."""
+class _InFlight(Struct, eq=False):
+    """A post on its way to the writer. Its client may have left, so the budget counts the post apart."""
 
-    def __init__(self, deadline: asyncio.Timeout) -> None:
-        self._deadline = deadline
+    deadline: asyncio.Timeout
 
     def evict(self) -> None:
-        self._deadline.reschedule(0)
+        self.deadline.reschedule(0)
 
 
 class Forwarder:
-    def __init__(self, writer: str | None, key: bytes | None) -> None:
-        self._writer = Outgoing(writer) if writer and key else None
-        self._missing = "--writer" if not writer else "TAILRACE_EDGE_KEY"
-        self._authorization = b"Bearer %b" % (key or b"")
-        self._complained_at = -float("inf")
+    def __init__(self, writer: str | None, in_force: InForce) -> None:
+        self.tasks: set[asyncio.Task[None]] = set()
+        self._writer = Outgoing(writer) if writer else None
+        self._in_force = in_force
+
+    def start(self, sending: Coroutine[None, None, None]) -> None:
+        """Run work that sends posts. An edge that stops waits for it, even if the client has left."""
+        self.tasks.add(task := asyncio.create_task(sending))
+        task.add_done_callback(self.tasks.discard)
 
     async def send(self, post: Post) -> Receipt:
         if (size := len(post.body)) > post.rule.post_bytes:
             raise Problem("too_large", f"the post is {size} bytes, and the limit is {post.rule.post_bytes}")
-        passing = _Passing(deadline := asyncio.timeout(None))
+        in_flight = _InFlight(deadline := asyncio.timeout(None))
         try:
             async with deadline:
-                BUDGET.hold(passing, _CALL_BYTES + len(post.body), excused=True)
+                BUDGET.hold(in_flight, _CALL_BYTES + len(post.body), excused=True)
                 return await self._send(post)
         except TimeoutError:
             raise Problem("unavailable", f"{REASON} with the same key") from None
         finally:
-            BUDGET.release(passing)
+            BUDGET.release(in_flight)
 
     async def _send(self, post: Post) -> Receipt:
-        if self._writer is None:
-            raise Problem("unavailable", f"this edge takes no posts: it was started without {self._missing}")
+        keys = self._in_force.settings.secrets.edge_keys
+        if self._writer is None or not keys:
+            missing = "--writer" if self._writer is None else "TAILRACE_EDGE_KEY"
+            raise Problem("unavailable", f"this edge takes no posts: it was started without {missing}")
         # In the query, where no proxy will tidy a name's slashes and dots.
         query = {"channel": post.channel} | ({"event": check_event(post.event)} if post.event else {})
-        target = (
-            self._writer.url.raw_path.rstrip(b"/")
-            + b"/v1/publish?"
-            + urlencode(query, quote_via=quote).encode()
-        )
-        headers = {b"authorization": self._authorization, HEADER: post.poster.header()}
+        path = self._writer.url.raw_path.rstrip(b"/")
+        target = b"%b/v1/publish?%b" % (path, urlencode(query, quote_via=quote).encode())
+        headers = {b"authorization": b"Bearer " + keys[0], HEADER: post.poster.header()}
         if post.traceparent:
             headers[b"traceparent"] = post.traceparent
         if post.content_type:
@@ -114,15 +117,14 @@ class Forwarder:
                 return Receipt(msgspec.json.decode(answer.body, type=Receipt).id, answer.status == 200)
             refusal = msgspec.json.decode(answer.body, type=_Refusal)
         except NoAnswer as error:
-            raise self._unavailable(str(error)) from None
+            raise _unavailable(str(error)) from None
         except msgspec.DecodeError:
-            raise self._unavailable(f"status {answer.status}, and not a writer's answer") from None
+            raise _unavailable(f"status {answer.status}, and not a writer's answer") from None
         if answer.status == 401 or refusal.code not in STATUS:  # our fault, and not the client's token's
-            raise self._unavailable(f"{refusal.detail}; is TAILRACE_EDGE_KEY the same on both?")
+            raise _unavailable(f"{refusal.detail}; is TAILRACE_EDGE_KEY the same on both?")
         raise Problem(refusal.code, refusal.detail, retry_after=refusal.retry_after)
 
-    def _unavailable(self, cause: str) -> Problem:
-        if time.monotonic() - self._complained_at > 10:
-            self._complained_at = time.monotonic()
-            logger.warning("the writer is not available", cause=cause)
-        return Problem("unavailable", "the writer is not available; try again with the same key")
+
+def _unavailable(cause: str) -> Problem:
+    logger.warning("the writer is not available", cause=cause, every=10)
+    return Problem("unavailable", "the writer is not available; try again with the same key")

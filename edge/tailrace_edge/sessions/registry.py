@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+import resource
+import sys
 import time
 from typing import TYPE_CHECKING
 
@@ -9,45 +11,47 @@ from tailrace_edge.hub.hub import Hub
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.telemetry import metrics
 
-from .breadth import Breadth
 from .expiries import Expiries
+from .memory import SubscriptionMemory
+from .opening import Openings
 
 if TYPE_CHECKING:
     from .session import Session
 
 TICK_SECONDS = 0.1
-# Sessions are looked at a bucket at a time, all within a tenth of the heartbeat, so pings are spread out.
+# Each tick checks some buckets, and all within a tenth of the heartbeat, so that pings are spread out.
 _BUCKETS = 25
 
 
-class Sessions:
-    def __init__(self, hub: Hub, capacity: int, heartbeat: float) -> None:
+class Registry:
+    def __init__(self, hub: Hub, most: int | None, heartbeat: float) -> None:
         self.hub = hub
-        self.capacity = capacity
+        self.capacity = min(most or sys.maxsize, _open_files_for_clients())
         self.heartbeat = heartbeat
-        self.now = time.monotonic()  # as of the last tick: one shared object, which costs a delivery nothing
+        self.now = time.monotonic()  # as of the last tick, so that a delivery reads no clock
         self.draining = False
         self.count = 0
         self.expiries: Expiries[Session] = Expiries()
-        self.breadth = Breadth(self)
+        self.openings = Openings(hub.clock)
+        self.memory = SubscriptionMemory(self)
         self._buckets: list[dict[Session, None]] = [{} for _ in range(_BUCKETS)]
 
-    def refusal(self) -> tuple[Closing, str] | None:
+    def admit(self, session: "Session") -> tuple[Closing, str] | None:
+        """Add the session, or else return why not."""
         if self.draining:
             return Closing.DRAINING, "this edge is shutting down"
         if self.count >= self.capacity:
             return Closing.BUSY, f"this edge is at its limit of {self.capacity} connections"
-        return None
-
-    def add(self, session: "Session") -> None:
         self._buckets[hash(session) % _BUCKETS][session] = None
         self.count += 1
         metrics.CONNECTS.add(1, session.transport)
         metrics.CONNECTIONS.add(1, session.transport)
+        return None
 
     def remove(self, session: "Session", reason: str) -> None:
         if self._buckets[hash(session) % _BUCKETS].pop(session, False) is None:
             self.count -= 1
+            self.openings.discard(session)
             metrics.CONNECTIONS.add(-1, session.transport)
             metrics.CLOSES.add(1, reason)
 
@@ -59,7 +63,8 @@ class Sessions:
         while True:
             await asyncio.sleep(tick)
             self.now = time.monotonic()
-            self.hub.tick()
+            self.hub.expire()
+            self.openings.expire()
             for session in self.expiries.due(time.time()):
                 session.review(expired=True)
             quiet_since = self.now - self.heartbeat
@@ -83,3 +88,9 @@ class Sessions:
             if number % 256 == 255:
                 await asyncio.sleep(0)
             session.dismiss(Closing.DRAINING, "this edge is shutting down")
+
+
+def _open_files_for_clients() -> int:
+    """Some files are kept back for Redis, the writer, probes, and telling the next client to retry."""
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return files - min(1000, max(files // 10, min(128, files // 2)))

@@ -2,23 +2,23 @@
 
 import os
 
-from tailrace_edge.hub.hub import Hub
-from tailrace_edge.sessions import broadcast
+from tailrace_edge.hub.fan_out import CROWD, FanOut
+from tailrace_edge.sessions import stream
 
 _FILE = os.open(os.environ["CHAOS_BULK_LOG"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-_broadcast, _join_at_head = broadcast.broadcast, Hub.join_at_head
+_write_all, _locate = stream.write_all, FanOut.locate
 
 
-def counted_broadcast(subscribers, *page):
-    others = _broadcast(subscribers, *page)
-    os.write(_FILE, b"%d pages written by a broadcast\n" % (len(subscribers) - len(others)))
-    return others
+def counted_write(sinks, data):
+    if len(sinks) >= CROWD // 4:  # a crowd is split by transport
+        os.write(_FILE, b"%d pages written to a crowd at once\n" % len(sinks))
+    return _write_all(sinks, data)
 
 
-def counted_join(*arguments):
-    subscriber = _join_at_head(*arguments)
-    os.write(_FILE, b"%d joins at the head\n" % (subscriber is not None))
-    return subscriber
+def counted_locate(fan_out, subscriber, read=None):
+    page = _locate(fan_out, subscriber, read)
+    os.write(_FILE, b"%d joins without a read\n" % (read is None and page is not None))
+    return page
 
 
-broadcast.broadcast, Hub.join_at_head = counted_broadcast, counted_join
+stream.write_all, FanOut.locate = counted_write, counted_locate

@@ -1,24 +1,13 @@
 """Wire formats: one event in, the bytes that carry it out. Transports differ by little else."""
 
 from base64 import b64encode
-from collections.abc import Callable
-from functools import cache
 
 import msgspec
 from websockets.frames import Opcode
 
-from tailrace_shared.http.stream import chunk
 from tailrace_shared.http.websocket.frames import frame
 from tailrace_shared.model import records
 from tailrace_shared.model.events import Event
-
-Wire = Callable[[Event], bytes]
-
-
-@cache
-def chunked(wire: Wire) -> Wire:
-    """`wire` with each event as one HTTP chunk. Always the same function, as pages are kept by their wire."""
-    return lambda event: chunk(wire(event))
 
 
 def websocket(event: Event) -> bytes:
@@ -34,7 +23,7 @@ def raw_websocket(event: Event) -> bytes:
 
 
 def without_markup(json: bytes) -> bytes:
-    """The same JSON with no "<", so that it has no tag if it is read as HTML, as htmx reads every frame."""
+    """The same JSON with no "<". htmx reads every frame as HTML, and must find no tag."""
     return json.replace(b"<", b"\\u003c")
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from importlib.resources import files
+from typing import cast
 
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
-from tailrace_edge.hub.hub import Want
-from tailrace_edge.sessions.registry import Sessions
-from tailrace_edge.sessions.session import StreamSession
+from tailrace_edge.sessions.registry import Registry
+from tailrace_edge.sessions.session import Want
+from tailrace_edge.sessions.stream import Format, StreamSession
 from tailrace_shared.http.origins import Origins, is_origin
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.websocket.frames import Closing
@@ -50,9 +51,9 @@ class Iframe(StreamSession):
     PING = formats.script(PING)
 
     def __init__(
-        self, sessions: Sessions, wants: Sequence[Want], credential: Credential, parents: list[str]
+        self, registry: Registry, wants: Sequence[Want], credential: Credential, parents: list[str]
     ) -> None:
-        super().__init__(sessions, wants, credential, formats.iframe)
+        super().__init__(registry, wants, credential, formats.iframe)
         self._parents: list[str] | None = parents  # until the top of the document is written
         self._room = DOCUMENT_BYTES
 
@@ -63,9 +64,12 @@ class Iframe(StreamSession):
     def farewell(self, code: Closing, reason: str) -> bytes:
         return b"%b<script>again(%d)</script>\n" % (self.preamble(), retry_ms(code))
 
-    def deliver(self, subscriber: Subscriber, page: Page) -> None:
-        super().deliver(subscriber, page)
-        self._spend(sum(map(len, page.encoded(self.page_wire))))
+    @staticmethod
+    def write_page(format: Format, subscribers: list[Subscriber], page: Page) -> None:
+        StreamSession.write_page(format, subscribers, page)
+        size = sum(map(len, page.encoded(format)))
+        for subscriber in subscribers:
+            cast(Iframe, subscriber.client)._spend(size)
 
     def ping(self) -> None:
         super().ping()

@@ -1,14 +1,13 @@
 """Long polling: a session that ends with its first events."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 from tailrace_edge.auth.access import Credential
-from tailrace_edge.hub import reporting
 from tailrace_edge.hub.feed import Subscriber
-from tailrace_edge.hub.hub import Want
-from tailrace_edge.sessions.registry import Sessions
-from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, greeting, position_of
+from tailrace_edge.sessions.registry import Registry
+from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, Want, greeting, position_of
 from tailrace_shared.http.budget import SMALL_BYTES
 from tailrace_shared.http.response import Pending, Response, refusal
 from tailrace_shared.http.websocket.frames import Closing
@@ -16,6 +15,7 @@ from tailrace_shared.model import cursors
 from tailrace_shared.model.events import Event, Page, listed
 from tailrace_shared.model.positions import EVERYTHING, Last
 from tailrace_shared.model.problems import Problem
+from tailrace_shared.telemetry import deliveries
 
 DEFAULT_SECONDS = 25
 MOST_SECONDS = 300
@@ -28,9 +28,10 @@ class Poll(Session):
     transport = "poll"
 
     def __init__(
-        self, sessions: Sessions, wants: Sequence[Want], credential: Credential, seconds: float
+        self, registry: Registry, wants: Sequence[Want], credential: Credential, seconds: float
     ) -> None:
-        super().__init__(sessions, credential)
+        super().__init__(registry, credential)
+        self.deliver = self._answer_each
         self.answer = Pending(self.closed)
         self._seconds = seconds
         self._timer: asyncio.TimerHandle | None = None
@@ -41,26 +42,26 @@ class Poll(Session):
         ]
         self.begin(wants)
 
-    def opened(self, pages: dict[Subscriber, Page]) -> None:
+    def opened(self, pages: Mapping[Subscriber, Page]) -> None:
         self._all = self.subscribers
         greetings = [
             greeting(each, page) for each, page in pages.items() if each.feed.channel in self._newcomers
         ]
         for subscriber, page in pages.items():
             subscriber.position = page.end
-            reporting.delivered(page, 1)
+            deliveries.count(page, 1)
         if greetings or not self._seconds or any(map(_has_news, pages.values())):
             self._respond(greetings, [*pages.values()])
             return
         self._timer = asyncio.get_running_loop().call_later(self._seconds, self._respond)
         self.watch_expiry()
         for subscriber, page in pages.items():
-            self.sessions.hub.start(subscriber, Page(page.end))
+            self.registry.hub.fan_out.start(subscriber, Page(page.end))
 
-    def deliver(self, subscriber: Subscriber, page: Page) -> None:
-        subscriber.position = page.end
-        if _has_news(page):
-            self._respond(pages=[page])
+    @staticmethod
+    def _answer_each(subscribers: list[Subscriber], page: Page) -> None:
+        for subscriber in subscribers if _has_news(page) else ():
+            cast(Poll, subscriber.client)._respond(pages=[page])
 
     def ping(self) -> None:
         """Its timeout is its heartbeat."""

@@ -1,13 +1,14 @@
 """Server-sent events, for a browser's EventSource."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
-from tailrace_edge.hub.hub import Want
-from tailrace_edge.sessions.registry import Sessions
-from tailrace_edge.sessions.session import StreamSession, position_of
+from tailrace_edge.sessions.registry import Registry
+from tailrace_edge.sessions.session import Want, position_of
+from tailrace_edge.sessions.stream import Format, StreamSession
 from tailrace_shared.http.response import NO_STORE, Response
 from tailrace_shared.http.stream import chunk
 from tailrace_shared.http.websocket.frames import Closing
@@ -58,29 +59,34 @@ class MultiEventStream(EventStream):
 
     __slots__ = ("_parts", "_tags")
 
-    def opened(self, pages: dict[Subscriber, Page]) -> None:
+    def opened(self, pages: Mapping[Subscriber, Page]) -> None:
         self._tags = {each: cursors.tag(each.feed.channel) for each in pages}
         self._parts = {each: cursors.part(self._tags[each], position_of(each)) for each in pages}
         super().opened(pages)
 
     def render(self, subscriber: Subscriber, event: Event) -> bytes:
-        return self._id_line(subscriber, event) + self.wire(event)
+        return self._id_line(subscriber, event) + self.format(event)
 
-    def deliver(self, subscriber: Subscriber, page: Page) -> None:
-        subscriber.position = page.end
+    @staticmethod
+    def write_page(format: Format, subscribers: list[Subscriber], page: Page) -> None:
+        for subscriber in subscribers:
+            cast(MultiEventStream, subscriber.client)._write_own(format, subscriber, page)
+
+    def _write_own(self, format: Format, subscriber: Subscriber, page: Page) -> None:
+        """Each client has its own `id:` lines. A large event's other lines are shared, and not copied."""
         pieces: list[bytes] = []
         for event in page.events:
             line = self._id_line(subscriber, event)
             if len(event.json) > _JOIN_BYTES and len(page.events) == 1:
                 self.write(line)
-                pieces += page.encoded(self.page_wire)  # shared, not copied
+                pieces += page.encoded(format)
             elif event.large is not None:
-                pieces += (chunk(line) if self.chunked else line, encode(event, self.page_wire))
+                pieces += (chunk(line) if self.chunked else line, encode(event, format))
             elif event.json:
-                whole = line + self.wire(event)
+                whole = line + self.format(event)
                 pieces.append(chunk(whole) if self.chunked else whole)
         for piece in joined(pieces):
-            self.spoke_at = self.sessions.now
+            self.spoke_at = self.registry.now
             self.full = not self.sink.write(piece)
 
     def closed(self, reason: str = "client") -> None:
@@ -92,9 +98,9 @@ class MultiEventStream(EventStream):
         return b"id: %b\n" % cursors.join(self._parts.values())
 
 
-def event_stream(sessions: Sessions, wants: Sequence[Want], credential: Credential, raw: bool) -> EventStream:
+def event_stream(registry: Registry, wants: Sequence[Want], credential: Credential, raw: bool) -> EventStream:
     if len(wants) == 1:
-        return EventStream(sessions, wants, credential, formats.raw_sse if raw else formats.sse)
+        return EventStream(registry, wants, credential, formats.raw_sse if raw else formats.sse)
     return MultiEventStream(
-        sessions, wants, credential, formats.raw_sse_fields if raw else formats.sse_fields
+        registry, wants, credential, formats.raw_sse_fields if raw else formats.sse_fields
     )

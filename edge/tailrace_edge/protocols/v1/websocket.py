@@ -1,71 +1,83 @@
 """The WebSocket: events out, one to a text frame, and commands in."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
-from tailrace_edge.hub.hub import Want
-from tailrace_edge.sessions.registry import Sessions
-from tailrace_edge.sessions.session import StreamSession
+from tailrace_edge.protocols.services import Services
+from tailrace_edge.sessions.session import Want
+from tailrace_edge.sessions.stream import StreamSession
 from tailrace_shared.http.websocket.frames import Closing, close_frame, frame
 from tailrace_shared.model.events import PING, Event, Page
 
 from . import formats
-from .conversation import Conversation, Services
+from .conversation import Conversation
+
+# In seconds' worth of `commands_per_second`: how much may come at once, and how much ends the connection.
+_BURST, _FLOOD = 2, 6
 
 
 class WebSocket(StreamSession):
-    __slots__ = ("_address", "_conversation", "_services")
-
+    __slots__ = ("_rate_met_at", "address", "conversation", "services")
     PING = frame(PING)
 
     def __init__(
-        self,
-        sessions: Sessions,
-        wants: Sequence[Want],
-        credential: Credential,
-        services: Services,
-        address: str,
-        raw: bool = False,
+        self, services: Services, wants: Sequence[Want], credential: Credential, address: str, raw: bool
     ) -> None:
-        wire = formats.raw_websocket if raw else formats.websocket
-        StreamSession.__init__(self, sessions, wants, credential, wire)  # super() is slower
-        self._services = services
-        self._address = address
-        self._conversation: Conversation | None = None  # most clients never speak
+        format = formats.raw_websocket if raw else formats.websocket
+        StreamSession.__init__(self, services.registry, wants, credential, format)  # super() is slower
+        self.services = services
+        self.address = address
+        self.conversation: Conversation | None = None  # only while a command waits or is unanswered
+        self._rate_met_at = 0.0  # when the frames so far will have averaged out at the allowed rate
 
-    def opened(self, pages: dict[Subscriber, Page]) -> None:
-        self.greet(pages, b"")
-        if self._conversation is not None:
-            self._conversation.proceed()
+    def preamble(self) -> bytes:
+        return b"" if self.conversation is None else self.conversation.subscribed()
+
+    def opened(self, pages: Mapping[Subscriber, Page]) -> None:
+        StreamSession.opened(self, pages)
+        if self.conversation is not None:
+            self.conversation.proceed()
+
+    def not_opened(self, subscribers: list[Subscriber]) -> None:
+        if self.conversation is None or not self.conversation.not_subscribed(subscribers[0]):
+            super().not_opened(subscribers)
 
     def revoked(self, ended: dict[Subscriber, Event]) -> None:
         """The connection stays, for a new token."""
-        self.write(b"".join(map(self.wire, ended.values())))
+        self.write(b"".join(map(self.format, ended.values())))
 
     def farewell(self, code: Closing, reason: str) -> bytes:
         return close_frame(code, reason)
 
     def received(self, message: bytes | None) -> None:
-        self._converse().received(message)
+        allowed = self._count_frame()
+        self._converse().received(message, allowed)
 
     def pinged(self, pong: bytes) -> None:
-        conversation = self._converse()
-        if conversation.spend() and pong:
-            conversation.send(pong)
+        if self._count_frame() and pong:
+            self._converse().send(pong)
 
     def writable(self) -> None:
         super().writable()
-        if self._conversation is not None:
-            self._conversation.unread = 0
-            self._conversation.proceed()
+        if self.conversation is not None:
+            self.conversation.unread = 0
+            self.conversation.proceed()
 
     def closed(self, reason: str = "client") -> None:
         super().closed(reason)
-        if self._conversation is not None:
-            self._conversation.end()
+        if self.conversation is not None:
+            self.conversation.end()
 
     def _converse(self) -> Conversation:
-        if self._conversation is None:
-            self._conversation = Conversation(self, self._services, self._address)
-        return self._conversation
+        self.conversation = self.conversation or Conversation(self)
+        return self.conversation
+
+    def _count_frame(self) -> bool:
+        """Whether the frame is within the rate. A client that goes on long after being told is closed."""
+        rate, now = self.services.in_force.settings.limits.commands_per_second, time.monotonic()
+        self._rate_met_at = max(self._rate_met_at, now) + 1 / rate
+        if self._rate_met_at > now + _FLOOD:
+            self.dismiss(Closing.MISBEHAVED, f"far more than {rate} commands a second")
+        return self._rate_met_at <= now + _BURST

@@ -14,10 +14,9 @@ from typing import Protocol
 import structlog
 from msgspec import Struct
 
-from tailrace_shared.http.budget import BUDGET, SMALL_BYTES
+from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.tcp import LINGER_SECONDS, discard_unsent
 
-from .gathering import GATHERING
 from .poller import Poller
 
 logger = structlog.get_logger()
@@ -84,12 +83,6 @@ class Socket(Struct, eq=False):
         self._all.poller.add(self.raw.fileno(), self)
 
     def write(self, data: bytes) -> bool:
-        if (gathered := GATHERING.writes) is not None:
-            if self in gathered:
-                self.send(gathered.pop(self))
-            elif self.backlog is None and not (self.ending or self.preface) and len(data) <= SMALL_BYTES:
-                gathered[self] = data  # if the kernel will not take it all, the next write says so
-                return True
         if self.backlog is not None or self.ending:
             if self.backlog is not None and not self.ending:
                 self.backlog.append(memoryview(data))
@@ -127,7 +120,7 @@ class Socket(Struct, eq=False):
     def close(self) -> None:
         if self.trailer:
             self.write(self.trailer)
-        if self.preface or (GATHERING.writes and self in GATHERING.writes):
+        if self.preface:
             self.write(b"")
         if not self.ending:
             self.ending = True

@@ -1,4 +1,4 @@
-"""Gathered writes reach each peer whole and in order, whatever happens to the sockets beside it."""
+"""A write to many sockets reaches each peer whole and in order, whatever happens to the sockets beside it."""
 
 import asyncio
 import socket
@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from tailrace_shared.http.broadcast import write_all
-from tailrace_shared.http.fast.gathering import GATHERING
 from tailrace_shared.http.fast.poller import Poller
 from tailrace_shared.http.fast.sockets import Socket, Sockets
 from tests.support import eventually
@@ -41,33 +40,29 @@ async def read_to_end(peer):
 
 
 async def test_slow_full_and_dead_peers_lose_only_their_own_bytes(pair):
-    (dead, gone), (slow, _), (full, _), (quick, _) = pairs = [pair(), pair(4096), pair(4096), pair()]
+    (dead, gone), (slow, _), (full, _), _ = pairs = [pair(), pair(4096), pair(4096), pair()]
     gone.close()
     stuffing = b""
     with suppress(BlockingIOError):
         while True:
             stuffing += b"x" * full.raw.send(b"x" * 100, socket.MSG_DONTWAIT)
 
-    with GATHERING:
-        assert all(each.write(PAGES[0]) for each, _ in pairs)
-    with GATHERING:
-        assert [each.write(PAGES[1]) for each in (dead, slow, full, quick)] == [False, False, False, True]
-    with GATHERING:
-        for each, _ in pairs:
-            each.write(PAGES[2])
-            each.write(PAGES[3])
-            each.close()
+    sockets = [each for each, _ in pairs]
+    assert [write_all(sockets, page) for page in PAGES[:2]] == [{dead, slow, full}] * 2
+    write_all(sockets, PAGES[2])
+    for each in sockets:
+        each.write(PAGES[3])
+        each.close()
 
     whole = b"".join(PAGES)
     assert [await read_to_end(peer) for _, peer in pairs[1:]] == [whole, stuffing + whole, whole]
     await eventually(lambda: dead.raw.fileno() < 0, "the dead peer's socket to close")
 
 
-async def test_a_gathered_write_goes_before_the_end(pair):
+async def test_a_write_to_all_goes_before_the_end(pair):
     connection, peer = pair()
-    with GATHERING:
-        connection.write(b"last words")
-        connection.close()
+    write_all([connection], b"last words")
+    connection.close()
     assert await read_to_end(peer) == b"last words"
 
 

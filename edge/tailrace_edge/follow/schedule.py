@@ -1,0 +1,96 @@
+"""Which feeds are read next, and from where. No I/O."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from tailrace_edge.hub.feed import Feed
+from tailrace_edge.hub.hub import Hub
+from tailrace_shared.model.chain import Stretch, is_known
+from tailrace_shared.model.positions import Position, Start
+
+_LEAST_REPLAYS = 20  # in each call, so that new messages cannot starve them
+_NEAR_ENTRIES = 900  # under what one read brings
+
+
+class ReadQueue:
+    """The feeds that wait for a read. New messages go first, so that no crowd of newcomers holds them up."""
+
+    def __init__(self) -> None:
+        self.live: OrderedDict[Feed, None] = OrderedDict()
+        self.replays: OrderedDict[Feed, None] = OrderedDict()  # first reads too
+
+    def add(self, feed: Feed) -> None:
+        if feed.stale and feed.position is not None:
+            self.live[feed] = None
+            self.replays.pop(feed, None)
+        else:
+            self.replays[feed] = None
+
+    def take(self, most: int, only_live: bool) -> list[Feed]:
+        taken = _first(self.live, most)
+        if self.replays and not only_live:
+            taken += _first(self.replays, max(_LEAST_REPLAYS, most - len(taken)))
+        return taken
+
+
+def _first(queue: OrderedDict[Feed, None], most: int) -> list[Feed]:
+    return [queue.popitem(last=False)[0] for _ in range(min(most, len(queue)))]
+
+
+def recheck(hub: Hub, channels: Iterable[bytes]) -> None:
+    """These channels may have changed."""
+    for channel in channels:
+        if (feed := hub.feeds.get(channel)) is not None:
+            feed.stale = True
+            if feed.reading is None:
+                hub.need_read(feed)
+
+
+def begin_read(hub: Hub, feed: Feed) -> Start | None:
+    """Where to read from, if still needed. The feed's own reads and its subscribers' take turns."""
+    if feed.reading is not None or hub.feeds.get(feed.key) is not feed:
+        return None
+    if feed.stale and feed.position is not None and not (feed.own_read and feed.wanted):
+        feed.reading, feed.own_read, feed.stale = feed.position, True, False
+    elif feed.wanted:
+        feed.reading, feed.own_read = _earliest_near(next(iter(feed.wanted)), feed.wanted), False
+        feed.stale = feed.stale and feed.position is not None  # any first read brings the head
+    return feed.reading
+
+
+def _earliest_near(first: Start, others: Iterable[Start]) -> Start:
+    """One read serves everyone whose position it passes, so start with those a little further back."""
+    if not isinstance(first, Position):
+        return first
+    return min(at for at in others if isinstance(at, Position) and 0 <= first.n - at.n < _NEAR_ENTRIES)
+
+
+def abandon_read(hub: Hub, feed: Feed) -> None:
+    """The read failed or was skipped, and is to be begun again."""
+    feed.reading = None
+    feed.stale = feed.stale or feed.own_read
+    hub.need_read(feed)
+
+
+def take_peek(hub: Hub, channel: bytes, peek: Stretch) -> bool:
+    """Use a channel's newest entry if the feed lacks only that one. Returns False if a read is due."""
+    if (feed := hub.feeds.get(channel)) is None:
+        return False
+    if not _lacks_only(feed, peek):
+        # A blocked XREAD is answered for one doorbell, so the last peek may have run ahead of this ring.
+        return feed.reading is None and feed.position == peek.head
+    feed.reading, feed.own_read, skew = feed.position, True, hub.fan_out.skew
+    hub.finish_read(feed, peek)
+    # A peek's time is from the ring, however late we hear of it, so it must not set our estimate back.
+    hub.fan_out.skew = max(hub.fan_out.skew, skew)
+    return True
+
+
+def _lacks_only(feed: Feed, peek: Stretch) -> bool:
+    at, entry, keep_for = feed.position, peek.entries[0], feed.rule.keep_for
+    if at is None or feed.stale or feed.wanted or feed.reading is not None:
+        return False
+    # A later read may have overtaken the peek on another connection, and found that Redis lost the entry.
+    if peek.now <= feed.read_at or (keep_for is not None and entry.id.ms < peek.now - keep_for):
+        return False
+    return entry.prev == at if at.n else not entry.prev.n and is_known(at, peek, keep_for)

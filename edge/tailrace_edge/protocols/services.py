@@ -1,0 +1,23 @@
+"""All that a protocol gets from the edge."""
+
+from msgspec import Struct
+
+from tailrace_edge.auth.access import Access
+from tailrace_edge.auth.proxies import Proxies
+from tailrace_edge.posts.forwarder import Forwarder
+from tailrace_edge.sessions.registry import Registry
+from tailrace_shared.config.settings import InForce
+from tailrace_shared.http.history import History
+from tailrace_shared.http.lobby import Lobby
+from tailrace_shared.http.origins import Origins
+
+
+class Services(Struct, frozen=True):
+    in_force: InForce
+    access: Access
+    proxies: Proxies
+    origins: Origins
+    registry: Registry
+    lobby: Lobby
+    history: History
+    forwarder: Forwarder

@@ -1,0 +1,99 @@
+"""The edge's routes under `/v1`."""
+
+from contextlib import suppress
+
+from tailrace_edge.auth.access import Credential
+from tailrace_edge.posts.forwarder import Post, check_age
+from tailrace_edge.protocols.services import Services
+from tailrace_edge.sessions.session import Want
+from tailrace_shared.http import codings
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Outcome, Response
+from tailrace_shared.http.routes import Route
+from tailrace_shared.model import jsontext
+from tailrace_shared.model.problems import NotYet, Problem
+
+from . import iframe, poll, sse
+from .query import requested
+from .websocket import WebSocket
+
+
+class V1:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self.routes = [
+            Route(b"GET", b"/v1/ws", self._websocket, websocket=True, lobby=services.lobby),
+            Route(b"GET", b"/v1/sse", self._sse, lobby=services.lobby),
+            Route(b"GET", b"/v1/poll", self._poll, lobby=services.lobby),
+            Route(b"GET", b"/v1/iframe", self._iframe, lobby=services.lobby),
+            Route(b"GET", b"/v1/history", self._history),
+            Route(b"POST", b"/v1/publish", self._publish, admit=self._admit_post),
+        ]
+
+    def _wants(self, request: Request, least: int = 1) -> tuple[list[Want], Credential]:
+        access = self._services.access
+        starts = requested(request, self._services.in_force.settings.limits)
+        credential = access.credential(request)
+        if len(starts) < least:
+            raise Problem("bad_channel", "name a channel, in the path or as ?channel=")
+        if not starts and isinstance(credential, Problem):
+            raise credential
+        wants = []
+        for channel, start in starts.items():
+            wants.append((channel, access.to_subscribe(channel, credential), start))
+        return wants, credential
+
+    def _websocket(self, request: Request) -> Outcome:
+        wants, credential = self._wants(request, 0)
+        address = self._services.proxies.client(request)
+        return WebSocket(self._services, wants, credential, address, request.wants_raw())
+
+    def _sse(self, request: Request) -> Outcome:
+        raw = request.wants_raw()
+        try:
+            return sse.event_stream(self._services.registry, *self._wants(request), raw=raw)
+        except Problem as problem:
+            if problem.status != 503:
+                raise
+            return sse.come_back(problem.detail)
+
+    def _poll(self, request: Request) -> Outcome:
+        request.refuse_raw()
+        seconds = request.seconds("timeout", poll.DEFAULT_SECONDS, poll.MOST_SECONDS)
+        return poll.Poll(self._services.registry, *self._wants(request), seconds).answer
+
+    def _iframe(self, request: Request) -> Outcome:
+        request.refuse_raw()
+        # Chromium tells neither a frame nor its parent that a chunked document was cut off.
+        request.takes_chunks = False
+        registry, origins = self._services.registry, self._services.origins
+        return iframe.Iframe(registry, *self._wants(request), iframe.parents(request, origins))
+
+    def _history(self, request: Request) -> Outcome:
+        channel, access = request.channel(), self._services.access
+        rule = access.to_subscribe(channel, access.credential(request))
+        return self._services.history.answer(request, channel, rule)
+
+    def _admit_post(self, request: Request[Post]) -> int:
+        with suppress(NotYet):  # `_publish` then waits for the token's keys
+            request.admitted = self._post(request)
+        return self._services.in_force.settings.rules.of(request.channel()).post_bytes
+
+    def _post(self, request: Request) -> Post:
+        channel, event, access = request.channel(), request.parameter("event"), self._services.access
+        address = self._services.proxies.client(request)
+        rule, poster = access.to_post(channel, event, access.credential(request), address)
+        check_age(request, rule)
+        content_type, trace = request.headers.get(b"content-type", b""), request.headers.get(b"traceparent")
+        return Post(channel, rule, poster, content_type, b"", event, request.idempotency_key(), trace)
+
+    def _publish(self, request: Request[Post]) -> Outcome:
+        post, coding = request.admitted or self._post(request), request.headers.get(codings.HEADER, b"")
+        post.body = codings.decoded(coding, request.body, post.rule.post_bytes)
+        request.body = b""  # from here on the forwarder counts the body
+        return self._forward(post)
+
+    async def _forward(self, post: Post) -> Response:
+        receipt = await self._services.forwarder.send(post)
+        answer = jsontext.encode({"channel": post.channel, "id": receipt.id})
+        return Response(200 if receipt.repeated else 201, answer)
