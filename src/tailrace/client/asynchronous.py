@@ -1,23 +1,43 @@
-"""The client for asyncio or trio. `blocking` is its twin: both only carry bytes and wait."""
+"""The client for asyncio or trio. `blocking` is its twin: each only does the I/O and the waiting."""
 
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import aclosing
-from typing import Any, Self, TypeVar
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import anyio
 import httpx
 
+from tailrace.client import history, moderation, publishing
 from tailrace.client.backoff import Backoff
-from tailrace.client.calls import Call, Servers, http_options
-from tailrace.client.errors import Refused, Unavailable
+from tailrace.client.calls import HTTP_OPTIONS, Call, Servers
+from tailrace.client.errors import Unavailable
 from tailrace.client.events import Event, Gap, Message
-from tailrace.client.following import Follower
-from tailrace.client.history import LARGEST_PAGE, Page, events_of, history_call
-from tailrace.client.moderation import ChannelInfo, erase_call, info_call, retract_call
-from tailrace.client.publishing import Draft, Published, batch_call, encoded_call, publish_call
+from tailrace.client.following import Follower, sse_query
+from tailrace.client.history import LARGEST_PAGE, events_of
 
+P = ParamSpec("P")
 T = TypeVar("T")
+
+
+def _method(
+    make_call: Callable[Concatenate[Servers, P], Call[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    """A method with the parameters and docstring of `make_call`, which sends that call until it succeeds."""
+
+    @wraps(make_call)
+    async def send(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        call, backoff = make_call(client._servers, *args, **kwargs), Backoff(client._retry_for)
+        while True:
+            try:
+                token = None if call.server.api_key else await client._current_token()
+                return call.result(await client._http.send(call.build(token, client._timeout)), backoff.sent)
+            except (Unavailable, httpx.RequestError) as fault:
+                delay = backoff.delay_after(fault)
+            await anyio.sleep(delay)
+
+    return send
 
 
 class AsyncClient:
@@ -37,35 +57,15 @@ class AsyncClient:
         self._token = token
         self._timeout = httpx.Timeout(timeout)
         self._retry_for = retry_for
-        self._http = httpx.AsyncClient(**http_options())
+        self._http = httpx.AsyncClient(**HTTP_OPTIONS)
 
-    async def publish(
-        self,
-        channel: str,
-        data: Any,
-        *,
-        event: str | None = None,
-        key: str | None = None,
-        sender: str | None = None,
-        content_type: str | None = None,
-    ) -> Published:
-        """Store `data` (bytes, text or a JSON value) once, however often the request has to be sent."""
-        draft = Draft(channel, data, event=event, key=key, sender=sender)
-        return await self._send(publish_call(self._servers.either, draft, content_type))
-
-    async def publish_batch(self, drafts: Iterable[Draft]) -> list[Published | Refused]:
-        """Store many messages in one request. Returns an outcome for each, in order."""
-        return await self._send(batch_call(self._servers.writer, drafts))
-
-    async def publish_encoded(self, body: bytes) -> list[Published | Refused]:
-        """Send a batch that is already JSON or NDJSON. Its values are passed on as they are written."""
-        return await self._send(encoded_call(self._servers.writer, body))
-
-    async def history(
-        self, channel: str, *, limit: int = 50, before: str | None = None, after: str | None = None
-    ) -> Page:
-        """One page of messages: the newest, or those just before or after an ID."""
-        return await self._send(history_call(self._servers.either, channel, limit, before, after))
+    publish = _method(publishing.publish)
+    publish_batch = _method(publishing.publish_batch)
+    publish_encoded = _method(publishing.publish_encoded)
+    history = _method(history.history)
+    retract = _method(moderation.retract)
+    channel_info = _method(moderation.channel_info)
+    erase = _method(moderation.erase)
 
     async def iter_history(self, channel: str, *, after: str = "0") -> AsyncIterator[Message | Gap]:
         """Every retained message after `after`, oldest first, with a `Gap` wherever some were lost."""
@@ -75,21 +75,6 @@ class AsyncClient:
             for event in events_of(page):
                 yield event
             after, more = page.cursor, page.more
-
-    async def retract(self, channel: str, id: str) -> None:
-        """Take one message out of the history, and tell subscribers. Doing so twice is no error."""
-        await self._send(retract_call(self._servers.writer, channel, id))
-
-    async def channel_info(self, channel: str) -> ChannelInfo:
-        """How many messages and subscribers a channel has, and its last ID."""
-        return await self._send(info_call(self._servers.writer, channel))
-
-    async def erase(self, channel: str, *, key: str | None = None) -> None:
-        """Remove a channel's whole history, and tell subscribers, who stay subscribed.
-
-        A retry, or a later call with the same `key`, spares what was published after the first.
-        """
-        await self._send(erase_call(self._servers.writer, channel, key))
 
     def subscribe(
         self,
@@ -103,10 +88,8 @@ class AsyncClient:
         A connection that says nothing for `max_silence` seconds is replaced; edges ping every 25.
         """
         timeout = httpx.Timeout(self._timeout.connect, read=max_silence)
-        follower = Follower(
-            self._servers.edge, channels, after=after, last=last, timeout=timeout, retry_for=self._retry_for
-        )
-        return AsyncSubscription(follower, self._stream)
+        follower = Follower(self._servers.edge, sse_query(channels, after, last), timeout, self._retry_for)
+        return AsyncSubscription(follower, self._stream, after if isinstance(after, str) else None)
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -121,16 +104,6 @@ class AsyncClient:
         token = self._token() if callable(self._token) else self._token
         return await token if inspect.isawaitable(token) else token
 
-    async def _send(self, call: Call[T]) -> T:
-        backoff = Backoff(self._retry_for)
-        while True:
-            try:
-                token = await self._current_token() if call.server.takes_token else None
-                return call.result(await self._http.send(call.request(token, self._timeout)), backoff.sent)
-            except (Unavailable, httpx.RequestError) as fault:
-                delay = backoff.delay_after(fault)
-            await anyio.sleep(delay)
-
     async def _stream(self, follower: Follower) -> AsyncGenerator[bytes]:
         request = follower.request(await self._current_token())
         async with aclosing(await self._http.send(request, stream=True)) as response:
@@ -144,16 +117,15 @@ class AsyncClient:
 class AsyncSubscription:
     """`Subscription`, for `async with` and `async for`, in one task. A cancelled wait loses nothing."""
 
-    def __init__(self, follower: Follower, stream: Callable[[Follower], AsyncGenerator[bytes]]) -> None:
+    def __init__(
+        self, follower: Follower, stream: Callable[[Follower], AsyncGenerator[bytes]], cursor: str | None
+    ) -> None:
         self._follower = follower
         self._stream = stream
         self._chunks: AsyncGenerator[bytes] | None = None
         self._closed = False
-
-    @property
-    def cursor(self) -> str | None:
+        self.cursor = cursor
         """Pass this as `after` to go on from the last event that was handed out."""
-        return self._follower.cursor
 
     async def aclose(self) -> None:
         self._closed = True
@@ -173,14 +145,15 @@ class AsyncSubscription:
         if self._closed:
             raise StopAsyncIteration
         await self._wait_for_event()
-        return self._follower.take()
+        event, self.cursor = self._follower.ready.popleft()
+        return event
 
     async def _wait_for_event(self) -> None:
-        while not self._follower.has_event:
+        while not self._follower.ready:
             try:
                 await self._read()
             except (Unavailable, httpx.RequestError) as fault:
-                await anyio.sleep(self._follower.delay_after(fault))
+                await anyio.sleep(self._follower.backoff.delay_after(fault))
 
     async def _read(self) -> None:
         try:

@@ -12,20 +12,18 @@ import msgspec
 from tailrace.client.errors import TailraceError, error_for, origin
 
 T = TypeVar("T")
-Query = Sequence[tuple[str, str | int | None]]
+Query = Sequence[tuple[str, str | int | None]]  # a parameter that is None is left out
 
-
-def http_options() -> dict[str, Any]:
-    return {
-        # A proxy named in the environment cannot reach our loopback, and should not see its keys.
-        "mounts": dict.fromkeys(["all://127.0.0.1", "all://localhost", "all://[::1]"]),
-        # Each subscription holds a connection, so under a cap they would starve publishes.
-        "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
-    }
+HTTP_OPTIONS: dict[str, Any] = {
+    # A proxy named in the environment cannot reach our loopback, and should not see its keys.
+    "mounts": dict.fromkeys(["all://127.0.0.1", "all://localhost", "all://[::1]"]),
+    # Each subscription holds a connection, so under a cap they would starve publishes.
+    "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
+}
 
 
 def header_value(what: str, value: str) -> bytes:
-    """Checked here because httpx's own complaint would quote the value, which may be a secret."""
+    """Checked here because httpx's own error would quote the value, which may be a secret."""
     if not value or value != value.strip() or not value.isprintable():
         raise ValueError(f"{what} must be printable text, not empty, with no space at either end")
     return value.encode()
@@ -52,35 +50,8 @@ class Server:
             raise ValueError(f"an address looks like http://127.0.0.1:8080, unlike {address!r}")
         if url.userinfo or url.query or url.fragment:
             raise ValueError(f"the address of {origin(url)} must have no password, query or fragment")
-        self._base = str(url).rstrip("/")
-        self._api_key = None if api_key is None else header_value("the API key", api_key)
-
-    @property
-    def takes_token(self) -> bool:
-        return self._api_key is None
-
-    def request(
-        self,
-        method: str,
-        route: str,
-        query: Query,
-        headers: Mapping[str, bytes],
-        *,
-        token: str | None,
-        timeout: httpx.Timeout,
-        body: bytes | None = None,
-    ) -> httpx.Request:
-        sent = {name.encode(): value for name, value in headers.items()}
-        if credential := self._api_key or (token and header_value("the token", token)):
-            sent[b"Authorization"] = b"Bearer " + credential
-        try:
-            # Channels go in the query, all escaped: proxies rewrite "a//b" in a path, and a bare ";" here.
-            url = httpx.URL(f"{self._base}/v1/{route}", params=[(k, v) for k, v in query if v is not None])
-        except httpx.InvalidURL as error:
-            raise ValueError(f"the request does not fit in a URL: {error}") from error
-        return httpx.Request(
-            method, url, headers=sent, content=body, extensions={"timeout": timeout.as_dict()}
-        )
+        self.base = str(url).rstrip("/")
+        self.api_key = None if api_key is None else header_value("the API key", api_key)
 
 
 class Servers:
@@ -108,28 +79,42 @@ class Servers:
         return self._writer
 
 
+@dataclass(frozen=True)
+class Request:
+    """A request that is safe to send again. Each attempt builds it anew, since the token may change."""
+
+    server: Server
+    method: str
+    route: str
+    query: Query = ()
+    headers: Mapping[str, bytes] = field(default_factory=dict)
+    body: bytes | None = None
+
+    def build(self, token: str | None, timeout: httpx.Timeout) -> httpx.Request:
+        headers = {name.encode(): value for name, value in self.headers.items()}
+        if credential := self.server.api_key or (token and header_value("the token", token)):
+            headers[b"Authorization"] = b"Bearer " + credential
+        # Channels go in the query, all escaped: proxies rewrite "a//b" in a path, and a bare ";" here.
+        query = [(name, value) for name, value in self.query if value is not None]
+        try:
+            url = httpx.URL(f"{self.server.base}/v1/{self.route}", params=query)
+        except httpx.InvalidURL as error:
+            raise ValueError(f"the request does not fit in a URL: {error}") from error
+        extensions = {"timeout": timeout.as_dict()}
+        return httpx.Request(self.method, url, headers=headers, content=self.body, extensions=extensions)
+
+
 class Answer(NamedTuple):
     status: int
     body: bytes
     resent: bool  # an earlier attempt of the same call may have taken effect
 
 
-@dataclass(frozen=True)
-class Call(Generic[T]):
-    """A request that is safe to send again, and how to read its answer."""
+@dataclass(frozen=True, kw_only=True)
+class Call(Request, Generic[T]):
+    """A request that has one answer, and how to read that answer."""
 
-    server: Server
-    method: str
-    route: str
     read: Callable[[Answer], T]
-    query: Query = ()
-    headers: Mapping[str, bytes] = field(default_factory=dict)
-    body: bytes | None = None
-
-    def request(self, token: str | None, timeout: httpx.Timeout) -> httpx.Request:
-        return self.server.request(
-            self.method, self.route, self.query, self.headers, token=token, timeout=timeout, body=self.body
-        )
 
     def result(self, response: httpx.Response, resent: bool) -> T:
         if not response.is_success:

@@ -12,7 +12,7 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 def with_keys(body: bytes) -> tuple[bytes, set[int]]:
-    """The batch, and the places of the items that got a key. The writer refuses what is unreadable here."""
+    """The batch, and the indexes of the items that got a key. The writer will refuse what is unreadable."""
     try:
         text = body.decode(json.detect_encoding(body), "surrogateescape").encode(errors="surrogateescape")
         if is_array := text.lstrip().startswith(b"["):

@@ -3,6 +3,8 @@
 import httpx
 import msgspec
 
+_TEMPORARY_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
+
 
 class TailraceError(Exception):
     """The base of the client's errors. Raised itself for an answer that did not come from Tailrace."""
@@ -22,24 +24,23 @@ class Refused(TailraceError):
 
 
 class Unavailable(TailraceError):
-    """A fault that should pass outlasted `retry_for`. A publish may or may not have been stored."""
+    """A temporary fault outlasted `retry_for`. A publish may or may not have been stored."""
 
     def __init__(self, cause: str, retry_after: float = 0) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
 
 
-_PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
-
-
 class Problem(msgspec.Struct):
+    """The body of a refusal."""
+
     status: int
     code: str
     detail: str = ""
 
     def error(self, retry_after: float = 0) -> Refused | Unavailable:
         refused = Refused(self.status, self.code, self.detail)
-        return Unavailable(str(refused), retry_after) if self.status in _PASSING_STATUSES else refused
+        return Unavailable(str(refused), retry_after) if self.status in _TEMPORARY_STATUSES else refused
 
 
 def error_for(response: httpx.Response) -> TailraceError:
@@ -50,7 +51,7 @@ def error_for(response: httpx.Response) -> TailraceError:
         return msgspec.json.decode(response.content, type=Problem).error(retry_after)
     except (msgspec.DecodeError, ValueError):
         answer = f"{origin(response.url)} answered {response.status_code} {response.reason_phrase}".strip()
-        if response.status_code in _PASSING_STATUSES or response.is_server_error:
+        if response.status_code in _TEMPORARY_STATUSES or response.is_server_error:
             return Unavailable(answer, retry_after)
         return TailraceError(f"{answer}, and not as Tailrace would")
 

@@ -6,44 +6,32 @@ from collections.abc import Mapping, Sequence
 import httpx
 
 from tailrace.client.backoff import Backoff
-from tailrace.client.calls import Server
+from tailrace.client.calls import Query, Request, Server
 from tailrace.client.errors import Refused, TailraceError, Unavailable, error_for, origin
 from tailrace.client.events import Event, read_event
 from tailrace.client.sse import FrameReader
 
 
 class Follower:
-    """Does no I/O. Its driver sends `request`, calls `feed` with what arrives, and `take`s the events."""
+    """Does no I/O. A subscription sends `request`, passes what arrives to `feed`, and empties `ready`."""
 
-    def __init__(
-        self,
-        edge: Server,
-        channels: Sequence[str],
-        *,
-        after: str | Mapping[str, str] | None,
-        last: int | None,
-        timeout: httpx.Timeout,
-        retry_for: float,
-    ) -> None:
+    def __init__(self, edge: Server, query: Query, timeout: httpx.Timeout, retry_for: float) -> None:
         self._edge = edge
-        self._query = _query(channels, after, last)
+        self._query = query
         self._timeout = timeout
-        self._backoff = Backoff(retry_for)
         self._frames = FrameReader()
-        self._where = ""
-        self._ready: deque[tuple[Event, str | None]] = deque()
-        self._received: str | None = None
+        self._origin = origin(httpx.URL(edge.base))
+        self._received: str | None = None  # the cursor after all that has arrived, taken or not
         self._started = False
-        self.cursor = after if isinstance(after, str) else None
-        """Covers what was taken, where `_received` also covers what waits in `_ready`."""
+        self.backoff = Backoff(retry_for)
+        self.ready: deque[tuple[Event, str | None]] = deque()  # each event with the cursor after it
 
     def request(self, token: str | None) -> httpx.Request:
         headers = {"Accept": b"text/event-stream"}
         if self._received:
             headers["Last-Event-ID"] = self._received.encode()
-        request = self._edge.request("GET", "sse", self._query, headers, token=token, timeout=self._timeout)
-        self._frames, self._where = FrameReader(), origin(request.url)
-        return request
+        self._frames = FrameReader()
+        return Request(self._edge, "GET", "sse", self._query, headers).build(token, self._timeout)
 
     @staticmethod
     def is_stream(response: httpx.Response) -> bool:
@@ -51,50 +39,36 @@ class Follower:
         return response.status_code == 200 and kind.lower().startswith("text/event-stream")
 
     def error_for(self, response: httpx.Response) -> TailraceError:
-        return self._passing_once_started(error_for(response))
+        return self._temporary_once_started(error_for(response))
 
     def feed(self, chunk: bytes | None) -> None:
         """Take the next bytes, or None at the end. Raises when the connection is of no more use."""
         if chunk is None:
-            raise Unavailable(f"{self._where} ended the stream", self._frames.retry)
+            raise Unavailable(f"{self._origin} ended the stream", self._frames.retry)
         try:
             for frame in self._frames.feed(chunk):
                 event = read_event(frame.data) if frame.data else None
                 if event == "unsubscribed":
                     # A new connection brings a new token, and either resumes every channel or is refused.
-                    raise Unavailable(f"{self._where} ended a subscription")
+                    raise Unavailable(f"{self._origin} ended a subscription")
                 self._received = frame.id or self._received
                 if isinstance(event, Event):
-                    self._ready.append((event, self._received))
+                    self.ready.append((event, self._received))
         except ValueError as error:
-            unreadable = TailraceError(f"{self._where} sent a stream that is not Tailrace's: {error}")
-            raise self._passing_once_started(unreadable) from error
+            unreadable = TailraceError(f"{self._origin} sent a stream that is not Tailrace's: {error}")
+            raise self._temporary_once_started(unreadable) from error
         finally:
-            if self._ready:  # the address is right, so from here on no outage is too long
-                self._started, self._backoff = True, Backoff()
+            if self.ready:  # the address is right, so from here on no outage is too long
+                self._started, self.backoff = True, Backoff()
 
-    @property
-    def has_event(self) -> bool:
-        return bool(self._ready)
-
-    def take(self) -> Event:
-        event, self.cursor = self._ready.popleft()
-        return event
-
-    def delay_after(self, fault: Unavailable | httpx.RequestError) -> float:
-        """Seconds to wait before reconnecting. Raises if the first connection took too long to come."""
-        return self._backoff.delay_after(fault)
-
-    def _passing_once_started(self, error: TailraceError) -> TailraceError:
-        # Where Tailrace has answered before, a stranger's page is a proxy between two deployments.
+    def _temporary_once_started(self, error: TailraceError) -> TailraceError:
+        # If Tailrace has answered here before, a foreign page is only a proxy's, as during a deployment.
         if self._started and not isinstance(error, Refused | Unavailable):
             return Unavailable(str(error))
         return error
 
 
-def _query(
-    channels: Sequence[str], after: str | Mapping[str, str] | None, last: int | None
-) -> list[tuple[str, str | int | None]]:
+def sse_query(channels: Sequence[str], after: str | Mapping[str, str] | None, last: int | None) -> Query:
     if not channels:
         raise ValueError("name at least one channel")
     if not all(isinstance(channel, str) for channel in channels):

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from tailrace.client.calls import Answer, Call, Server
+from tailrace.client.calls import Answer, Call, Servers
 from tailrace.client.events import Event, Gap, Message, read_event
 
 LARGEST_PAGE = 1000  # messages: the most that a server gives at once
@@ -34,11 +34,12 @@ class _Page(msgspec.Struct):
     gap: msgspec.Raw = msgspec.Raw(b"null")
 
 
-def history_call(
-    server: Server, channel: str, limit: int, before: str | None, after: str | None
+def history(
+    servers: Servers, channel: str, *, limit: int = 50, before: str | None = None, after: str | None = None
 ) -> Call[Page]:
+    """One page of messages: the newest, or those just before or after an ID."""
     query = [("channel", channel), ("limit", str(limit)), ("before", before), ("after", after)]
-    return Call(server, "GET", "history", read=_read_page, query=query)
+    return Call(servers.either, "GET", "history", query, read=_read_page)
 
 
 def events_of(page: Page) -> list[Message | Gap]:

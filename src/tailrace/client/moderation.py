@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from tailrace.client.calls import Answer, Call, Server, header_value, key_or_new
+from tailrace.client.calls import Answer, Call, Servers, header_value, key_or_new
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,22 +14,26 @@ class ChannelInfo:
     channel: str
     messages: int
     last_id: str | None
-    subscribers: int | None  # across all edges; None while Redis is too full to ask them
+    subscribers: int | None  # None while Redis is too full to ask the edges
 
 
-def retract_call(writer: Server, channel: str, id: str) -> Call[None]:
-    return Call(writer, "DELETE", "history", read=_read_nothing, query=[("channel", channel), ("id", id)])
+def retract(servers: Servers, channel: str, id: str) -> Call[None]:
+    """Take one message out of the history, and tell subscribers. Doing so twice is no error."""
+    return Call(servers.writer, "DELETE", "history", [("channel", channel), ("id", id)], read=_read_nothing)
 
 
-def info_call(writer: Server, channel: str) -> Call[ChannelInfo]:
-    return Call(writer, "GET", "channels", read=_read_info, query=[("channel", channel)])
+def channel_info(servers: Servers, channel: str) -> Call[ChannelInfo]:
+    """How many messages and subscribers a channel has, and its last ID."""
+    return Call(servers.writer, "GET", "channels", [("channel", channel)], read=_read_info)
 
 
-def erase_call(writer: Server, channel: str, key: str | None) -> Call[None]:
+def erase(servers: Servers, channel: str, *, key: str | None = None) -> Call[None]:
+    """Remove a channel's whole history, and tell subscribers, who stay subscribed.
+
+    A retry, or a later call with the same `key`, spares what was published after the first.
+    """
     headers = {"Idempotency-Key": header_value("the key", key_or_new(key))}
-    return Call(
-        writer, "DELETE", "channels", read=_read_nothing, query=[("channel", channel)], headers=headers
-    )
+    return Call(servers.writer, "DELETE", "channels", [("channel", channel)], headers, read=_read_nothing)
 
 
 def _read_info(answer: Answer) -> ChannelInfo:

@@ -1,4 +1,4 @@
-"""Publishing as calls. Every draft has an idempotency key, so sending a call again stores nothing twice."""
+"""Publishing as calls. Every message has an idempotency key, so sending a call again stores nothing twice."""
 
 import base64
 from collections.abc import Container, Iterable
@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 import msgspec
 
-from tailrace.client.calls import Answer, Call, Server, encode_json, header_value, key_or_new
+from tailrace.client.calls import Answer, Call, Server, Servers, encode_json, header_value, key_or_new
 from tailrace.client.encoded import with_keys
 from tailrace.client.errors import Problem, Refused, Unavailable
 
@@ -59,41 +59,53 @@ class _Results(msgspec.Struct):
 _BYTES = (bytes, bytearray, memoryview)
 
 
-def publish_call(server: Server, draft: Draft, content_type: str | None) -> Call[Published]:
-    if isinstance(draft.data, _BYTES):
-        body, natural_type = bytes(draft.data), "application/octet-stream"
-    elif isinstance(draft.data, str):
-        body, natural_type = draft.data.encode(), "text/plain; charset=utf-8"
+def publish(
+    servers: Servers,
+    channel: str,
+    data: Any,
+    *,
+    event: str | None = None,
+    key: str | None = None,
+    sender: str | None = None,
+    content_type: str | None = None,
+) -> Call[Published]:
+    """Store `data` (bytes, text or a JSON value) once, however often the request has to be sent."""
+    if isinstance(data, _BYTES):
+        body, natural_type = bytes(data), "application/octet-stream"
+    elif isinstance(data, str):
+        body, natural_type = data.encode(), "text/plain; charset=utf-8"
     else:
-        body, natural_type = encode_json(draft.data), "application/json"
-    return Call(
-        server,
-        "POST",
-        "publish",
-        read=partial(_read_receipt, draft),
-        query=[("channel", draft.channel), ("event", draft.event), ("sender", draft.sender)],
-        headers={
-            "Content-Type": header_value("content_type", content_type or natural_type),
-            "Idempotency-Key": header_value("the key", key_or_new(draft.key)),
-        },
-        body=body,
-    )
+        body, natural_type = encode_json(data), "application/json"
+    query = [("channel", channel), ("event", event), ("sender", sender)]
+    headers = {
+        "Content-Type": header_value("content_type", content_type or natural_type),
+        "Idempotency-Key": header_value("the key", key_or_new(key)),
+    }
+
+    def read(answer: Answer) -> Published:
+        receipt = msgspec.json.decode(answer.body, type=_Receipt)
+        seen = answer.status == httpx.codes.OK and key is not None
+        return Published(receipt.channel, receipt.id, _repeated(seen, answer))
+
+    return Call(servers.either, "POST", "publish", query, headers, body, read=read)
 
 
-def batch_call(server: Server, drafts: Iterable[Draft]) -> Call[list[Published | Refused]]:
+def publish_batch(servers: Servers, drafts: Iterable[Draft]) -> Call[list[Published | Refused]]:
+    """Store many messages in one request. Returns an outcome for each, in order."""
     drafts = list(drafts)
     new_keys = {place for place, draft in enumerate(drafts) if draft.key is None}
-    return _batch(server, encode_json([_item(draft) for draft in drafts]), new_keys)
+    return _batch(servers.writer, encode_json([_item(draft) for draft in drafts]), new_keys)
 
 
-def encoded_call(server: Server, body: bytes) -> Call[list[Published | Refused]]:
-    return _batch(server, *with_keys(body))
+def publish_encoded(servers: Servers, body: bytes) -> Call[list[Published | Refused]]:
+    """Send a batch that is already JSON or NDJSON. Its values are passed on as they are written."""
+    return _batch(servers.writer, *with_keys(body))
 
 
-def _batch(server: Server, body: bytes, new_keys: Container[int]) -> Call[list[Published | Refused]]:
-    """`new_keys` are the places of the items whose keys were made for this call."""
+def _batch(writer: Server, body: bytes, new_keys: Container[int]) -> Call[list[Published | Refused]]:
+    """`new_keys` are the indexes of the items whose keys were made for this call."""
     headers = {"Content-Type": b"application/json"}
-    return Call(server, "POST", "publish", read=partial(_read_results, new_keys), headers=headers, body=body)
+    return Call(writer, "POST", "publish", (), headers, body, read=partial(_read_results, new_keys))
 
 
 def _item(draft: Draft) -> dict[str, Any]:
@@ -102,12 +114,6 @@ def _item(draft: Draft) -> dict[str, Any]:
     if isinstance(draft.data, _BYTES):
         item |= {"data": base64.b64encode(draft.data).decode(), "encoding": "base64"}
     return item | {name: value for name, value in optional.items() if value is not None}
-
-
-def _read_receipt(draft: Draft, answer: Answer) -> Published:
-    receipt = msgspec.json.decode(answer.body, type=_Receipt)
-    seen = answer.status == httpx.codes.OK and draft.key is not None
-    return Published(receipt.channel, receipt.id, _repeated(seen, answer))
 
 
 def _read_results(new_keys: Container[int], answer: Answer) -> list[Published | Refused]:

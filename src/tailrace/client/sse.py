@@ -1,14 +1,13 @@
 """Splitting a server-sent event stream into frames. It knows nothing of Tailrace's events."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 # Bytes. Far above any real event (a 1 MiB body grows sixfold at worst when escaped), yet a peer that
 # never ends its line cannot use up our memory.
 _LARGEST_FRAME = 64 * 2**20
 
 
-@dataclass(frozen=True, slots=True)
-class Frame:
+class Frame(NamedTuple):
     id: str | None
     data: str | None
 
@@ -17,8 +16,7 @@ class FrameReader:
     """Reads one connection. A frame that the connection's end cuts short is never returned."""
 
     def __init__(self) -> None:
-        self.retry = 0.0
-        """Seconds that the server last asked us to wait before reconnecting."""
+        self.retry = 0.0  # seconds that the server last asked us to wait before reconnecting
         self._line = bytearray()
         self._after_cr = False
         self._id: str | None = None
@@ -31,7 +29,7 @@ class FrameReader:
         rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
         self._after_cr = chunk.endswith(b"\r")
         frames = []
-        # Bytes split on CR and LF only. Text would also split on U+2028 and others that JSON leaves bare.
+        # Split as bytes: text would also split on U+2028 and other characters that JSON does not escape.
         for piece in rest.splitlines(keepends=True):
             self._size += len(piece)
             if self._size > _LARGEST_FRAME:
