@@ -2,8 +2,11 @@
 
 from importlib import import_module
 from keyword import iskeyword
+from typing import Any
 
 import click
+
+from tailrace_shared.model.problems import SetupError
 
 # Name -> the module of this package that defines a click command of that name, in --help's order.
 _COMMANDS = {
@@ -33,6 +36,12 @@ class _LazyGroup(click.Group):
         module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name + "_" * iskeyword(cmd_name))
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SetupError as error:
+            raise click.ClickException(str(error)) from None
 
 
 @click.group("tailrace", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -6,29 +6,21 @@ import shutil
 import sys
 import sysconfig
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import click
 
 from tailrace.cli.target import data_option
-from tailrace.local.folder import (
-    API_KEY,
-    DEFAULT_DEMO_PORT,
-    DEFAULT_EDGE_PORTS,
-    DEFAULT_FOLDER,
-    DEFAULT_WRITER_PORT,
-    DevFolder,
-    FolderBusy,
-)
-from tailrace.local.programs import ProgramMissing
-from tailrace.local.stack import Plan, plan_stack
-from tailrace.local.supervisor import StartFailed, Supervisor
+from tailrace.local.folder import API_KEY, DEFAULT_EDGE_PORTS, DEFAULT_FOLDER, DEFAULT_WRITER_PORT, DevFolder
+from tailrace.local.stack import DevOptions, Plan, plan_stack
+from tailrace.local.supervisor import supervise
 from tailrace_shared.config.file import load_config
 from tailrace_shared.config.rules import Rules
-from tailrace_shared.model.problems import SetupError
 
-_PORT = click.IntRange(0, 65535)
+_port_option = partial(click.option, type=click.IntRange(0, 65535), metavar="PORT", show_default=True)
 
 
 @click.command(short_help="Run Redis, a writer, two edges and the demo on this machine.")
@@ -39,31 +31,17 @@ _PORT = click.IntRange(0, 65535)
     help="Channel rules. By default tailrace.toml in the folder, which lets anyone subscribe to anything.",
 )
 @click.option("--redis", metavar="URL", help="Use this Redis, and start none.")
-@click.option(
-    "--demo-port",
-    type=_PORT,
-    metavar="PORT",
-    default=DEFAULT_DEMO_PORT,
-    help=f"0 is any free port.  [default: {DEFAULT_DEMO_PORT}]",
-)
+@_port_option("--demo-port", default=8000, help="0 is any free port.")
 @click.option("--no-demo", is_flag=True, help="Serve no demo page, and add no rule for its channels.")
-@click.option(
+@_port_option(
     "--edge-port",
     "edge_ports",
-    type=_PORT,
-    metavar="PORT",
     multiple=True,
     default=DEFAULT_EDGE_PORTS,
-    help="Once for each edge; 0 is any free port.  [default: {}, {}]".format(*DEFAULT_EDGE_PORTS),
+    help="Once for each edge; 0 is any free port.",
 )
-@click.option(
-    "--writer-port",
-    type=_PORT,
-    metavar="PORT",
-    default=DEFAULT_WRITER_PORT,
-    help=f"0 is any free port.  [default: {DEFAULT_WRITER_PORT}]",
-)
-@click.option("--redis-port", type=_PORT, metavar="PORT", default=0, help="By default, any free port.")
+@_port_option("--writer-port", default=DEFAULT_WRITER_PORT, help="0 is any free port.")
+@_port_option("--redis-port", default=0, show_default=False, help="By default, any free port.")
 @click.option(
     "--log-level",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
@@ -71,17 +49,7 @@ _PORT = click.IntRange(0, 65535)
     show_default=True,
     help="Of the writer and the edges.",
 )
-def dev(
-    data_dir: Path,
-    config: Path | None,
-    redis: str | None,
-    demo_port: int,
-    no_demo: bool,
-    edge_ports: tuple[int, ...],
-    writer_port: int,
-    redis_port: int,
-    log_level: str,
-) -> None:
+def dev(data_dir: Path, config: Path | None, **flags: Any) -> None:
     """Run Redis, a writer, two edges and the demo page on loopback, until Ctrl-C.
 
     Messages, rules and generated secrets stay in the folder for the next run. A process that dies is started
@@ -93,41 +61,33 @@ def dev(
       tailrace dev --demo-port 9000 --edge-port 9080 --edge-port 9082 --writer-port 9081
       tailrace dev --redis redis://127.0.0.1:6379 --config rules.toml
     """
-    if redis is not None and redis_port:
+    folder, options = DevFolder(data_dir), DevOptions(**flags)
+    if options.redis is not None and options.redis_port:
         raise click.UsageError("--redis-port is for the Redis that is started when there is no --redis.")
-    folder = DevFolder(data_dir)
     try:
         with folder.hold():
             rules = config or folder.rules(_report)
             channel = _example_channel(load_config(rules).rules)
-            plan = plan_stack(
-                folder,
-                config=rules,
-                redis=redis,
-                redis_port=redis_port,
-                demo_port=None if no_demo else demo_port,
-                writer_port=writer_port,
-                edge_ports=edge_ports,
-                log_level=log_level,
-                report=_report,
-            )
-            with Supervisor(_report) as supervisor:
-                if supervisor.start(plan.stages):
-                    folder.announce(plan.stack)
-                    click.echo(_welcome(plan, folder, rules, channel))
-                    supervisor.watch()
-    except (FolderBusy, ProgramMissing, SetupError, StartFailed, OSError) as error:
+            plan = plan_stack(folder, rules, options, _report)
+
+            def on_ready() -> None:
+                folder.announce(plan.stack)
+                click.echo(_welcome(plan, folder, rules, channel))
+
+            supervise(plan.stages, on_ready, _report)
+    except OSError as error:
         raise click.ClickException(str(error)) from error
     _report("Stopped.")
 
 
 def _report(text: str) -> None:
-    with suppress(OSError):  # the terminal may be gone; unbuffered, so that exiting does not try again
+    # The terminal may be gone. Python would try a buffered write again at exit, and fail there.
+    with suppress(OSError):
         os.write(sys.stderr.fileno(), os.fsencode(text + "\n"))
 
 
 def _example_channel(rules: Rules) -> str:
-    """A name for the lines to paste, which anyone may subscribe to if the rules have such a channel."""
+    """The channel for the welcome's commands: one that needs no token, if the rules have one."""
     rule = next((rule for rule in rules.all if rule.subscribe == "anyone"), rules.all[0])
     return rule.match.replace("*", "news")
 

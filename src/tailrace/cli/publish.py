@@ -1,6 +1,5 @@
 """`tailrace publish`: one message from an argument or standard input, one for each line, or a whole file."""
 
-import codecs
 import io
 import json
 import os
@@ -14,6 +13,7 @@ from tailrace.cli.output import Output, inert, json_option, note
 from tailrace.cli.target import Target, with_target
 from tailrace.transfer.outcomes import oldest_kept
 from tailrace_shared.model.positions import parse_position
+from tailrace_shared.model.text import BOM
 
 _CONTENT_TYPES = {
     "auto": "application/x-www-form-urlencoded",  # curl's default, for which the server looks at the body
@@ -133,7 +133,7 @@ def _report(published: Published, line: int | None, output: Output) -> None:
 
 
 def _check_kept(client: Client, first: Published, lines: bool) -> None:
-    """Channels lose their oldest messages first, so one look covers every line."""
+    """Channels lose their oldest messages first, so checking the first line covers them all."""
     try:
         oldest = oldest_kept(client, first.channel)
     except TailraceError as error:
@@ -152,7 +152,7 @@ def _whole(message: str | None) -> bytes:
 
 def _lines() -> Iterator[tuple[int | None, bytes]]:
     for number, read in enumerate(iter(lambda: sys.stdin.buffer.readline(_LARGEST_INPUT + 1), b""), 1):
-        line = _bounded(read).removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").removesuffix(b"\r")
+        line = _bounded(read).removeprefix(BOM).removesuffix(b"\n").removesuffix(b"\r")
         if line.strip():
             yield number, line
 

@@ -11,7 +11,6 @@ from tailrace.cli.target import data_option
 from tailrace.local.folder import TOKEN_SECRET, DevFolder
 from tailrace_shared.config import values
 from tailrace_shared.config.secrets import secret
-from tailrace_shared.model.problems import SetupError
 
 
 @click.command(short_help="Sign a token for subscribing or posting.")
@@ -44,7 +43,7 @@ def token(
         signed = sign_token(
             key, sub=sub, subscribe=subscribe, publish=publish, info=shown, expires_in=seconds
         )
-    except (SetupError, OSError) as error:
+    except OSError as error:
         raise click.ClickException(str(error)) from error
     except ValueError as error:
         raise click.UsageError(str(error)) from error

@@ -1,19 +1,20 @@
 """The dev stack's data folder: its rules, its secrets, its lock, and the ports of the stack that holds it."""
 
 import fcntl
-import json
 import os
 import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
+import msgspec
+
+from tailrace_shared.model.problems import SetupError
+
 DEFAULT_FOLDER = Path(".tailrace")
-DEFAULT_DEMO_PORT = 8000
 DEFAULT_WRITER_PORT = 8081
 DEFAULT_EDGE_PORTS = (8080, 8082)
 HOST = "127.0.0.1"
@@ -40,12 +41,7 @@ _EARLIER_RULES = "7a5f6e6f3861f7a8"  # how the SHA-256 of their whole file start
 _KEEPING = b'keep_messages = "all"    # or a number'
 
 
-class FolderBusy(Exception):
-    """Another `tailrace dev` holds the folder."""
-
-
-@dataclass(frozen=True)
-class RunningStack:
+class RunningStack(msgspec.Struct, frozen=True):
     """Ports, not addresses, so that nothing in the folder can send a key off this machine."""
 
     writer_port: int
@@ -62,7 +58,7 @@ class RunningStack:
 
 
 def address(port: int) -> str:
-    return f"http://{HOST}:{port:d}"
+    return f"http://{HOST}:{port}"
 
 
 class DevFolder:
@@ -81,7 +77,7 @@ class DevFolder:
             deadline = time.monotonic() + 0.3  # `running` takes the lock too, for an instant
             while not _try_lock(lock, fcntl.LOCK_EX):
                 if time.monotonic() > deadline:
-                    raise FolderBusy(
+                    raise SetupError(
                         f"Another `tailrace dev` is using {self.path}. Stop it, or give this one its own "
                         "folder with --data and its own ports."
                     )
@@ -93,16 +89,16 @@ class DevFolder:
                 self._stack.unlink(missing_ok=True)
 
     def announce(self, stack: RunningStack) -> None:
-        write_private(self._stack, json.dumps(asdict(stack)))
+        write_private(self._stack, msgspec.json.encode(stack).decode())
 
     def running(self) -> RunningStack | None:
-        """The stack that holds this folder now. A dead one's ports may be anyone's, so it does not count."""
+        """The stack that holds this folder now. Not one that has died: its ports may be anyone's by now."""
         try:
             with self._lock.open() as lock:
                 if _try_lock(lock, fcntl.LOCK_SH):
                     return None
-            return RunningStack(**json.loads(self._stack.read_bytes()))
-        except (OSError, ValueError, TypeError):
+            return msgspec.json.decode(self._stack.read_bytes(), type=RunningStack)
+        except (OSError, ValueError, msgspec.DecodeError):
             return None
 
     def rules(self, report: Callable[[str], None]) -> Path:
@@ -117,11 +113,11 @@ class DevFolder:
         return path
 
     def secret_file(self, variable: str) -> Path:
-        """Where the stand-in for a variable is kept: `api-key` for TAILRACE_API_KEY."""
+        """The file of the secret that is used when `variable` is unset: `api-key` for TAILRACE_API_KEY."""
         return self.path / variable.removeprefix("TAILRACE_").lower().replace("_", "-")
 
     def secret(self, variable: str) -> str:
-        """The stand-in for a variable, generated on first use."""
+        """The secret that is used when `variable` is unset, generated on first use."""
         path = self.secret_file(variable)
         if not (path.exists() and path.read_text().strip()):
             # Standard Webhooks wants a prefix and base64, which 64 hex digits also are.

@@ -7,13 +7,13 @@ from contextlib import ExitStack, closing
 from http.client import HTTPConnection, HTTPException
 
 from tailrace.local.folder import HOST
-from tailrace.local.supervisor import StartFailed
+from tailrace_shared.model.problems import SetupError
 
 
 def claim(wanted: Sequence[tuple[str, int]]) -> list[int]:
     """The ports asked for by (flag, port) pairs, with a free one for each 0. Fails on a busy one.
 
-    The servers share ports with SO_REUSEPORT, so left to themselves they might join another stack's.
+    The servers use SO_REUSEPORT, so without this check they could share a port with another stack.
     """
     fixed = [port for _, port in wanted if port]
     ports = [0] * len(wanted)
@@ -21,23 +21,21 @@ def claim(wanted: Sequence[tuple[str, int]]) -> list[int]:
         # Fixed ports first, so that a 0 cannot take one of them.
         for index, (flag, port) in sorted(enumerate(wanted), key=lambda pair: pair[1][1] == 0):
             if fixed.count(port) > 1:
-                raise StartFailed(f"Port {port} is asked for twice. Choose another with {flag}.")
+                raise SetupError(f"Port {port} is asked for twice. Choose another with {flag}.")
             try:
                 ports[index] = held.enter_context(socket.create_server((HOST, port))).getsockname()[1]
             except OSError as error:
                 why = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used: {error.strerror}"
-                raise StartFailed(
+                raise SetupError(
                     f"Port {port} {why}. Choose another with {flag} PORT, or any free one with {flag} 0."
                 ) from error
     return ports
 
 
 def accepts(port: int) -> bool:
-    try:
-        socket.create_connection((HOST, port), timeout=1).close()
-    except OSError:
-        return False
-    return True
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((HOST, port)) == 0
 
 
 def answers_ready(port: int) -> bool:

@@ -1,8 +1,7 @@
-"""Finding a program such as `redis-server`: on PATH, else conda-forge's build, kept in the user's cache."""
+"""Fetching conda-forge's build of a program, such as `redis-server`, into the user's cache."""
 
 import fcntl
 import hashlib
-import os
 import platform
 import re
 import shutil
@@ -11,50 +10,46 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from platformdirs import user_cache_path
 
-class ProgramMissing(Exception):
+from tailrace_shared.model.problems import SetupError
+
+# A package has its prefix written into it, so it cannot be built aside and renamed. This marks it complete.
+_MARKER = ".whole"
+
+
+class ProgramMissing(SetupError):
     """A program is not here and could not be fetched. The message says what to install."""
-
-
-def find_program(name: str, *, package: str | None = None) -> Path:
-    """`name` from PATH, else from the conda-forge package `package`, which by default has the same name."""
-    if found := shutil.which(name):
-        return Path(found)
-    return fetch_program(name, package or name)
 
 
 def fetch_program(name: str, spec: str) -> Path:
     """`name` from the conda-forge package that `spec` matches, such as "redis-server 8.*". Fetched once."""
-    prefix = _prefix(spec)
-    # A package has its prefix written into it, so it cannot be built aside and renamed: a marker says
-    # that it is whole.
-    whole = prefix / ".whole"
+    # One home folder may be mounted on machines of several kinds.
+    digest = hashlib.sha256(f"{spec} {sys.platform} {platform.machine()}".encode()).hexdigest()[:8]
+    prefix = user_cache_path("tailrace") / "programs" / "-".join([*re.findall(r"[A-Za-z0-9]+", spec), digest])
     program = prefix / "bin" / name
-    if not (whole.exists() and program.exists()):
-        if find_spec("rattler") is None:
-            raise ProgramMissing(
-                f"{name} is needed. Install it with your system's package manager, or install Tailrace's "
-                "`local` extra (pip install py-rattler), which fetches it from conda-forge."
-            )
-        try:
-            _install_once(spec, prefix, whole, program)
-        except OSError as error:
-            raise ProgramMissing(
-                f"Could not fetch {spec}: {error}. Install {name} with your system's package manager, "
-                "or point XDG_CACHE_HOME at a folder that can be written to."
-            ) from error
+    if _is_installed(prefix, program):
+        return program
+    if find_spec("rattler") is None:
+        raise ProgramMissing(
+            f"{name} is needed. Install it with your system's package manager, or install Tailrace's "
+            "`local` extra (pip install py-rattler), which fetches it from conda-forge."
+        )
+    try:
+        _install_once(spec, prefix, program)
+    except OSError as error:
+        raise ProgramMissing(
+            f"Could not fetch {spec}: {error}. Install {name} with your system's package manager, "
+            "or point XDG_CACHE_HOME at a folder that can be written to."
+        ) from error
     return program
 
 
-def _prefix(spec: str) -> Path:
-    default = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or default).absolute()
-    # One home folder may be mounted on machines of several kinds.
-    digest = hashlib.sha256(f"{spec} {sys.platform} {platform.machine()}".encode()).hexdigest()[:8]
-    return cache / "tailrace" / "programs" / "-".join([*re.findall(r"[A-Za-z0-9]+", spec), digest])
+def _is_installed(prefix: Path, program: Path) -> bool:
+    return (prefix / _MARKER).exists() and program.exists()
 
 
-def _install_once(spec: str, prefix: Path, whole: Path, program: Path) -> None:
+def _install_once(spec: str, prefix: Path, program: Path) -> None:
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with prefix.with_suffix(".lock").open("w") as lock:
         try:
@@ -62,7 +57,7 @@ def _install_once(spec: str, prefix: Path, whole: Path, program: Path) -> None:
         except BlockingIOError:
             print(f"Waiting for another process that is fetching {spec} ...", file=sys.stderr, flush=True)
             fcntl.flock(lock, fcntl.LOCK_EX)
-        if whole.exists() and program.exists():
+        if _is_installed(prefix, program):
             return
         print(f"Fetching {spec} from conda-forge, once, into {prefix} ...", file=sys.stderr, flush=True)
         shutil.rmtree(prefix, ignore_errors=True)  # whatever an interrupted fetch left
@@ -82,4 +77,4 @@ def _install_once(spec: str, prefix: Path, whole: Path, program: Path) -> None:
             )
         if not program.exists():
             raise ProgramMissing(f"conda-forge's {spec} has no program called {program.name}.")
-        whole.touch()
+        (prefix / _MARKER).touch()

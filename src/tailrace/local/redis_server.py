@@ -39,7 +39,7 @@ def redis_service(program: Path, folder: DevFolder, port: int, password: str) ->
         "appendonly": "yes",
         "appendfsync": "always",
         "stream-node-max-bytes": "512",
-        # Plain commands, because an older Redis cannot read a newer one's snapshot, and PATH may change.
+        # The next run may find an older Redis on PATH, which could not read this one's snapshot.
         "aof-use-rdb-preamble": "no",
     }
     config = home / "redis.conf"

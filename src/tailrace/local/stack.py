@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tailrace.local.demo_site import demo_service, with_demo_rule
+from tailrace.local.demo_rule import with_demo_rule
 from tailrace.local.folder import (
     API_KEY,
     EDGE_KEY,
@@ -18,14 +18,16 @@ from tailrace.local.folder import (
     RunningStack,
     address,
 )
-from tailrace.local.ports import answers_ready, claim
+from tailrace.local.ports import accepts, answers_ready, claim
 from tailrace.local.redis_server import find_redis, redis_service
 from tailrace.local.supervisor import Service
 from tailrace_shared.config.secrets import secrets
 
+# -P keeps the user's own modules, in the current folder, from shadowing ours.
+_PYTHON = [sys.executable, "-P", "-m"]
 _SECRETS = (API_KEY, EDGE_KEY, TOKEN_SECRET, HOOK_SECRET)
 _REDIS_PASSWORD = "TAILRACE_REDIS_PASSWORD"
-# Any page is served. Those on this machine may send credentials too, as htmx does; a file's origin is null.
+# Any origin is served. Local ones may also send credentials, as htmx does; "null" is a page from a file.
 _ORIGINS = ["*", "null"] + [
     f"{scheme}://{host}{port}"
     for scheme in ("http", "https")
@@ -35,34 +37,38 @@ _ORIGINS = ["*", "null"] + [
 
 
 @dataclass(frozen=True)
+class DevOptions:
+    """The flags of `tailrace dev`. A port of 0 is any free port."""
+
+    redis: str | None
+    no_demo: bool
+    demo_port: int
+    edge_ports: Sequence[int]
+    writer_port: int
+    redis_port: int
+    log_level: str
+
+
+@dataclass(frozen=True)
 class Plan:
     stages: list[list[Service]]
-    """Each stage starts when the one before is ready, and stops before it."""
     stack: RunningStack
-    redis: str
-    """Which Redis, in words fit to print."""
+    redis: str  # which Redis, in words fit to print
     demo: str | None
 
 
-def plan_stack(
-    folder: DevFolder,
-    *,
-    config: Path,
-    redis: str | None,
-    redis_port: int,
-    demo_port: int | None,
-    writer_port: int,
-    edge_ports: Sequence[int],
-    log_level: str,
-    report: Callable[[str], None],
-) -> Plan:
-    wanted = [("--redis-port", redis_port), ("--demo-port", demo_port or 0), ("--writer-port", writer_port)]
-    redis_port, site_port, writer_port, *edges = claim(
-        wanted + [("--edge-port", port) for port in edge_ports]
+def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Callable[[str], None]) -> Plan:
+    redis_port, demo_port, writer_port, *edge_ports = claim(
+        [
+            ("--redis-port", options.redis_port),
+            ("--demo-port", 0 if options.no_demo else options.demo_port),
+            ("--writer-port", options.writer_port),
+            *(("--edge-port", port) for port in options.edge_ports),
+        ]
     )
-    if demo_port is not None:
-        config = with_demo_rule(folder, config, site_port)
-    stack = RunningStack(writer_port, edges, key_in_folder=not secrets(API_KEY))
+    if not options.no_demo:
+        config = with_demo_rule(folder, config, demo_port)
+    stack = RunningStack(writer_port, edge_ports, key_in_folder=not secrets(API_KEY))
 
     # Three servers cannot share one metrics port.
     environment = _without(dict(os.environ), "TAILRACE_METRICS_BIND")
@@ -71,7 +77,7 @@ def plan_stack(
             environment = _without(environment, variable) | {variable: folder.secret(variable)}
 
     stages = []
-    which_redis = "the one given with --redis"  # its URL may hold a password
+    redis, which_redis = options.redis, "the one given with --redis"  # its URL may hold a password
     if redis is None:
         password = folder.secret(_REDIS_PASSWORD)
         stages.append([redis_service(find_redis(report), folder, redis_port, password)])
@@ -82,9 +88,8 @@ def plan_stack(
     environment["TAILRACE_REDIS"] = redis  # not a flag, which any user could read in `ps`
 
     def server(role: str, port: int, environment: dict[str, str], *flags: str) -> Service:
-        # -P keeps the user's own modules, in the current folder, from standing in for ours.
-        command = [sys.executable, "-P", "-m", "tailrace", role, "--config", str(config.absolute())]
-        command += ["--bind", f"{HOST}:{port}", "--log-level", log_level, *flags]
+        command = [*_PYTHON, "tailrace", role, "--config", str(config.absolute())]
+        command += ["--bind", f"{HOST}:{port}", "--log-level", options.log_level, *flags]
         ready = partial(answers_ready, port)
         return Service(f"The {role} on port {port}", command, environment, ready, if_slow="Is Redis there?")
 
@@ -92,16 +97,18 @@ def plan_stack(
     stages.append([server("writer", writer_port, environment)])
     for_edges = _without(environment, API_KEY, HOOK_SECRET)
     for_edges["TAILRACE_ALLOW_ORIGIN"] = environment.get("TAILRACE_ALLOW_ORIGIN") or ",".join(_ORIGINS)
-    stages.append([server("edge", port, for_edges, *edge_flags) for port in edges])
-    if demo_port is None:
+    stages.append([server("edge", port, for_edges, *edge_flags) for port in edge_ports])
+    if options.no_demo:
         return Plan(stages, stack, which_redis, None)
 
     for_demo = _without(environment, *_SECRETS, _REDIS_PASSWORD, "TAILRACE_REDIS")
     for variable in API_KEY, TOKEN_SECRET, HOOK_SECRET:
         for_demo[variable] = given[0].decode() if (given := secrets(variable)) else folder.secret(variable)
     for_demo |= {"TAILRACE_WRITER": stack.writer, "TAILRACE_EDGES": ",".join(stack.edges)}
-    stages[-1].append(demo_service(site_port, for_demo))
-    return Plan(stages, stack, which_redis, address(site_port))
+    site = [*_PYTHON, "hypercorn", "tailrace.demo.site:create_app()", "--bind", f"{HOST}:{demo_port}"]
+    site += ["--workers", "0", "--log-level", "warning"]
+    stages[-1].append(Service(f"The demo on port {demo_port}", site, for_demo, partial(accepts, demo_port)))
+    return Plan(stages, stack, which_redis, address(demo_port))
 
 
 def _without(environment: dict[str, str], *variables: str) -> dict[str, str]:

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from tailrace import Client, Refused
-from tailrace.local.demo_site import with_demo_rule
+from tailrace.local.demo_rule import with_demo_rule
 from tailrace.local.folder import DevFolder, address
 from tailrace_shared.config.file import load_config
 from tests.support import PATIENCE, RedisServer, clean_environment, require, wait_until

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tailrace.local.programs import ProgramMissing, fetch_program, find_program
+from tailrace.local.programs import ProgramMissing, fetch_program
+from tailrace.local.redis_server import find_redis
 from tests.support import CHECKOUT, require, wait_until
 
 FETCH = "from tailrace.local.programs import *; print(fetch_program('redis-server', 'redis-server 8.*'))"
@@ -23,8 +24,12 @@ def fetching():
     return subprocess.Popen([sys.executable, "-c", FETCH], start_new_session=True, **pipes)
 
 
-def test_path_comes_first(tmp_path):
-    assert find_program("sh") == require("sh")
+def test_path_comes_first(tmp_path, monkeypatch):
+    program = tmp_path / "redis-server"
+    program.write_text("#!/bin/sh\necho 'Redis server v=7.2.4 sha=00000000:0'\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert find_redis(pytest.fail) == program
     assert not (tmp_path / "cache").exists()
 
 

@@ -1,27 +1,17 @@
-"""What `tailrace dev` adds for the demo: a rule in front of the user's own, and the site's process."""
+"""The rule that `tailrace dev` adds for the demo's channels."""
 
-import sys
 import tomllib
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from tailrace.local.folder import HOST, DevFolder, address, write_private
-from tailrace.local.ports import accepts
-from tailrace.local.supervisor import Service
+from tailrace.local.folder import DevFolder, address, write_private
 from tailrace_shared.model import text
 from tailrace_shared.model.names import covers
 
 DEMO_CHANNELS = "tailrace-demo:*"
-
-
-def demo_service(port: int, environment: Mapping[str, str]) -> Service:
-    command = [sys.executable, "-P", "-m", "hypercorn", "tailrace.demo.site:create_app()"]
-    command += ["--bind", f"{HOST}:{port}", "--workers", "0", "--log-level", "warning"]
-    return Service(f"The demo on port {port}", command, environment, partial(accepts, port))
 
 
 def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
@@ -30,7 +20,9 @@ def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
     A copy, because the filter's port may change with each run, and the user's file is theirs.
     """
     tables = _lowered(tomllib.loads(text.decode(config.read_bytes())))
-    if any(_lowered(rule)["match"] == DEMO_CHANNELS for rule in tables["channels"]):
+    own = tables["channels"]
+    patterns = [_lowered(rule)["match"] for rule in own]
+    if DEMO_CHANNELS in patterns:
         return config
     rule = {
         "match": DEMO_CHANNELS,
@@ -40,11 +32,8 @@ def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
         "rate_limit": "20/1m",
         "filter_url": f"{address(port)}/filter",
     }
-    # A rule for some of the demo's channels could never apply below the demo's own.
-    own = tables["channels"]
-    at = max(
-        (n for n, each in enumerate(own, 1) if covers(DEMO_CHANNELS, _lowered(each)["match"])), default=0
-    )
+    # The user's rules for some of the demo's channels stay above it, or they could never apply.
+    at = max((n for n, pattern in enumerate(patterns, 1) if covers(DEMO_CHANNELS, pattern)), default=0)
     heading = "# Written by each `tailrace dev`: your rules, and the demo's. Edits here are lost.\n\n"
     path = folder.path / "with-demo.toml"
     write_private(path, heading + tomli_w.dumps(tables | {"channels": [*own[:at], rule, *own[at:]]}))
