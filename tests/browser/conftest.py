@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.programs import require
 
+from .event_source import page  # noqa: F401 (a fixture)
+from .filtered import filtered_stack  # noqa: F401 (a fixture)
 from .tabs import network, open_tab, site  # noqa: F401 (fixtures)
 
 # A test browser has no business with anything but our servers.

@@ -4,40 +4,11 @@ import signal
 
 import pytest
 
-from tests.support import PATIENCE, RULES, Site, WebSocket, eventually, route
+from tests.support import RULES, WebSocket, eventually
+
+from .event_source import listen, sees, turned_away
 
 pytestmark = [pytest.mark.anyio, pytest.mark.browser]
-
-LISTEN = """url => {
-  Object.assign(window, { seen: [], errors: 0, source: new EventSource(url) });
-  source.onerror = () => errors++;
-  source.onmessage = (event) => seen.push(JSON.parse(event.data).data);
-  source.addEventListener("gap", () => seen.push("gap"));
-}"""
-
-
-@pytest.fixture
-async def page(browser):
-    with Site(lambda _: (200, b"<title>test</title>", {"Content-Type": "text/html"})) as site:
-        async with await browser.new_context() as context:
-            page = await context.new_page()
-            page.set_default_timeout(PATIENCE * 1000)
-            await page.goto(site.url)
-            yield page
-
-
-async def listen(page, edge, channel):
-    await page.evaluate(LISTEN, edge.url + route("sse", channel, after="0"))
-
-
-async def turned_away(page, times):
-    await page.wait_for_function(f"errors >= {times} || source.readyState == EventSource.CLOSED")
-    assert await page.evaluate("source.readyState != EventSource.CLOSED")
-
-
-async def sees(page, data):
-    await page.wait_for_function(f"seen.length >= {len(data)}")
-    assert await page.evaluate("seen") == data
 
 
 async def test_it_survives_reconnecting_during_a_redis_outage(build_stack, lane, page, channel):

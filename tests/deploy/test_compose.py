@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.browser.conftest import browser  # noqa: F401 (a fixture)
-from tests.browser.test_event_source_faults import LISTEN, page, sees, turned_away  # noqa: F401
+from tests.browser.event_source import LISTEN, page, sees, turned_away  # noqa: F401
 from tests.support import STREAMS, HttpPoster, clean_environment, problem, route, token
 
 from .hosts import SECRETS, Recipe, Volume, start_all

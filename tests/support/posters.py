@@ -1,8 +1,9 @@
 """The two ways in which a client posts through an edge, with one form of answer."""
 
+from .events import Event
 from .problems import problem
 from .tokens import bearer
-from .transports import Event, WebSocket, route
+from .transports import WebSocket, route
 
 
 class HttpPoster:

@@ -2,7 +2,7 @@
 
 import json
 
-from .transports import Refused
+from .events import Refused
 
 
 def problem(answer):

@@ -1,56 +1,19 @@
 """After a move, a client cannot tell the new Redis from the old."""
 
-import asyncio
 import json
 import os
-import subprocess
 
 import pytest
 
-from tailrace.transfer.export_file import chunk_lines, end_line, header_line
-from tailrace_shared.blobs.store import Blobs
-from tailrace_shared.connections.address import parse_address
-from tailrace_shared.streams.transfer.exporter import Exporter
-from tailrace_shared.streams.transfer.pinned import PinnedLog
-from tests.support import RedisServer, Sse, Stack, WebSocket, eventually, route, unique, wait_until
-from tests.support.topologies import RedisCluster, SentinelGroup
+from tests.support import Sse, WebSocket, eventually, unique
 
-from .conftest import flags_of
+from .comparing import assert_alike, key, records
 
 pytestmark = pytest.mark.anyio
 
 JSON, TEXT, BINARY = (
     {"Content-Type": kind} for kind in ("application/json", "text/plain", "application/octet-stream")
 )
-
-
-def slow(value):
-    return pytest.param(value, marks=pytest.mark.slow)
-
-
-async def page(stack, channel, after):
-    """The very bytes of a history page."""
-    response = await stack.edge.request("GET", route("history", channel, after=after, limit=1000))
-    assert response.status_code == 200, response.text
-    return response.content
-
-
-async def assert_alike(old, new, channel, cursors):
-    for cursor in ["0", *cursors]:
-        assert await page(new, channel, cursor) == await page(old, channel, cursor), cursor
-    assert await new.info(channel) == await old.info(channel)
-
-
-def key(stack, kind, channel):
-    [found] = stack.redis.call("KEYS", f"tailrace:*:{kind}:{channel}")
-    return found
-
-
-def records(stack, channel):
-    return [
-        (id, fields[b"p"], fields[b"r"])
-        for id, fields in stack.redis.call("XRANGE", key(stack, "s", channel), "-", "+")
-    ]
 
 
 async def test_bodies_and_labels_survive_byte_for_byte(old, new, mover):
@@ -166,61 +129,6 @@ async def test_a_copy_of_a_fork_is_not_taken_for_the_original(old, new, mover, c
 
 
 @pytest.mark.slow
-async def test_an_import_that_was_killed_is_completed_by_the_next(old, new, mover):
-    channel = unique("all")
-    ids = await old.publish(channel, range(3500))
-    await old.retract(channel, *ids[998:1003])
-    export = mover.export(old, "--channel", channel)
-    with mover.start("import", *flags_of(new)) as child:
-        child.stdin.write(export[: len(export) // 2])
-        child.stdin.flush()
-        wait_until(lambda: new.redis.call("KEYS", f"*:h:{channel}"), "a first chunk")
-        child.kill()
-    assert 0 < len(records(new, channel)) < 3000
-    mover.import_(new, export)
-    assert records(new, channel) == records(old, channel)
-    await assert_alike(old, new, channel, ids[997:1003])
-
-
-@pytest.mark.parametrize("meanwhile", ["retract", slow("erase"), slow("trim")])
-async def test_a_channel_that_changes_between_two_pages_is_exported_as_it_ends_up(old, new, mover, meanwhile):
-    channel = unique("all")
-    ids = await old.publish(channel, range(2500))
-    pinned, lines = PinnedLog(parse_address(old.redis.url, None), "tailrace"), []
-    await pinned.open(create=False)
-    exporter = Exporter(pinned, None, pytest.fail)
-    async for chunk in exporter.chunks([channel]):
-        if not lines:
-            if meanwhile == "retract":
-                await old.retract(channel, ids[5], ids[2000])
-            elif meanwhile == "erase":
-                await old.erase(channel)
-            else:
-                old.redis.call("XTRIM", key(old, "s", channel), "MAXLEN", 100)
-            await old.publish(channel, ["late"])
-        lines += chunk_lines(chunk)
-    export = b"".join([header_line([channel]), *lines, end_line(exporter.channels, await exporter.finish())])
-    for _ in range(2):  # what the export itself removes is not missed
-        assert "Not restored" not in mover.import_(new, export)
-    assert records(new, channel) == records(old, channel)
-    await assert_alike(old, new, channel, [ids[4], ids[1999], ids[-1]])
-
-
-@pytest.mark.slow
-async def test_an_export_ends_though_publishers_outrun_it(old, monkeypatch):
-    monkeypatch.setattr("tailrace_shared.streams.transfer.exporter.CHASED_PAGES", 1)
-    channel, steps = unique("all"), []
-    ids = await old.publish(channel, range(1500))
-    pinned = PinnedLog(parse_address(old.redis.url, None), "tailrace")
-    await pinned.open(create=False)
-    async for chunk in Exporter(pinned, None, pytest.fail).chunks([channel]):
-        steps += chunk.steps
-        ids += await old.publish(channel, range(1100))
-    assert [str(step.id) for step in steps] == ids[:3000]
-    assert str(chunk.head) == ids[2999]
-
-
-@pytest.mark.slow
 async def test_keys_expire_when_they_would_have(old, new, mover):
     channel = unique("week")
     await old.retract(channel, (await old.publish(channel, range(2)))[0])
@@ -228,22 +136,6 @@ async def test_keys_expire_when_they_would_have(old, new, mover):
     for kind in "shn":
         before, after = (stack.redis.call("PEXPIRETIME", key(stack, kind, channel)) for stack in (old, new))
         assert after == before > 0
-
-
-async def test_a_blob_that_is_retracted_while_it_is_exported_is_no_loss(old, channel):
-    ids = await old.publish(channel, ["a" * 70_000, "b" * 70_000])
-    pinned = PinnedLog(parse_address(old.redis.url, None), "tailrace")
-    await pinned.open(create=False)
-    blob = records(old, channel)[1][2].split()[-2].decode()
-    kinds = []
-    async for chunk in Exporter(pinned, Blobs(str(old.folder / "blobs"), "tailrace"), pytest.fail).chunks(
-        [channel]
-    ):
-        if not kinds:
-            await old.retract(channel, ids[1])
-            (old.folder / "blobs" / "tailrace" / blob).unlink(missing_ok=True)
-        kinds += [step.record[:9] for step in chunk.steps]
-    assert kinds == [b"t\n\naaaaaa", b"tombstone", b"r\n\n" + ids[1][:6].encode()]
 
 
 @pytest.mark.slow
@@ -330,70 +222,6 @@ async def test_an_empty_channels_cursor_holds_only_after_a_whole_import(build_st
     assert (await new.history(channel, after=cursor))["gap"]["reason"] == "reset"
 
 
-@pytest.mark.slow
-async def test_a_full_redis_is_named_and_the_import_goes_on_once_there_is_room(old, mover, tmp_path):
-    channel = unique("all")
-    await old.publish(channel, ["x" * 10_000] * 400)
-    export = mover.export(old, "--channel", channel)
-    with RedisServer(tmp_path / "redis", flags=["--maxmemory", "3mb"]) as redis:
-        assert "out of memory" in mover.run("import", "--redis", redis.url, stdin=export, status=1)
-        redis.call("CONFIG", "SET", "maxmemory", 0)
-        mover.run("import", "--redis", redis.url, stdin=export)
-        assert (
-            mover.run("export", "--redis", redis.url).splitlines()[2:-1] == export.decode().splitlines()[2:-1]
-        )
-
-
-@pytest.mark.slow
-async def test_a_restart_of_redis_during_an_import_is_not_taken_for_success(old, mover, tmp_path, channel):
-    await old.publish(channel, range(2500))
-    export = mover.export(old, "--channel", channel)
-    with RedisServer(tmp_path / "redis") as redis, mover.start("import", "--redis", redis.url) as child:
-        child.stdin.write(export[: len(export) * 2 // 3])
-        child.stdin.flush()
-        wait_until(lambda: redis.call("KEYS", "*:h:*"), "a first chunk")
-        redis.restart()
-        said = child.communicate(export[len(export) * 2 // 3 :], 60)[1]
-    assert child.returncode == 1 and b"Redis restarted" in said
-
-
 def test_a_wrong_prefix_is_an_error_and_stores_nothing(old, mover):
     assert b"nothing under the prefix 'typo'" in mover.export(old, "--prefix", "typo", status=1)
     assert not old.redis.call("KEYS", "typo*")
-
-
-@pytest.mark.slow
-async def test_a_move_through_cluster_and_sentinel_under_publishes(mover, tmp_path):
-    channels = [f"keep3:{n}" for n in range(300)] + ["all:busy"]
-    with (
-        RedisCluster(tmp_path / "cluster") as cluster,
-        SentinelGroup(tmp_path / "sentinel") as sentinel,
-    ):
-        (tmp_path / "a").mkdir()
-        (tmp_path / "b").mkdir()
-        with Stack(tmp_path / "a", redis=cluster) as old, Stack(tmp_path / "b", redis=sentinel) as new:
-
-            def move(source, target, *flags):
-                with mover.start("export", "--redis", source.url) as export:
-                    command = ["import", "--redis", target.url, *flags]
-                    with mover.start(*command, stdin=export.stdout, stdout=subprocess.DEVNULL) as child:
-                        said = child.communicate(timeout=100)[1]
-                assert (export.returncode, child.returncode) == (0, 0), said
-
-            batch = [{"channel": channel, "data": n} for n in range(5) for channel in channels]
-            await old.writer.request("POST", "/v1/publish", json=batch)
-            ids = await old.publish("all:busy", range(20_000))
-            first_pass = asyncio.create_task(asyncio.to_thread(move, cluster, sentinel))
-            while not first_pass.done():
-                await old.writer.request("POST", "/v1/publish", json=batch)
-            await first_pass
-            move(cluster, sentinel)
-            for channel in channels[::20]:
-                await assert_alike(old, new, channel, ids[-1:])
-            move(sentinel, cluster, "--prefix", "back", "--partitions", 7)
-
-            def steps(*flags):
-                lines = map(json.loads, mover.run("export", "--redis", cluster.url, *flags).splitlines())
-                return sorted(json.dumps(line) for line in lines if "id" in line)
-
-            assert steps("--prefix", "back") == steps()
