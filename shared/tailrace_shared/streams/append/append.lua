@@ -14,8 +14,8 @@ local CALL_KEPT = 120000
 local full = ARGV[4] == '1'
 local number, server = tonumber(ARGV[1]), ARGV[2]
 
--- A caller has one call out at a time. A repeat gets the first answer, and a straggler is refused.
--- A record that makes no sense is overwritten: it would stall every channel.
+-- A caller has one call out at a time. A repeated call gets the first answer, and an older call is refused.
+-- A damaged call record is overwritten, or it would stall every channel.
 local recorded = redis.pcall('GET', KEYS[1])
 local last_number, last_answer = string.match(type(recorded) == 'string' and recorded or '', '^(%d+) (.*)$')
 if last_number then
@@ -57,7 +57,7 @@ end
 
 local answers, answered = {}, 0
 
--- A blob is listed before its entry is added: one that is not listed is taken for an orphan.
+-- A blob is listed before its entry is added, because the sweep takes an unlisted blob for an orphan.
 local function append(channel, head, record)
   if not channel.blobs then return add(channel.keys, head, record) end
   local blob, size = blob_of(record)
@@ -80,8 +80,8 @@ local function append_keyed(channel, head, record, digest)
   return id, failure
 end
 
--- As `add` for the records from `from` to `to`, after one that it has just stored: Redis now counts on by itself.
--- Returns the place of the first that it did not store.
+-- A faster `add` for ARGV[from] to ARGV[to]. It must follow a successful `add`, because Redis numbers these entries.
+-- Returns the index of the first record that was not stored.
 local function add_more(stream, head, from, to)
   local try, format, next_id = redis.pcall, string.format, string.format('%d-*', head.ms)
   local last, total, largest, at = head.id, head.total, head.largest, from

@@ -2,9 +2,9 @@
 -- Count one post against a rate. The key holds the time at which the poster's allowance will be whole again.
 -- KEYS: the poster's counter.  ARGV: posts allowed, in how many milliseconds; 1, or -1 to give a post back.
 -- Returns 0, or the milliseconds to wait.
+--include lua/clock
 
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + clock[2] / 1000
+local now = now + clock[2] % 1000 / 1000 -- with the fraction, as a post may be worth less than a millisecond
 local period = tonumber(ARGV[2])
 local whole = math.min(math.max(tonumber(redis.call('GET', KEYS[1])) or 0, now), now + period) + ARGV[3] * period / ARGV[1]
 local wait = math.floor(whole - period - now)

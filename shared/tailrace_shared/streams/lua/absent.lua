@@ -1,5 +1,7 @@
 #!lua flags=no-writes
--- KEYS: streams.  ARGV: an ID for each.  Returns for each 1 if it is certain to lack that entry, or else 0.
+-- Find out which entries have left their streams.
+-- KEYS: streams.  ARGV: an ID for each.
+-- Returns for each stream 1 if it is certain to lack that entry, or else 0.
 
 local answers = {}
 for i, stream in ipairs(KEYS) do

@@ -1,10 +1,11 @@
--- What the scripts share: a channel's keys, its head record, and the steps of an append.
+-- What the scripts share: a channel's keys, its state, and the steps of an append.
 --include lua/clock
 
 local HEAD_GRACE = 25 * 3600 * 1000 -- as HEAD_GRACE_MS in chain.py
 local ERASURE = 'd\n\n' -- the record, as records.py packs it
 local RINGS_KEPT = 1000 -- an edge that falls further behind rereads its channels
 
+-- A channel's five keys, from KEYS[at] on: its partition's record and doorbell, its state, its stream and its notes.
 local function channel_keys(at)
   return {meta = KEYS[at], bell = KEYS[at + 1], head = KEYS[at + 2], stream = KEYS[at + 3], notes = KEYS[at + 4]}
 end
@@ -19,7 +20,7 @@ local function is_ours(fields)
   return fields[1] == 'p' and fields[3] == 'o' and fields[5] == 'r'
 end
 
--- For a record whose body is outside Redis: the blob's name and size. Their kinds are in upper case.
+-- For a record whose body is outside Redis: the blob's name and size. Such a record's kind is in upper case.
 local function blob_of(record)
   if (string.byte(record) or 97) < 97 then return string.match(record, '\n(%S+) (%d+)$') end
 end
@@ -33,7 +34,7 @@ local function entry_of(raw)
   if not raw then return nil end
   local ms, n = split(raw[1])
   local fields = raw[2]
-  -- Past 2^53 Lua's numbers stop counting, and a search by halves would never end.
+  -- Lua's numbers are not exact past 2^53, and a binary search would never end.
   if not is_ours(fields) or n < 1 or math.max(ms, n) > 2 ^ 50 then error('a foreign entry, ' .. raw[1]) end
   return {id = raw[1], ms = ms, n = n, prev = fields[2], offset = tonumber(fields[4]) or 0, size = size_of(fields[6])}
 end
@@ -51,8 +52,8 @@ local function messages_between(keys, from, to)
   return to - from + 1 - redis.call('ZCOUNT', keys.notes, from, to)
 end
 
--- The oldest entry from `first` on for which `holds` is true, or nil. It must then be true for all later ones.
--- As a rule that is `first` or the next. Otherwise the search halves the time, and then one millisecond's numbers.
+-- The oldest entry from `first` on for which `holds` is true, or nil. `holds` must be true for all later ones too.
+-- Usually the answer is `first` or the next. Otherwise this is a binary search over time, and then over one millisecond.
 local function oldest_where(keys, head, first, holds)
   if not first or holds(first) then return first end
   local failed, found, high_ms, high_n = first, nil, head.ms, head.n
@@ -88,9 +89,9 @@ local function cutoff_of(keep_for)
   return string.format('%d', keep_for > 0 and math.max(0, now - keep_for) or 0)
 end
 
--- The head: the last ID, when entry 1 was stored, the bytes ever stored, the largest record, the keep_for
--- that the keys expire by, the Redis that wrote it, its old partition's `since` if it was imported, and a
--- floor if it has one (see retention.lua). Nil for a channel that was never used, or is forgotten.
+-- A channel's state: the last ID, when entry 1 was stored, the bytes ever stored, the largest record, the keep_for
+-- that the keys expire by, the Redis that wrote the state, the old partition's `since` if the channel was imported,
+-- and a floor if there is one (see retention.lua). Returns nil for a channel that was never used, or is forgotten.
 local function load_head(keys)
   local text = redis.call('GET', keys.head)
   if text then
@@ -103,7 +104,7 @@ local function load_head(keys)
               floor = tonumber(floor), floor_limits = limits}
     end
   end
-  local last = last_entry(keys, '+') -- the head alone may have been evicted
+  local last = last_entry(keys, '+') -- the state alone may have been evicted
   if not last then return nil end
   local first = first_entry(keys, '-')
   return {id = last.id, ms = last.ms, n = last.n, born = first.n > 1 and split(first.prev) or first.ms,
@@ -120,7 +121,7 @@ local function ring(bell, names)
 end
 
 -- A partition's record names its primary, with a 0 or a 1. A primary gives IDs only in even milliseconds, or only in
--- odd ones, and the next primary takes the others. So while both answer, they cannot give two messages one ID.
+-- odd ones, and the next primary takes the others. So two primaries that both answer cannot give out the same ID.
 local function parity_of(primary, server)
   local name, parity = string.match(primary or '', '^(%S*) ([01])$')
   if not name then return 0 end
@@ -156,7 +157,7 @@ local function add(keys, head, record, outside)
   return id
 end
 
--- A channel whose last entry is an erasure keeps nothing, not even its name, for longer than the head's grace.
+-- A channel whose last entry is an erasure keeps nothing, not even its name, for longer than HEAD_GRACE.
 local function save_head(keys, head, keep_for, erased)
   if erased and (keep_for == 0 or keep_for > HEAD_GRACE) then keep_for = HEAD_GRACE end
   local text = string.format('%s %d %d %d %d %s', head.id, head.born, head.total, head.largest, keep_for, head.server)

@@ -1,12 +1,12 @@
 #!lua flags=allow-oom
--- Decide which writer does a job. Every writer asks each second, and none gets it while their rules differ, as in a rollout.
+-- Decide which writer does a job. Every writer asks each second. None gets the lease while their rules differ, as in a rollout.
 -- KEYS: the job's record.  ARGV: the writer's name, a digest of its rules, a chore just finished or ''; then for each
 --   chore whose end is recorded, its name and 1 if new rules make it due again.
--- Returns {} while rules differ, and {0} if another writer holds the lease. Else 1, the time, when the record was made,
--- when the rules last changed, and when each chore was last finished.
+-- Returns {} while the rules differ, and {0} if another writer holds the lease. Otherwise 1, the time, when the record
+-- was made, when the rules last changed, and when each chore was last finished.
 --include lua/clock
 
-local SETTLE, LEASE = 3000, 6000
+local SETTLE, LEASE = 3000, 6000 -- ms: for which the rules must have stood still, and for which a lease lasts
 local record, writer, digest, finished = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local rules, changed, began, holder, lease = unpack(redis.call('HMGET', record, 'rules', 'changed', 'began', 'holder', 'lease'))
 

@@ -20,7 +20,7 @@ if not version then
 elseif outdated then
   redis.call('HSET', KEYS[1], 'since', since or now, 'evictions', evictions())
 end
-local server = string.sub(fact('server', 'run_id'), 1, 6) -- as `Link.server`
+local server = string.sub(fact('server', 'run_id'), 1, 6) -- as `Connection.server`
 local named = server .. ' ' .. parity_of(primary, server)
 if named ~= primary then redis.call('HSET', KEYS[1], 'primary', named) end
 local policy = fact('memory', 'maxmemory_policy')

@@ -1,12 +1,12 @@
 -- Which entries a channel's rule shows to readers, and which Redis must keep besides: those of a burst, and those
--- that an earlier rule would have kept. It follows channel.lua.
+-- that an earlier rule would have kept. Include channel.lua first.
 
 local RETRACTIONS_KEPT = 1000 -- at least, beside keep_messages
 local BURST_BYTES = 64 * 2 ^ 20
 local TRIMMED_ENTRIES, TRIMMED_BYTES = 10000, 64 * 2 ^ 20 -- in one call, since Redis does nothing else meanwhile
 
--- `text` is from `spelled` in retention.py. The result lists the rules, the present one first; in them, 0 is no
--- limit. Its `keep_for` is the longest of theirs. Nil if the channel keeps everything.
+-- Parses what `spelled` in retention/rule_sets.py writes. A retention is a list of rules, the present one first, in
+-- which 0 is no limit. Its own `keep_for` is the longest of the rules'. Returns nil if the channel keeps everything.
 local retentions = {}
 local function retention_of(text)
   if text == '' or retentions[text] then return retentions[text] end
@@ -23,14 +23,14 @@ local function retention_of(text)
   return retention
 end
 
--- By keep_messages and keep_bytes. Retractions are not messages, so they push none out until there are very many
--- of them, and the newest message stays whatever its size. Below a head's floor are the entries that these limits
--- had already hidden when a retraction made room: they do not come back.
+-- Whether an entry is within keep_messages and keep_bytes. Retractions push no message out until there are very many
+-- of them, and the newest message stays whatever its size. Entries below the head's floor were already hidden when a
+-- retraction made room, and must not come back.
 local function fits(keys, head, rule, entry)
   local count, span = rule.messages, head.n - entry.n + 1
   if head.floor and head.floor_limits == rule.limits and entry.n < head.floor then return false end
   if count > 0 and span > count then
-    if span > count + 2 * math.max(count, RETRACTIONS_KEPT) then return false end
+    if head.no_notes or span > count + 2 * math.max(count, RETRACTIONS_KEPT) then return false end
     if messages_between(keys, entry.n, head.n) > count then return false end
   end
   return rule.bytes == 0 or head.total - entry.offset <= rule.bytes or messages_between(keys, entry.n + 1, head.n) == 0
@@ -65,27 +65,60 @@ local function binding(head, retention)
   if retention and head.born >= retention.held_before then return retention end
 end
 
--- Delete what no rule keeps and no burst needs. Returns how many entries went, whether a surplus stays, and whether
--- another call could delete more of it now.
-local function trim(keys, head, retention)
-  if is_kept(keys, head, retention, {ms = head.born, n = 1, offset = 0}) then return 0, false end
-  local first = first_entry(keys, '-')
-  if not first then return 0, false end
+-- The usual case needs no search: only keep_messages binds, and every entry is a message, so Redis can count.
+-- Returns how many entries were deleted, and whether those were all that had to go.
+local function trim_by_count(keys, head, retention, first)
+  local rule = retention[1]
+  if not head.no_notes or #retention > 1 or rule.bytes > 0 or first.ms < rule.cutoff or first.n < (head.floor or 0) then
+    return 0, false
+  end
+  local excess = head.n - first.n + 1 - rule.messages
+  if excess <= 0 then return 0, true end
+  if excess >= TRIMMED_ENTRIES or excess * head.largest >= TRIMMED_BYTES then return 0, false end
+  local removed = redis.call('XTRIM', keys.stream, 'MAXLEN', rule.messages)
+  return removed, removed == excess -- fewer if an import has left numbers without entries
+end
+
+-- Delete the entries from `first` up to the oldest that is needed, which is searched for from `from` on.
+-- Returns how many were deleted, and whether it stopped early so as not to hold Redis up.
+local function trim_by_search(keys, head, retention, first, from)
   local function is_needed(entry) return is_in_burst(head, retention, entry) or is_kept(keys, head, retention, entry) end
   local function is_too_far(entry)
     return entry.n - first.n >= TRIMMED_ENTRIES or entry.offset - first.offset >= TRIMMED_BYTES
   end
-  -- In a burst, starting at its first entry spares most appends a search.
-  local young = retention.burst > 0 and (first.ms >= burst_start(retention) and first or
-                                         first_entry(keys, string.format('%d', burst_start(retention))))
-  local surplus = young and not is_kept(keys, head, retention, young)
-  local keep = oldest_where(keys, head, surplus and young or first, is_needed)
-  if keep == first then return 0, surplus end
+  local keep = oldest_where(keys, head, from, is_needed)
+  if keep == first then return 0 end
   local stop = is_too_far(keep or {n = head.n, offset = head.total}) and oldest_where(keys, head, first, is_too_far)
   keep = stop or keep
   local removed = redis.call('XTRIM', keys.stream, keep and 'MINID' or 'MAXLEN', keep and keep.id or 0)
-  if removed > 0 and redis.call('EXISTS', keys.notes) == 1 then
+  if removed > 0 and not head.no_notes and redis.call('EXISTS', keys.notes) == 1 then
     redis.call('ZREMRANGEBYSCORE', keys.notes, '-inf', keep and before_tombstones(keys, keep.n - 1, 0) or head.n)
   end
-  return removed, surplus or stop, stop
+  return removed, stop
+end
+
+-- Delete what no rule keeps and no burst needs. Returns how many entries were deleted, whether a surplus stays, and
+-- whether another call could delete more of that surplus now.
+local function trim(keys, head, retention)
+  local count = retention[1].messages
+  head.no_notes = count > 0 and head.n > count and redis.call('EXISTS', keys.notes) == 0 -- spares `fits` its counting
+  local origin = {ms = head.born, n = 1, offset = 0} -- entry 1, known without reading it
+  if is_kept(keys, head, retention, origin) then return 0, false end
+  if is_in_burst(head, retention, origin) then return 0, true end
+  local first = first_entry(keys, '-')
+  if not first then return 0, false end
+
+  local start = burst_start(retention)
+  local young = retention.burst > 0 and (first.ms >= start and first or first_entry(keys, string.format('%d', start)))
+  if young and not is_kept(keys, head, retention, young) then -- a burst has outrun the rule
+    if young == first and is_in_burst(head, retention, first) then return 0, true end
+    local removed, stopped = trim_by_search(keys, head, retention, first, young)
+    return removed, true, stopped
+  end
+
+  local counted, finished = trim_by_count(keys, head, retention, first)
+  if finished then return counted, false end
+  if counted > 0 then first = first_entry(keys, '-') end
+  local removed, stopped = trim_by_search(keys, head, retention, first, first)
+  return counted + removed, stopped, stopped
 end

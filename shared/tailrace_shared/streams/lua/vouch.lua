@@ -1,6 +1,6 @@
--- From when a partition can vouch for having forgotten nothing. A key that Redis has evicted may have been any
--- channel's, and the count of evictions does not outlive a restart or a failover. So a partition's record holds
--- the count, and under an evicting policy the run of Redis that counted.
+-- The time since which a partition is sure to have forgotten nothing. An evicted key may have been any channel's, and
+-- Redis's count of evictions starts again at a restart or a failover. So a partition's record holds that count and,
+-- under an evicting policy, the run ID of the Redis that counted.
 
 local facts = {}
 local function fact(section, name)

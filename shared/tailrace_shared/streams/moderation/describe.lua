@@ -1,4 +1,5 @@
 #!lua flags=no-writes
+-- Describe a channel.
 -- KEYS: the channel's five.  ARGV: its retention.
 -- Returns how many messages it shows, and its last ID ('' if it has none).
 --include lua/channel

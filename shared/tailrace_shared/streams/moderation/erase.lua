@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
--- Delete a channel's entries. The head stays for its grace, and one entry tells subscribers.
+-- Delete a channel's entries. Its state stays for HEAD_GRACE, and one entry tells subscribers.
 -- KEYS: the channel's five, its copy (see purge.lua), the call's idempotency key.
--- ARGV: this Redis's name, the channel's name, its retention, how long to remember the key.
+-- ARGV: this Redis's name, the channel's name, its retention, the ms for which to remember the key.
+-- Returns 1.
 --include lua/channel
 --include lua/retention
 
@@ -21,5 +22,5 @@ end
 
 local done, failure = pcall(erase, channel_keys(1), retention_of(ARGV[3]))
 if done then return 1 end
-redis.call('UNLINK', KEYS[7]) -- or a retry would be told that it is done
+redis.call('UNLINK', KEYS[7]) -- or a retry would be told that the channel is erased
 return redis.error_reply(reason_of(failure))

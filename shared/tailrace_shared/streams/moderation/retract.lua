@@ -6,7 +6,7 @@
 --include lua/channel
 --include lua/retention
 
-local PURGE_DELAY, MOST_DELAY = 10, 3600000 -- ms for each entry: a long channel is copied once for many retractions
+local PURGE_DELAY, MOST_DELAY = 10, 3600000 -- ms for each entry, and in all: one copy then serves many retractions
 
 local keys, retention, target = channel_keys(1), retention_of(ARGV[3]), ARGV[4]
 local head = load_head(keys)

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
--- The mark that this Redis's blobs of one partition carry in their names.
--- It is a field of the list itself, so a Redis that loses the list no longer owns the blobs that were on it.
+-- Get or set the mark that this Redis's blobs of one partition carry in their names.
+-- The mark is a field of the list itself, so a Redis that loses the list no longer owns the blobs that were on it.
 -- KEYS: the partition's list of blobs.  ARGV: the mark to take if there is none yet.
+-- Returns the mark.
 
 local mark = string.match(redis.call('HGET', KEYS[1], 'owner') or '', '^mark (%x+) ')
 if mark then return mark end

@@ -2,7 +2,7 @@
 -- Note that the sweep has seen a list of blobs, and say for how long it has seen it without a break.
 -- A list that is in another Redis, or was last seen long ago, may have come from an older snapshot.
 -- KEYS: the partition's list of blobs.  ARGV: this Redis's name, the longest pause that is no break, in ms; blobs' names.
--- Returns nil if the list has no owner; else {its mark, the ms without a break, those of the blobs that it lacks}.
+-- Returns nil if the list has no owner; else {its mark, the ms without a break, the given blobs that are not listed}.
 --include lua/clock
 
 local owner = redis.call('HGET', KEYS[1], 'owner') or ''

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
--- Stop vouching for empty channels' positions that are so old that another keep_for may have forgotten messages.
--- KEYS: a partition's record.
+-- After a change of rules, stop vouching for an empty channel's position if it is older than HEAD_GRACE:
+-- under the earlier keep_for, a later message may have expired and been forgotten.
+-- KEYS: a partition's record.  ARGV: none.
 --include lua/channel
 
 local since = tonumber(redis.call('HGET', KEYS[1], 'since'))

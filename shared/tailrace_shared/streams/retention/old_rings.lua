@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Empty a quiet partition's doorbell, whose rings would name channels long after those were erased or had expired.
--- KEYS: the doorbell.
+-- KEYS: the doorbell.  ARGV: none.
 --include lua/channel
 
 local first = redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 1)[1]
