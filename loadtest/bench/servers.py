@@ -16,7 +16,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from loadtest.bench import usage
 
-SERVERS = {"nchan": "Nchan", "fast": "Fast lane", "quart": "Quart lane"}
+SERVERS = {"nchan": "Nchan", "fast": "Fast lane", "quart": "ASGI lane"}
 SECRET = "bench-0123456789abcdef0123456789abcdef"
 AUTHORIZATION = f"Bearer {SECRET}"
 CORES = sorted(os.sched_getaffinity(0))
