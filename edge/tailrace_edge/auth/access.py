@@ -1,4 +1,4 @@
-"""Who may do what on an edge: the channel's rule, held against the client's token."""
+"""Who may do what on an edge: the channel's rule, applied to the client's token."""
 
 import time
 
@@ -28,7 +28,7 @@ class Access:
         try:
             return self.verifier.verify(token) if token else None
         except Problem as problem:
-            return Problem(problem.code, problem.detail)  # without the frames that hold the token
+            return Problem(problem.code, problem.detail)  # a copy, since the traceback holds the token
 
     def to_subscribe(self, channel: str, credential: Credential) -> Rule:
         rule = self._in_force.settings.rules.of(channel)
@@ -43,7 +43,7 @@ class Access:
         if rule.publish == "backend" or (rule.publish == "anyone" and credential is None):
             poster = Poster(address)
         else:
-            # Also where anyone may post: a user whose token is bad must not turn anonymous unawares.
+            # Even where anyone may post, a bad token is refused: its user must not silently turn anonymous.
             grant = _current(credential, channel)
             poster = Poster(address, grant.may_publish(channel), grant.sender, grant.info)
             if rule.publish == "token" and not poster.granted:

@@ -16,8 +16,8 @@ from tailrace_shared.model.problems import NotYet, Problem, SetupError, quoted
 logger = structlog.get_logger()
 
 REFRESH_SECONDS = 300
-# A token with an unknown key ID makes us look again, but anyone can send one.
-LOOK_AGAIN_SECONDS = 5
+# An unknown key ID makes us fetch the set again. Anyone can send one, so this is the least interval.
+REFETCH_SECONDS = 5
 RSA_BITS = 2048
 _MOST_BYTES = 1024 * 1024
 
@@ -29,7 +29,7 @@ class _Document(msgspec.Struct):
 
 
 def parse_keys(document: bytes) -> tuple[Keys, list[str]]:
-    """The keys to trust, which may be none, and what is amiss with the set."""
+    """The keys to trust, which may be none, and what is wrong with the set."""
     try:
         listed = msgspec.json.decode(jsontext.as_utf8(document), type=_Document).keys
     except (Problem, ValueError, RecursionError) as error:
@@ -40,7 +40,7 @@ def parse_keys(document: bytes) -> tuple[Keys, list[str]]:
         try:
             key = jwt.PyJWK(entry)
         except (jwt.PyJWTError, ValueError, AttributeError, TypeError, KeyError):
-            continue  # RFC 7517 has a reader pass over the keys that it does not understand
+            continue  # RFC 7517 tells a reader to ignore keys that it does not understand
         if key.algorithm_name not in ("RS256", "ES256") or key.public_key_use not in (None, "sig"):
             continue
         public = key.key.public_key() if hasattr(key.key, "public_key") else key.key
@@ -55,7 +55,7 @@ def parse_keys(document: bytes) -> tuple[Keys, list[str]]:
 
 
 def check_source(source: str) -> str:
-    """A file must be right at start-up. A URL's server may simply not be up yet."""
+    """A file must be valid at start-up. A URL is not checked, since its server may not be up yet."""
     if not _is_url(source):
         try:
             _, faults = parse_keys(Path(source).read_bytes())
@@ -77,16 +77,17 @@ class KeySet:
         self._faults: list[str] = []
         self._reachable = False
         self._loading: asyncio.Task[None] | None = None
-        self._looked_at = -float("inf")
+        self._refetched_at = -float("inf")
 
     def find(self, algorithm: str, key_id: object) -> list[Any]:
+        """The keys that may have signed a token. Raises NotYet while a fetch could still bring one."""
         found = [key for kind, name, key in self._keys if kind == algorithm and key_id in (None, name)]
         if found:
             return found
         if self._loading is not None and not self._loading.done():
             raise NotYet(self._loading)
-        if time.monotonic() - self._looked_at > LOOK_AGAIN_SECONDS:
-            self._looked_at = time.monotonic()
+        if time.monotonic() - self._refetched_at > REFETCH_SECONDS:
+            self._refetched_at = time.monotonic()
             raise NotYet(self._load())
         if not self._reachable:
             raise Problem("unavailable", "the keys that check this token cannot be fetched; try again")
@@ -95,7 +96,7 @@ class KeySet:
     async def run(self) -> None:
         while True:
             await self._load()
-            await asyncio.sleep(REFRESH_SECONDS if self._reachable else LOOK_AGAIN_SECONDS)
+            await asyncio.sleep(REFRESH_SECONDS if self._reachable else REFETCH_SECONDS)
 
     def _load(self) -> asyncio.Task[None]:
         if self._loading is None or self._loading.done():
@@ -103,7 +104,7 @@ class KeySet:
         return self._loading
 
     async def _fetch(self) -> None:
-        """If no set can be read, the keys that we have stay. Any set that can be read replaces them."""
+        """A failed fetch keeps the old keys. Any readable set replaces them, even an empty one."""
         try:
             if isinstance(self._source, Path):
                 document = await asyncio.to_thread(self._source.read_bytes)

@@ -1,11 +1,10 @@
-"""Tokens: a JWT in, what it grants out."""
+"""Verifying a JWT, and reading what it grants."""
 
 import hmac
 import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
 import jwt
 import msgspec
@@ -21,7 +20,7 @@ from .jwks import KeySet
 TOKEN_BYTES = 16 * 1024
 # Expiry is noticed by a timer, so a token counts as expired a moment early, and nothing is delivered late.
 EARLY_SECONDS = 0.25
-# For `nbf`, which a signer's fast clock would put in our future. `exp` gets none.
+# A signer whose clock is fast puts `nbf` in our future. `exp` gets no such slack.
 CLOCK_SLACK_SECONDS = 60
 
 
@@ -75,7 +74,18 @@ def _keyed(secret: bytes) -> hmac.HMAC:
     return hmac.new(secret, digestmod="sha256")
 
 
+@lru_cache(maxsize=16)
+def _algorithm_and_key_id(header: bytes) -> tuple[object, object]:
+    """Cached, because all the tokens of one signer have the same header."""
+    fields = jwt.get_unverified_header(header + b"..")
+    if "crit" in fields or "b64" in fields:
+        raise _bad("its header asks for an extension")
+    return fields.get("alg"), fields.get("kid")
+
+
 class Verifier:
+    """PyJWT takes longer over HS256 and the claims than all the rest of a connect, so we check those."""
+
     def __init__(
         self, in_force: InForce, keys: KeySet | None, audience: str | None, issuer: str | None
     ) -> None:
@@ -83,20 +93,17 @@ class Verifier:
         self._keys = keys
         self._audience = audience
         self._issuer = issuer
-        self._signatures = jwt.PyJWS(algorithms=["HS256", "RS256", "ES256"])
-        self._headers: dict[bytes, dict[str, Any]] = {}  # a signer's tokens all start alike
 
     def verify(self, token: bytes) -> Grant:
         if len(token) > TOKEN_BYTES:
             raise _bad(f"it is longer than {TOKEN_BYTES} bytes")
+        payload = self._payload(token)
         try:
-            claims = jsontext.decode(_CLAIMS, self._payload(token), "its claims")
+            claims = jsontext.decode(_CLAIMS, payload, "its claims")
             sender, rights = None if claims.sub in (None, "") else str(claims.sub), claims.tailrace
             info = bytes(rights.info) or None
-            records.labels(None, sender, info)
+            records.labels(None, sender, info)  # raises if a post could not carry them
         except Problem as problem:
-            if problem.status in (401, 503):
-                raise
             raise _bad(problem.detail) from None
         now = time.time()
         if (expires := claims.exp - EARLY_SECONDS) <= now:
@@ -112,24 +119,22 @@ class Verifier:
         return Grant(expires, sender, _each(rights.subscribe), _each(rights.publish), info)
 
     def _payload(self, token: bytes) -> bytes:
-        """The claims, once the signature holds. Each algorithm has only keys of its own kind."""
+        """The claims, if the signature is right. An algorithm is tried only with keys of its own kind."""
         try:
-            header = self._header(token)
-            algorithm = header.get("alg")
+            algorithm, key_id = _algorithm_and_key_id(token.partition(b".")[0])
             if algorithm == "HS256":
                 return self._by_secret(token)
             if algorithm not in ("RS256", "ES256"):
                 raise _bad("it must be signed with HS256, RS256 or ES256")
-            keys = () if self._keys is None else self._keys.find(algorithm, header.get("kid"))
+            keys = () if self._keys is None else self._keys.find(algorithm, key_id)
             for key in keys:
                 with suppress(jwt.InvalidSignatureError):
-                    return bytes(self._signatures.decode(token, key, [algorithm]))
+                    return bytes(jwt.api_jws.decode(token, key, [algorithm]))
         except (jwt.PyJWTError, RecursionError, ValueError):
             raise _bad("it is not a JWT") from None
         raise _bad("its signature is wrong" if keys else f"this edge has no {algorithm} key for it")
 
     def _by_secret(self, token: bytes) -> bytes:
-        """Done here because PyJWT takes longer over it than we take over all the rest of a connect."""
         signed, _, signature = token.rpartition(b".")
         _, claims = signed.split(b".")
         secrets = self._in_force.settings.secrets.token_secrets
@@ -139,14 +144,3 @@ class Verifier:
             if hmac.compare_digest(signature.rstrip(b"="), urlsafe_b64encode(hasher.digest())[:-1]):
                 return urlsafe_b64decode(claims + b"==")
         raise _bad("its signature is wrong" if secrets else "this edge has no HS256 key for it")
-
-    def _header(self, token: bytes) -> dict[str, Any]:
-        start = token.partition(b".")[0]
-        if start not in self._headers:
-            header = self._signatures.get_unverified_header(token)
-            if "crit" in header or "b64" in header:
-                raise _bad("its header asks for an extension")
-            if len(self._headers) > 16:
-                self._headers.clear()
-            self._headers[start] = header
-        return self._headers[start]

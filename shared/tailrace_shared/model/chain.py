@@ -1,8 +1,8 @@
-"""The promise, as a function: what was read from the log, checked link by link against a position.
+"""The delivery guarantee as a function: entries read from the log, checked against a reader's position.
 
 Each entry names its predecessor. Wherever the links do not lead from the reader's position to the next
-entry, a `gap` stands in. No step goes back, so no ID comes twice, whichever log is read next. Nothing here
-knows Redis, so property tests drive it directly.
+entry, the reader gets a `gap`. Positions only grow, so no ID comes twice, even after a failover. Nothing
+here knows Redis, so property tests drive it directly.
 """
 
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from .positions import Position, Start
 
 # A channel's head outlives its messages by this much, so that a quiet channel is not taken for a lost one.
 HEAD_GRACE_MS = 25 * 3600 * 1000
-# How far another primary's clock may be ahead of this one's. A position that is further on goes back to
-# the head, or its reader would get nothing but gaps until that time came.
+# How far another primary's clock may be ahead of this one's. A position that is further ahead is reset
+# to the head, or its reader would get nothing but gaps until that time came.
 CLOCK_SLACK_MS = 30_000
 
 
@@ -26,25 +26,25 @@ class Entry(Struct, gc=False):
     id: Position
     prev: Position
     record: bytes = b""
-    large: Large | None = None  # what a record that refers to a blob stands for, unless the blob is gone
+    large: Large | None = None  # the fetched message, if the record refers to a blob that still exists
 
 
 class Stretch(Struct, gc=False):
-    """One atomic look at a channel."""
+    """One atomic read of a channel."""
 
     now: int  # Redis's clock, in ms
     head: Position  # the newest entry ever stored; `now`-0 if there is none
     born: int  # when entry 1 was stored; `now` if there is none
-    since: int  # from when the partition can vouch for having forgotten nothing
+    since: int  # the partition has lost nothing from this time on
     entries: Sequence[Entry]  # in order, as far as the read's budget went
-    start: Position | None = None  # where a `Last` turned out to be
+    start: Position | None = None  # the position that a `Last` resolved to
     older: bool = False  # whether messages precede `start`
     refers: bool = False  # whether any entry refers to a blob
     cut: bool = False  # whether entries were taken off the end, to wait for their blobs
 
 
 def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:
-    """The page that takes a reader on from `start`. It is empty only at the head, or at a cut."""
+    """The page that takes a reader on from `start`. It is empty only at the head, or if `stretch.cut`."""
     if isinstance(start, Position):
         known = is_known(start, stretch, keep_for)
     else:
@@ -52,12 +52,12 @@ def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) ->
     at, steps = start, []
     for entry in stretch.entries:
         if entry.id <= at:
-            continue  # from another life or branch of the channel: only later IDs follow a reset
+            continue  # the channel was recreated or has forked, and only later IDs may follow a reset
         linked = known and (entry.prev == at or at.n == entry.prev.n == 0 or at.stands_for(entry.prev))
         # An erasure accounts for everything before it.
         if not linked and not (known and entry.record[:1] == records.ERASURE and at.number < entry.id.n):
             before = at.onward_to(entry.prev if entry.prev.n else Position(entry.id.ms, 0))
-            # Within one millisecond there may be no position between the two. The gap then takes the entry.
+            # Within one millisecond there may be no position between the two. The gap then covers the entry.
             gap = _gap(name, at, before, known) if before < entry.id else _gap(name, at, entry.id, False)
             steps.append(gap)
             at = steps[-1].id
@@ -76,7 +76,7 @@ def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) ->
 
 
 def is_known(at: Position, stretch: Stretch, keep_for: int | None) -> bool:
-    """Whether `at` can belong to the life of the channel that the log now holds."""
+    """Whether `at` can be a position in the channel as the log now holds it, not in a lost or forked one."""
     if at.n:
         return stretch.head.n > 0 and at.ms >= stretch.born
     if at.ms >= stretch.born:
@@ -87,7 +87,7 @@ def is_known(at: Position, stretch: Stretch, keep_for: int | None) -> bool:
 
 
 def is_level(at: Position, head: Position, now: int) -> bool:
-    """Whether `at` is `head` under a later name: its stand-in, or a later look at an empty channel."""
+    """Whether `at` is the same place as `head`: its stand-in, or a later time in an empty channel."""
     return (at.stands_for(head) or (at.n == head.n == 0 and at > head)) and _is_credible(at, head, now)
 
 

@@ -23,7 +23,7 @@ class Counted(bytes):
 
 
 def joined(pieces: list[bytes]) -> list[bytes]:
-    """As few pieces as there can be without copying a counted one."""
+    """Join neighbouring pieces, but leave the counted ones apart, since a copy would not be counted."""
     if len(pieces) < 2:
         return pieces
     runs: list[bytes] = []

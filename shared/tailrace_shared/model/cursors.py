@@ -1,6 +1,6 @@
 """The cursor that holds positions in several channels: `c`, then `.<tag><ID>` for each channel.
 
-A tag is a hash of the channel's name, so the cursor stays short, and right when channels are reordered.
+A tag is a hash of the channel's name, so the cursor is short, and the channels' order does not matter.
 """
 
 import re
@@ -41,5 +41,5 @@ def split(cursor: str) -> dict[bytes, Position]:
 
 
 def start_in(cursor: str, channel: str) -> Start | None:
-    """Where a cursor of either form stands in `channel`, or None if it does not cover it."""
+    """Where a cursor, or a plain ID, starts in `channel`. None if the cursor lacks that channel."""
     return split(cursor).get(tag(channel)) if is_opaque(cursor) else parse_after(cursor)

@@ -62,7 +62,7 @@ class Page:
         self._encoded: dict[object, Sequence[bytes]] = {}
 
     def encoded(self, wire_format: Callable[[Event], bytes]) -> Sequence[bytes]:
-        """The page in one wire format, made once however many subscribers get it: one piece, as a rule."""
+        """The page in one wire format, encoded once for all subscribers. Usually it is one piece."""
         data = self._encoded.get(wire_format)
         if data is None:
             events = self.events

@@ -20,10 +20,10 @@ _UNICODE_BREAKS = [(char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u20
 
 
 def decode(decoder: msgspec.json.Decoder[T], text: bytes, what: str, misshapen: str = "bad_request") -> T:
-    """Decode `text`, or say what is wrong with `what`. Valid JSON of another shape is `misshapen`."""
+    """Decode `text`, or say what is wrong with `what`. A wrong shape gets the code `misshapen`."""
     try:
         if not text.isascii():
-            text.decode()  # msgspec does not check the bytes of a value that it only passes over
+            text.decode()  # msgspec does not check the bytes of a value that it skips or leaves raw
         return decoder.decode(text)
     except msgspec.ValidationError as error:
         raise Problem(misshapen, f"{what}: {str(error)[:200]}") from None

@@ -67,7 +67,7 @@ def matches(pattern: str, channel: str) -> bool:
 def covers(pattern: str, other: str) -> bool:
     """Whether `pattern` fits every name that `other` fits.
 
-    Take `other` as a name, with each `*` as a character that no pattern spells out. Only a `*` can fit that
-    character, and would fit any other text there. So several patterns cover nothing that one does not.
+    Treat `other` as a name in which `*` is a character that only a pattern's `*` can match. That `*` would
+    match any other text there too. It follows that several patterns cover nothing that one does not.
     """
     return matches(pattern, other)

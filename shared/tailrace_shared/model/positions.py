@@ -16,9 +16,9 @@ class Position(Struct, frozen=True, order=True, gc=False):
 
     With n = 0 it is the place before the first entry, in a channel that was seen empty at `ms`.
 
-    A reader whose log has gone back must not go back with it, or another primary could repeat messages. It
-    gets a *stand-in*: a position that sorts after every entry stored up to `ms`, and whose n, too large
-    to be an entry's, says which earlier entry the reader really stands after.
+    When a failover loses entries, a reader's position must not go back, or another primary could repeat
+    messages. The reader gets a *stand-in*: a position that sorts after every entry stored up to `ms`. Its n
+    is too large to be an entry's, and encodes the earlier entry that the reader really stands after.
     """
 
     ms: int
@@ -39,14 +39,14 @@ class Position(Struct, frozen=True, order=True, gc=False):
         return self.n >= _STAND_IN and entry.ms <= self.ms and self.n == _stand_in_n(entry)
 
     def onward_to(self, place: "Position") -> "Position":
-        """`place`, under a name that sorts after this position."""
+        """`place` if it sorts after this position, or else a stand-in for it that does."""
         if place > self:
             return place
         n = _stand_in_n(place) if place.n else 0
         return Position(self.ms if n > self.n else self.ms + 1, n)
 
     def in_log(self) -> "Position":
-        """Where a read of what follows starts. Lua's numbers could not hold a stand-in's n."""
+        """The position to read the log after. Lua's numbers could not hold a stand-in's n."""
         return self if self.n < _STAND_IN else Position(self.ms + 1, self.number)
 
 

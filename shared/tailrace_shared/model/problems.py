@@ -70,7 +70,7 @@ class _Task(Protocol):
 
 
 class NotYet(Exception):
-    """The request cannot be judged until a task has ended, and is then to be tried again."""
+    """The request must be tried again when a task, such as a fetch of keys, has ended."""
 
     def __init__(self, until: _Task) -> None:
         self.until = until
@@ -81,5 +81,5 @@ class SetupError(Exception):
 
 
 def quoted(text: str) -> str:
-    """A client's text, short and escaped enough to stand in an error."""
+    """A client's text, shortened and escaped for an error message."""
     return repr(text) if len(text) <= 80 else repr(text[:80]) + "..."

@@ -41,7 +41,7 @@ def _exported_json(body: bytes) -> bytes:
     return b',"json":' + body if jsontext.one_line(body) == body else _as_text(b"json_text")(body)
 
 
-# By letter. A reader gives a gap for a letter that is not here.
+# By letter. A record with any other letter is delivered as a gap.
 KINDS = {
     JSON: Kind(b"message", lambda body: b',"data":' + jsontext.one_line(body), b"message", _exported_json),
     TEXT: Kind(b"message", _as_text(b"data"), b"message", _as_text(b"text")),
@@ -88,7 +88,7 @@ def unpack(record: bytes) -> tuple[bytes, bytes, bytes, bytes]:
 
 
 def plain(kind: bytes, body: bytes) -> tuple[bytes, bytes]:
-    """A JSON string as text, which is how a batch or a command stores the same message."""
+    """Turn a JSON string into a text message, as a batch or a command would have stored it."""
     if kind == JSON and body.startswith(b'"'):
         return TEXT, msgspec.json.decode(body, type=str).encode()
     return kind, body
@@ -118,7 +118,7 @@ def event_name(labels: bytes) -> str | None:
 
 
 def trace(record: bytes) -> bytes:
-    """As `unpack`, without copying the body."""
+    """The record's trace. Unlike `unpack`, this does not copy the body."""
     start = record.index(b"\n") + 1
     return record[start : record.index(b"\n", start)]
 

@@ -1,4 +1,4 @@
-"""Channels as an export carries them, and whether an import continues what the target has. No I/O."""
+"""Channels as an export carries them, and whether an import continues what the target has."""
 
 from collections.abc import Sequence
 from hashlib import sha1
@@ -6,6 +6,7 @@ from hashlib import sha1
 from msgspec import Struct
 
 from .positions import Position
+from .records import KINDS
 
 ORIGIN = Position(0, 0)
 # These take the place of a record in a step. No real record equals them, since each holds line breaks.
@@ -29,7 +30,7 @@ class Channel(Struct, frozen=True, gc=False):
 
 
 class Step(Struct, gc=False):
-    """A channel is a chain of steps from ORIGIN to its head. The record never refers to a blob."""
+    """A link in a channel's chain from ORIGIN to its head. The record never refers to a blob."""
 
     id: Position
     prev: Position
@@ -38,6 +39,10 @@ class Step(Struct, gc=False):
     @property
     def is_entry(self) -> bool:
         return self.record not in (TOMBSTONE, MISSING)
+
+    @property
+    def is_message(self) -> bool:
+        return self.is_entry and KINDS[self.record[:1]].event == b"message"
 
 
 class Chunk(Struct, gc=False):
@@ -55,8 +60,8 @@ class Existing(Struct, gc=False):
     head: Position
     born: int
     only_imported: bool  # nothing has been appended since the last import
-    same_number: Position | None  # its ID that has the number of the chunk's last step, if still known
-    digest: bytes  # of its last record, if that is at hand
+    same_number: Position | None  # its ID with the same number as the chunk's last step, if still known
+    digest: bytes  # of its last record; empty if that is gone or in a blob
 
 
 def new_steps(chunk: Chunk, existing: Existing | None) -> Sequence[Step]:
@@ -67,7 +72,7 @@ def new_steps(chunk: Chunk, existing: Existing | None) -> Sequence[Step]:
             raise Diverged("it vanished from this Redis during the import")
         return steps
     head = existing.head
-    # Where trimming has taken the proof, a copy that only imports have written to is trusted.
+    # If the IDs to compare have been trimmed, a copy that only imports have written to is trusted.
     trusted = existing.only_imported and existing.born == chunk.channel.born
     for index, step in enumerate(steps):
         if step.id == head:

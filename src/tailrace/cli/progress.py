@@ -5,7 +5,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import BinaryIO
 
 
@@ -20,13 +20,12 @@ def progress_bar(title: str, measure: Callable[[], tuple[float | None, str]]) ->
 
 def _claim_terminal(held: ExitStack) -> bool:
     """In `export | import`, two bars would overwrite each other, so only the first is drawn."""
-    with suppress(OSError):  # as for another user's terminal
+    try:
         terminal = os.open(os.ttyname(sys.stderr.fileno()), os.O_WRONLY | os.O_NOCTTY)
         held.callback(os.close, terminal)
-        try:
-            fcntl.flock(terminal, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
+        fcntl.flock(terminal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:  # another user's terminal cannot be opened, but can be drawn on
+        return not isinstance(error, BlockingIOError)
     return True
 
 
@@ -48,7 +47,7 @@ def _drawing(title: str, measure: Callable[[], tuple[float | None, str]]) -> Abs
 
 
 def share_read(file: BinaryIO) -> float | None:
-    """None for a pipe."""
+    """How much of `file` has been read, from 0 to 1. None for a pipe."""
     status = os.fstat(file.fileno())
     if not stat.S_ISREG(status.st_mode) or not status.st_size:
         return None

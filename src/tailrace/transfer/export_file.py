@@ -1,6 +1,6 @@
 """The export file: chunks of channels to lines of JSON, and back. docs/run/moving.md describes it.
 
-Each line of a channel names the one before it, so a lost line is noticed before anything after it is stored.
+Each step names the ID before its own, so a lost line is noticed before anything after it is stored.
 """
 
 from base64 import b64decode
@@ -17,7 +17,7 @@ from tailrace_shared.model.positions import Position, parse_position
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.model.transfer import MISSING, ORIGIN, TOMBSTONE, Channel, Chunk, Step, TransferError
 
-from .text import MOST_RECORD_CHARS, TOO_LONG, BadInput, not_utf8, utf8
+from .text import MOST_RECORD_CHARS, TOO_LONG, BadInput, utf8
 
 FORMAT, VERSION = "tailrace-export", 1
 CHUNK_STEPS, CHUNK_BYTES = 1000, 512 * 1024
@@ -119,7 +119,7 @@ def _step_line(step: Step) -> bytes:
     if step.is_entry:
         letter, body, labels, trace = records.unpack(step.record)
         name, fields = records.KINDS[letter].line, records.KINDS[letter].line_fields(body)
-        if name == b"message":
+        if step.is_message:
             fields += labels + (b',"trace":' + jsontext.encode(trace.decode()) if trace else b"")
     return b'{"type":"%b","id":"%b","prev":"%b"%b}\n' % (name, bytes(step.id), bytes(step.prev), fields)
 
@@ -128,9 +128,9 @@ class Reader:
     """Raises BadInput, also from the constructor, which reads the header."""
 
     def __init__(self, text: TextIO) -> None:
-        self.since: list[int] | None = None  # set by the last line, if the export has every channel
-        self._number = 0
-        self._cut = False  # the input ended in the middle of the last line read
+        self.since: list[int] | None = None  # from the last line, if the export has every channel
+        self._number = 0  # of the last line read
+        self._cut = False  # the input ended in the middle of that line
         self._lines = self._read(text)
         try:
             header = _HEADER.decode(next(self._lines, b""))
@@ -176,7 +176,7 @@ class Reader:
             follows = step.id.n > at.n if step.record == MISSING else step.id.n == at.n + 1
             if not follows or step.id.ms < at.ms:
                 raise self._fault(f"{step.id} cannot be the ID after {at}")
-            # A chunk should end on an entry: readers meet a tombstone only on their way to one.
+            # A chunk should end on an entry: subscribers see a tombstone only if an entry follows it.
             full = len(steps) >= CHUNK_STEPS or size >= CHUNK_BYTES
             if full and (steps[-1].is_entry or len(steps) >= 20 * CHUNK_STEPS):
                 yield Chunk(channel, steps)
@@ -200,16 +200,13 @@ class Reader:
         raise self._fault("the file is cut short: it stops here, before the export's end")
 
     def _read(self, text: TextIO) -> Iterator[bytes]:
-        try:
-            while line := text.readline(MOST_RECORD_CHARS + 1):
-                self._number += 1
-                self._cut = len(line) <= MOST_RECORD_CHARS and not line.endswith("\n")
-                if len(line) > MOST_RECORD_CHARS:
-                    raise self._fault(TOO_LONG)
-                if line := line.removeprefix("\ufeff").strip():
-                    yield utf8(line, self._number)
-        except UnicodeError:
-            raise not_utf8(self._number + 1) from None
+        while line := text.readline(MOST_RECORD_CHARS + 1):
+            self._number += 1
+            if len(line) > MOST_RECORD_CHARS:
+                raise self._fault(TOO_LONG)
+            self._cut = not line.endswith("\n")
+            if line := line.removeprefix("\ufeff").strip():
+                yield utf8(line, self._number)
 
 
 def _position(text: str) -> Position:

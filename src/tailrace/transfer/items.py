@@ -1,4 +1,4 @@
-"""A file's records as items for the writer's batch route, checked, and given keys that a rerun repeats."""
+"""A file's records as items for the writer's batch route, with keys that are the same in a rerun."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -37,7 +37,7 @@ class Defaults(Struct, frozen=True):
     channel: str | None
     event: str | None
     sender: str | None
-    key: str | None  # names the load; by default its first record does
+    key: str | None  # mixed into every record's key; by default, the first record's digest
     as_data: bool  # each record is a message's data, not an item
 
 
@@ -48,7 +48,7 @@ class Item(Struct):
 
 
 def items_of(values: Iterable[Value], defaults: Defaults, skip: int) -> Iterator[Item]:
-    """A key is made of a record's content and its count so far, so editing other records leaves it alone."""
+    """A key is a record's digest and how often it has come so far, so editing other records keeps it."""
     load = defaults.key.encode() if defaults.key else None
     with closing(sqlite3.connect("")) as seen:  # a temporary file, so that memory stays bounded
         seen.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID")

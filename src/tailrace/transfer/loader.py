@@ -9,7 +9,7 @@ from .outcomes import Outcomes
 from .text import BadInput
 
 BATCH_RECORDS, BATCH_BYTES = 500, 512 * 1024
-_LARGE = 16 * 1024  # a record that the writer may find too large ends its batch, so that none overtakes it
+_LARGE = 16 * 1024  # the writer may refuse a larger record, so it ends its batch and none overtakes it
 
 
 class Loader:
@@ -30,7 +30,7 @@ class Loader:
             for item in items:
                 batch.append(item)
                 size += len(item.json)
-                # The first record goes alone: every key derives from it, so mending it would change them all.
+                # The first record goes alone: if it is refused, correcting it changes every other key.
                 full = len(batch) >= BATCH_RECORDS or size >= BATCH_BYTES
                 if full or len(item.json) > _LARGE or self.last is None:
                     self._send(batch)

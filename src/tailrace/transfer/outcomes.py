@@ -1,4 +1,4 @@
-"""What became of the records that the writer accepted: stored, repeated, or gone again."""
+"""What became of the records that the writer accepted: stored, repeated, or since removed."""
 
 import sqlite3
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Ending an export or an import on a signal. Both are safe to kill at any point, so nothing is unwound.
+"""Ending an export or an import on a signal. Both are safe to kill at any point, so the process just exits.
 
 asyncio's own Ctrl-C takes effect at the next `await`, which never comes while a pipe is stalled.
 """

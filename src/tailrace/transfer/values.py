@@ -8,27 +8,19 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
-from .text import MOST_RECORD_CHARS, TOO_LONG, BadInput, not_utf8, utf8
+from .text import MOST_RECORD_CHARS, TOO_LONG, BadInput, utf8
 
 _CHUNK = 64 * 1024
-_TOKEN = 16  # an error this near the end of what was read may only be a word or an escape cut in two
+_TOKEN = 16  # an error this near the buffer's end may just be a word or an escape that a read cut in two
 _NOT_SPACE = re.compile("[^ \t\n\ufeff]")  # files that were joined together each bring a byte order mark
 
 
-class _Object(list[tuple[str, object]]):
-    """An object's members, a repeated name included."""
-
-
-class _NotANumber(Exception):
-    """NaN or Infinity, which Python writes and JSON lacks."""
-
-
 def _refuse(word: str) -> None:
-    raise _NotANumber(word)
+    raise ValueError(f"write null or a string for {word}")  # Python writes NaN and Infinity; JSON has neither
 
 
-# Values are not kept, so numbers of any size pass.
-_DECODER = json.JSONDecoder(parse_int=len, parse_float=len, parse_constant=_refuse, object_pairs_hook=_Object)
+# Numbers are not converted, so any size passes. An object becomes a tuple of pairs, to show a repeated name.
+_DECODER = json.JSONDecoder(parse_int=len, parse_float=len, parse_constant=_refuse, object_pairs_hook=tuple)
 
 
 class Value(NamedTuple):
@@ -83,19 +75,18 @@ class Values:
                 if error.msg.startswith("Invalid control") and not found:
                     cause = "a string is still open at the end"
                 cause += f" of line {line}" * (line != self._line)
-                raise self._invalid(cause) from None
-            except _NotANumber as word:
-                raise self._invalid(f"write null or a string for {word}") from None
+                raise BadInput(self._line, f"it is not valid JSON: {cause}") from None
+            except ValueError as error:
+                raise BadInput(self._line, f"it is not valid JSON: {error}") from None
             except RecursionError:
                 raise BadInput(self._line, "it is nested too deeply") from None
-            if end <= len(self._buffer) - _TOKEN or not self._read():  # a number may go on
-                names = [name for name, _ in shape] if isinstance(shape, _Object) else []
+            if (
+                end <= len(self._buffer) - _TOKEN or not self._read()
+            ):  # a number may continue in the next read
+                names = [name for name, _ in shape] if isinstance(shape, tuple) else []
                 value = Value(self._line, utf8(self._buffer[self._at : end], self._line), names)
                 self._advance(end)
                 return value
-
-    def _invalid(self, cause: str) -> BadInput:
-        return BadInput(self._line, f"it is not valid JSON: {cause}")
 
     def _peek(self) -> str:
         """The next character that is not space, or nothing at the end."""
@@ -113,10 +104,8 @@ class Values:
         held = len(self._buffer) - self._at
         if held > MOST_RECORD_CHARS:
             raise BadInput(self._line, TOO_LONG)
-        try:
-            more = self._source.read(max(_CHUNK, min(held, MOST_RECORD_CHARS + 1 - held)))
-        except UnicodeError:
-            raise not_utf8(self._line) from None
+        # Reads double in size, so that a long value is parsed only a few times.
+        more = self._source.read(max(_CHUNK, min(held, MOST_RECORD_CHARS + 1 - held)))
         if more:
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)

@@ -1,9 +1,8 @@
 """Reading whole channels out of the log while it is in use.
 
-A channel is read in pages until one reaches its head, so its last chunk tells how it stood at one moment.
+A channel is read in pages until one reaches its head, so its last chunk describes it at one moment.
 """
 
-import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
@@ -33,13 +32,13 @@ class Exporter:
         self, pinned: PinnedLog, blobs: Blobs | None, on_lost: Callable[[str, Position], None]
     ) -> None:
         self.channels = self.entries = 0
-        self.scanned = 0.0  # roughly what share of the keys
+        self.scanned = 0.0  # roughly the share of Redis's keys that has been scanned
         self._pinned, self._log = pinned, pinned.log
         self._blobs = blobs
         self._on_lost = on_lost
 
     async def chunks(self, patterns: Sequence[str]) -> AsyncIterator[Chunk]:
-        """Channel after channel. As with any scan, one may come twice."""
+        """One channel after another. SCAN may repeat a key, so a channel may come twice."""
         async for found in self._names(patterns):
             for group, names in self._log.grouped(found, bytes).items():
                 while names:
@@ -50,7 +49,7 @@ class Exporter:
                             yield chunk
 
     async def finish(self) -> list[int]:
-        """Each partition's `since`. Read last, so that it covers what was lost during the export."""
+        """Each partition's `since`. It is read last, to cover any loss during the export."""
         pinned = self._pinned
         await pinned.confirm()
         return [await pinned.run(p, _SINCE, (meta,)) for p, meta in enumerate(pinned.log.keys.metas)]
@@ -62,29 +61,24 @@ class Exporter:
         pinned, log = self._pinned, self._log
         nodes = log.group_of_each_primary()
         total = sum([await pinned.call(group, b"DBSIZE") for group in nodes])
-        glob = log.keys.prefix + b":{*}:[hs]:*"
-        parts = re.compile(re.escape(log.keys.prefix) + rb":\{\d+\}:[hs]:(.+)")
-
-        def wanted(name: bytes) -> bool:
-            return chosen(patterns, name.decode(errors="replace"))
-
+        glob = log.keys.prefix + b":{*}:[hs]:*"  # states and streams
         for group in nodes:
             cursor = None
             while cursor != b"0":
                 scan = (b"SCAN", cursor or 0, b"MATCH", glob, b"COUNT", KEYS_A_CALL)
                 cursor, keys = await pinned.call(group, *scan)
-                ours = [(key, hit[1]) for key in keys if (hit := parts.fullmatch(key)) and wanted(hit[1])]
+                named = [(key, key.partition(b"}:")[2][2:]) for key in keys]
+                ours = [(key, name) for key, name in named if chosen(patterns, name.decode(errors="replace"))]
                 yield [name for key, name in ours if key == log.keys.of(name).state]
                 yield await self._stateless([name for key, name in ours if key == log.keys.of(name).stream])
                 self.scanned = min(1, self.scanned + KEYS_A_CALL / max(1, total))
 
     async def _stateless(self, names: list[bytes]) -> list[bytes]:
-        """Those whose state was evicted, so that a scan finds only their streams."""
+        """The channels whose state was evicted. A scan finds only their streams."""
         found = []
         for group, some in self._log.grouped(names, bytes).items():
-            answers = await self._pinned.run(
-                group, _STATELESS, [self._log.keys.of(name).state for name in some]
-            )
+            states = [self._log.keys.of(name).state for name in some]
+            answers = await self._pinned.run(group, _STATELESS, states)
             found += [name for name, missing in zip(some, answers, strict=True) if missing]
         return found
 
@@ -110,7 +104,7 @@ class Exporter:
                     raise TransferError(f"cannot read {quoted(channel.name)}: its chain breaks at {step.id}")
                 large = records.reference(step.record)
                 if large and not await self._fetch(group, channel.name, step, *large):
-                    more, chased = True, 0  # the entry has just been removed, and the next page tells how
+                    more, chased = True, 0  # the entry was just removed; the next page shows how
                     break
                 if step.prev != at:
                     steps.append(Step(step.prev, at, MISSING))
@@ -147,7 +141,7 @@ class Exporter:
 
 
 def _steps(flat: list[bytes], notes: list[bytes]) -> Iterator[Step]:
-    """In order. Made lazily, so that no list keeps a step alive once a large body has been put in it."""
+    """A page's steps in order. A list of them would keep every fetched body in memory."""
     tombstones = [(*note.split(), TOMBSTONE) for note in notes if b" " in note]
     stored = [*zip(flat[::3], flat[1::3], flat[2::3], strict=True), *tombstones]
     for id, prev, record in sorted(stored, key=lambda each: position(each[0])):

@@ -1,6 +1,6 @@
 """Writing channels into the log under the IDs that they already have.
 
-Each call adds to a channel only if its head is still what was compared, so any call may be repeated.
+Each call adds to a channel only if its head has not moved since the comparison, so any call may be repeated.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from .unrestored import Unrestored
 CALL_BYTES = 1024 * 1024
 CALL_STEPS = 2000
 CALL_CHANNELS = 200
-_SIGNATURE = b"import"  # in a channel's state, where an append puts the name of its Redis
+_SIGNATURE = b"import"  # stored in a channel's state, where an append stores its Redis's run ID
 _COMPARE, _IMPORT = load_script("transfer/compare"), load_script("transfer/import")
 _INHERIT = load_script("transfer/inherit")
 _Due = tuple[Chunk, bytes, Sequence[Step]]  # a chunk, the head that it continues, and its new steps
@@ -69,7 +69,7 @@ class Importer:
             await self.unrestored.check(group, chunks)
 
     async def finish(self, since: Sequence[int] | None) -> None:
-        """`since` is that of each of the source's partitions, if every one of its channels was offered."""
+        """`since` has a time for each of the source's partitions, or is None if channels were left out."""
         await self.flush()
         await self._pinned.confirm()
         if since is None or self.refused:
@@ -81,7 +81,7 @@ class Importer:
             await self._pinned.run(partition, _INHERIT, (meta,), (max(since[partition % stride :: stride]),))
 
     async def _compare(self, group: int, chunks: list[Chunk]) -> list[_Due]:
-        """The chunks that bring something new."""
+        """The chunks that bring something new. Refuses those whose channels have diverged."""
         keys = [key for chunk in chunks for key in self._log.keys.of(_name(chunk))]
         answers = await self._pinned.run(group, _COMPARE, keys, [each.steps[-1].id.n for each in chunks])
         due = []
@@ -108,12 +108,12 @@ class Importer:
         """Returns the chunks whose heads have moved since they were compared."""
         if not due:
             return []
-        names, again = self._log.keys, []
+        layout, again = self._log.keys, []
         keys: list[bytes] = []
         arguments: list[Argument] = [_SIGNATURE]
         for chunk, head, steps in due:
             channel, name = chunk.channel, _name(chunk)
-            keys += (*self._log.keys.of(name), names.blobs(names.partition(name)))
+            keys += (*layout.of(name), layout.blobs(layout.partition(name)))
             first = ORIGIN if chunk.head is None else chunk.first
             arguments += (name, head, channel.born, channel.keep_for, channel.since)
             arguments += (b"" if first is None else bytes(first), len(steps))
@@ -134,7 +134,7 @@ class Importer:
         return again
 
     async def _stored_form(self, chunk: Chunk, step: Step) -> bytes:
-        """A blob whose entry is then not written is an orphan, which the sweep deletes."""
+        """The record, with a large body moved to a blob. The sweep deletes a blob that gets no entry."""
         most = MOST_INLINE_BYTES if self._blobs is None else self._threshold
         if len(step.record) <= most or len(body := records.unpack(step.record)[1]) <= most:
             return step.record

@@ -1,4 +1,4 @@
-"""The log as a command sees it: calls outlast a brief fault, but never go on with another Redis.
+"""The log for a command: calls are retried through a brief fault, but fail if another Redis answers.
 
 After a restart or a failover, what was read or written before may be gone, and a scan may have missed keys.
 """

@@ -1,6 +1,6 @@
 """The messages of an export that readers cannot get after its import, and why.
 
-A channel never goes back, so an import cannot put a message where its channel has already been.
+A channel's IDs only grow, so an import cannot add a message that is older than the target's head.
 """
 
 from array import array
@@ -26,8 +26,8 @@ class _Offered:
     def __init__(self) -> None:
         self.times, self.numbers = array("q"), array("q")
         self.retracted: set[int] = set()  # by the source
-        self.absent: set[int] = set()  # from the target, though it is past them
-        self.unchecked: list[Step] = []  # the target is past them, and has not been asked for them yet
+        self.absent: set[int] = set()  # from the target, though its head is past them
+        self.unchecked: list[Step] = []  # the target's head is past them; `check` looks for them
         self.in_use = False  # something other than an import has appended to the target's channel
 
 
@@ -45,27 +45,27 @@ class Unrestored:
     def offer(self, chunk: Chunk) -> None:
         offered = self._offered.setdefault(chunk.channel.name, _Offered())
         for step in chunk.steps:
-            if _is_message(step):
+            if step.is_message:
                 offered.times.append(step.id.ms)
                 offered.numbers.append(step.id.n)
-            elif step.is_entry and step.record.startswith(records.RETRACTION):
+            elif step.record.startswith(records.RETRACTION):
                 offered.retracted.add(position(records.unpack(step.record)[1]).n)
 
     def passed_over(self, chunk: Chunk, steps: Sequence[Step], in_use: bool) -> None:
-        """The target is past these steps."""
+        """Note steps that are not written, because the target's head is past them."""
         offered = self._offered[chunk.channel.name]
-        offered.unchecked = [*filter(_is_message, steps)]
+        offered.unchecked = [step for step in steps if step.is_message]
         offered.in_use |= in_use
 
     def refuse(self, chunk: Chunk) -> None:
-        """For a channel's refused chunk, and each one after it."""
+        """Count a channel's refused chunk, or one that follows it."""
         name = chunk.channel.name
         earlier = self._offered.pop(name, _Offered())
         # Of the earlier chunks, only the messages that the target is known to lack are counted.
-        self._count("refused", name, len(earlier.absent) + sum(map(_is_message, chunk.steps)))
+        self._count("refused", name, len(earlier.absent) + sum(step.is_message for step in chunk.steps))
 
     async def check(self, group: int, chunks: Sequence[Chunk]) -> None:
-        """After these chunks, of one group, have been written."""
+        """Count what the target lacks of these chunks, which are of one group and have been written."""
         pinned, offered = self._pinned, self._offered
         chunks = [chunk for chunk in chunks if chunk.channel.name in offered]  # the others were refused
         names = [chunk.channel.name for chunk in chunks]
@@ -84,7 +84,7 @@ class Unrestored:
                 self._judge(chunk, now, *answer)
 
     async def _retention(self, channel: str) -> bytes:
-        """By the rules of the target's writers, if it has had any."""
+        """The channel's retention by the rules that the target's writers have stored, if any."""
         if self._rules is None:
             self._rules = [each for each in (await rule_sets(self._pinned.log))[1] if not each.replaced]
         rule = self._rules[0].rule_of(channel) if self._rules else None
@@ -114,7 +114,3 @@ class Unrestored:
         if messages:
             self.counts[reason] += messages
             self.examples.setdefault(reason, channel)
-
-
-def _is_message(step: Step) -> bool:
-    return step.is_entry and not step.record.startswith((records.RETRACTION, records.ERASURE))
