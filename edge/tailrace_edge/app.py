@@ -27,7 +27,7 @@ from tailrace_shared.http.origins import Origins
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.subscriber_count import answer_census
+from tailrace_shared.streams.subscriber_count import answer_counts
 
 # Even with no clients, an edge gives retry hints for this long: a balancer's 502 would stop an EventSource.
 UNREADY_SECONDS = 5
@@ -69,7 +69,7 @@ class Edge:
         )
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.lobby, keys) if part),
-            partial(answer_census, log, reader.hub.count),
+            partial(answer_counts, log, reader.hub.count),
         ]
 
     def routes(self) -> list[Route]:

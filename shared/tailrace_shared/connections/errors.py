@@ -1,4 +1,4 @@
-"""The ways in which the log fails."""
+"""The ways in which a call to Redis fails."""
 
 from tailrace_shared.model.problems import Problem
 

@@ -1,4 +1,4 @@
-"""A line to a partition's primary: a link that is opened again wherever the primary has moved."""
+"""A partition's primary: one connection, which is opened again wherever the primary has moved."""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,15 +7,16 @@ from typing import Any
 
 from tailrace_shared.model.problems import SetupError
 
-from .address import describe
+from .address import RedisAddress, describe
+from .clients import parse_info
 from .connection import Argument, Connection, Refused
 from .errors import Damaged, Full, NoRoom, Unavailable
 from .topology import Topology
 
-OPEN_SECONDS = 2.5  # to connect, log in and greet
+_OPEN_SECONDS = 2.5  # to connect, log in and greet
 # Errors about the server, not the key: the command did not run, and may later or elsewhere.
-_PASSING = {"LOADING", "BUSY", "TRYAGAIN", "ASK", "MOVED", "CLUSTERDOWN", "NOREPLICAS", "MISCONF", "NOAUTH"}
-_DEPOSED = {"READONLY", "MASTERDOWN", "UNBLOCKED"}
+_TEMPORARY = {"LOADING", "BUSY", "TRYAGAIN", "ASK", "MOVED", "CLUSTERDOWN", "NOREPLICAS", "MISCONF", "NOAUTH"}
+_DEMOTED = {"READONLY", "MASTERDOWN", "UNBLOCKED"}
 
 
 class Script:
@@ -53,7 +54,7 @@ class Primary:
         arguments: Sequence[Argument],
         first: Connection | None = None,
     ) -> Any:
-        """`first` is a link that is free for one command, and for a script that only reads."""
+        """A script that only reads may be tried on `first`, a connection that is free for one command."""
         if first is not None and self.is_primary(first):
             try:
                 return await first.call(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
@@ -69,10 +70,10 @@ class Primary:
         self.close()
         address, node = self._topology.address, self._topology.primary(self._partition)
         try:
-            async with asyncio.timeout(OPEN_SECONDS):
-                connection = await Connection.open(node, address, address.login)
+            async with asyncio.timeout(_OPEN_SECONDS):
+                connection = await Connection.open(node, address)
                 try:
-                    primary = await _greet(connection, address.database, address.kind == "cluster")
+                    primary = await _greet(connection, address)
                 except BaseException:
                     connection.close()
                     raise
@@ -80,35 +81,40 @@ class Primary:
             raise Unavailable(f"{describe(node)} accepts a connection, but does not answer") from None
         self._topology.roles.add(connection)
         if not primary:
-            connection.leave()
+            connection.close_with_siblings()
             raise Unavailable(f"{describe(node)} is a replica")
         self._connection = connection
         return connection
 
 
-async def _greet(connection: Connection, database: int, cluster: bool) -> bool:
-    """Returns whether this Redis is a primary."""
+async def _greet(connection: Connection, address: RedisAddress) -> bool:
+    """Log in and check the server. Returns whether it is a primary."""
     where = describe(connection.node)
+    if credentials := address.login.credentials():
+        try:
+            await connection.call("AUTH", *credentials)
+        except Refused as error:
+            raise Unavailable(f"{where} refused the login: {error}") from None
     try:
-        if database:
-            await connection.call("SELECT", database)
-        info = parse_info(
-            await connection.call("INFO", "server") + await connection.call("INFO", "replication")
-        )
+        if address.database:
+            await connection.call("SELECT", address.database)
+        info = parse_info(await connection.call("INFO", "server"))
+        info |= parse_info(await connection.call("INFO", "replication"))
     except Refused as error:
         hint = "; set TAILRACE_REDIS_PASSWORD" if error.word == "NOAUTH" else ""
         raise Unavailable(f"{where} answers: {error}{hint}") from None
-    if int(info.get("redis_version", "7").split(".")[0]) < 7:
+    if int(str(info.get("redis_version", 7)).split(".")[0]) < 7:
         raise SetupError(f"{where} runs Redis {info['redis_version']}, and Tailrace needs 7.0 or later")
-    mode = info.get("redis_mode") or info.get("server_mode")
-    if mode == "sentinel" or (mode == "cluster" and not cluster):
+    if mode := unexpected_mode(info, address.kind):
         raise SetupError(f"{where} runs in {mode} mode, so --redis must start with redis+{mode}://")
-    connection.server = info.get("run_id", "-")[:6].encode()
-    return info.get("role", "master") == "master"
+    connection.server = str(info.get("run_id", "-"))[:6].encode()
+    return bool(info.get("role", "master") == "master")
 
 
-def parse_info(text: bytes) -> dict[str, str]:
-    return dict(line.split(":", 1) for line in text.decode(errors="replace").splitlines() if ":" in line)
+def unexpected_mode(info: dict[str, Any], kind: str) -> str | None:
+    """The mode that a server runs in, if `--redis` must name it and does not."""
+    mode = info.get("redis_mode") or info.get("server_mode")
+    return mode if mode == "sentinel" or (mode == "cluster" and kind != "cluster") else None
 
 
 async def call(connection: Connection, *command: Argument) -> Any:
@@ -133,12 +139,12 @@ async def run(
         raise (Full() if error.word == "OOM" else explain(connection, error)) from None
 
 
-def explain(connection: Connection, error: Refused) -> Exception:
-    if error.word in _DEPOSED:
-        connection.leave()
+def explain(connection: Connection, error: Refused) -> Unavailable:
+    if error.word in _DEMOTED:
+        connection.close_with_siblings()
     cause = f"{describe(connection.node)} answers: {error}"
     if error.word == "CROSSSLOT":
         cause += "; if this Redis has been sharded since this process started, restart the process"
     if error.word == "OOM":
         return NoRoom(cause)
-    return Unavailable(cause) if error.word in _PASSING or error.word in _DEPOSED else Damaged(cause)
+    return Unavailable(cause) if error.word in _TEMPORARY or error.word in _DEMOTED else Damaged(cause)

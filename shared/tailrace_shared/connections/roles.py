@@ -1,4 +1,4 @@
-"""The links that a process has to primaries, so that what one link learns about its Redis holds for all.
+"""Noticing that a primary was demoted, and closing all of a process's connections to it.
 
 Behind one DNS name or proxy nobody announces a failover, and the demoted node goes on answering reads.
 """
@@ -12,43 +12,34 @@ from .address import Node
 from .connection import Connection
 from .errors import Unavailable
 
-_Server = tuple[Node, bytes]  # one name can lead to several, during a failover
-
 
 class RoleWatch:
     def __init__(self) -> None:
-        self._servers: dict[_Server, list[Connection]] = {}  # the link that was asked longest ago comes first
+        # One name can lead to several servers during a failover. The connection that asked last is last.
+        self._servers: dict[tuple[Node, bytes], list[Connection]] = {}
 
     def add(self, connection: Connection) -> None:
         server = connection.node, connection.server
-        moved = server not in self._servers and self._has_rival(server)
-        connection.kin = self._servers.setdefault(server, [])
-        connection.kin[:] = [*(other for other in connection.kin if other.alive), connection]
+        moved = server not in self._servers and any(node == connection.node for node, _ in self._servers)
+        siblings = connection.siblings = self._servers.setdefault(server, [])
+        siblings[:] = [*(other for other in siblings if other.alive), connection]
         if moved:
-            self.check()  # now, or a read from the old node could miss what this link is about to write
+            self.check()  # now, or a read from the old node could miss what this connection is about to write
 
     def check(self) -> None:
-        """Ask each Redis whether it is still a primary. Links take turns, so that no NAT finds one idle."""
+        """Ask each Redis whether it is still a primary. Connections take turns, so no NAT finds one idle."""
         for server, connections in list(self._servers.items()):
-            connections[:] = [connection for connection in connections if connection.alive]
-            askable = [connection for connection in connections if connection.on_message is None]
-            if askable:
-                connection = next((connection for connection in askable if connection.idle), askable[0])
-                connections.remove(connection)
-                connections.append(connection)
-                with suppress(Unavailable):
-                    connection.call(b"INFO", b"replication").add_done_callback(
-                        partial(_hear_role, connection)
-                    )
-            elif not connections or self._has_rival(server):
-                # A subscribed link cannot ask, and its name has led the others elsewhere.
-                for connection in self._servers.pop(server):
-                    connection.close()
-
-    def _has_rival(self, server: _Server) -> bool:
-        return any(other[0] == server[0] and other != server for other in self._servers)
+            connections[:] = [each for each in connections if each.alive]
+            if not connections:
+                del self._servers[server]
+                continue
+            asking = next((each for each in connections if each.idle), connections[0])
+            connections.remove(asking)
+            connections.append(asking)
+            with suppress(Unavailable):
+                asking.call(b"INFO", b"replication").add_done_callback(partial(_close_if_demoted, asking))
 
 
-def _hear_role(connection: Connection, reply: asyncio.Future[Any]) -> None:
+def _close_if_demoted(connection: Connection, reply: asyncio.Future[Any]) -> None:
     if not reply.cancelled() and reply.exception() is None and b"role:slave" in reply.result():
-        connection.leave()
+        connection.close_with_siblings()

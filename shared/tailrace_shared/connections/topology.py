@@ -2,28 +2,34 @@
 
 import asyncio
 import random
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any, TypeVar
 
 from msgspec import Struct
+from redis.asyncio import AuthenticationError, Redis, RedisError
+from redis.cluster import parse_cluster_slots
 from redis.crc import key_slot
 
 from .address import Login, Node, RedisAddress, describe
-from .connection import Connection, Refused
+from .clients import client_for, translate
 from .errors import Unavailable
 from .roles import RoleWatch
 
-# A deposed primary may go on answering, so we ask again even while nothing fails.
+T = TypeVar("T")
+
+# A demoted primary may go on answering, so we ask again even while nothing fails.
 REFRESH_SECONDS = 1
 _ASK_SECONDS = 1
 
 
 class Topology:
-    """One Redis, and the base of the others."""
+    """A single Redis. Subclasses ask where the primaries are."""
 
     def __init__(self, address: RedisAddress) -> None:
         self.address = address
         self.roles = RoleWatch()
-        self._connections: dict[Node, Connection] = {}
+        self._clients: dict[Node, Redis] = {}
         self._trouble = "it has not been asked yet"
 
     def primary(self, partition: int) -> Node:
@@ -32,18 +38,26 @@ class Topology:
     async def refresh(self) -> None:
         """Ask who the primaries are. If nobody answers, the last answer stands."""
 
-    async def _connection(self, node: Node, login: Login) -> Connection:
-        connection = self._connections.get(node)
-        if connection is None or not connection.alive:
-            connection = self._connections[node] = await Connection.open(node, self.address, login)
-        return connection
-
-    def _note(self, node: Node, error: Exception) -> None:
-        cause = error.cause if isinstance(error, Unavailable) else str(error) or "no answer"
-        self._trouble = f"{describe(node)}: {cause}"
+    async def _ask(self, node: Node, question: Callable[[Redis], Awaitable[T]], *logins: Login) -> T | None:
+        """None if the node gives no answer. Each login is tried only if the one before was turned away."""
+        for login in logins:
+            if node not in self._clients:
+                self._clients[node] = client_for(node, self.address, login)
+            try:
+                async with asyncio.timeout(_ASK_SECONDS):
+                    return await question(self._clients[node])
+            except (RedisError, TimeoutError) as error:
+                cause = translate(node, error).cause if isinstance(error, RedisError) else "no answer"
+                self._trouble = f"{describe(node)}: {cause}"
+                if not isinstance(error, AuthenticationError):
+                    break
+                self._clients.pop(node, None)
+        return None
 
 
 class Sentinels(Topology):
+    """redis-py's own discovery ignores epochs, and needs commands that the documented ACL lacks."""
+
     _primary: Node | None = None
     _epoch = -1
 
@@ -53,33 +67,20 @@ class Sentinels(Topology):
         return self._primary
 
     async def refresh(self) -> None:
-        answers = [a for a in await asyncio.gather(*map(self._ask, self.address.nodes)) if a is not None]
-        if answers:
-            # A Sentinel that was cut off still names the old primary, under an older epoch. All of them
-            # together may go back, when they were set up anew.
+        logins = Login(), self.address.sentinel_login  # Sentinels need not know Redis's user
+        asking = (self._ask(node, self._epoch_and_primary, *logins) for node in self.address.nodes)
+        if answers := [answer for answer in await asyncio.gather(*asking) if answer is not None]:
+            # A Sentinel that was cut off still names the old primary, under an older epoch. An older epoch
+            # counts only when most Sentinels answer: they have then been set up anew.
             epoch, primary = max(answers)
             if epoch >= self._epoch or len(answers) > len(self.address.nodes) // 2:
                 self._epoch, self._primary = epoch, primary
 
-    async def _ask(self, node: Node) -> tuple[int, Node] | None:
-        service = self.address.service
-        try:
-            async with asyncio.timeout(_ASK_SECONDS):
-                connection = await self._connection(node, Login())
-                try:
-                    state = await connection.call("SENTINEL", "MASTER", service)
-                except Refused as error:
-                    if error.word != "NOAUTH":
-                        raise
-                    connection.close()
-                    connection = await self._connection(node, self.address.sentinel_login)
-                    state = await connection.call("SENTINEL", "MASTER", service)
-                # During a failover only this command already gives the promoted replica.
-                host, port = await connection.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
-        except (Unavailable, Refused, TimeoutError) as error:
-            self._note(node, error)
-            return None
-        return int(state[state.index(b"config-epoch") + 1]), (host.decode(), int(port))
+    async def _epoch_and_primary(self, sentinel: Redis) -> tuple[int, Node]:
+        state: Any = await sentinel.sentinel_master(self.address.service)
+        # During a failover only this command already gives the promoted replica.
+        named: Any = await sentinel.sentinel_get_master_addr_by_name(self.address.service)
+        return state["config-epoch"], (named[0].decode(), named[1])
 
 
 class _View(Struct):
@@ -111,17 +112,17 @@ class Cluster(Topology):
         nodes = list(self._members.union(self.address.nodes))
         random.shuffle(nodes)
         for node in nodes:
-            if (view := await self._ask(node)) is not None:
+            if (view := await self._view_of(node)) is not None:
                 if view.ranges != self._ranges:
                     view = await self._vote(view)
                     self._ranges, self._owners = view.ranges, {}
                 self._members = set(view.members)
                 return
 
-    async def _vote(self, news: _View) -> _View:
+    async def _vote(self, changed: _View) -> _View:
         """Only the side that has most primaries can fail over, so theirs is the newest map."""
-        primaries = {node for *_, node in (*self._ranges, *news.ranges)}
-        asking = [asyncio.create_task(self._ask(node)) for node in self._members | news.members]
+        primaries = {node for *_, node in (*self._ranges, *changed.ranges)}
+        asking = [asyncio.create_task(self._view_of(node)) for node in self._members | changed.members]
         views: list[_View] = []
 
         def support(view: _View) -> tuple[int, int, bool]:
@@ -137,22 +138,15 @@ class Cluster(Topology):
         finally:
             for task in asking:
                 task.cancel()
-        return max(views, key=support, default=news)
+        return max(views, key=support, default=changed)
 
-    async def _ask(self, node: Node) -> _View | None:
-        try:
-            async with asyncio.timeout(_ASK_SECONDS):
-                reply = await (await self._connection(node, self.address.login)).call("CLUSTER", "SLOTS")
-        except (Unavailable, Refused, TimeoutError) as error:
-            self._note(node, error)
+    async def _view_of(self, node: Node) -> _View | None:
+        if not (reply := await self._ask(node, lambda client: client.cluster("SLOTS"), self.address.login)):
             return None
-        ranges, members = [], set()
-        for first, last, *servers in reply:
-            # No host means "where you found me".
-            shard = [((host or b"").decode() or node[0], port) for host, port, *_ in servers]
-            ranges.append((first, last, shard[0]))
-            members.update(shard)
-        return _View(sorted(ranges), members, any(node == owner for *_, owner in ranges)) if ranges else None
+        shards = parse_cluster_slots(reply, current_host=node[0])
+        ranges = sorted((*slots, shard["primary"]) for slots, shard in shards.items())
+        members = {member for shard in shards.values() for member in (shard["primary"], *shard["replicas"])}
+        return _View(ranges, members, any(node == owner for *_, owner in ranges))
 
 
 def topology_of(address: RedisAddress) -> Topology:

@@ -18,7 +18,7 @@ from tailrace_shared.model.events import Event, listed, lost
 from tailrace_shared.model.positions import EVERYTHING, Position, Start, parse_position
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.read.stretches import PAGE_ENTRIES, read_back, read_one
+from tailrace_shared.streams.read.stretches import PAGE_ENTRIES, Before, read_history
 
 from .paging import Attempt, LargePage, NotSmallError, Queues, SmallPage
 from .request import Request
@@ -76,15 +76,15 @@ class _Query(Struct):
 
     async def backward(self, end: Position | None, attempt: Attempt) -> Response:
         count, size = attempt.bounds(self.limit, self.size)
-        read_before = partial(read_back, self.log, self.channel, self.rule, count=count, size=size)
+        read_page = partial(read_history, self.log, self.channel, self.rule, count=count, size=size)
         last_end: Position | None = None
 
         async def read() -> Stretch:
             """End where the last read did, or a busy channel would always lack its newest blob."""
             nonlocal last_end
-            if last_end is not None and (stretch := await read_before(last_end)).refers:
+            if last_end is not None and (stretch := await read_page(Before(last_end))).refers:
                 return stretch
-            stretch = await read_before(end)
+            stretch = await read_page(Before(end))
             beyond = Position(stretch.head.ms, stretch.head.n + 1)
             last_end = beyond if end is None else min(end, beyond)
             return stretch
@@ -98,7 +98,7 @@ class _Query(Struct):
         events = [*page.events] if stretch.entries else []
         if events and last_end is not None and (last := events[-1].id).n + 1 != last_end.n:
             # Only the entry after a hole tells of it, and the page that starts there does not look back.
-            following = await read_one(self.log, self.channel, self.rule, last, 1)
+            following = await read_history(self.log, self.channel, self.rule, last, 1)
             later = follow(self.name, last, following, self.rule.keep_for).events
             events += [event for event in later if event.type == b"gap" and event.id < last_end]
         messages = [event for event in events if event.type == b"message"]
@@ -114,7 +114,7 @@ class _Query(Struct):
         messages: list[Event] = []
         gap = None
         while True:
-            read = partial(read_one, self.log, self.channel, self.rule, at, count)
+            read = partial(read_history, self.log, self.channel, self.rule, at, count)
             stretch = await attempt.read(self.name, read)
             page = follow(self.name, at, stretch, self.rule.keep_for)
             at = page.start

@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 
 from tailrace_shared.model.problems import Problem
-from tailrace_shared.streams.diagnosis.survey import memory_of_primaries
 from tailrace_shared.streams.log import Log
 from tailrace_shared.telemetry import metrics
 from tailrace_shared.telemetry.instruments import BOARD
@@ -66,7 +65,7 @@ async def _watch_redis(log: Log) -> None:
     await log.opened.wait()
     while True:
         try:
-            primaries = await memory_of_primaries(log)
+            primaries = await log.memory_of_primaries()
         except Problem:
             metrics.REDIS_UP.set(0)
         else:

@@ -58,8 +58,8 @@ class Keys:
     def sweep(self) -> bytes:
         return self._stems[0] + b"sweep"
 
-    def heads(self) -> bytes:
-        """A pattern for SCAN."""
+    def state_pattern(self) -> bytes:
+        """For SCAN: every channel's state."""
         return self.prefix + b":{*}:h:*"
 
     def channel_of(self, state_key: bytes) -> bytes | None:

@@ -1,16 +1,18 @@
-"""The log as one process sees it: its partitions, and the lines that reach them."""
+"""The log as one process sees it: its partitions, and the primaries that hold them."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import structlog
 
 from tailrace_shared.connections.address import RedisAddress
+from tailrace_shared.connections.bus import Bus
+from tailrace_shared.connections.clients import parse_info
 from tailrace_shared.connections.errors import Damaged, Unavailable
-from tailrace_shared.connections.primary import Primary, parse_info
+from tailrace_shared.connections.primary import Primary
 from tailrace_shared.connections.topology import REFRESH_SECONDS, topology_of
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.streams.read.turns import Turns
@@ -26,7 +28,7 @@ logger = structlog.get_logger()
 # How long a request waits for Redis to come back, or a slot to settle, before it is told 503.
 PATIENCE_SECONDS = 2.5
 RETRY_SECONDS = 0.1
-BULK_READS = 2
+_HISTORY_READS = 2  # at once in each group: so few that live reads find Redis free
 _OPEN, _SPAN = load_script("lua/open"), load_script("lua/span")
 
 
@@ -55,9 +57,9 @@ class Log:
         self.opened = asyncio.Event()  # Redis was reached once, and the number of partitions is known
         self._asked_for = partitions
         self._sharded = address.kind == "cluster"  # a single endpoint may turn out to be, when it is opened
-        self._lines: dict[int, Primary] = {}
-        self._bulk: dict[int, tuple[Primary, Turns]] = {}
-        self._complaints: dict[str, float] = {}
+        self._primaries: dict[int, Primary] = {}
+        self._history: dict[int, tuple[Primary, Turns]] = {}
+        self.bus = Bus(self.primary(0), address, prefix)
 
     def group(self, partition: int) -> int:
         return partition if self._sharded else 0
@@ -81,21 +83,21 @@ class Log:
         return {p: [p] for p in partitions} if self._sharded else {0: list(partitions)}
 
     def primary(self, partition: int) -> Primary:
-        """The line that all brief commands for a partition share."""
+        """All brief commands for a group share this connection."""
         group = self.group(partition)
-        if group not in self._lines:
-            self._lines[group] = Primary(self.topology, group)
-        return self._lines[group]
+        if group not in self._primaries:
+            self._primaries[group] = Primary(self.topology, group)
+        return self._primaries[group]
 
     @asynccontextmanager
     async def history_primary(self, channel: bytes) -> AsyncIterator[Primary]:
-        """A turn on the line for large reads. Few are out at once, so live reads find Redis free."""
+        """Wait for a turn on the connection for large reads."""
         group = self.group_of(channel)
-        if group not in self._bulk:
-            self._bulk[group] = Primary(self.topology, group), Turns(BULK_READS, PATIENCE_SECONDS * 2)
-        line, turns = self._bulk[group]
+        if group not in self._history:
+            self._history[group] = Primary(self.topology, group), Turns(_HISTORY_READS, PATIENCE_SECONDS * 2)
+        primary, turns = self._history[group]
         async with turns.take(channel):
-            yield line
+            yield primary
 
     def require_open(self) -> None:
         if not self.opened.is_set():
@@ -116,11 +118,18 @@ class Log:
             self.topology.roles.check()
             await self.topology.refresh()
 
+    async def memory_of_primaries(self) -> list[tuple[int, int]]:
+        """Each one's bytes used, and its `maxmemory` or 0."""
+        reports = [await self._memory(group) for group in self.group_of_each_primary()]
+        return [(info.get("used_memory", 0), info.get("maxmemory", 0)) for info in reports]
+
+    async def _memory(self, group: int) -> dict[str, Any]:
+        return parse_info(await self.primary(group).call(b"INFO", b"memory"))
+
     async def _warn_of_eviction(self) -> None:
         async def policy_of(group: int) -> str:
             with suppress(Unavailable):
-                info = parse_info(await self.primary(group).call(b"INFO", b"memory"))
-                return info.get("maxmemory_policy", "noeviction")
+                return str((await self._memory(group)).get("maxmemory_policy", "noeviction"))
             return "noeviction"
 
         groups: list[int] = []
@@ -152,7 +161,7 @@ class Log:
         return False
 
     async def _open_another(self) -> bool:
-        """Learn the number of partitions without the first. Only a record that exists can tell it."""
+        """Learn the number of partitions while partition 0 is out, from a `meta` that already exists."""
         keys = self.keys
         others = range(1, keys.partitions)
         asked = (self.primary(other).call(b"HGET", keys.metas[other], b"version") for other in others)
@@ -162,7 +171,7 @@ class Log:
         return False
 
     async def open_partition(self, partition: int) -> bytes:
-        """Make sure of a partition's record, and return the ID of its doorbell's last ring."""
+        """Create or check a partition's `meta`, and return the ID of its doorbell's last ring."""
         keys = self.keys
         version, count, ring = await self.primary(partition).run(
             _OPEN, (keys.metas[partition], keys.bells[partition]), (FORMAT_VERSION, keys.partitions)
@@ -203,13 +212,8 @@ class Log:
         return await retry(once, PATIENCE_SECONDS, failed)
 
     def report(self, error: Unavailable) -> None:
-        """Log a fault, but the same one only now and then, and only a few at a time."""
         metrics.REDIS_ERRORS.add()
-        now = time.monotonic()
-        self._complaints = {cause: at for cause, at in self._complaints.items() if now - at < 10}
-        if error.cause not in self._complaints and len(self._complaints) < 10:
-            self._complaints[error.cause] = now
-            logger.warning("Redis is not available", cause=error.cause)
+        logger.warning("Redis is not available", cause=error.cause, every=10)
 
     @contextmanager
     def reporting(self, kind: type[Unavailable]) -> Iterator[None]:

@@ -6,8 +6,9 @@ import time
 from msgspec import Struct
 
 from tailrace_shared.connections.address import Node
+from tailrace_shared.connections.clients import parse_info
 from tailrace_shared.connections.connection import Connection
-from tailrace_shared.connections.primary import call, parse_info
+from tailrace_shared.connections.primary import call
 
 from .log import Log
 

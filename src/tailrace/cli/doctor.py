@@ -153,7 +153,7 @@ def _redis(target: Target, flags: dict[str, Any]) -> Sections:
     from tailrace.doctor.redis_settings import examine_redis
     from tailrace.doctor.stray_blobs import examine_blobs
     from tailrace_shared.blobs.store import Blobs, check_blobs
-    from tailrace_shared.connections.address import check_prefix, parse_address
+    from tailrace_shared.config.redis_url import check_prefix, parse_address
     from tailrace_shared.streams.diagnosis.trials import Needs
 
     place, prefix = flags["blobs"], check_prefix(flags["prefix"])

@@ -18,7 +18,7 @@ from tailrace.local.folder import DevFolder
 from tailrace.transfer.signals import ending_on_signals
 from tailrace.transfer.text import BadInput
 from tailrace_shared.blobs.store import Blobs, Unreachable, check_blobs, open_blobs
-from tailrace_shared.connections.address import check_prefix, parse_address
+from tailrace_shared.config.redis_url import check_prefix, parse_address
 from tailrace_shared.connections.errors import Damaged, Full, Unavailable
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.transfer import TransferError

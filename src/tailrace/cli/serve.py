@@ -136,8 +136,8 @@ def _settings(
     # Imported here and below so that --help, which loads this module, stays quick.
     from tailrace_shared.blobs.store import check_blobs
     from tailrace_shared.config.file import load_config
+    from tailrace_shared.config.redis_url import check_prefix, parse_address
     from tailrace_shared.config.settings import InForce, Options, Settings
-    from tailrace_shared.connections.address import check_prefix, parse_address
     from tailrace_shared.process.listener import parse_bind
     from tailrace_shared.telemetry.logs import configure_logs
 

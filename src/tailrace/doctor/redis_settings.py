@@ -1,11 +1,13 @@
 """Whether each Redis server is fit to hold the log."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from tailrace.doctor.findings import Finding, in_bytes, judged
 from tailrace.doctor.redis_abilities import judge_trials
 from tailrace_shared.connections.address import RedisAddress
 from tailrace_shared.connections.errors import Unavailable
+from tailrace_shared.connections.primary import unexpected_mode
 from tailrace_shared.streams.diagnosis.survey import Report, survey
 from tailrace_shared.streams.diagnosis.trials import Needs
 
@@ -28,10 +30,9 @@ async def examine_redis(address: RedisAddress, needs: Needs) -> dict[str, list[F
 
 def judge(report: Report, kind: str) -> Iterator[Finding]:
     info = report.info
-    mode = info.get("redis_mode") or info.get("server_mode")
     if report.trouble:
         yield Finding("connection", "fail" if report.primary else "warn", report.trouble, _REACH)
-    elif mode == "sentinel" or (mode == "cluster" and kind != "cluster"):
+    elif mode := unexpected_mode(info, kind):
         yield Finding("connection", "fail", f"it runs in {mode} mode", f"start --redis with redis+{mode}://")
     elif report.primary and info.get("role", "master") != "master":
         yield Finding("connection", "fail", "it is a replica", "give --redis the primary, or the Sentinels")
@@ -50,8 +51,8 @@ def _setting(line: str) -> str:
     return f"put `{line}` in redis.conf, and run `CONFIG SET {line}`; on a managed service, use its console"
 
 
-def _version(info: dict[str, str]) -> Finding:
-    version = info.get("redis_version", "")
+def _version(info: dict[str, Any]) -> Finding:
+    version = str(info.get("redis_version", ""))
     found = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {version}"
     major = version.partition(".")[0]
     return judged(
@@ -64,18 +65,18 @@ def _persistence(report: Report) -> Finding:
     if "err" in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")):
         fix = "free space on its disk, or give it the right to write there; its log has the cause"
         return Finding(check, "fail", "its last write to disk failed", fix)
-    if info.get("aof_enabled") == "1":
+    if info.get("aof_enabled") == 1:
         return Finding(check, "ok", "append-only file")
     if report.settings.get("save") == "":
         return Finding(check, "fail", "none: a restart loses every message", fix)
     return Finding(check, "warn", "no append-only file: a crash loses all since the last snapshot", fix)
 
 
-def _memory(info: dict[str, str]) -> Finding:
-    used, limit = int(info.get("used_memory", 0)), int(info.get("maxmemory", 0))
+def _memory(info: dict[str, Any]) -> Finding:
+    used, limit = info.get("used_memory", 0), info.get("maxmemory", 0)
     if not limit:
         found = f"{in_bytes(used)} used, with no limit: it will be killed when the host is full"
-        half = int(info.get("total_system_memory", 0)) // 2  # the rest is for the copy that a rewrite makes
+        half = info.get("total_system_memory", 0) // 2  # the rest is for the copy that a rewrite makes
         return Finding("memory", "warn", found, _setting(f"maxmemory {max(half, 2 * used) // 2**20 + 1}mb"))
     found = f"{in_bytes(used)} of {in_bytes(limit)} used ({used / limit:.0%})"
     fix = "raise maxmemory, or lower keep_messages and keep_for in the channel rules"

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from tailrace.doctor.redis_settings import examine_redis
-from tailrace_shared.connections.address import parse_address
+from tailrace_shared.config.redis_url import parse_address
 from tailrace_shared.streams.diagnosis.trials import COMMANDS, Needs
 from tests.support import RedisServer, free_port, wait_until
 from tests.support.acl import PASSWORD, SETUSER, as_user

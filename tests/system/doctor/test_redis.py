@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from tailrace.doctor.redis_settings import examine_redis, judge
-from tailrace_shared.connections.address import parse_address
+from tailrace_shared.config.redis_url import parse_address
 from tailrace_shared.streams.diagnosis.survey import survey
 from tailrace_shared.streams.diagnosis.trials import Needs
 from tests.support import RedisServer, free_port, wait_until

@@ -5,22 +5,22 @@ from contextlib import asynccontextmanager
 
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.read.doorbell import Doorbell
-from tailrace_shared.streams.read.peek import Peeker
+from tailrace_shared.streams.read.peek import PeekBackoff
 from tests.support import eventually
 from tests.support.witnesses import partition
 
 
-class Tireless(Peeker):
-    resting = False
-
+class NoBackoff(PeekBackoff):
     def __init__(self):
-        super().__init__()
-        self.loaded = False  # or its first peek could fail
+        self.pause = 0
+
+    def rang(self, offered, taken):
+        pass
 
 
 class Listener:
-    def __init__(self, store):
-        self.store = store
+    def __init__(self, log):
+        self.log = log
         self.takes = True
         self.ready = self.lost = False
         self.offered = {}  # each channel's last
@@ -52,10 +52,11 @@ class Listener:
 @asynccontextmanager
 async def listening(address, channel):
     """At the doorbells of the channel's group."""
-    await (store := Log(address, "tailrace")).open()
-    listener, partitions = Listener(store), store.groups()[store.group(partition(channel))]
-    doorbell = Doorbell(store, partitions, listener.rung, listener.missed, listener.lose, listener.offer)
-    doorbell._peeker = Tireless()
+    await (log := Log(address, "tailrace")).open()
+    listener, partitions = Listener(log), log.groups()[log.group(partition(channel))]
+    doorbell = Doorbell(log, partitions, listener.rung, listener.missed, listener.lose, listener.offer)
+    doorbell._backoff = NoBackoff()
+    doorbell._peek_loaded = False  # or its first peek could fail
     task = asyncio.create_task(doorbell.run())
     try:
         await eventually(lambda: listener.ready, "the doorbell to open")
@@ -63,5 +64,7 @@ async def listening(address, channel):
         assert not task.done()
     finally:
         task.cancel()
-        for each in (doorbell._line, *store._lines.values(), *store.topology._connections.values()):
-            each.close()
+        for primary in (doorbell._primary, *log._primaries.values()):
+            primary.close()
+        for client in log.topology._clients.values():
+            await client.aclose()

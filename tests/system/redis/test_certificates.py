@@ -7,8 +7,11 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from redis import RedisError
 
-from tailrace_shared.connections.address import parse_address
+from tailrace_shared.config.redis_url import parse_address
+from tailrace_shared.connections.address import Login
+from tailrace_shared.connections.clients import client_for, translate
 from tailrace_shared.connections.connection import Connection
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.connections.primary import Primary
@@ -48,14 +51,17 @@ def serving(folder, host, *lines):
 
 async def reached(url, authority):
     """The host that was called."""
-    line = Primary(topology := topology_of(parse_address(url, authority)), 0)
+    primary = Primary(topology := topology_of(parse_address(url, authority)), 0)
     try:
         await topology.refresh()
-        assert await line.call("PING") == b"PONG"
+        assert await primary.call("PING") == b"PONG"
+        async with client_for(topology.primary(0), topology.address, Login()) as client:
+            assert await client.ping()
         return topology.primary(0)[0]
     finally:
-        for each in (line, *topology._links.values()):
-            each.close()
+        primary.close()
+        for client in topology._clients.values():
+            await client.aclose()
 
 
 async def test_an_authority_with_no_key_identifier_is_trusted_and_another_is_not(tmp_path):
@@ -78,5 +84,8 @@ async def test_an_announced_node_with_some_other_name_is_refused(tmp_path):
     with serving(tmp_path, "other.example") as (_, port, authority):
         address = parse_address(f"rediss+cluster://localhost:{port}", authority)
         with pytest.raises(Unavailable) as refusal:
-            await Connection.open(("127.0.0.1", port), address, address.login)
+            await Connection.open(("127.0.0.1", port), address)
         assert "mismatch" in refusal.value.cause
+        with pytest.raises(RedisError) as refusal:
+            await client_for(("127.0.0.1", port), address, Login()).ping()
+        assert "mismatch" in translate(("127.0.0.1", port), refusal.value).cause

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tailrace_shared.connections.address import parse_address
+from tailrace_shared.config.redis_url import parse_address
 from tailrace_shared.connections.topology import Cluster
 from tests.support import Stack, free_port
 from tests.support.acl import PASSWORD, SETUSER, as_user
@@ -133,8 +133,8 @@ async def test_the_old_map_of_a_node_that_is_cut_off_is_not_trusted(stack, tmp_p
                 await topology.refresh()
                 assert topology.primary(0) == owner
         finally:
-            for link in topology._links.values():
-                link.close()
+            for client in topology._clients.values():
+                await client.aclose()
 
 
 async def test_a_hung_shard_stalls_only_its_own_channels_and_no_start(stack):

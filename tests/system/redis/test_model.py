@@ -8,9 +8,9 @@ from random import Random
 import pytest
 
 from tailrace_shared.config.limits import Limits
+from tailrace_shared.config.redis_url import parse_address
 from tailrace_shared.config.rules import Rule, Rules
 from tailrace_shared.config.settings import InForce, Secrets, Settings
-from tailrace_shared.connections.address import parse_address
 from tailrace_shared.connections.primary import Script
 from tailrace_shared.model.chain import HEAD_GRACE_MS, follow
 from tailrace_shared.model.positions import EVERYTHING, Last, Position
@@ -60,16 +60,16 @@ def on_our_clock(script, monkeypatch):
 class Both:
     """Does each thing to the model and to Redis."""
 
-    def __init__(self, store, rule, peek, random):
+    def __init__(self, log, rule, peek, random):
         self.model, self.rule, self.random = Channel(rule, START), rule, random
-        self.store, self.line, self._peek = store, store.primary(0), peek
+        self.log, self.primary, self._peek = log, log.primary(0), peek
         settings = Settings(Rules([rule]), Limits(burst_seconds=rule.burst / 1000), Secrets())
-        retention = Retention(store, InForce(settings))
+        retention = Retention(log, InForce(settings))
         retention.adopt(settings, [])  # no earlier rule
         retention.asked.set()
-        self.appender = Appender(store, retention, Room(store), 0)
-        self.moderator = Moderator(store, retention, 0)
-        self.keys = store.keys.channel(0, b"c")
+        self.appender = Appender(log, retention, Room(log), 0)
+        self.moderator = Moderator(log, retention, 0)
+        self.keys = log.keys.channel(0, b"c")
 
     async def publish(self):
         model, done = self.model, asyncio.Event()
@@ -92,8 +92,8 @@ class Both:
         self.model.wait(self.random.choice(choices))
         await self.set_clock()
         for key in self.keys[2:]:
-            if 0 < await self.line.call(b"PEXPIRETIME", key) < self.model.now:
-                await self.line.call(b"DEL", key)
+            if 0 < await self.primary.call(b"PEXPIRETIME", key) < self.model.now:
+                await self.primary.call(b"DEL", key)
 
     async def wait_long(self):
         await self.wait((5000, HEAD_GRACE_MS, 2 * HEAD_GRACE_MS))
@@ -103,13 +103,13 @@ class Both:
         await self.begin()
 
     async def begin(self):
-        await self.line.call(b"FLUSHALL")
+        await self.primary.call(b"FLUSHALL")
         await self.set_clock()
-        await self.store.try_opening(0)
+        await self.log.try_opening(0)
 
     async def set_clock(self):
-        await self.line.call(b"DEL", b"clock")
-        await self.line.call(b"RPUSH", b"clock", self.model.now // 1000, self.model.now % 1000 * 1000)
+        await self.primary.call(b"DEL", b"clock")
+        await self.primary.call(b"RPUSH", b"clock", self.model.now // 1000, self.model.now % 1000 * 1000)
 
     def position(self):
         """One that was handed out, or that another primary or a user's clock could have made."""
@@ -121,12 +121,12 @@ class Both:
 
     async def compare(self):
         """Returns the kinds of event that the reads brought."""
-        model, store, rule, random = self.model, self.store, self.rule, self.random
+        model, log, rule, random = self.model, self.log, self.rule, self.random
         at, count = self.position(), random.choice([1, 2, 50])
         last, before = random.choice([Last(0), Last(1), Last(3), EVERYTHING]), random.choice([None, at])
-        live = await stretches.read(store, [stretches.Read(b"c", rule, start) for start in (at, last)])
-        history = await stretches.read_one(store, b"c", rule, at, count)
-        page = await stretches.read_back(store, b"c", rule, before, count, 10**6)
+        live = await stretches.read(log, [stretches.Read(b"c", rule, start) for start in (at, last)])
+        history = await stretches.read_history(log, b"c", rule, at, count)
+        page = await stretches.read_history(log, b"c", rule, stretches.Before(before), count, 10**6)
         kinds = set()
         for what, start, real, modelled in [
             ("a subscriber's read", at, live[0], model.read(at, 1000)),
@@ -142,13 +142,13 @@ class Both:
 
     async def compare_peek(self, ring):
         limits = RECORD_BYTES, RECORD_BYTES, CHANNELS
-        now, (_, answer) = await self.line.run(self._peek, self.keys[1:2], (*limits, ring))
+        now, (_, answer) = await self.primary.run(self._peek, self.keys[1:2], (*limits, ring))
         real = stretches.stretch_of(now, answer)
         start = real.entries[0].prev if real.head.n > 1 else Position(real.born, 0)
         assert self._meaning(start, real) == self._meaning(start, self.model.peek())
 
     async def last_ring(self):
-        return (await self.line.call(b"XREVRANGE", self.keys[1], b"+", b"-", b"COUNT", 1))[0][0]
+        return (await self.primary.call(b"XREVRANGE", self.keys[1], b"+", b"-", b"COUNT", 1))[0][0]
 
     def _meaning(self, start, stretch):
         page = follow(b'"c"', start, stretch, self.rule.keep_for)
@@ -163,9 +163,9 @@ async def test_the_model_answers_as_the_scripts_do(redis, monkeypatch, name):
             on_our_clock(script, monkeypatch)
     redis.call("FLUSHALL")
     redis.call("RPUSH", "clock", START // 1000, 0)
-    await (store := Log(parse_address(redis.url), "tailrace", 1)).open()
+    await (log := Log(parse_address(redis.url), "tailrace", 1)).open()
     random = Random(name)
-    both = Both(store, Rule("*", **RULES[name]), on_our_clock(load_script("read/peek"), monkeypatch), random)
+    both = Both(log, Rule("*", **RULES[name]), on_our_clock(load_script("read/peek"), monkeypatch), random)
     weights = {
         both.publish: 16,
         both.retract: 8,

@@ -1,11 +1,13 @@
 """A managed service's one name or proxy, and what may be behind it: a failover, or shards."""
 
 import asyncio
+from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import pytest
 
-from tailrace_shared.connections.address import parse_address
+from tailrace_shared.config.redis_url import parse_address
+from tailrace_shared.connections.bus import Bus
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.connections.topology import Topology
@@ -36,7 +38,7 @@ def service(tmp_path):
             old.call("REPLICAOF", "127.0.0.1", new.port)
 
         wait_until(lambda: new.follows(old), "replication")
-        yield SimpleNamespace(name=name, old=old, promote=promote, demote=demote)
+        yield SimpleNamespace(name=name, old=old, new=new, promote=promote, demote=demote)
 
 
 async def test_every_process_leaves_a_demoted_node(service, build_stack, channel):
@@ -67,58 +69,75 @@ async def test_every_process_leaves_a_demoted_node(service, build_stack, channel
 
 
 @pytest.fixture
-async def lines(service):
+async def primaries(service):
     topology = Topology(parse_address(service.name.url))
-    lines = [Primary(topology, 0) for _ in range(3)]
-    yield topology, *lines
-    for line in lines:
-        line.close()
+    primaries = [Primary(topology, 0) for _ in range(3)]
+    yield topology, *primaries
+    for primary in primaries:
+        primary.close()
 
 
-async def test_one_refused_write_closes_the_links_to_that_node_and_no_others(service, lines):
-    _, writing, reading, later = lines
-    links = [await writing.connection(), await reading.connection()]
+async def test_one_refused_write_closes_the_connections_to_that_node_and_no_others(service, primaries):
+    _, writing, reading, later = primaries
+    connections = [await writing.connection(), await reading.connection()]
     service.promote()
-    links.append(await later.connection())
+    connections.append(await later.connection())
     await reading.call("PING")  # any question about roles has been answered
     await writing.call("PING")
     service.demote()
     with pytest.raises(Unavailable):
         await writing.call("SET", "key", 1)
-    assert [link.alive for link in links] == [False, False, True]
+    assert [connection.alive for connection in connections] == [False, False, True]
 
 
-async def test_links_that_never_write_or_block_find_out_too(service, lines):
-    topology, reading, subscribed, later = lines
-    links = [await reading.connection(), await subscribed.connection()]
-    links[1].on_message = print
-    await subscribed.call("SUBSCRIBE", "topic")
-    service.promote()
-    links.append(await later.connection())
-    service.demote()
-    topology.roles.check()
-    await eventually(lambda: [link.alive for link in links] == [False, False, True], "the old links to close")
+@asynccontextmanager
+async def subscribed(primary, topology, node):
+    listening = asyncio.create_task(Bus(primary, topology.address, "tailrace").listen(b"topic", print, print))
+    try:
+        await eventually(lambda: subscriptions(node) == 1, "the subscription")
+        yield
+    finally:
+        listening.cancel()
+        await asyncio.wait([listening])
 
 
-async def test_a_subscription_that_is_alone_on_a_node_follows_the_other_links(service, lines):
-    topology, subscribed, later, _ = lines
-    (link := await subscribed.connection()).on_message = print
-    await subscribed.call("SUBSCRIBE", "topic")
-    topology.roles.check()
-    assert link.alive
-    service.promote()
-    await later.connection()
-    assert not link.alive
+def subscriptions(node):
+    return node.call("PUBLISH", "topic", "")
 
 
-async def test_idle_links_take_turns_to_ask_one_question_for_all(service, lines):
-    topology, *lines = lines
-    for line in lines:
-        await line.call("PING")
-    for _ in lines:
+async def test_connections_that_never_write_or_block_find_out_too(service, primaries):
+    topology, reading, publishing, later = primaries
+    async with subscribed(publishing, topology, service.old):
+        connections = [await reading.connection(), await publishing.connection()]
+        service.promote()
+        connections.append(await later.connection())
+        service.demote()
         topology.roles.check()
-        await eventually(lambda: all(line._link.idle for line in lines), "the answer")
-    assert service.old.call("CLIENT", "LIST", "TYPE", "normal").count(b"cmd=info") == len(lines)
+        await eventually(
+            lambda: [each.alive for each in connections] == [False, False, True], "the old to close"
+        )
+        await eventually(lambda: subscriptions(service.old) == 0, "the old subscription to close")
+
+
+async def test_a_subscription_that_is_alone_on_a_node_follows_the_other_connections(service, primaries):
+    topology, publishing, *_ = primaries
+    async with subscribed(publishing, topology, service.old):
+        topology.roles.check()
+        assert subscriptions(service.old) == 1
+        service.promote()
+        publishing.close()
+        await eventually(lambda: subscriptions(service.new) == 1, "the subscription to move")
+        await eventually(lambda: subscriptions(service.old) == 0, "the old subscription to close")
+
+
+async def test_idle_connections_take_turns_to_ask_one_question_for_all(service, primaries):
+    topology, *primaries = primaries
+    for primary in primaries:
+        await primary.call("PING")
+    for _ in primaries:
+        topology.roles.check()
+        await eventually(lambda: all(primary._connection.idle for primary in primaries), "the answer")
+    assert service.old.call("CLIENT", "LIST", "TYPE", "normal").count(b"cmd=info") == len(primaries)
 
 
 async def test_shards_that_pass_for_one_redis_are_called_one_slot_at_a_time(tmp_path, build_stack):

@@ -4,9 +4,9 @@ from itertools import groupby
 
 import pytest
 
+from tailrace_shared.config.redis_url import parse_address
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.connections.address import parse_address
-from tailrace_shared.streams.read.peek import CHANNELS, RECORD_BYTES, Peeker
+from tailrace_shared.streams.read.peek import CHANNELS, RECORD_BYTES, PeekBackoff
 from tailrace_shared.streams.read.stretches import Read, read
 from tailrace_shared.streams.scripts import load_script
 from tests.support import eventually, unique
@@ -56,7 +56,7 @@ async def test_a_peek_is_what_a_read_would_bring(stack, listener, kind):
     for change in changes:
         assert await listener.hear(channel, change()) == "taken"
         peeked = listener.offered[channel]
-        [usual] = await read(listener.store, [Read(channel.encode(), Rule("*"), peeked.entries[0].prev)])
+        [usual] = await read(listener.log, [Read(channel.encode(), Rule("*"), peeked.entries[0].prev)])
         usual.now = peeked.now
         assert peeked == usual
 
@@ -132,7 +132,7 @@ async def test_a_forgotten_script_is_sent_again(stack, redis, listener, channel)
 async def test_a_peek_at_a_deposed_primary_is_not_offered(stack, listener, channel, monkeypatch):
     await listener.hear(channel, stack.post(channel, json=1))
     listener.offered.clear()
-    monkeypatch.setattr(listener.store.topology, "primary", lambda _: ("127.0.0.1", free_port()))
+    monkeypatch.setattr(listener.log.topology, "primary", lambda _: ("127.0.0.1", free_port()))
     await stack.post(channel, json=2)
     await eventually(lambda: listener.lost, "the doorbell to give its link up")
     assert not listener.offered
@@ -165,30 +165,30 @@ async def test_edges_seldom_peek_at_channels_that_they_do_not_hold(stack, channe
     assert commands().count("peek") <= 10 * len(stack.edges)
 
 
-def rests(peeker, offered, taken, wakes):
-    """The length of each rest in so many wakes."""
-    resting = []
+def pauses(backoff, offered, taken, wakes):
+    """The length of each pause in so many wakes."""
+    paused = []
     for _ in range(wakes):
-        resting.append(peeker.resting)
-        peeker.woke(*((0, 0) if peeker.resting else (offered, taken)))
-    return [len(list(run)) for rested, run in groupby(resting) if rested]
+        paused.append(backoff.pause > 0)
+        backoff.rang(*((0, 0) if backoff.pause else (offered, taken)))
+    return [len(list(run)) for pausing, run in groupby(paused) if pausing]
 
 
 @pytest.mark.parametrize(("offered", "taken"), [(0, 0), (1, 0), (3, 1)])
 def test_wasted_peeks_grow_rare_until_one_is_of_use(offered, taken):
-    peeker = Peeker()
-    assert rests(peeker, offered, taken, 200) == [1, 1, 2, 4, 8, 16, 32, 64, 64]
-    assert rests(peeker, 2, 1, 50) == []
-    assert rests(peeker, offered, taken, 5) == [1, 2]
+    backoff = PeekBackoff()
+    assert pauses(backoff, offered, taken, 200) == [1, 1, 2, 4, 8, 16, 32, 64, 64]
+    assert pauses(backoff, 2, 1, 50) == []
+    assert pauses(backoff, offered, taken, 5) == [1, 2]
 
 
-def test_a_peek_that_waits_in_vain_is_wasted_and_idling_ends_no_rest():
-    peeker, peeks = Peeker(), []
+def test_a_peek_that_waits_in_vain_is_wasted_and_idling_ends_no_pause():
+    backoff, peeks = PeekBackoff(), []
     for message in range(40):
-        peeker.woke(0, 0)
-        if not peeker.resting:
+        backoff.rang(0, 0)
+        if not backoff.pause:
             peeks.append(message)
         for _ in range(3):
-            peeker.timed_out()
-        assert peeker.resting
+            backoff.timed_out()
+        assert backoff.pause
     assert peeks == [0, 1, 3, 7, 15, 31]

@@ -8,7 +8,7 @@ import pytest
 
 from tailrace.transfer.export_file import chunk_lines, end_line, header_line
 from tailrace_shared.blobs.store import Blobs
-from tailrace_shared.connections.address import parse_address
+from tailrace_shared.config.redis_url import parse_address
 from tailrace_shared.streams.transfer.exporter import Exporter
 from tailrace_shared.streams.transfer.pinned import PinnedLog
 from tests.support import Stack, unique

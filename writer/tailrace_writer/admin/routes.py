@@ -15,7 +15,7 @@ from tailrace_shared.model.positions import parse_position
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
-from tailrace_shared.streams.subscriber_count import take_census
+from tailrace_shared.streams.subscriber_count import count_subscribers
 from tailrace_writer.publish.routes import is_edge
 
 
@@ -51,7 +51,7 @@ class Admin(Struct):
     async def describe(self, request: Request) -> Response:
         channel, rule = self._channel(request)
         messages, last_id = await self.moderator.describe(channel.encode(), rule)
-        subscribers = await take_census(self.log, channel.encode())
+        subscribers = await count_subscribers(self.log, channel.encode())
         facts = {"channel": channel, "messages": messages, "last_id": last_id, "subscribers": subscribers}
         return Response(200, jsontext.encode(facts))
 

@@ -2,15 +2,15 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from msgspec import Struct
+from redis.asyncio import RedisError, ResponseError
 
 from tailrace_shared.connections.address import Node, RedisAddress, describe
-from tailrace_shared.connections.connection import Connection, Refused
-from tailrace_shared.connections.errors import Unavailable
-from tailrace_shared.connections.primary import Primary, parse_info
+from tailrace_shared.connections.clients import client_for, translate
+from tailrace_shared.connections.connection import Refused
 from tailrace_shared.connections.topology import topology_of
-from tailrace_shared.streams.log import Log
 
 from .trials import Needs, Trials, try_out
 
@@ -18,24 +18,12 @@ _MOST_PARTITIONS = 1024
 _SETTINGS = ("save", "stream-node-max-bytes")  # INFO tells the others
 
 
-def primaries(log: Log) -> list[Primary]:
-    """A line to each primary that holds a partition."""
-    log.require_open()
-    return list({log.topology.primary(group): log.primary(group) for group in log.groups()}.values())
-
-
-async def memory_of_primaries(log: Log) -> list[tuple[int, int]]:
-    """Each one's bytes used, and its `maxmemory` or 0."""
-    reports = [parse_info(await line.call(b"INFO", b"memory")) for line in primaries(log)]
-    return [(int(info.get("used_memory", 0)), int(info.get("maxmemory", 0))) for info in reports]
-
-
 class Report(Struct, frozen=True):
     """One server's answers, or in `trouble` why it gave none."""
 
     where: str
     primary: bool  # whether it is meant to be one
-    info: dict[str, str] = {}
+    info: dict[str, Any] = {}
     settings: dict[str, str] = {}  # empty where CONFIG is forbidden, as on most managed services
     trouble: str = ""
     trials: Trials | None = None
@@ -56,27 +44,23 @@ async def survey(address: RedisAddress, needs: Needs) -> list[Report]:
     return reports + await asyncio.gather(*(_report(node, address, needs, None) for node in replicas))
 
 
-def _replicas(info: dict[str, str]) -> list[Node]:
-    listed = [info.get(f"slave{number}", "") for number in range(int(info.get("connected_slaves", 0)))]
-    facts = [dict(pair.partition("=")[::2] for pair in text.split(",")) for text in listed]
-    return [(each["ip"], int(each["port"])) for each in facts if {"ip", "port"} <= each.keys()]
+def _replicas(info: dict[str, Any]) -> list[Node]:
+    listed = [info.get(f"slave{number}", {}) for number in range(info.get("connected_slaves", 0))]
+    return [(each["ip"], each["port"]) for each in listed if "ip" in each and "port" in each]
 
 
 async def _report(node: Node, address: RedisAddress, needs: Needs, partition: int | None) -> Report:
     """`partition` is one that the node holds, or None for a replica."""
-    where, primary, connection, settings = describe(node), partition is not None, None, {}
+    where, primary = describe(node), partition is not None
+    settings: dict[Any, Any] = {}
     try:
-        connection = await Connection.open(node, address, address.login)
-        info = parse_info(await connection.call("INFO"))
-        for name in _SETTINGS:
-            with suppress(Refused):
-                if found := await connection.call("CONFIG", "GET", name):
-                    settings[name] = found[1].decode(errors="replace")
-    except Unavailable as error:
-        return Report(where, primary, trouble=error.cause)
-    except Refused as error:
-        return Report(where, primary, trouble=f"{where} answers: {error}")
-    finally:
-        if connection is not None:
-            connection.close()
+        async with client_for(node, address, address.login) as client:
+            info = await client.info()
+            for name in _SETTINGS:
+                with suppress(ResponseError):
+                    settings |= await client.config_get(name)
+    except RedisError as error:
+        fault = translate(node, error)
+        trouble = f"{where} answers: {fault}" if isinstance(fault, Refused) else fault.cause
+        return Report(where, primary, trouble=trouble)
     return Report(where, primary, info, settings, trials=await try_out(node, address, needs, partition))

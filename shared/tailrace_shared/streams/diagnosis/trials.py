@@ -3,14 +3,14 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
 from typing import Any
 
 from msgspec import Struct
+from redis.asyncio import Redis, RedisError
 
 from tailrace_shared.connections.address import Node, RedisAddress
-from tailrace_shared.connections.connection import SILENCE_SECONDS, Argument, Connection, Refused
-from tailrace_shared.connections.errors import Unavailable
+from tailrace_shared.connections.clients import client_for, translate
+from tailrace_shared.connections.connection import SILENCE_SECONDS, Argument
 from tailrace_shared.streams.keys import Keys
 
 ARGUMENTS = 20_000  # more than a full call of the appender: 1,000 keyed messages on as many channels
@@ -66,7 +66,7 @@ return answers
 
 
 class Needs(Struct, frozen=True):
-    """The servers' settings that bear on what they ask of Redis."""
+    """The edges' and writers' flags that change what they ask of Redis."""
 
     prefix: str = "tailrace"
     waits: bool = False  # for replicas
@@ -95,38 +95,32 @@ async def try_out(node: Node, address: RedisAddress, needs: Needs, partition: in
     commands |= {"wait": "1 1"} if needs.waits else {}
     denied: list[str] = []
 
-    async def trial(action: Callable[..., Awaitable[Any]], connections: int = 1) -> str:
-        """On new links, because a refusal may end one."""
-        async with AsyncExitStack() as cleanup:
-            try:
-                opened = []
-                for _ in range(connections):
-                    opened.append(connection := await Connection.open(node, address, address.login))
-                    cleanup.callback(connection.close)
-                await action(*opened)
-            except Unavailable as error:
-                return error.cause
-            except (Refused, TimeoutError) as error:
-                return str(error) or "nothing arrived"
+    async def trial(action: Callable[[Redis], Awaitable[Any]]) -> str:
+        """With a new client, because a refusal may end a connection."""
+        try:
+            async with client_for(node, address, address.login) as client:
+                await action(client)
+        except RedisError as error:
+            return translate(node, error).cause
+        except TimeoutError:
+            return "nothing arrived"
         return ""
 
     async def script(text: str, keys: list[bytes], *arguments: Argument) -> str:
-        return await trial(
-            lambda connection: connection.call("EVAL", _READ_ONLY + text, len(keys), *keys, *arguments)
-        )
+        return await trial(lambda client: client.eval(_READ_ONLY + text, len(keys), *keys, *arguments))
 
-    async def check_acl(connection: Connection) -> None:
+    async def check_acl(client: Redis) -> None:
         calls = [f"{name.replace('|', ' ')} {rest}".encode() for name, rest in commands.items()]
         calls = [b" ".join({b"KEY": key, b"TOPIC": topic}.get(w, w) for w in call.split()) for call in calls]
-        answers = await connection.call("EVAL", _READ_ONLY + _ALLOWED, len(own), *own, *calls)
+        answers = await client.eval(_READ_ONLY + _ALLOWED, len(own), *own, *calls)
         denied.extend(name for name, allowed in zip(commands, answers, strict=True) if not allowed)
 
-    async def converse(listener: Connection, speaker: Connection) -> None:
-        heard: asyncio.Queue[bytes] = asyncio.Queue()
-        listener.on_message = heard.put_nowait
-        await listener.call("SUBSCRIBE", topic)
-        await speaker.call("PUBLISH", topic, "")
-        await asyncio.wait_for(heard.get(), SILENCE_SECONDS)
+    async def converse(client: Redis) -> None:
+        async with client.pubsub() as subscription, asyncio.timeout(SILENCE_SECONDS):
+            await subscription.subscribe(topic)
+            await subscription.get_message(timeout=None)  # the confirmation
+            await client.publish(topic, "")
+            await subscription.get_message(timeout=None)
 
     if (refusal := await trial(check_acl)) or denied or partition is None:
         return Trials(refusal, denied)  # the other trials would only repeat that fault
@@ -137,8 +131,6 @@ async def try_out(node: Node, address: RedisAddress, needs: Needs, partition: in
         long_call=await script("return #ARGV", own, *[b""] * ARGUMENTS),
         across_slots=None if address.kind == "cluster" else await script("return 0", keys.metas[:2]),
         undeclared_keys=await script("return redis.call('EXISTS', ARGV[1])", own, bell),
-        blocking_read=await trial(
-            lambda connection: connection.call("XREAD", "BLOCK", 1, "STREAMS", bell, "$")
-        ),
-        pub_sub=await trial(converse, connections=2),
+        blocking_read=await trial(lambda client: client.xread({bell: "$"}, block=1)),
+        pub_sub=await trial(converse),
     )

@@ -1,5 +1,6 @@
 """Listening at a group's doorbells, to learn which channels changed.
 
+A blocking read costs Redis time for each key that it names, so an edge blocks on doorbells, not on channels.
 Rings are chained like entries. Whenever one may have been missed, the listener is told to recheck the whole
 partition, so a doorbell can make an edge late but never wrong.
 """
@@ -7,6 +8,7 @@ partition, so a doorbell can make an edge late but never wrong.
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from tailrace_shared.connections.connection import Connection, Refused, pack_argument, pack_start
@@ -15,13 +17,14 @@ from tailrace_shared.connections.primary import Primary, call, explain
 from tailrace_shared.model.chain import Stretch
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
 
-from .peek import Peeker
+from .peek import LIMITS, PEEK, PeekBackoff
+from .stretches import stretch_of
 
-BLOCK_MS = 1000
+_BLOCK_MS = 1000
 # A flush wakes no blocked reader, so this often we look whether the last ring we saw is still there.
-CHECK_SECONDS = 1
+_CHECK_SECONDS = 1
 _RINGS_AT_ONCE = 200
-_LISTEN = (b"XREAD", b"COUNT", b"%d" % _RINGS_AT_ONCE, b"BLOCK", b"%d" % BLOCK_MS, b"STREAMS")
+_LISTEN = (b"XREAD", b"COUNT", b"%d" % _RINGS_AT_ONCE, b"BLOCK", b"%d" % _BLOCK_MS, b"STREAMS")
 
 
 class Doorbell:
@@ -32,9 +35,9 @@ class Doorbell:
         rung: Callable[[list[bytes]], None],
         missed: Callable[[set[int]], None],
         lost: Callable[[set[int]], None],
-        offer: Callable[[dict[bytes, Stretch]], list[bytes]] = lambda newest: [],
+        offer: Callable[[dict[bytes, Stretch]], list[bytes]],
     ) -> None:
-        """`lost` hears when the Redis read so far is out of reach, or no longer the primary.
+        """`lost` is called when the Redis that was read so far is out of reach, or no longer the primary.
 
         `offer` is given channels' newest entries, and returns those channels that `rung` can leave out.
         """
@@ -44,20 +47,21 @@ class Doorbell:
         self._missed = missed
         self._lost = lost
         self._offer = offer
-        self._peeker = Peeker()
-        self._line = Primary(log.topology, partitions[0])
+        self._primary = Primary(log.topology, partitions[0])
         self._seen: dict[bytes, bytes] = {}  # each working doorbell's last ring
-        self._start = b""  # of the XREAD for those doorbells
-        self._packed: dict[bytes, bytes] = {}  # and the rest of it: `_seen`, as arguments
+        self._packed: dict[bytes, bytes] = {}  # those rings, packed as arguments
+        self._listen_start = self._peek_start = b""  # the packed commands, up to those rings
+        self._backoff = PeekBackoff()
+        self._peek_loaded = True  # whether Redis has the script, as far as we know
         self._served = False  # whether the last wake's peek was of use
         self._connection: Connection | None = None
         self._check_at = 0.0
 
     @property
     def free(self) -> Connection | None:
-        """Its link, for the moment between a ring and blocking again."""
+        """Its connection, for the moment between a ring and blocking again."""
         connection = self._connection
-        return connection if connection is not None and connection.yielding else None
+        return connection if connection is not None and connection.corked else None
 
     async def run(self) -> None:
         while True:
@@ -74,23 +78,23 @@ class Doorbell:
         self._connection, self._seen, self._check_at = connection, {}, 0
 
     async def _listen(self) -> None:
-        connection = await self._line.connection()
+        connection = await self._primary.connection()
         if connection is not self._connection:
             self._change(connection)
         if time.monotonic() >= self._check_at:
             await self._check(connection)
-            self._check_at = time.monotonic() + CHECK_SECONDS
+            self._check_at = time.monotonic() + _CHECK_SECONDS
         seen = self._seen
         if not seen:
-            await asyncio.sleep(CHECK_SECONDS)
+            await asyncio.sleep(_CHECK_SECONDS)
             return
         reply, newest = await self._block(connection)
         if not reply:
-            self._peeker.timed_out()
+            self._backoff.timed_out()
             return
-        taken = self._offer(newest) if newest and self._line.is_primary(connection) else []
+        taken = self._offer(newest) if newest and self._primary.is_primary(connection) else []
         self._served = bool(taken)
-        self._peeker.woke(len(newest), len(taken))
+        self._backoff.rang(len(newest), len(taken))
         for bell, rings in reply:
             for ring, fields in rings:
                 if len(fields) < 4 or fields[1] != seen[bell]:
@@ -102,22 +106,35 @@ class Doorbell:
 
     async def _block(self, connection: Connection) -> tuple[Any, dict[bytes, Stretch]]:
         """The next rings, and what a peek found."""
-        peeker, commands = self._peeker, [self._start + b"".join(self._packed.values())]
-        if not peeker.resting:
-            if not peeker.loaded:
-                await peeker.load(connection, self._seen.values())
-            commands.append(peeker.command(self._seen.values()))
-        # The reads that the last rings call for go ahead. After a peek that served, as a rule there are none.
+        commands = [self._listen_start + b"".join(self._packed.values())]
+        if not self._backoff.pause:
+            seen = b" ".join(self._seen.values())
+            if not self._peek_loaded:
+                # By itself, because Valkey 9.1 never answers so long a command behind one that blocks.
+                self._peek_loaded = True
+                with suppress(Refused):  # the peek will be refused too, and back off
+                    await connection.call(b"EVAL", PEEK.text, len(self._seen), *self._seen, *LIMITS, seen)
+            commands.append(self._peek_start + pack_argument(seen))
+        # Let the reads for the last rings go ahead. After a peek that served, there are usually none.
         rings, *peek = connection.pipeline(commands, last=not self._served)
         try:
-            newest = await peeker.newest(peek[0]) if peek else {}
+            newest = await self._peeked(peek[0]) if peek else {}
             return await rings, newest
         except Refused as error:
             raise explain(connection, error) from None
         finally:
-            rings.cancel()  # or asyncio logs its failure, when the peek has met that first
+            rings.cancel()  # or asyncio would log its failure, when the peek has failed first
+
+    async def _peeked(self, reply: asyncio.Future[Any]) -> dict[bytes, Stretch]:
+        try:
+            now, *answers = await reply
+        except Refused:  # Redis has forgotten the script, or has a fault that the read will meet too
+            self._peek_loaded = False
+            return {}
+        return {name: stretch_of(now, answer) for name, answer in answers}
 
     async def _check(self, connection: Connection) -> None:
+        """Open again each partition whose last ring has vanished."""
         seen = self._seen
         if seen:
             reply = await call(
@@ -132,9 +149,9 @@ class Doorbell:
                     reopened.add(partition)
                 except Damaged as error:
                     self._log.report(error)  # it stalls its own channels, until the next check
-        self._start = pack_start(*_LISTEN, *seen, more=len(seen))
+        self._listen_start = pack_start(*_LISTEN, *seen, more=len(seen))
         self._packed = {bell: pack_argument(ring) for bell, ring in seen.items()}
-        self._peeker.aim(list(seen))
+        self._peek_start = pack_start(b"EVALSHA", PEEK.sha, b"%d" % len(seen), *seen, *LIMITS, more=1)
         if reopened:
             self._missed(reopened)
 

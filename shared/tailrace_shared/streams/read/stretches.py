@@ -1,4 +1,4 @@
-"""Reading stretches of channels. What a stretch means to a reader is for `chain` to say."""
+"""Reading stretches of channels. `chain.follow` turns a stretch into events and gaps."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,23 +29,25 @@ class Read(Struct, gc=False):
     start: Start
 
 
+class Before(Struct):
+    """Asks for the newest messages before a position, or before none."""
+
+    end: Position | None
+
+
 async def read(
     log: Log, reads: Sequence[Read], free: Connection | None = None
 ) -> list[Stretch | Unavailable | None]:
-    """Read channels of one group for subscribers, in one call. Unlike history, a position reads a burst.
+    """Read channels of one group for subscribers, in one call. Unlike history, they may read a burst.
 
-    None stands for a read that must simply be made again.
+    None stands for a read that must simply be made again. `free` is a connection to try first.
     """
     arguments: list[Argument] = [PAGE_BYTES, CALL_BYTES]
     channels = []
     for each in reads:
         channels.append(each.channel)
-        start, rule = each.start, each.rule
-        if isinstance(start, Position):
-            arguments += (b"after", bytes(start.in_log()), PAGE_ENTRIES, spelled(rule, rule.burst))
-        else:
-            arguments += (b"last", b"+", start.count, spelled(rule))
-    return await _call(log, channels, arguments, None, free)
+        arguments += _arguments(each.rule, each.start, PAGE_ENTRIES, each.rule.burst)
+    return await _call(log, log.primary(log.keys.partition(channels[0])), channels, arguments, free)
 
 
 async def read_again(log: Log, asked: Read) -> Stretch:
@@ -57,29 +59,15 @@ async def read_again(log: Log, asked: Read) -> Stretch:
     return result
 
 
-async def read_one(log: Log, channel: bytes, rule: Rule, start: Start, count: int) -> Stretch:
-    """Up to `count` entries from `start` on."""
-    where: tuple[Argument, ...]
-    if isinstance(start, Position):
-        where = b"after", bytes(start.in_log()), count
-    else:
-        where = b"last", b"+", start.count
-    return await _one(log, channel, [PAGE_BYTES, CALL_BYTES, *where, spelled(rule)])
-
-
-async def read_back(
-    log: Log, channel: bytes, rule: Rule, before: Position | None, count: int, size: int
+async def read_history(
+    log: Log, channel: bytes, rule: Rule, start: Start | Before, count: int, size: int = PAGE_BYTES
 ) -> Stretch:
-    """The newest `count` messages before a position, or as many of them as fit `size` bytes."""
-    # Redis refuses a range that ends before 0-0.
-    end = b"+" if before is None else bytes(max(before, Position(0, 1)))
-    return await _one(log, channel, [size, CALL_BYTES, b"page", end, count, spelled(rule)])
+    """Up to `count` entries, or as many of them as fit `size` bytes."""
+    arguments = (size, CALL_BYTES, *_arguments(rule, start, count, burst=0))
 
-
-async def _one(log: Log, channel: bytes, arguments: list[Argument]) -> Stretch:
     async def attempt() -> Stretch:
-        async with log.history_primary(channel) as line:
-            while (result := (await _call(log, [channel], arguments, line))[0]) is None:
+        async with log.history_primary(channel) as primary:
+            while (result := (await _call(log, primary, [channel], arguments, None))[0]) is None:
                 pass
         if isinstance(result, Unavailable):
             raise result
@@ -88,20 +76,26 @@ async def _one(log: Log, channel: bytes, arguments: list[Argument]) -> Stretch:
     return await log.with_retries(attempt)
 
 
+def _arguments(rule: Rule, start: Start | Before, count: int, burst: int) -> tuple[Argument, ...]:
+    """One channel's, for read.lua."""
+    if isinstance(start, Position):
+        return b"after", bytes(start.in_log()), count, spelled(rule, burst)
+    if isinstance(start, Before):
+        # Redis refuses a range that ends before 0-0.
+        end = b"+" if start.end is None else bytes(max(start.end, Position(0, 1)))
+        return b"page", end, count, spelled(rule)
+    return b"last", b"+", start.count, spelled(rule)
+
+
 async def _call(
-    log: Log,
-    channels: Sequence[bytes],
-    arguments: Sequence[Argument],
-    line: Primary | None,
-    free: Connection | None = None,
+    log: Log, primary: Primary, channels: list[bytes], arguments: Sequence[Argument], free: Connection | None
 ) -> list[Stretch | Unavailable | None]:
-    names = log.keys
     partitions: list[int] = []
     keys: list[bytes] = []
     for channel in channels:
-        partitions.append(partition := names.partition(channel))
-        keys += names.channel(partition, channel)
-    now, *answers = await (line or log.primary(partitions[0])).run(_READ, keys, arguments, free)
+        partitions.append(partition := log.keys.partition(channel))
+        keys += log.keys.channel(partition, channel)
+    now, *answers = await primary.run(_READ, keys, arguments, free)
     results: list[Stretch | Unavailable | None] = [None] * len(channels)
     opened: dict[int, Damaged | None] = {}
     for index, answer in enumerate(answers):
@@ -109,7 +103,7 @@ async def _call(
             results[index] = Damaged(f"cannot read {channels[index].decode()!r}: {answer.decode()}")
             continue
         partition = partitions[index]
-        # The partition's record may be missing, or not have heard of the latest evictions.
+        # The partition's `meta` may be missing, or may not count the latest evictions.
         if (not answer or answer[-1]) and partition not in opened:
             opened[partition] = await log.try_opening(partition)
         try:

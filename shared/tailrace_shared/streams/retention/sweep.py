@@ -48,7 +48,7 @@ async def scan_channels(log: Log) -> AsyncIterator[list[bytes]]:
             if (connection := await primary.connection()).server != server:
                 cursor, server = b"0", connection.server  # a cursor means nothing to another Redis
             cursor, keys = await primary.call(
-                b"SCAN", cursor or 0, b"MATCH", log.keys.heads(), b"COUNT", CHANNEL_KEYS_A_CALL
+                b"SCAN", cursor or 0, b"MATCH", log.keys.state_pattern(), b"COUNT", CHANNEL_KEYS_A_CALL
             )
             yield [name for key in keys if (name := log.keys.channel_of(key))]
 
