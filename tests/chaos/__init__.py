@@ -13,7 +13,7 @@ Faults overlap, except that Redis has one at a time. Servers are killed, drained
 cut, stall and silence connections. Kinds of fault come in turn, so a short run may not reach them all. Each
 storm of faults ends in a calm, with no new publishes. The seed fixes each actor's choices, not their timing.
 
-The witness is Redis: its append-only files give every entry that any node ever stored. `checker` requires:
+Redis's append-only files give every entry that any node ever stored. `checker` requires:
 
 - Each message is new to its subscriber, has the stored data, and follows the subscriber's position in Redis.
 - No position goes back, and a subscription starts where it asked to.

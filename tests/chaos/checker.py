@@ -7,8 +7,8 @@ from typing import NamedTuple
 from .lineage import Lineage
 from .records import NOTHING, is_stand_in, same_place
 
-# An edge starts a subscription from what it has read, and may be late. After a calm, what it holds for
-# subscribers is up to date, and what it holds for nobody is gone within two seconds.
+# An edge starts a subscription from its feed, which may lag behind Redis. After a calm, a feed with
+# subscribers is up to date, and a feed with none is dropped within two seconds.
 SETTLED_MS = 3000
 
 
@@ -100,7 +100,7 @@ def _judge_start(event, subscription, log, calms):
         if log.entries[start].text != event.text:
             return "never stored"
         start = log.entries[start].prev
-    # Whatever it passes over must be gone, or not among the newest `last`.
+    # Every entry before the start must be gone, or not among the newest `last`.
     passed_over = last is not None and log.followed(start, last, event.at)
     if start[1] and not (passed_over or log.trimmed(start, event.at)):
         return "silent loss"
@@ -132,7 +132,7 @@ def _judge_gap(position, event, log):
     # The primary that answered may lack what the other had stored, whichever of the two lasts.
     other_branch = log.contested(at, event.at) and not log.leads_to(at, to)
     if event.text == "trimmed":
-        # Once its position is lost, nobody can tell whether a subscriber was on this branch.
+        # Once a subscriber's position is lost, nobody can tell whether that position was on this branch.
         if not (at[1] == 0 or log.leads_to(at, to) or log.lost(at, event.at) or other_branch):
             return "needless gap"
         if to[1] <= at[1] or not gone or to != event.id:

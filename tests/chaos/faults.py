@@ -1,4 +1,4 @@
-"""Faults of edges, writers and links, and the dealing of all faults so that each kind gets its turn."""
+"""Faults of edges, writers and the links between them. Each kind of fault gets its turn."""
 
 import asyncio
 import os
@@ -45,19 +45,25 @@ async def pause(server, seconds):
 
 
 async def cut(link, seconds):
-    await link.cut(seconds / 2)
+    with link.refusing():
+        await asyncio.sleep(seconds / 2)
 
 
 async def stall(link, seconds):
-    await link.stall(seconds)
+    """Carry nothing for a while, and then everything: also requests whose sender has given up."""
+    with link.admitting_nobody(), link.stalled():
+        await asyncio.sleep(seconds)
 
 
 async def lose_replies(link, seconds):
-    await link.lose_replies(seconds)
+    link.lose_replies()
+    await asyncio.sleep(seconds / 4)
+    link.cut()
 
 
 async def silence(link, seconds):
-    await link.go_silent(seconds)
+    link.silence()
+    await asyncio.sleep(seconds)
 
 
 SERVER_FAULTS = (kill, terminate, pause)
@@ -71,7 +77,7 @@ def deal(random, cards):
 
 
 class RedisFaults:
-    """One at a time, since a set-up promises nothing about two."""
+    """Redis has one fault at a time, since no set-up promises to survive two at once."""
 
     def __init__(self, setup, random):
         self._setup, self._random = setup, random
@@ -86,7 +92,7 @@ class RedisFaults:
 
 
 class OtherFaults:
-    """Each of `victims` is a kind of victim, its faults and its members."""
+    """Each of `victims` is a tuple: a name such as "edge", its faults, and the servers or links so named."""
 
     def __init__(self, victims, random):
         self._random = random

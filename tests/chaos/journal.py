@@ -1,6 +1,6 @@
 """Every append that any Redis of a run made, read from their append-only files.
 
-This is the witness that owes nothing to Tailrace's reading code, and that remembers what Redis later lost.
+The files are independent of Tailrace's reading code, and still hold the entries that Redis later lost.
 """
 
 from zlib import crc32
@@ -19,7 +19,7 @@ def partition_of(channel):
 
 
 def redis_flags(fsync="no"):
-    """Never "everysec", with which Redis may answer before it has written to the file."""
+    """`fsync` must not be "everysec", with which Redis may answer before it has written to the file."""
     return ["--appendonly", "yes", "--appendfsync", fsync, *_KEEP_ALL]
 
 

@@ -40,7 +40,7 @@ class Lineage:
         return next((id for id in candidates if same_place(position, id)), None)
 
     def contested(self, position, by):
-        """Whether it dates from a time with two primaries, so that one of them cannot have known it."""
+        """Whether the position dates from a time with two primaries, so that one of them never knew it."""
         return any(
             fault.two_primaries and fault.start <= min(position[0], by) and position[0] <= fault.end
             for fault, _ in self._losses

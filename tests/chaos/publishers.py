@@ -1,6 +1,6 @@
 """Publishers that retry each message under its idempotency key, anywhere, until it is acknowledged.
 
-Those with no keys send each message once, so that a second copy can only come from the servers' own retries.
+A publisher with no keys sends each message once, so a second copy can only come from a server's own retry.
 """
 
 import asyncio

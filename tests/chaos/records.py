@@ -21,7 +21,7 @@ def parse_id(text):
 
 
 def is_stand_in(position):
-    """Whether it is what a reset hands out in place of an entry's ID, so as not to go back."""
+    """Whether a reset handed out this position in place of an entry's ID, so that positions keep rising."""
     return position[1] >= 10**18
 
 

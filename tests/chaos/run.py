@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import ExitStack, suppress
 from itertools import count, product
 from pathlib import Path
 from random import Random
@@ -11,11 +11,11 @@ import uvloop
 
 from tailrace_edge.hub import fan_out
 from tests.support import LANES, Server, eventually
+from tests.support.proxy import Proxy
 
 from .checker import SETTLED_MS
 from .faults import LINK_FAULTS, SERVER_FAULTS, WORKERS, OtherFaults, RedisFaults, kill_worker
 from .journal import PARTITIONS, transcribe
-from .links import Link
 from .publishers import Publisher
 from .records import Calm, Channel, Records, now, same_place
 from .setups import SETUPS
@@ -72,6 +72,7 @@ class Run:
         self.records = Records(self._setup.keeps_acknowledged, channels)
         self.counts, self.deliveries = Counter(), Counter()
         self.stormy = asyncio.Event()
+        self._cleanup = ExitStack()
         self._servers = {"writer": {}, "edge": {}}  # each with its lane
         self._with_workers = {"writer": [], "edge": []}
         self._redis_links, self._writer_links, self._tasks, self._publishers = [], [], [], []
@@ -85,9 +86,9 @@ class Run:
     def perform(self, faults, deliveries):
         """Go on until there have been at least so many of both. Returns the records."""
         (self._folder / "tailrace.toml").write_text(_rules())
-        with self._setup.redis, ExitStack() as cleanup:
+        with self._setup.redis, self._cleanup:
             for server in SERVERS:
-                cleanup.callback(self._launch(*server).kill)
+                self._cleanup.callback(self._launch(*server).kill)
             uvloop.run(self._perform(faults, deliveries))
         for server in [*self._servers["writer"], *self._servers["edge"]]:
             if "Traceback" in server.log:
@@ -99,10 +100,14 @@ class Run:
         transcribe(self._folder / "redis", self.records.channels)
         return self.records
 
+    def _link(self, server):
+        """A proxy in front of `server`, for the rest of the run."""
+        return self._cleanup.enter_context(Proxy(server))
+
     def _launch(self, role, lane, workers):
         url, peers = self._setup.redis.url, self._servers[role]
-        if self._setup.port:
-            self._redis_links.append(link := Link(self._setup.port))
+        if self._setup.can_be_proxied:
+            self._redis_links.append(link := self._link(self._setup.redis))
             url = f"redis://127.0.0.1:{link.port}"
         flags = ["--config", self._folder / "tailrace.toml", "--redis", url, "--partitions", PARTITIONS]
         env = {}
@@ -110,7 +115,7 @@ class Run:
             flags += self._setup.writer_flags
         else:
             writer = list(self._servers["writer"])[len(peers) % 2]
-            self._writer_links.append(link := Link(writer.port))
+            self._writer_links.append(link := self._link(writer))
             flags += ["--writer", f"http://127.0.0.1:{link.port}", "--heartbeat", 1, "--drain", 1]
             env["PYTHONPATH"] = str(Path(__file__).with_name("counting"))
             env["CHAOS_BULK_LOG"] = str(self._folder / "bulk.log")
@@ -123,7 +128,7 @@ class Run:
 
     async def _perform(self, faults, deliveries):
         edges, writers = self._servers["edge"], self._servers["writer"]
-        links = {server: Link(server.port) for server in [*edges, *writers]}
+        links = {server: self._link(server) for server in [*edges, *writers]}
         servers = [(role, SERVER_FAULTS, list(members)) for role, members in self._servers.items()]
         servers += [(role, [kill_worker], members) for role, members in self._with_workers.items()]
         linked = {
@@ -138,12 +143,9 @@ class Run:
         for kind, members in linked.items():
             if members:
                 sources.append(OtherFaults([(kind, LINK_FAULTS, members)], self.random(kind)))
-        async with AsyncExitStack() as cleanup:
-            for link in [*self._redis_links, *self._writer_links, *links.values()]:
-                await cleanup.enter_async_context(link.open())
-            for server in links:
-                await asyncio.to_thread(server.wait_ready)
-            self._group = await cleanup.enter_async_context(asyncio.TaskGroup())
+        for server in links:
+            await asyncio.to_thread(server.wait_ready)
+        async with asyncio.TaskGroup() as self._group:
             self._edge_ports = {links[edge].port: lane for edge, lane in edges.items()}
             self._add_publishers([links[writer].port for writer in writers])
             self._add_subscribers(range(SUBSCRIBERS // 2))

@@ -22,9 +22,9 @@ def _key(kind, channel):
 
 class _Setup:
     keeps_acknowledged = False
-    two_primaries = ()  # the faults in which both answer for a while
+    two_primaries = ()  # the faults in which the old primary and the new one both answer for a while
     writer_flags = ()
-    port = None  # set where the servers can reach Redis through a proxy
+    can_be_proxied = False  # Sentinel and Cluster announce their nodes' own addresses
 
     def __init__(self, folder, random, channels):
         self._folder, self._random, self._channels = folder, random, channels
@@ -42,7 +42,7 @@ class _Setup:
 
     @contextmanager
     def _lagging(self, primary, replica):
-        """The primary has taken writes that the replica has not heard of."""
+        """In this block, the primary has writes that the replica lacks."""
         with replica.paused():
             # A paused replica would still find the last writes in its socket.
             primary.call("CLIENT", "KILL", "TYPE", "replica")
@@ -72,12 +72,11 @@ class Durable(_Setup):
     """One Redis that writes to disk before it answers. It loses nothing, so no reset is ever allowed."""
 
     keeps_acknowledged = True
+    can_be_proxied = True
     faults: ClassVar = {"kill": "nothing", "pause": "nothing", **_HARMLESS}
 
     def _build(self):
-        node = Node(self._folder, flags=redis_flags("always" if self.keeps_acknowledged else "no"))
-        self.port = node.port
-        return node
+        return Node(self._folder, flags=redis_flags("always" if self.keeps_acknowledged else "no"))
 
     def _primary(self, channel):
         return self.redis
@@ -161,7 +160,7 @@ class Sentinel(_Setup):
 
 
 class Replicated(Sentinel):
-    """The same with --wait-replicas 1, so that a failover loses only what was not acknowledged."""
+    """Sentinel with --wait-replicas 1, so that a failover loses only what was not acknowledged."""
 
     keeps_acknowledged = True
     writer_flags = ("--wait-replicas", 1)
@@ -206,7 +205,7 @@ class Cluster(_Setup):
 
 
 class ReplicatedCluster(Cluster):
-    """The same with --wait-replicas 1."""
+    """Cluster with --wait-replicas 1."""
 
     keeps_acknowledged = True
     writer_flags = ("--wait-replicas", 1)

@@ -70,7 +70,7 @@ class Subscriber:
             self._run.records.surprises.append(str(surprise))
 
     def _leaving(self):
-        # Not while we wait for everyone to catch up: a reconnect would rescue one that its edge forgot.
+        # Never during a calm: a reconnect would rescue a subscriber that its edge had forgotten.
         return self._run.stormy.is_set() and now() > self._leave_at
 
     def _note(self, event):
