@@ -4,17 +4,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Passed on to the target's command: make run ARGS="--writer-port 9081", make test ARGS="-k history"
 ARGS ?=
+# .ci/run names `uv pip` here, which is faster but does not read pip's configuration.
+INSTALLER ?= $(BIN)/python -m pip
 
-.PHONY: bench load chaos help run test test-browser test-deploy test-python313 test-redis test-slow lint format
+.PHONY: bench load chaos help install run test test-browser test-deploy test-python313 test-redis test-slow lint format
 
 help:
 	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
+	@echo "make install       all that the targets below need, at once; otherwise each installs its own part"
 	@echo "make test          the tests"
 	@echo "make test-browser  the tests that need chromium, node and npm on PATH"
 	@echo "make test-deploy   the Dockerfile, compose.yaml and k8s/, without a container engine; needs Linux, nginx and chromium"
 	@echo "make test-redis    the tests that depend on Redis, on Redis 8 and on Valkey"
 	@echo "make test-slow     the tests that take a minute or more"
-	@echo "make test-python313  shutdown, limits, the parsers and TLS again, on Python 3.13"
+	@echo "make test-python313  shutdown, the parsers and TLS again, on Python 3.13"
 	@echo "make chaos         traffic under faults, checked against the promise; takes SEED, FAULTS and DELIVERIES"
 	@echo "make load          locust against a stack on this machine; LOAD replaces its options, ARGS adds to them"
 	@echo "make bench         Tailrace beside Nchan; writes docs/reference/performance.md"
@@ -23,6 +26,8 @@ help:
 
 run: $(VENV)/.has-local
 	@exec $(BIN)/tailrace dev $(ARGS)
+
+install: $(VENV)/.has-local,test,load,lint,bench
 
 test: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 4 -m "not slow and not browser and not deploy" $(ARGS)
@@ -33,10 +38,8 @@ test-browser: $(VENV)/.has-local $(VENV)/.has-test
 test-deploy: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 3 --dist loadfile -m deploy tests/deploy $(ARGS)
 
-REDIS_TESTS ?= tests/system/redis tests/contract
-
 test-redis: $(VENV)/.has-local $(VENV)/.has-test
-	$(BIN)/python -m tests.system.redis.on_each_server -n 3 --dist loadfile $(REDIS_TESTS) $(ARGS)
+	$(BIN)/python -m tests.system.redis.on_each_server -n 3 --dist loadfile -m redis_server $(ARGS)
 
 test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test $(VENV)/.has-bench
 	$(BIN)/pytest -n 3 -m "slow and not deploy" $(ARGS)
@@ -44,7 +47,7 @@ test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test $(VENV)/.has-b
 # How asyncio ends servers and tasks changed after 3.11, and how strictly certificates are checked.
 test-python313: $(VENV)/.has-local
 	python=$$($(BIN)/python .ci/find-python 3.13) && \
-	  $(MAKE) test PYTHON="$$python" VENV=$(VENV)/python313 ARGS="tests/system/processes tests/system/limits tests/unit tests/system/redis/test_certificates.py $(ARGS)"
+	  $(MAKE) test PYTHON="$$python" VENV=$(VENV)/python313 ARGS="-m interpreter $(ARGS)"
 
 SEED ?= 1
 FAULTS ?= 75
@@ -74,11 +77,13 @@ format: $(VENV)/.has-lint
 # Two pips must not share an environment.
 .NOTPARALLEL:
 
-# Tailrace with one extra of pyproject.toml.
+# Tailrace with one extra of pyproject.toml, or with several that commas separate.
 $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 	@echo "Installing Tailrace with its '$*' extra into $(VENV) ..."
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
-	@touch $@
+	@VIRTUAL_ENV=$(VENV) $(INSTALLER) install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@ $(VENV)/.has-$(subst $(comma), $(VENV)/.has-,$*)
+
+comma := ,
 
 # pip comes last in a new environment, so a half-made one is made again.
 $(BIN)/pip:

@@ -1,5 +1,7 @@
 """A real Chromium for the tests in this folder. Each test opens its own context in it."""
 
+import shutil
+
 import pytest
 
 from tests.support.programs import require
@@ -25,7 +27,8 @@ async def browser(anyio_backend):
     """Playwright's async `Browser`."""
     from playwright.async_api import async_playwright
 
-    chromium = require("chromium")
+    # The headless shell has the same engine. It builds no window for each context, so it needs half the CPU.
+    chromium = shutil.which("chromium-headless-shell") or require("chromium")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         yield browser

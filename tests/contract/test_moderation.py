@@ -63,6 +63,7 @@ async def test_a_retracted_message_leaves_every_edges_tail(stack, transport, cha
                 assert outline(await events.take(2)) == ["last", "retracted"]
 
 
+@pytest.mark.redis_server
 async def test_a_retracted_or_erased_message_leaves_redis(stack):
     retracted, erased, kept = unique(), unique(), unique()
     secrets = {channel: unique("secret") for channel in (retracted, erased, kept)}
@@ -101,6 +102,7 @@ async def test_retracting_twice_tells_subscribers_once(stack, ws, channel):
         assert outline(await until_end(stack, events, channel)) == ["retracted"]
 
 
+@pytest.mark.redis_server
 async def test_only_a_message_that_is_there_can_be_retracted(stack):
     channel = unique("keep3")
     ids = await stack.publish(channel, range(5))
@@ -149,6 +151,7 @@ async def test_a_retraction_does_not_push_other_messages_out(stack):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.redis_server
 async def test_pages_and_last_agree_with_a_list(stack, channel, seed):
     chance, model, every = random.Random(seed), {}, []
 
@@ -236,6 +239,7 @@ async def test_erasing_is_for_one_channel_and_may_be_repeated(stack, channel):
     assert (await stack.stored(channel), await stack.stored(f"{channel}/reply")) == ([], ["kept"])
 
 
+@pytest.mark.redis_server
 async def test_info_counts_what_is_retained(stack):
     channel = unique("keep3")
     assert await stack.info(channel) == {"channel": channel, "messages": 0, "last_id": None, "subscribers": 0}
@@ -248,6 +252,7 @@ async def test_info_counts_what_is_retained(stack):
     }
 
 
+@pytest.mark.redis_server
 async def test_info_counts_subscribers_across_edges_and_forgets_a_dead_edges(build_stack, lane, channel):
     stack = build_stack(lane=lane, edges=2)
 

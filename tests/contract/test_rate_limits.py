@@ -36,6 +36,7 @@ def sender(site):
     return lambda: site.keys["ES256"].token(sub=unique("user"), publish=["*"])
 
 
+@pytest.mark.redis_server
 async def test_a_sender_has_one_allowance_for_all_edges_and_channels_of_a_rule(guarded, posters, sender):
     ann, channels = sender(), [unique("limited") for _ in range(12)]
     posts = [poster.post(c, 1, token=ann) for poster, c in zip(posters * 3, channels, strict=True)]
@@ -50,6 +51,7 @@ async def test_a_sender_has_one_allowance_for_all_edges_and_channels_of_a_rule(g
     assert (await posters[0].post(unique("limited-filtered"), 1, token=ann)).type == "ok"
 
 
+@pytest.mark.redis_server
 async def test_a_repeat_is_not_counted_and_is_answered_even_over_the_limit(posters, sender):
     ann, channel = sender(), unique("limited")
     first = {(await poster.post(channel, 0, token=ann, key="k")).id for poster in posters}

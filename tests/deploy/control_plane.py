@@ -68,6 +68,6 @@ def control_plane(folder, version=NEWEST):
         launch("kube-apiserver", port, flags).wait_ready()
         wait_until(lambda: kubectl("get", "--raw", "/readyz").returncode == 0, "the API server", 120)
         flags = {"kubeconfig": kubeconfig, "controllers": _CONTROLLERS, "leader-elect": "false"}
-        flags |= {"horizontal-pod-autoscaler-sync-period": "1s"}  # it sets the first sizes
+        flags |= {"horizontal-pod-autoscaler-sync-period": "1s"}  # autoscalers set the first sizes
         launch("kube-controller-manager", None, flags | {"secure-port": 0})
         yield kubectl

@@ -1,8 +1,8 @@
 """Containers as local processes, with their own commands, variables, files, user IDs and host names.
 
 Each host has a loopback address, and a private /etc/hosts names the others. Three things are rewritten
-in whatever a container is given: mount paths, port numbers, and the address that stands for itself.
-Where its root is read-only, it can write only to its volumes.
+in whatever a container is given: mount paths, port numbers, and its own address (0.0.0.0 or 127.0.0.1).
+A container with a read-only root can write only to its volumes.
 """
 
 import os
@@ -90,7 +90,7 @@ class Network(ExitStack):
 
 
 class Reached(Server):
-    """An edge or a writer, as the tests' clients want it, that something else runs."""
+    """The address of an edge or a writer in a container, in the shape that the tests' clients take."""
 
     def __init__(self, address, port, headers):
         self.url, self.ws_url, self.headers = f"http://{address}:{port}", f"ws://{address}:{port}", headers
@@ -150,7 +150,7 @@ class Container(Process):
         return httpx.get(url, trust_env=False, verify=False, timeout=30)
 
     def is_ready(self):
-        """By its own probe. One that has none is ready once it listens."""
+        """By the container's own probe. A container with no probe is ready once it listens."""
         match self.recipe.ready:
             case list(command):
                 return self.execute(*command).returncode == 0

@@ -8,9 +8,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support import clean_environment, require
+from tests.support import CHECKOUT, clean_environment, require
 
-from .programs import CHECKOUT, fetched, output_of
+from .programs import fetched, output_of
 
 
 class Image(NamedTuple):
@@ -20,7 +20,7 @@ class Image(NamedTuple):
 
 
 def stand_in(name):
-    """For `tailrace`, the environment under test, which saves a build."""
+    """The programs of the image `name`. For `tailrace`, ours in this environment, to save a build."""
     match name.split(":"):
         case ["redis", version]:
             return Image(fetched("redis-server", f"redis-server {version}.*").parent)

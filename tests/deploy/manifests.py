@@ -2,8 +2,10 @@
 
 import yaml
 
+from tests.support import CHECKOUT
+
 from .hosts import SECRETS, Recipe, Volume
-from .programs import CHECKOUT, fetched, output_of
+from .programs import fetched, output_of
 
 K8S = CHECKOUT / "k8s"
 OVERLAYS = sorted(folder.name for folder in (K8S / "overlays").iterdir())

@@ -3,11 +3,11 @@
 import json
 import re
 
-from .programs import CHECKOUT
+from tests.support import CHECKOUT
 
 
 def passes_doctor(writer, tool):
-    """What the `tailrace doctor` that follows `tool` has checked. Even a warning fails."""
+    """Run the manual's `tailrace doctor` line for `tool`, and return what it checked. A warning fails."""
     manual = (CHECKOUT / "docs/run/kubernetes.md").read_text().replace("\\\n", "")
     [command] = re.findall(rf"(?m)^{tool} .*writer.* (tailrace doctor .*)$", manual)
     done = writer.execute(*command.split(), "--strict", "--json")

@@ -1,12 +1,10 @@
 """conda-forge's builds of the programs that these tests run."""
 
 import subprocess
-from pathlib import Path
 
 from tailrace.local.programs import ProgramMissing, fetch_program
 from tests.support.programs import unavailable
 
-CHECKOUT = Path(__file__).parents[2]
 _PACKAGES = {
     "docker-compose": "docker-compose",
     "etcd": "etcd",

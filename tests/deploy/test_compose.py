@@ -9,11 +9,11 @@ import pytest
 
 from tests.browser.conftest import browser  # noqa: F401 (a fixture)
 from tests.browser.event_source import LISTEN, page, sees, turned_away  # noqa: F401
-from tests.support import STREAMS, HttpPoster, clean_environment, problem, route, token
+from tests.support import CHECKOUT, STREAMS, HttpPoster, clean_environment, problem, route, token
 
 from .hosts import SECRETS, Recipe, Volume, start_all
 from .manual import passes_doctor
-from .programs import CHECKOUT, fetched, output_of
+from .programs import fetched, output_of
 from .traffic import Traffic
 
 pytestmark = [pytest.mark.deploy, pytest.mark.anyio]

@@ -32,7 +32,7 @@ def stack(build_stack):
 
 @pytest.fixture
 def traefik(tmp_path, stack):
-    """With its access log on, and 1 s in place of its 60 to read a request."""
+    """Traefik with its access log on, and with 1 s to read a request in place of its default 60 s."""
     key, certificate = tmp_path / "tls.key", tmp_path / "tls.crt"
     request = f"req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=DNS:{HOST}"
     command = [require("openssl"), *request.split(), "-keyout", key, "-out", certificate]
@@ -93,7 +93,7 @@ async def test_streams_pass_at_once_and_last_and_no_token_is_logged(stack, traef
             assert [json.loads(await socket.recv())["data"] for _ in range(2)] == ["first", "second"]
             assert await anext(line async for line in stream.aiter_lines() if "second" in line)
 
-        stack.edge.kill()  # a failure is when a proxy says most
+        stack.edge.kill()  # a proxy logs the most on a failure
         assert (await client.get(route("sse", channel, token=secret), **named)).status_code == 502
         assert (await client.get("/readyz?not=ours", **named)).status_code == 404
     await eventually(lambda: "/readyz?not=ours" in traefik.log, "the access log, which does hold queries")

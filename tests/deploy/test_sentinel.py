@@ -37,7 +37,7 @@ class Production:
         return self.pod(member)[0].log.splitlines()[-1]
 
     async def primary(self):
-        """Waits until all agree on it, which is what the probes' successThreshold leaves time for."""
+        """The primary's name, once all Sentinels agree. In a cluster, the probes' successThreshold waits."""
 
         def settled():
             reports = {self.cli(each, "26379", "info", "sentinel").split()[-1] for each in MEMBERS}

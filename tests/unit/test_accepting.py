@@ -16,7 +16,7 @@ from tailrace_shared.http.response import Pending, Response
 from tailrace_shared.http.routes import Route, Service
 from tests.support.waiting import PATIENCE
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.interpreter]
 
 
 class Scarce(Poller):

@@ -12,6 +12,8 @@ from tailrace_shared.model.names import covers, matches
 from tailrace_shared.model.problems import SetupError
 from tests.support import CHECKOUT
 
+pytestmark = pytest.mark.interpreter
+
 
 def rules(*patterns):
     return "".join(f"[[channels]]\nmatch = {json.dumps(pattern)}\n" for pattern in patterns)

@@ -1,5 +1,6 @@
 """The frame reader, against the `websockets` library's own server."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from websockets.frames import Frame, Opcode
@@ -8,6 +9,8 @@ from websockets.protocol import SERVER, Protocol
 from tailrace_shared.http.websocket.frames import FrameReader, frame
 from tests.support.frames import STREAMS, messages
 from tests.support.seeded import CUTS, pieces, seeded
+
+pytestmark = pytest.mark.interpreter
 
 MOST = 300
 

@@ -10,6 +10,8 @@ from tailrace_shared.http.fast.poller import Poller, best_poller
 from tailrace_shared.http.fast.sockets import Socket, Sockets
 from tests.support import eventually
 
+pytestmark = pytest.mark.interpreter
+
 
 class Recorder:
     def __init__(self, connection):

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from tailrace_shared.http.fast.parser import KNOWN_LINE_BYTES, KNOWN_LINES, RequestParser, options
 from tests.support.seeded import damaged, seeded
 
+pytestmark = pytest.mark.interpreter
+
 HANDSHAKE = [
     b"Upgrade: websocket",
     b"Connection: Upgrade",

@@ -1,9 +1,12 @@
 """The client's reader of event streams."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tailrace.client.sse import Frame, FrameReader
+
+pytestmark = pytest.mark.interpreter
 
 LINE = st.text(st.sampled_from(" :a\0\x0b\x0c\x1c\x85\u2028\u2029é😀"))
 

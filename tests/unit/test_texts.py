@@ -7,6 +7,7 @@ from contextlib import suppress
 from urllib.parse import parse_qsl, quote, urlencode
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +19,8 @@ from tailrace_shared.model import cursors, names
 from tailrace_shared.model.positions import Position
 from tailrace_shared.model.problems import Problem
 from tests.support.seeded import damaged, seeded
+
+pytestmark = pytest.mark.interpreter
 
 NUMBERS = st.integers(1, 10**19 - 1)
 POSITIONS = st.dictionaries(

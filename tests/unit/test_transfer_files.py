@@ -14,6 +14,8 @@ from tailrace.transfer.items import Defaults, items_of
 from tailrace.transfer.text import BadInput, as_text
 from tests.support.checkout import EXPORT
 
+pytestmark = pytest.mark.interpreter
+
 WHOLE = EXPORT.read_bytes()
 LINES = WHOLE.splitlines(keepends=True)
 GOOD = b'{"channel": "a", "data": 1}\n'

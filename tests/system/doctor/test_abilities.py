@@ -37,6 +37,7 @@ def test_it_asks_for_the_acl_of_the_manual():
     assert set(COMMANDS) == {word[1:] for word in SETUSER if word[0] == "+"}
 
 
+@pytest.mark.redis_server
 def test_each_missing_command_is_found_and_the_printed_fix_mends_it(redis):
     for name in COMMANDS.keys() - {"info"}:  # without which it gets no report at all
         redis.call("ACL", "SETUSER", "tailrace", f"-{name}")
@@ -62,6 +63,7 @@ def test_the_prefix_the_database_and_waiting_for_replicas_count(terminal, redis)
     found(0, "--prefix", "other")
 
 
+@pytest.mark.redis_server
 def test_a_command_that_was_renamed_away_is_found(tmp_path):
     with RedisServer(tmp_path, flags=[*ADVISED, "--rename-command", "SCAN", ""]) as redis:
         redis.call("ACL", "SETUSER", "tailrace", "on", f">{PASSWORD}", "~*", "&*", "+@all")

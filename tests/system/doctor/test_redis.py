@@ -15,6 +15,8 @@ from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.doctor import ADVISED, doctor, faults
 from tests.support.topologies import Node, RedisCluster, SentinelGroup
 
+pytestmark = pytest.mark.redis_server
+
 CHECKS = ["version", "eviction", "persistence", "memory", "stream-node-max-bytes", "commands"]
 TRIALS = [
     "TIME and INFO in a script",

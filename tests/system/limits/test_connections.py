@@ -14,7 +14,7 @@ from tailrace_shared.process.server import GRACE_SECONDS
 from tests.support import RULES, STREAMS, RawHttp, WebSocket, eventually, problem, route, wait_until
 from tests.support.raw_streams import RawStream
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.interpreter]
 
 
 async def subscribers(stack, channel, count):

@@ -12,6 +12,8 @@ from tests.support.frames import STREAMS, client_frame
 from tests.support.raw_streams import RawStream
 from tests.support.seeded import CUTS, damaged, pieces, seeded
 
+pytestmark = pytest.mark.interpreter
+
 JUNK = st.sampled_from(
     [b"", b" ", b"\t", b"%", b"%ff", b"/", b"?", b"#", b":", b"\0", b"\x7f", b"\xc3\xa9", b"A"]
 )

@@ -40,6 +40,7 @@ def head(url, headers):
     return form % (b"/v1/client.js?".ljust(url, b"x"), b"x" * (headers - len(form) + 4))
 
 
+@pytest.mark.interpreter
 def test_url_and_header_bytes(low):
     assert ask(low.edge, head(500, 1024)).status_code == 200
     for server in (low.edge, low.writer):
@@ -86,6 +87,7 @@ async def test_batch_bytes_and_messages(low, channel):
     assert (await low.info(channel))["messages"] == 5
 
 
+@pytest.mark.interpreter
 async def test_json_depth_by_every_way_in(low):
     channel = unique("guest")
     async with WebSocket(low.edge).open() as events:
@@ -165,6 +167,7 @@ def test_blank_lines_do_not_keep_an_idle_connection_open(low):
         wait_until(refused, "the connection to be closed")
 
 
+@pytest.mark.interpreter
 async def test_request_seconds_end_slow_requests_and_no_stream_or_poll(low, channel):
     (cursor,) = await low.publish(channel, ["first"])
     with ExitStack() as connections:

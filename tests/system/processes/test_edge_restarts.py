@@ -12,7 +12,7 @@ from tests.support import TRANSPORTS, Ended, RawHttp, WebSocket, eventually, pro
 from tests.support.raw_streams import RawStream
 from tests.support.servers import GRACE
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.interpreter]
 
 UNREADY = 5  # how long even an idle edge gives retry hints
 LEEWAY = 7  # for a busy machine; far below `stall_seconds`, which would also end a stalled reader

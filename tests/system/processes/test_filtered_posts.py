@@ -10,7 +10,7 @@ from tests.support import LANES, HttpPoster, WebSocket, eventually, unique
 from tests.support.guards import GuardSite, guarded_rules
 from tests.support.servers import GRACE
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.interpreter]
 
 
 async def test_writers_and_edges_wait_for_the_verdict_and_exit_0(build_stack):

@@ -85,6 +85,7 @@ def test_a_private_rule_below_an_open_one_stops_start_up(failure, role):
     assert "rule 2 (match = 'private:*')" in said and "rule 1 (match = '*')" in said
 
 
+@pytest.mark.interpreter
 def test_a_busy_port_is_named(failure):
     with socket.create_server(("127.0.0.1", 0)) as squatter:
         port = squatter.getsockname()[1]

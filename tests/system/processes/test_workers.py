@@ -10,7 +10,11 @@ import pytest
 from tests.support import WebSocket, eventually, wait_until
 from tests.support.workers import ESTABLISHED, alive, workers
 
-pytestmark = [pytest.mark.anyio, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
+pytestmark = [
+    pytest.mark.anyio,
+    pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
+    pytest.mark.interpreter,
+]
 
 
 async def test_workers_share_the_clients_and_a_dead_one_is_replaced(build_stack, channel):

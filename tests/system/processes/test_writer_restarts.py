@@ -9,7 +9,7 @@ import pytest
 from tests.support import RawHttp, eventually, route, wait_until
 from tests.support.ports import is_listening
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.interpreter]
 
 
 @pytest.mark.parametrize("workers", [1, 2])

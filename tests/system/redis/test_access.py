@@ -12,7 +12,7 @@ from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.topologies import SLOTS, Node
 from tests.support.witnesses import DELETED, RETRACTED, audience, post, unavailable
 
-pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.redis_server]
 
 LIMITED = """
 [[channels]]

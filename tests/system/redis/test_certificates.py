@@ -19,7 +19,7 @@ from tailrace_shared.connections.topology import topology_of
 from tests.support import free_port
 from tests.support.topologies import SLOTS, Node
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.interpreter]
 
 
 def certify(path, host=None, issuer=None):

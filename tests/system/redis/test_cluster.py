@@ -26,7 +26,7 @@ from tests.support.witnesses import (
 
 from .listening import listening
 
-pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.redis_server]
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from tailrace_shared.connections.connection import Connection, pack_argument, pa
 from tailrace_shared.connections.errors import Unavailable
 from tests.support import RedisServer
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 
 @pytest.fixture

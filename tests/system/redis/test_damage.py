@@ -9,7 +9,7 @@ from redis import ResponseError
 from tests.support import eventually, route
 from tests.support.witnesses import RETRACTED, audience, channel_in, insist, key, post, unavailable
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 DAMAGE = {
     "stream": ("s", "SET", "foreign"),

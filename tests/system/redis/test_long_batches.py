@@ -8,7 +8,7 @@ from tailrace_shared.streams.append.appender import CALL_BYTES, CALL_MESSAGES
 from tests.support import unique
 from tests.support.witnesses import key
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 SHAPES = {
     "many": [{"data": f"{n} ".ljust(n % 97)} for n in range(2 * CALL_MESSAGES + 1)],

@@ -8,7 +8,7 @@ import pytest
 from tests.support import WebSocket, eventually, problem, route, unique
 from tests.support.witnesses import RESET, audience, both_lanes, channel_in, insist, key, post, unavailable
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 HOUR = 3_600_000
 

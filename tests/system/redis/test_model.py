@@ -26,7 +26,7 @@ from tailrace_shared.streams.scripts import load_script
 from tests.support import RedisServer
 from tests.support.model import Channel, is_message
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 START = 4_000_000_000_000  # so far ahead that Redis expires nothing by itself
 STEPS = 200

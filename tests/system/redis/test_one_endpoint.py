@@ -41,6 +41,7 @@ def service(tmp_path):
         yield SimpleNamespace(name=name, old=old, new=new, promote=promote, demote=demote)
 
 
+@pytest.mark.redis_server
 async def test_every_process_leaves_a_demoted_node(service, build_stack, channel):
     stack = build_stack(redis=service.name, writers=2)  # the second writer never writes
     servers = [*stack.writers, *stack.edges]
@@ -105,6 +106,7 @@ def subscriptions(node):
     return node.call("PUBLISH", "topic", "")
 
 
+@pytest.mark.redis_server
 async def test_connections_that_never_write_or_block_find_out_too(service, primaries):
     topology, reading, publishing, later = primaries
     async with subscribed(publishing, topology, service.old):
@@ -140,6 +142,7 @@ async def test_idle_connections_take_turns_to_ask_one_question_for_all(service, 
     assert service.old.call("CLIENT", "LIST", "TYPE", "normal").count(b"cmd=info") == len(primaries)
 
 
+@pytest.mark.redis_server
 async def test_shards_that_pass_for_one_redis_are_called_one_slot_at_a_time(tmp_path, build_stack):
     with (
         Node(tmp_path, lines=["cluster-enabled yes", f"cluster-port {free_port()}"]) as node,

@@ -24,6 +24,7 @@ async def refuses_but_stays_healthy(stack, channel):
         assert await probes(server) == [200, 200]
 
 
+@pytest.mark.redis_server
 async def test_a_restart_with_persistence_costs_nothing(build_stack, channel):
     stack = both_lanes(build_stack(persist=True))
     async with audience(stack, channel) as everyone:
@@ -33,6 +34,7 @@ async def test_a_restart_with_persistence_costs_nothing(build_stack, channel):
         await everyone.expect(channel, ["A", "B"])
 
 
+@pytest.mark.redis_server
 async def test_a_restart_without_persistence_is_a_gap(stack, redis, channel):
     async with audience(stack, channel) as everyone:
         await stack.publish(channel, ["A"])
@@ -106,6 +108,7 @@ async def test_a_lost_reply_does_nothing_twice(stack, channel):
     assert last.endswith("-5")
 
 
+@pytest.mark.redis_server
 async def test_flushed_scripts_are_loaded_again(stack, redis, channel):
     async with audience(stack, channel) as everyone:
         for value in "AB":

@@ -15,7 +15,7 @@ from tests.support.witnesses import audience, channel_in, key
 
 from .listening import listening
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from tests.support import Stack, eventually, route, wait_until
 from tests.support.topologies import Node
 from tests.support.witnesses import DELETED, RETRACTED, audience, insist, key, post, unavailable
 
-pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.redis_server]
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from tests.support import eventually, unique
 from tests.support.topologies import SentinelGroup
 from tests.support.witnesses import RESET, Traffic, audience, both_lanes, insist, key
 
-pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.redis_server]
 
 
 async def lacks(stack, channel, value):

@@ -114,6 +114,7 @@ async def test_a_reset_before_a_newer_message_does_not_go_back_either(split, cha
     assert [each["type"] for each in (await poll(old, channel, gap["id"]))[0]] == ["gap"]
 
 
+@pytest.mark.redis_server
 async def test_two_primaries_never_give_ids_in_the_same_millisecond(split, channel):
     old, new, _ = split
     parities = [

@@ -115,6 +115,7 @@ async def test_a_listed_blob_with_no_mark_is_read_and_goes_with_its_message(buil
 
 
 @pytest.mark.parametrize("restored", ["by a restart", "into the running Redis"])
+@pytest.mark.redis_server
 async def test_the_grace_starts_again_after_a_restore(build_stack, new_place, channel, restored):
     place = new_place()
     stack = build_stack(edges=0, writer_flags=["--blob-grace", 60], **place.options)

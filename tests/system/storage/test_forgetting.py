@@ -30,6 +30,7 @@ async def sweep(stack):
 
 
 @pytest.mark.parametrize("kind", ["c", "aging"])
+@pytest.mark.redis_server
 async def test_a_retracted_message_and_its_sender_leave_new_snapshots(stack, kind):
     channel, text, sender = unique(kind), unique("text"), unique("sender")
     await stack.publish(channel, ["before"])
@@ -72,6 +73,7 @@ async def test_a_long_channel_is_purged_while_it_is_published_to_and_moderated(s
     await stack.erase(channel)
 
 
+@pytest.mark.redis_server
 async def test_a_quiet_partitions_rings_forget_their_channels_and_stay_chained(build_stack):
     stack, bell = build_stack(flags=["--partitions", 1], **OPTIONS), "tailrace:{0}:bell"
     await eventually(lambda: sweeps(stack.writer), "the first sweep")

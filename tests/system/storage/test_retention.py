@@ -66,6 +66,7 @@ async def test_tombstones_go_when_trimming_passes_them(stack):
         assert not keys(stack, "n", channel)
 
 
+@pytest.mark.redis_server
 async def test_keep_bytes_keeps_the_newest_that_fit_and_always_one(stack):
     channel = unique("bytes")
     values = [f"{n}".ljust(300) for n in range(10)]
@@ -84,6 +85,7 @@ async def test_keep_bytes_keeps_the_newest_that_fit_and_always_one(stack):
     assert await stack.stored(channel) == ["small"]
 
 
+@pytest.mark.redis_server
 async def test_changed_rules_reach_idle_channels_and_a_missing_rule_touches_nothing(build_stack, new_place):
     hour, three = 'keep_for = "1h"', "keep_messages = 3"
     changes = {

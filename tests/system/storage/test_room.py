@@ -6,7 +6,7 @@ from tests.support import POSTERS, RedisServer, Sse, eventually, problem, run, t
 
 from .watching import held, keys, rules
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 OPEN = 'publish = "anyone"\nrate_limit = "none"'
 

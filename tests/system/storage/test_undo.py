@@ -38,6 +38,7 @@ def trim(stack, status=0):
     return done.stdout + done.stderr
 
 
+@pytest.mark.redis_server
 async def test_a_typo_in_a_match_hides_messages_and_putting_it_back_brings_them_back(build_stack):
     right = rules(comments="") + CATCH_ALL + NO_BURSTS
     stack = build_stack(config=right)
@@ -143,6 +144,7 @@ async def test_a_long_channel_is_trimmed_in_steps(build_stack):
     await eventually(lambda: held(stack, "c:1") == 3, "the rest to go")
 
 
+@pytest.mark.redis_server
 async def test_trim_deletes_hidden_messages_now_also_on_a_full_redis(build_stack):
     stack = build_stack(config=rules(c=""), edges=0)
     await stack.publish("c:1", ["x" * 100_000] * 80)

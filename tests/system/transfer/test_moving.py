@@ -16,6 +16,7 @@ JSON, TEXT, BINARY = (
 )
 
 
+@pytest.mark.redis_server
 async def test_bodies_and_labels_survive_byte_for_byte(old, new, mover):
     channel = unique() + "/é }:h: \u2028"
     for headers, body in [
@@ -64,6 +65,7 @@ async def test_every_cursor_reads_as_before(old, new, mover):
     assert (await new.publish(gone, [1]))[0].endswith("-4")
 
 
+@pytest.mark.redis_server
 async def test_a_second_pass_brings_what_happened_since_to_live_subscribers(old, new, mover, channel):
     ids = await old.publish(channel, range(3))
     early = mover.export(old, "--channel", channel)
@@ -94,6 +96,7 @@ async def test_a_second_pass_after_trimming_shows_the_gap_and_drops_what_was_tri
     assert await new.stored(channel) == [7, 8, 9]
 
 
+@pytest.mark.redis_server
 async def test_diverged_channels_are_named_and_untouched_while_others_are_imported(old, new, mover):
     stem = unique("")
     forked, hidden, foreign, ahead, fine = (
@@ -194,6 +197,7 @@ async def test_paging_back_meets_each_hole_that_an_export_left_once(old, new, mo
 
 
 @pytest.mark.slow
+@pytest.mark.redis_server
 async def test_a_channel_whose_head_was_evicted_is_exported(old, new, mover, channel):
     await old.publish(channel, range(3))
     old.redis.call("DEL", key(old, "h", channel))
@@ -202,6 +206,7 @@ async def test_a_channel_whose_head_was_evicted_is_exported(old, new, mover, cha
 
 
 @pytest.mark.slow
+@pytest.mark.redis_server
 async def test_an_empty_channels_cursor_holds_only_after_a_whole_import(build_stack, mover, channel):
     old = build_stack()
     cursor = (await old.history(channel))["cursor"]

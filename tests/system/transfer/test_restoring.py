@@ -24,6 +24,7 @@ async def test_a_backup_of_what_is_still_there_is_no_fault(old, mover, channel):
     assert mover.import_(old, backup) == "Imported 1 channel, with 0 new entries.\n"
 
 
+@pytest.mark.redis_server
 async def test_what_was_erased_since_is_counted(old, mover, channel):
     await old.publish(channel, range(2500))
     backup = mover.export(old, "--channel", channel)
@@ -33,6 +34,7 @@ async def test_what_was_erased_since_is_counted(old, mover, channel):
     assert restored(mover, old, backup, channel) == list(range(2500))
 
 
+@pytest.mark.redis_server
 async def test_what_the_rule_has_pushed_out_since_is_counted(old, mover):
     channel = unique("keep3")
     await old.publish(channel, range(3))
