@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from tailrace_shared.config.limits import Limits
+from tailrace_shared.http.asgi.lane import AsgiLane
 from tailrace_shared.http.fast.lane import Lane
 from tailrace_shared.http.fast.poller import Poller
 from tailrace_shared.http.fast.sockets import Sockets
@@ -28,7 +29,7 @@ class Scarce(Poller):
 
 async def test_running_out_of_watches_closes_only_the_connection_that_met_it():
     service = Service([Route(b"GET", b"/v1/x", lambda _: Response(200))], Limits())
-    lane = Lane(service, Sockets(poller := Scarce(), 60), None)
+    lane = Lane(AsgiLane(service, []), Sockets(poller := Scarce(), 60), fast_lane=True)
     with ExitStack() as cleanup:
         pairs = [[*map(cleanup.enter_context, socket.socketpair())] for _ in range(3)]
         for _, theirs in pairs[:2]:
@@ -87,7 +88,7 @@ async def test_each_connection_of_a_batch_is_served_as_it_would_be_alone(order):
         Route(b"GET", b"/v1/later", later),
         Route(b"GET", b"/v1/fault", lambda _: Faulty()),
     ]
-    lane = Lane(Service(routes, Limits()), Sockets(poller := Poller(), 60), None)
+    lane = Lane(AsgiLane(Service(routes, Limits()), []), Sockets(poller := Poller(), 60), fast_lane=True)
     last = b"GET /v1/echo/z HTTP/1.0\r\nHost: x\r\n\r\n"
     with ExitStack() as cleanup:
         pairs = [[*map(cleanup.enter_context, socket.socketpair())] for _ in cases]

@@ -11,8 +11,9 @@ from tailrace_edge.protocols.v1 import conversation
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.http import budget as budgets
 from tailrace_shared.http import paging
-from tailrace_shared.http.asgi.sink import reset
 from tailrace_shared.http.budget import PROGRESS_BYTES, Budget
+from tailrace_shared.http.fast.poller import Poller
+from tailrace_shared.http.fast.sockets import Socket, Sockets
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.counted import Counted, Meter
 
@@ -119,16 +120,14 @@ async def test_a_holder_that_fails_to_close_spares_no_other(clock):
     assert (await closed(others), budget.used) == ([3], 0)
 
 
-def test_a_transport_that_has_closed_can_be_reset():
+def test_a_socket_that_has_closed_can_be_evicted():
     async def run():
         ours, theirs = socket.socketpair()
         with theirs:
-            _, writer = await asyncio.open_connection(sock=ours)
-            raw = writer.get_extra_info("socket")
-            reset(writer.transport)
-            await writer.wait_closed()
-            assert raw.fileno() < 0
-            reset(writer.transport)
+            connection = Socket(Sockets(Poller(), 60), ours)
+            connection.evict()
+            assert ours.fileno() < 0
+            connection.evict()
 
     uvloop.run(run())
 

@@ -4,6 +4,7 @@ import socket
 from contextlib import AsyncExitStack, ExitStack, suppress
 from itertools import cycle, islice, pairwise
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -14,7 +15,6 @@ from tailrace_edge.protocols.v1.iframe import Iframe
 from tailrace_edge.protocols.v1.websocket import WebSocket
 from tailrace_edge.sessions import stream
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.http.asgi.sink import PageSink
 from tailrace_shared.http.broadcast import write_all
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.fast.poller import Poller
@@ -142,7 +142,7 @@ async def test_those_who_are_behind_opening_or_full_are_left_out_of_a_crowds_wri
     behind.subscriber.position = Position(start.ms - 1, 0)
     opening.subscriber.live = False
     full.session.full = True
-    asgi.session.sink = PageSink(None, 60)
+    asgi.session.sink = Mock(write=lambda _: False)  # a sink that is not a socket
     edge.log.publish()
     edge.ring()
     edge.read(50)

@@ -1,4 +1,4 @@
-"""A header block that the fast lane takes as plain means the same to Hypercorn's parser and to Node's."""
+"""A header block that the fast lane takes as plain means the same to h11 and to Node's parser."""
 
 from contextlib import suppress
 
@@ -8,7 +8,8 @@ import pytest
 from hypothesis import event, given
 from hypothesis import strategies as st
 
-from tailrace_shared.http.fast.parser import KNOWN_LINE_BYTES, KNOWN_LINES, RequestParser, options
+from tailrace_shared.http.fast.parser import KNOWN_LINE_BYTES, KNOWN_LINES, RequestParser
+from tailrace_shared.http.request import options
 from tests.support.seeded import damaged, seeded
 
 pytestmark = pytest.mark.interpreter
@@ -111,7 +112,7 @@ def test_what_clients_send_is_plain():
     ],
     ids=repr,
 )
-def test_anything_else_is_left_to_hypercorn_every_time(fields):
+def test_anything_else_is_left_to_h11_every_time(fields):
     parser = RequestParser()
     assert [parser.parse(block_of(*fields), "") for _ in range(2)] == [None, None]
 

@@ -125,6 +125,12 @@ class Request(Struct, Generic[Admitted], eq=False):
         return credential.strip() if scheme == b"Bearer" or scheme.lower() == b"bearer" else None
 
 
+@lru_cache(maxsize=8)
+def options(connection: bytes) -> frozenset[bytes]:
+    """What a Connection header asks for."""
+    return frozenset(option.strip(b" \t") for option in connection.lower().split(b","))
+
+
 def _parse_query(text: bytes) -> list[tuple[str, str]]:
     pairs = []
     text = text.replace(b"+", b" ")

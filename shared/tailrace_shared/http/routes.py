@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 from types import CoroutineType
-from typing import Any, NoReturn
+from typing import Any
 
 import structlog
 from msgspec import Struct
@@ -32,16 +32,8 @@ class Route(Struct, frozen=True):
     handle: Callable[[Request], Outcome]
     # Sees the request before its body: refuses it, or returns how many bytes the body may have.
     admit: Callable[[Request], int] | None = None
-    hot: bool = True  # whether the fast lane answers it
     websocket: bool = False
     lobby: Lobby | None = None  # for a route that takes many channels
-
-
-def _not_found(request: Request) -> NoReturn:
-    raise Problem("not_found", f"there is no route {quoted(request.path.decode('latin-1'))}")
-
-
-BLUEPRINT = Route(b"", b"", _not_found, hot=False)  # stands for any route that Quart has and the table lacks
 
 
 class Service:
@@ -49,7 +41,8 @@ class Service:
         self.limits = limits
         self.most_header_bytes = limits.url_bytes + limits.header_bytes  # of a whole header block
         self.tasks: set[asyncio.Task[None]] = set()
-        self.blueprint_methods: Callable[[bytes], list[bytes]] = lambda path: []  # the Quart app sets it
+        # By method, for a path that the table lacks. The ASGI lane puts its blueprints here.
+        self.other_routes: Callable[[bytes], dict[bytes, Route]] = lambda path: {}
         self._origins = origins  # None where browsers have no business
         self._surely_fits = min(limits.url_bytes, limits.header_bytes)
         self._paths: dict[bytes, dict[bytes, Route]] = {}
@@ -127,9 +120,9 @@ class Service:
         end = path.find(b"/", 4)  # after /v1/
         if end >= 0:
             path, request.rest = path[:end], path[end + 1 :]
-        methods = self._paths.get(path) or dict.fromkeys(self.blueprint_methods(request.path), BLUEPRINT)
+        methods = self._paths.get(path) or self.other_routes(request.path)
         if not methods:
-            _not_found(request)
+            raise Problem("not_found", f"there is no route {quoted(request.path.decode('latin-1'))}")
         if self._origins is not None:
             self._origins.check(request)
         route = methods.get(b"GET" if request.method == b"HEAD" else request.method)

@@ -8,11 +8,6 @@ from contextlib import suppress
 # So we read on for this long first.
 LINGER_SECONDS = 2
 
-# A client that has left looks like one that has only finished sending, until something is sent to it.
-# So the first bytes of a slow answer go ahead as a probe, and a client that has left replies with a reset.
-PROBE = b"HTTP/1.1 "
-PROBE_SECONDS = 0.25  # before the probe, and between checks for the reset
-
 Accepted = list[tuple[socket.SocketType, str]]  # new connections, each with its peer's address
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import quart
 
-from tailrace_shared.http.asgi.exchange import as_quart
+from tailrace_shared.http.asgi.app import as_quart
 from tailrace_shared.http.response import Response
 from tailrace_shared.telemetry import prometheus
 

@@ -17,7 +17,6 @@ from msgspec import Struct, field
 from quart import Blueprint
 
 from tailrace_shared.config.settings import InForce, Options
-from tailrace_shared.http.asgi.app import App
 from tailrace_shared.http.asgi.lane import AsgiLane
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.fast.lane import Lane
@@ -114,39 +113,39 @@ class _Process(Struct):
         role = make_role(log := Log(options.redis, options.prefix, options.partitions))
         service = Service(role.routes(), limits, role.origins)
         blueprints = probes_blueprint(self._check_ready), *role.blueprints()
-        asgi = AsgiLane(app := App(service, blueprints, keep_alive=not options.fast_lane))
-        fast = Lane(service, sockets := Sockets(best_poller(), limits.stall_seconds), asgi.take)
+        asgi, sockets = AsgiLane(service, blueprints), Sockets(best_poller(), limits.stall_seconds)
+        server = Lane(asgi, sockets, fast_lane=options.fast_lane)
 
         def held() -> int:
-            """Roughly, in bytes: the budget, and the connections' fixed cost on each lane."""
-            return BUDGET.used + 1024 * len(fast) + 40 * 1024 * len(asgi)
+            """Roughly, in bytes: the budget, and the fixed cost of connections and of requests in Quart."""
+            return BUDGET.used + 1024 * len(sockets.poller.watched) + 40 * 1024 * len(asgi.tasks)
 
         self._hear_signals(graceful := anyio.CancelScope())
-        await app.startup()
+        await asgi.app.startup()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(log.run)
             tasks.start_soon(self._run_role, role, log)
             tasks.start_soon(_expire, sockets)
             tasks.start_soon(tidy, held, lambda: self._in_force.settings.rules.of.cache_clear())
-            if options.fast_lane:
-                acceptor = Acceptor(self._worker.listener, fast.take, _FAST_ACCEPTS)
-            else:
-                acceptor = Acceptor(self._worker.listener, asgi.accept, _ASGI_ACCEPTS)
+            a_turn = _FAST_ACCEPTS if options.fast_lane else _ASGI_ACCEPTS
+            acceptor = Acceptor(self._worker.listener, server.take, a_turn)
             if scraped is not None:
-                metrics_app = App(Service([], limits), [metrics_blueprint(self._name)], keep_alive=False)
-                Acceptor(scraped, AsgiLane(metrics_app).accept, _ASGI_ACCEPTS)
+                metrics_lane = AsgiLane(Service([], limits), [metrics_blueprint(self._name)])
+                metrics_server = Lane(metrics_lane, sockets, fast_lane=False)
+                metrics_server.keep_alive = False
+                Acceptor(scraped, metrics_server.take, _ASGI_ACCEPTS)
             if scraped is not None or otlp.wanted("METRICS"):
                 tasks.start_soon(gauges.watch, log)
             await self._stopping.wait()
             logger.info(f"{self._name} stopping")
             self._worker.set_ready(False)
-            fast.end_keep_alive()
+            server.keep_alive = False
             with graceful:
                 await role.drain()
                 acceptor.close()
-                await self._finish(lambda: bool(service.tasks) or role.is_busy(), fast, asgi)
+                await self._finish(lambda: bool(service.tasks) or role.is_busy(), server)
             tasks.cancel_scope.cancel()
-        await app.shutdown()
+        await asgi.app.shutdown()
 
     async def _run_role(self, role: Role, log: Log) -> None:
         async with anyio.create_task_group() as tasks:
@@ -176,13 +175,12 @@ class _Process(Struct):
         if self._worker.parent is not None:
             loop.add_reader(self._worker.parent, os._exit, 1)
 
-    async def _finish(self, has_work: Callable[[], bool], fast: Lane, asgi: AsgiLane) -> None:
+    async def _finish(self, has_work: Callable[[], bool], server: Lane) -> None:
         """Give accepted requests and unsent bytes a while to get out."""
         filters = [rule.filter_timeout for rule in self._in_force.settings.rules.all if rule.filter_url]
         deadline = time.monotonic() + GRACE_SECONDS + max(filters, default=0) / 1000
-        while (has_work() or fast.is_busy()) and time.monotonic() < deadline:
+        while (has_work() or server.is_busy()) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-        await asgi.stop(max(0.0, deadline - time.monotonic()))
         if has_work():
             logger.warning("stopping with requests unfinished")
 

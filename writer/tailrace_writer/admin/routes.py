@@ -63,9 +63,9 @@ class Admin(Struct):
 def admin_routes(admin: Admin) -> list[Route]:
     return [
         Route(b"GET", b"/v1/history", admin.history, admit=admin.admit),
-        Route(b"DELETE", b"/v1/history", admin.retract, admit=admin.admit, hot=False),
-        Route(b"GET", b"/v1/channels", admin.describe, admit=admin.admit, hot=False),
-        Route(b"DELETE", b"/v1/channels", admin.erase, admit=admin.admit, hot=False),
+        Route(b"DELETE", b"/v1/history", admin.retract, admit=admin.admit),
+        Route(b"GET", b"/v1/channels", admin.describe, admit=admin.admit),
+        Route(b"DELETE", b"/v1/channels", admin.erase, admit=admin.admit),
     ]
 
 

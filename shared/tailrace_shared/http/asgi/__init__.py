@@ -1,1 +1,1 @@
-"""The ASGI lane: Quart on Hypercorn. It serves every route, and alone serves blueprints."""
+"""The ASGI lane: h11 parses a request, and Quart on Hypercorn answers it."""

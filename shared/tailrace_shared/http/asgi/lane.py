@@ -1,65 +1,115 @@
-"""The ASGI lane's connections: takes them in, and ends them as the process stops."""
+"""Runs the Quart app on Hypercorn, one admitted request at a time.
+
+Hypercorn's server is not used: it must own the listener, its shutdown waits for every open stream, and its
+buffers would escape the budget. `HTTPStream` is not documented, so Hypercorn's minor version is pinned.
+"""
 
 import asyncio
 import logging
-import socket
+from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.asyncio.task_group import TaskGroup
 from hypercorn.asyncio.worker_context import WorkerContext
 from hypercorn.config import Config
+from hypercorn.protocol import events
+from hypercorn.protocol.http_stream import HTTPStream
+from quart import Blueprint
 
-from tailrace_shared.http.tcp import Accepted
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Pending, Response
+from tailrace_shared.http.routes import Route, Service
+from tailrace_shared.http.stream import Stream
 
-from .app import App
-from .connection import Connection
-from .patches import Http1
+from .app import TABLE_PATH, create_app
+from .parser import objection
 
-logger = logging.getLogger("hypercorn")
-
-_HEAVY_A_TURN = 8  # large reads and closings in one turn of the loop
+_HOST = {b"host": b"tailrace"}  # Quart's router fails on odd hosts
+_SET_BY_THE_CONNECTION = (b"content-length", b"date")
+_NEVER_SENT = Response(204)  # ends a view whose client has left, or has been given a stream
 
 
 class AsgiLane:
-    def __init__(self, app: App) -> None:
-        self._service = app.service
-        self._context = WorkerContext(max_requests=None)
+    def __init__(self, service: Service, blueprints: Iterable[Blueprint]) -> None:
+        self.service = service
+        self.app = create_app(blueprints)
+        self.tasks: set[asyncio.Task[None]] = set()
         config = Config()
-        config.errorlog = logger
-        config.include_server_header = False
-        config.keep_alive_max_requests = 2**62
-        config.h11_max_incomplete_size = app.service.most_header_bytes
-        self._make_http = partial(Http1, ASGIWrapper(app), config, self._context)
-        self._pace = asyncio.Semaphore(_HEAVY_A_TURN)
-        self._open: dict[asyncio.Task[None], Connection] = {}
+        config.errorlog = logging.getLogger("hypercorn")
+        self._new_stream = partial(HTTPStream, ASGIWrapper(self.app), config, WorkerContext(None))
+        self._blueprint = Route(b"", b"", partial(self._start, None))
+        service.other_routes = self._blueprint_routes
 
-    def __len__(self) -> int:
-        return len(self._open)
+    def admit(self, request: Request, block_bytes: int) -> tuple[Route, int] | Response:
+        """As `Service.admit`, but the route is called from Quart's view."""
+        verdict = objection(request) or self.service.admit(request, block_bytes)
+        if isinstance(verdict, Response) or verdict[0] is self._blueprint:
+            return verdict
+        route, most = verdict
+        return Route(route.method, route.path, partial(self._start, route)), most
 
-    def accept(self, accepted: Accepted) -> None:
-        for raw, _ in accepted:
-            self.take(socket.socket(fileno=raw.detach()), b"")
+    def _blueprint_routes(self, path: bytes) -> dict[bytes, Route]:
+        if not path.startswith(b"/") or path.startswith(b"//"):  # the router would mend these
+            return {}
+        methods = self.app.url_map.bind("").allowed_methods(path.decode())
+        return {method.encode(): self._blueprint for method in sorted(methods) if method != "HEAD"}
 
-    def take(self, raw: socket.socket, unread: bytes) -> None:
-        """`unread` is what the fast lane has read from the socket, and not served."""
-        connection = Connection(self._service, self._pace, unread)
-        task = asyncio.create_task(self._serve(connection, raw))
-        self._open[task] = connection
-        task.add_done_callback(self._open.pop)
+    def _start(self, route: Route | None, request: Request) -> Pending:
+        """Without a `route` from the table, a blueprint answers."""
+        pending = Pending()
+        state: Any = {}
+        if route is None:
+            # The connection drops the body of the answer to a HEAD, and needs its length.
+            method = "GET" if request.method == b"HEAD" else request.method.decode()
+            target, headers = request.target, request.headers | _HOST
+        else:
+            method, target, headers = "GET", TABLE_PATH.encode(), _HOST
+            state["ask_table"] = partial(self._ask_table, route, request, pending)
+        start = events.Request(0, list(headers.items()), "1.1", method, target, state)
+        task = asyncio.create_task(self._run(start, request.peer, pending))
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        return pending
 
-    async def _serve(self, connection: Connection, raw: socket.socket) -> None:
-        try:
-            await connection.serve(raw, self._make_http)
-        except Exception as error:
-            logger.debug("a connection failed: %r", error)
+    async def _run(self, start: events.Request, peer: str, pending: Pending) -> None:
+        """The body's pieces are collected by reference, so a page that clients share is not copied."""
+        response = Response(500)
+        pieces: list[bytes] = []
 
-    async def stop(self, grace: float) -> None:
-        await self._context.terminated.set()  # no connection is kept alive from now on
-        for connection in self._open.values():
-            connection.close_if_idle()
-        if self._open:
-            await asyncio.wait(self._open, timeout=grace)
-        for task in self._open:
-            task.cancel()
-        if self._open:
-            await asyncio.wait(self._open, timeout=1)
+        async def collect(event: events.Event) -> None:
+            if isinstance(event, events.Response):
+                kept = (field for field in event.headers if field[0] not in _SET_BY_THE_CONNECTION)
+                response.status = event.status_code
+                response.headers = b"".join(b"%b: %b\r\n" % field for field in kept)
+            elif isinstance(event, events.Body):
+                pieces.append(event.data)
+            elif isinstance(event, events.StreamClosed):
+                response.body, *response.rest = pieces or [b""]
+                pending.resolve(response)
+                await stream.handle(event)
+
+        async with TaskGroup(asyncio.get_running_loop()) as tasks:
+            stream = self._new_stream(tasks, False, (peer, 0), None, collect, 0)
+            await stream.handle(start)
+            await stream.handle(events.EndBody(0))
+
+    async def _ask_table(self, route: Route, request: Request, pending: Pending) -> Response:
+        """A stream is not sent through Quart: it takes the connection over, as on the fast lane."""
+        answers: asyncio.Queue[Response | Stream] = asyncio.Queue()
+        asked = Pending()
+        asked.then(answers.put_nowait)
+        asked.resolve(self.service.answer(route, request))
+
+        def give_up() -> None:
+            asked.abandon()
+            answers.put_nowait(_NEVER_SENT)
+
+        pending.abandoned = give_up
+        if pending.gone:
+            give_up()
+        if isinstance(answer := await answers.get(), Response):
+            return answer
+        pending.resolve(answer)
+        return _NEVER_SENT

@@ -1,43 +1,37 @@
-"""The fast lane: answers hot requests on bare sockets, and hands every other connection to the ASGI lane."""
+"""Takes new connections in, and holds what they share."""
 
-import socket
 import time
 from collections.abc import Callable
 
+from tailrace_shared.http.asgi.lane import AsgiLane
 from tailrace_shared.http.response import date_line
-from tailrace_shared.http.routes import Service
 from tailrace_shared.http.tcp import Accepted
 
 from .parser import RequestParser
-from .requests import LaneState, Requests
+from .requests import Requests
 from .sockets import Socket, Sockets
 
 _Batch = dict[Socket, Requests]
 
 
 class Lane:
-    def __init__(
-        self, service: Service, sockets: Sockets, hand_over: Callable[[socket.socket, bytes], None]
-    ) -> None:
-        self._sockets = sockets
-        self._state = LaneState(service, sockets, hand_over, RequestParser())
+    def __init__(self, asgi: AsgiLane, sockets: Sockets, *, fast_lane: bool) -> None:
+        self.service = asgi.service
+        self.asgi = asgi
+        self.sockets = sockets
+        self.parser = RequestParser() if fast_lane else None
+        self.keep_alive = True
         self._keep_date()
 
-    def __len__(self) -> int:
-        return len(self._sockets.poller.watched)
-
     def _keep_date(self) -> None:
-        self._state.date = date_line()
-        self._sockets.loop.call_later(1.01 - time.time() % 1, self._keep_date)
-
-    def end_keep_alive(self) -> None:
-        self._state.keep_alive = False
+        self.date = date_line()
+        self.sockets.loop.call_later(1.01 - time.time() % 1, self._keep_date)
 
     def is_busy(self) -> bool:
         """Whether any connection has a request, a stream or unsent bytes."""
-        return any(
+        return bool(self.asgi.tasks) or any(
             isinstance(each, Socket) and (not isinstance(each.owner, Requests) or each.owner.busy)
-            for each in self._sockets.poller.watched.values()
+            for each in self.sockets.poller.watched.values()
         )
 
     def take(self, accepted: Accepted) -> None:
@@ -48,22 +42,22 @@ class Lane:
         peers: dict[Socket, str] = {}
         for raw, peer in accepted:
             try:
-                peers[Socket(self._sockets, raw)] = peer
+                peers[Socket(self.sockets, raw)] = peer
             except OSError:  # out of epoll watches, or of memory
                 raw.close()
         received = [each.receive() for each in peers]  # a request usually comes with its connection
         ahead: _Batch = {}
         for (connection, peer), data in zip(peers.items(), received, strict=True):
-            connection.owner = requests = Requests(self._state, connection, peer, data or b"")
+            connection.owner = requests = Requests(self, connection, peer, data or b"")
             if data:
                 ahead[connection] = requests
             elif data is not None:
                 connection.abort()
-        self._sockets.corked = True
+        self.sockets.corked = True
         for stage in (Requests.parse, Requests.ask, Requests.tell):
             ahead = _through(stage, ahead)
         _through(Requests.carry_on, {each: each.owner for each in peers if type(each.owner) is Requests})
-        self._sockets.corked = False
+        self.sockets.corked = False
         for connection in peers:
             connection.uncork()
 

@@ -4,9 +4,8 @@ Only a strict subset of HTTP/1 counts as plain, so there is nothing here that a 
 """
 
 import re
-from functools import lru_cache
 
-from tailrace_shared.http.request import Request
+from tailrace_shared.http.request import Request, options
 from tailrace_shared.http.websocket.handshake import KEY, is_key
 
 KNOWN_LINES = 1024
@@ -71,9 +70,3 @@ def _is_handshake(headers: dict[bytes, bytes]) -> bool:
         and b"sec-websocket-key" in headers
         and headers.get(b"sec-websocket-version") == b"13"
     )
-
-
-@lru_cache(maxsize=8)
-def options(connection: bytes) -> frozenset[bytes]:
-    """What a Connection header asks for."""
-    return frozenset(option.strip(b" \t") for option in connection.lower().split(b","))

@@ -1,45 +1,41 @@
-"""A fast-lane connection while it carries requests: reads each, asks its route, and writes the answer."""
+"""A connection while it carries requests: reads each, asks its route, and writes the answer."""
 
 import re
-import socket
 import time
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from tailrace_shared.http.asgi.parser import H11Parser
 from tailrace_shared.http.budget import BUDGET, SMALL_BYTES, USUAL_HEADER_BYTES, USUAL_HEADERS, evicted
-from tailrace_shared.http.request import Request
+from tailrace_shared.http.request import Request, options
 from tailrace_shared.http.response import Pending, Response, header_block, refusal
-from tailrace_shared.http.routes import Route, Service, too_slow
+from tailrace_shared.http.routes import Route, too_slow
 from tailrace_shared.http.stream import Stream
-from tailrace_shared.http.tcp import PROBE, PROBE_SECONDS, was_reset
+from tailrace_shared.http.tcp import was_reset
+from tailrace_shared.model.problems import Problem
 
-from .parser import RequestParser, options
-from .sockets import Socket, Sockets
+from .sockets import Socket
 from .streaming import begin_stream
 
+if TYPE_CHECKING:
+    from .lane import Lane
+
+# A client that has left looks like one that has only finished sending, until something is sent to it.
+# So the first bytes of a slow answer go ahead as a probe, and a client that has left replies with a reset.
+_PROBE = b"HTTP/1.1 "
+_PROBE_SECONDS = 0.25  # before the probe, and between checks for the reset
 _AHEAD_BYTES = 16 * 1024  # of pipelined requests; past this we stop reading until they are served
 _REQUESTS_A_TURN = 32
 _HEADER_BYTES = 128  # what a parsed header takes beside its text
-_BARE_END = re.compile(rb"\n\r?\n")
+_BLOCK_END = re.compile(rb"\A[\0- ]|\n\r?\n")  # as h11 sees it: at once, if the first byte is not HTTP
 _BLANK = b"\r\n"  # ignored ahead of a request, as some clients end a body with a blank line
-
-
-class LaneState(Struct):
-    """What all of the lane's connections share."""
-
-    service: Service
-    sockets: Sockets
-    hand_over: Callable[[socket.socket, bytes], None]  # to the ASGI lane, for good, with the unserved bytes
-    parser: RequestParser
-    date: bytes = b""  # the Date header's line
-    keep_alive: bool = True
 
 
 class Requests(Struct, eq=False):
     """A request goes through three stages: `parse`, `ask` and `tell`."""
 
-    _lane: LaneState
+    _lane: "Lane"
     _socket: Socket
     _peer: str
     _buffer: bytes | bytearray
@@ -47,6 +43,7 @@ class Requests(Struct, eq=False):
     _body_at: int = 0  # where in the buffer the request's header block ends
     _request: Request | None = None
     _route: Route | None = None
+    _chunks: tuple[H11Parser, int] | None = None  # while a chunked body comes in, with its limit in bytes
     _pending: Pending | None = None
     _outcome: Response | Stream | None = None  # between `ask` and `tell`
     _counted: bool = False  # the budget has an account for what it has read
@@ -65,7 +62,7 @@ class Requests(Struct, eq=False):
 
     def _start_clock(self) -> None:
         lane, connection = self._lane, self._socket
-        seconds = PROBE_SECONDS if connection.heard_all else lane.service.limits.request_seconds
+        seconds = _PROBE_SECONDS if connection.heard_all else lane.service.limits.request_seconds
         lane.sockets.deadlines[connection] = time.monotonic() + seconds
 
     def input_ended(self) -> None:
@@ -115,23 +112,19 @@ class Requests(Struct, eq=False):
         self._lane.sockets.loop.call_soon(self.writable)
 
     def expired(self) -> None:
-        if self._socket.heard_all:
-            self._see_if_gone()
-        elif self._pending is not None or self._socket.backlog is not None or self._socket.ending:
-            self._start_clock()  # the delay is ours, or the stall limit covers it
+        connection = self._socket
+        if connection.heard_all and was_reset(connection.raw):
+            connection.abort()
+        elif connection.heard_all or connection.ending or self._pending or connection.backlog:
+            # The delay is ours, or the stall limit covers it.
+            if connection.heard_all and self._pending and not self._probed:
+                self._probed = True
+                connection.write(_PROBE)
+            self._start_clock()
         elif self._buffer:
             self._respond(refusal(too_slow(self._lane.service.limits)), last=True)
         else:
-            self._socket.abort()
-
-    def _see_if_gone(self) -> None:
-        if was_reset(self._socket.raw):
-            self._socket.abort()
-            return
-        if self._pending is not None and not self._probed:
-            self._probed = True
-            self._socket.write(PROBE)
-        self._start_clock()
+            connection.abort()
 
     def closed(self) -> None:
         if self._pending is not None:
@@ -147,7 +140,7 @@ class Requests(Struct, eq=False):
 
     def _count(self) -> None:
         """Tell the budget of what has been read, and is not yet served."""
-        size = len(self._buffer)
+        size = len(self._buffer) + (self._chunks[0].held if self._chunks else 0)
         if (request := self._request) is not None and (
             self._body_at > USUAL_HEADER_BYTES or len(request.headers) > USUAL_HEADERS
         ):
@@ -179,34 +172,59 @@ class Requests(Struct, eq=False):
             return True
         most = lane.service.most_header_bytes
         end = buffer.find(b"\r\n\r\n", self._searched, most + 4) + 4
-        if end < 4:
-            if buffer[0] < 0x41 or _BARE_END.search(buffer, self._searched, most):
-                self._hand_over()  # not HTTP, or typed by hand
-            elif len(buffer) > most:
-                self._respond(lane.service.oversized(bytes(buffer)), last=True)
-            else:
-                self._searched = max(0, len(buffer) - 3)
-            return False
-        self._searched = 0
-        block = buffer[:end] if isinstance(buffer, bytes) else bytes(buffer[:end])
-        request = self._request = lane.parser.parse(block, self._peer)
+        request = None
+        if end >= 4 and lane.parser is not None:
+            block = buffer[:end] if isinstance(buffer, bytes) else bytes(buffer[:end])
+            request = self._request = lane.parser.parse(block, self._peer)
         if request is not None:
             verdict = lane.service.admit(request, end)
-            if not isinstance(verdict, tuple):
-                self._buffer = buffer[end:]
-                # A body that we will not read leaves no way to find the next request.
-                self._respond(verdict, last=request.length > 0)
-                return True
-            if verdict[0].hot:
-                self._route, self._body_at = verdict[0], end
-                return True
-        self._hand_over()
-        return False
+        elif found := _BLOCK_END.search(buffer, self._searched, most + 4):
+            verdict = self._admit_to_asgi(bytes(buffer[: (end := found.end())]))
+            request = self._request
+        else:
+            self._searched = max(0, len(buffer) - 3)
+            if len(buffer) > most:
+                self._respond(lane.service.oversized(bytes(buffer)), last=True)
+            return False
+        self._searched = 0
+        if isinstance(verdict, tuple):
+            self._route, self._body_at = verdict[0], end
+        else:
+            self._buffer = buffer[end:]
+            # A body that we will not read leaves no way to find the next request.
+            last = request is None or request.length > 0 or b"transfer-encoding" in request.headers
+            self._respond(verdict, last)
+        return True
+
+    def _admit_to_asgi(self, block: bytes) -> tuple[Route, int] | Response:
+        try:
+            parser = H11Parser(block, self._peer, self._lane.service.most_header_bytes)
+        except Problem as problem:
+            return refusal(problem)
+        self._request = parser.request
+        if parser.expects_continue:
+            self._socket.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        verdict = self._lane.asgi.admit(parser.request, len(block))
+        if isinstance(verdict, tuple) and b"transfer-encoding" in parser.request.headers:
+            self._chunks = parser, verdict[1]
+        return verdict
+
+    def _read_chunks(self, parser: H11Parser, most: int) -> bool:
+        """Move the chunks from the buffer to the parser, and say whether the body has ended."""
+        try:
+            following = parser.read_chunks(bytes(self._buffer[self._body_at :]), most)
+        except Problem as problem:
+            self._respond(refusal(problem), last=True)
+            return False
+        self._buffer = self._buffer[: self._body_at] + (following or b"")
+        if following is not None:
+            self._chunks = None
+        return following is not None
 
     def ask(self) -> bool:
         """Give the request to its route, if its body is all there."""
         request, route = self._request, self._route
-        if request is None or route is None:
+        if request is None or route is None or (self._chunks and not self._read_chunks(*self._chunks)):
             return False
         end = self._body_at + request.length
         if len(self._buffer) < end:
@@ -243,9 +261,6 @@ class Requests(Struct, eq=False):
             if self._buffer and self._socket.owner is not None:
                 self._socket.owner.data_received(bytes(self._buffer))
 
-    def _hand_over(self) -> None:
-        self._lane.hand_over(self._socket.detach(), bytes(self._buffer))
-
     def _resolved(self, outcome: Response | Stream) -> None:
         self._pending, self._outcome = None, outcome
         self.tell()
@@ -259,7 +274,7 @@ class Requests(Struct, eq=False):
         length = None if endless else response.length() if rest else len(body)
         block = header_block(response.status, response.headers, length) + lane.date
         if self._probed:
-            block, self._probed = block.removeprefix(PROBE), False
+            block, self._probed = block.removeprefix(_PROBE), False
         if request is not None:
             block += lane.service.cors(request)
             asked = request.headers.get(b"connection")
@@ -276,7 +291,7 @@ class Requests(Struct, eq=False):
         for piece in rest:
             connection.write(piece)
         if last:
-            self._buffer = b""
+            self._buffer, self._chunks = b"", None
             self._count()
             connection.close()
         else:

@@ -22,10 +22,10 @@ _SHOWN_NAME_CHARACTERS = 15  # some clients offer a credential as a subprotocol,
 _SHOWN_NAMES = 5
 
 
-def objection(request: Request, http_version: str) -> Response | None:
+def objection(request: Request) -> Response | None:
     """The answer to a handshake that cannot succeed. The fast lane leaves these to the ASGI lane."""
     version = request.headers.get(b"sec-websocket-version")
-    if http_version == "1.0":
+    if not request.takes_chunks:  # it is HTTP/1.0
         return refusal(Problem("bad_request", "a WebSocket handshake needs HTTP/1.1"))
     if version != b"13":
         code = "bad_request" if version is None else "upgrade_required"
@@ -38,27 +38,25 @@ def objection(request: Request, http_version: str) -> Response | None:
     return None
 
 
-def subprotocol(request: Request) -> str | None:
-    """Ours, if the client offers it. A client that offers only others decides itself whether to go on."""
-    if not (offered := request.headers.get(b"sec-websocket-protocol")):
-        return None
+def _subprotocol_line(offered: bytes) -> bytes:
+    """Choose ours, if it is offered. A client that offers only others decides itself whether to go on."""
     names = [name.strip() for name in offered.decode("latin-1").split(",")]
     if SUBPROTOCOL in names:
-        return SUBPROTOCOL
+        return b"sec-websocket-protocol: %b\r\n" % SUBPROTOCOL.encode()
     logger.warning(
         "a WebSocket client offered only unknown subprotocols, so a browser will close with 1006; "
         f"offer {SUBPROTOCOL!r} or none",
         offered=[name if len(name) <= _SHOWN_NAME_CHARACTERS else "..." for name in names[:_SHOWN_NAMES]],
         every=60,
     )
-    return None
+    return b""
 
 
 def switching(request: Request) -> bytes:
-    """The fast lane's answer to a good handshake."""
+    """The answer to a good handshake."""
     headers, block = request.headers, _SWITCHING
-    if b"sec-websocket-protocol" in headers and (chosen := subprotocol(request)):
-        block += b"sec-websocket-protocol: %b\r\n" % chosen.encode()
+    if offered := headers.get(b"sec-websocket-protocol"):
+        block += _subprotocol_line(offered)
     hasher = _SHA1.copy()  # making a new hasher is slower: OpenSSL looks the algorithm up
     hasher.update(headers[b"sec-websocket-key"] + _SALT)
     return b"%bsec-websocket-accept: %b\r\n\r\n" % (block, b2a_base64(hasher.digest(), newline=False))
