@@ -10,11 +10,11 @@ import pytest
 
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.http.asgi.lane import AsgiLane
-from tailrace_shared.http.fast.lane import Lane
-from tailrace_shared.http.fast.poller import Poller
-from tailrace_shared.http.fast.sockets import Sockets
 from tailrace_shared.http.response import Pending, Response
 from tailrace_shared.http.routes import Route, Service
+from tailrace_shared.http.serving.poller import Poller
+from tailrace_shared.http.serving.server import HttpServer
+from tailrace_shared.http.serving.sockets import Sockets
 from tests.support.waiting import PATIENCE
 
 pytestmark = [pytest.mark.anyio, pytest.mark.interpreter]
@@ -29,12 +29,12 @@ class Scarce(Poller):
 
 async def test_running_out_of_watches_closes_only_the_connection_that_met_it():
     service = Service([Route(b"GET", b"/v1/x", lambda _: Response(200))], Limits())
-    lane = Lane(AsgiLane(service, []), Sockets(poller := Scarce(), 60), fast_lane=True)
+    server = HttpServer(AsgiLane(service, []), Sockets(poller := Scarce(), 60), fast_lane=True)
     with ExitStack() as cleanup:
         pairs = [[*map(cleanup.enter_context, socket.socketpair())] for _ in range(3)]
         for _, theirs in pairs[:2]:
             theirs.sendall(b"GET /v1/x HTTP/1.1\r\nHost: x\r\n\r\n")
-        lane.take([(ours, "peer") for ours, _ in pairs])
+        server.take([(ours, "peer") for ours, _ in pairs])
         for each in poller.watched.values():
             cleanup.callback(each.abort)
         answers = []
@@ -88,13 +88,15 @@ async def test_each_connection_of_a_batch_is_served_as_it_would_be_alone(order):
         Route(b"GET", b"/v1/later", later),
         Route(b"GET", b"/v1/fault", lambda _: Faulty()),
     ]
-    lane = Lane(AsgiLane(Service(routes, Limits()), []), Sockets(poller := Poller(), 60), fast_lane=True)
+    server = HttpServer(
+        AsgiLane(Service(routes, Limits()), []), Sockets(poller := Poller(), 60), fast_lane=True
+    )
     last = b"GET /v1/echo/z HTTP/1.0\r\nHost: x\r\n\r\n"
     with ExitStack() as cleanup:
         pairs = [[*map(cleanup.enter_context, socket.socketpair())] for _ in cases]
         for (_, theirs), (first, _, _) in zip(pairs, cases, strict=True):
             theirs.sendall(first)
-        lane.take([(ours, "peer") for ours, _ in order(pairs)])
+        server.take([(ours, "peer") for ours, _ in order(pairs)])
         for each in poller.watched.values():
             cleanup.callback(each.abort)
         for (_, theirs), (_, then, expected) in zip(pairs, cases, strict=True):

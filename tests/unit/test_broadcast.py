@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from tailrace_shared.http.broadcast import write_all
-from tailrace_shared.http.fast.poller import Poller
-from tailrace_shared.http.fast.sockets import Socket, Sockets
+from tailrace_shared.http.serving.poller import Poller
+from tailrace_shared.http.serving.sockets import Socket, Sockets
 from tests.support import eventually
 
 pytestmark = pytest.mark.anyio

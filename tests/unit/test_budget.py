@@ -12,9 +12,9 @@ from tailrace_shared.config.limits import Limits
 from tailrace_shared.http import budget as budgets
 from tailrace_shared.http import paging
 from tailrace_shared.http.budget import PROGRESS_BYTES, Budget
-from tailrace_shared.http.fast.poller import Poller
-from tailrace_shared.http.fast.sockets import Socket, Sockets
 from tailrace_shared.http.request import Request
+from tailrace_shared.http.serving.poller import Poller
+from tailrace_shared.http.serving.sockets import Socket, Sockets
 from tailrace_shared.model.counted import Counted, Meter
 
 pytestmark = pytest.mark.anyio

@@ -14,9 +14,9 @@ from tailrace_edge.hub.fan_out import CROWD
 from tailrace_edge.protocols.v1.sse import event_stream
 from tailrace_edge.sessions import stream
 from tailrace_shared.http.broadcast import write_all
-from tailrace_shared.http.fast.poller import Poller
-from tailrace_shared.http.fast.sockets import Socket, Sockets
-from tailrace_shared.http.fast.streaming import Streaming
+from tailrace_shared.http.serving.poller import Poller
+from tailrace_shared.http.serving.sockets import Socket, Sockets
+from tailrace_shared.http.serving.streaming import Streaming
 from tailrace_shared.model.positions import NOW
 from tests.support.actors import Client
 from tests.support.promise import EDGES, SETTINGS, Promise

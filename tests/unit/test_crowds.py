@@ -17,9 +17,9 @@ from tailrace_edge.sessions import stream
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.http.broadcast import write_all
 from tailrace_shared.http.budget import BUDGET
-from tailrace_shared.http.fast.poller import Poller
-from tailrace_shared.http.fast.sockets import Socket, Sockets
-from tailrace_shared.http.fast.streaming import Streaming
+from tailrace_shared.http.serving.poller import Poller
+from tailrace_shared.http.serving.sockets import Socket, Sockets
+from tailrace_shared.http.serving.streaming import Streaming
 from tailrace_shared.http.websocket.frames import frame
 from tailrace_shared.model.counted import Meter
 from tailrace_shared.model.events import Event, Large, Page

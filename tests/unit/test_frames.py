@@ -16,7 +16,7 @@ MOST = 300
 
 
 def read(chunks):
-    """As the fast lane does, which keeps a reader only while it holds something."""
+    """As a connection does, which keeps a reader only while it holds something."""
     reader, results = FrameReader(MOST), []
     for chunk in chunks:
         results += reader.feed(chunk)

@@ -1,4 +1,4 @@
-"""The fast lane's sockets behave alike on the portable poller and on this system's best."""
+"""Sockets behave alike on the portable poller and on this system's best."""
 
 import asyncio
 import socket
@@ -6,8 +6,8 @@ import socket
 import pytest
 import uvloop
 
-from tailrace_shared.http.fast.poller import Poller, best_poller
-from tailrace_shared.http.fast.sockets import Socket, Sockets
+from tailrace_shared.http.serving.poller import Poller, best_poller
+from tailrace_shared.http.serving.sockets import Socket, Sockets
 from tests.support import eventually
 
 pytestmark = pytest.mark.interpreter
@@ -65,14 +65,15 @@ async def writes_a_backlog_before_closing(sockets):
     await eventually(lambda: owner.calls == ["writable", "closed"], "it to close")
 
 
-async def hands_a_connection_over_and_reuses_its_number(sockets):
+async def drops_a_connection_and_reuses_its_number(sockets):
     for _ in range(2):
         connection, owner, peer = connect(sockets)
-        with peer, connection.detach() as detached:
-            detached.setblocking(False)
+        with peer:
             peer.send(b"theirs")
-            assert await sockets.loop.sock_recv(detached, 10) == b"theirs"
-        assert (owner.received, owner.calls) == (b"", [])
+            await eventually(lambda owner=owner: owner.received == b"theirs", "its bytes")
+            peer.send(b"too late")
+            connection.abort()
+        assert (owner.received, owner.calls) == (b"theirs", ["closed"])
 
 
 async def cuts_off_a_stalled_reader(sockets):
@@ -88,7 +89,7 @@ async def cuts_off_a_stalled_reader(sockets):
     [
         reads_pauses_and_notices_the_end,
         writes_a_backlog_before_closing,
-        hands_a_connection_over_and_reuses_its_number,
+        drops_a_connection_and_reuses_its_number,
         cuts_off_a_stalled_reader,
     ],
 )

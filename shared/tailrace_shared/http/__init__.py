@@ -1,1 +1,1 @@
-"""HTTP: routes that know no framework, and the two lanes that carry them, `fast/` and `asgi/`."""
+"""HTTP: routes that know no framework, the connections (`serving/`), and the lanes (`fast/`, `asgi/`)."""

@@ -1,10 +1,10 @@
-"""The same bytes to many sinks, of either lane."""
+"""The same bytes to many sinks."""
 
 import socket
 from collections.abc import Sequence
 from itertools import repeat
 
-from .fast.sockets import NO_WAIT, Socket
+from .serving.sockets import NO_WAIT, Socket
 from .stream import Sink
 
 

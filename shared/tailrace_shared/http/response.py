@@ -1,7 +1,6 @@
 """What a route answers, whichever lane carries it: a response or a stream, now or later."""
 
 from collections.abc import Callable, Coroutine, Sequence
-from email.utils import formatdate
 from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
@@ -49,10 +48,6 @@ def header_block(status: int, headers: bytes, length: int | None) -> bytes:
     """A response's status line and headers, without the date or the blank line."""
     framing = b"" if length is None or status in (204, 304) else b"content-length: %d\r\n" % length
     return b"HTTP/1.1 %d %b\r\n%b%b" % (status, HTTPStatus(status).phrase.encode(), headers, framing)
-
-
-def date_line() -> bytes:
-    return b"date: %b\r\n" % formatdate(usegmt=True).encode()
 
 
 class Pending(Struct, eq=False):

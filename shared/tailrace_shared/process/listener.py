@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import structlog
 
-from tailrace_shared.http.tcp import Accepted
+from tailrace_shared.http.serving.sockets import Accepted
 from tailrace_shared.model.problems import SetupError
 
 logger = structlog.get_logger()

@@ -19,11 +19,11 @@ from quart import Blueprint
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http.asgi.lane import AsgiLane
 from tailrace_shared.http.budget import BUDGET
-from tailrace_shared.http.fast.lane import Lane
-from tailrace_shared.http.fast.poller import best_poller
-from tailrace_shared.http.fast.sockets import Sockets
 from tailrace_shared.http.origins import Origins
 from tailrace_shared.http.routes import Route, Service
+from tailrace_shared.http.serving.poller import best_poller
+from tailrace_shared.http.serving.server import HttpServer
+from tailrace_shared.http.serving.sockets import Sockets
 from tailrace_shared.model.problems import Problem, SetupError
 from tailrace_shared.streams.log import Log
 from tailrace_shared.telemetry import metrics, otlp
@@ -114,7 +114,7 @@ class _Process(Struct):
         service = Service(role.routes(), limits, role.origins)
         blueprints = probes_blueprint(self._check_ready), *role.blueprints()
         asgi, sockets = AsgiLane(service, blueprints), Sockets(best_poller(), limits.stall_seconds)
-        server = Lane(asgi, sockets, fast_lane=options.fast_lane)
+        server = HttpServer(asgi, sockets, fast_lane=options.fast_lane)
 
         def held() -> int:
             """Roughly, in bytes: the budget, and the fixed cost of connections and of requests in Quart."""
@@ -131,7 +131,7 @@ class _Process(Struct):
             acceptor = Acceptor(self._worker.listener, server.take, a_turn)
             if scraped is not None:
                 metrics_lane = AsgiLane(Service([], limits), [metrics_blueprint(self._name)])
-                metrics_server = Lane(metrics_lane, sockets, fast_lane=False)
+                metrics_server = HttpServer(metrics_lane, sockets, fast_lane=False)
                 metrics_server.keep_alive = False
                 Acceptor(scraped, metrics_server.take, _ASGI_ACCEPTS)
             if scraped is not None or otlp.wanted("METRICS"):
@@ -175,7 +175,7 @@ class _Process(Struct):
         if self._worker.parent is not None:
             loop.add_reader(self._worker.parent, os._exit, 1)
 
-    async def _finish(self, has_work: Callable[[], bool], server: Lane) -> None:
+    async def _finish(self, has_work: Callable[[], bool], server: HttpServer) -> None:
         """Give accepted requests and unsent bytes a while to get out."""
         filters = [rule.filter_timeout for rule in self._in_force.settings.rules.all if rule.filter_url]
         deadline = time.monotonic() + GRACE_SECONDS + max(filters, default=0) / 1000

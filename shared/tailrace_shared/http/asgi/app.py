@@ -41,5 +41,6 @@ def as_quart(response: Response) -> quart.Response:
 
     result = quart.Response(pieces(), response.status)
     result.headers.clear()
-    result.headers.extend(line.split(": ", 1) for line in response.headers.decode("latin-1").splitlines())
+    for line in response.headers.decode("latin-1").splitlines():
+        result.headers.add(*line.split(": ", 1))
     return result

@@ -1,1 +1,1 @@
-"""The fast lane: hot requests on bare sockets."""
+"""The fast lane: our own parser reads a plain request, and its route is called directly."""

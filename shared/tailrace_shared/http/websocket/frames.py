@@ -1,12 +1,16 @@
 """WebSocket frames, without I/O: those that we send, and a reader of those that clients send."""
 
 import struct
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from enum import IntEnum
 
 from websockets.exceptions import PayloadTooBig, ProtocolError
-from websockets.frames import Close, Frame, Opcode
-from websockets.streams import StreamReader
+from websockets.frames import Close, Opcode, apply_mask  # type: ignore[attr-defined]
+
+_FINAL = _MASKED = 0x80  # in a frame's first byte, and in its second
+_RESERVED = 0x70
+_OPCODES = {opcode.value: opcode for opcode in Opcode}
+_CONTROL_BYTES = 125  # the most in a ping, a pong or a close
 
 
 class Closing(IntEnum):
@@ -20,7 +24,7 @@ class Closing(IntEnum):
     BUSY = 1013
 
 
-def frame(payload: bytes, first_byte: int = 0x80 | Opcode.TEXT) -> bytes:
+def frame(payload: bytes, first_byte: int = _FINAL | Opcode.TEXT) -> bytes:
     size = len(payload)
     if size < 126:
         return b"%c%c%b" % (first_byte, size, payload)
@@ -31,7 +35,7 @@ def frame(payload: bytes, first_byte: int = 0x80 | Opcode.TEXT) -> bytes:
 
 def close_frame(code: int, reason: str = "") -> bytes:
     text = reason.encode()[:123].decode(errors="ignore").encode()
-    return frame(struct.pack("!H", code) + text, 0x80 | Opcode.CLOSE)
+    return frame(struct.pack("!H", code) + text, _FINAL | Opcode.CLOSE)
 
 
 class FrameReader:
@@ -43,8 +47,7 @@ class FrameReader:
 
     def __init__(self, most: int) -> None:
         self._most = most
-        self._stream = StreamReader()
-        self._frame: Generator[None, None, Frame] | None = None
+        self._buffer = bytearray()
         self._opcode: Opcode | None = None  # of the message that is not finished
         self._message = bytearray()
         self.broken = False
@@ -52,7 +55,7 @@ class FrameReader:
     @property
     def idle(self) -> bool:
         """Whether it holds nothing, so that a new reader would do as well."""
-        return self._frame is None and self._opcode is None
+        return not self._buffer and self._opcode is None
 
     @property
     def fragmented(self) -> bool:
@@ -61,13 +64,13 @@ class FrameReader:
 
     @property
     def held(self) -> int:
-        return len(self._stream.buffer) + len(self._message)
+        return len(self._buffer) + len(self._message)
 
     def feed(self, data: bytes) -> Iterator[tuple[Opcode, bytes]]:
-        self._stream.feed_data(data)
+        self._buffer += data
         try:
-            while (parsed := self._parse()) is not None:
-                yield (result := self._take(parsed))
+            while len(self._buffer) >= 2 and (result := self._next_frame()) is not None:
+                yield result
                 if result[0] is Opcode.CLOSE:
                     return
         except PayloadTooBig:
@@ -81,33 +84,38 @@ class FrameReader:
         self.broken = True
         return Opcode.CLOSE, close_frame(code, reason)
 
-    def _parse(self) -> Frame | None:
-        if self._frame is None:
-            if not self._stream.buffer:
+    def _next_frame(self) -> tuple[Opcode, bytes] | None:
+        """Take a frame off the buffer, if it is all there (RFC 6455, 5.2)."""
+        buffer = self._buffer
+        first, second = buffer[0], buffer[1]
+        if (opcode := _OPCODES.get(first & 0x0F)) is None:
+            raise ProtocolError("invalid opcode")
+        if not second & _MASKED:
+            raise ProtocolError("incorrect masking")
+        size, mask_at = second & 0x7F, 2
+        if size >= 126:
+            mask_at += 2 if size == 126 else 8
+            if len(buffer) < mask_at:
                 return None
-            room = max(self._most - len(self._message), 125)  # a control frame always fits
-            self._frame = Frame.parse(self._stream.read_exact, mask=True, max_size=room)
-        try:
-            next(self._frame)
-        except StopIteration as done:
-            self._frame = None
-            parsed: Frame = done.value
-            return parsed
-        return None
+            size = int.from_bytes(buffer[2:mask_at])
+            if size > max(self._most - len(self._message), _CONTROL_BYTES):
+                raise PayloadTooBig(size, self._most)
+        if len(buffer) < (end := mask_at + 4 + size):
+            return None
+        data = apply_mask(buffer[mask_at + 4 : end], buffer[mask_at : mask_at + 4])
+        del buffer[:end]
+        if first & _RESERVED:
+            raise ProtocolError("reserved bits must be 0")
+        take = _control if opcode >= Opcode.CLOSE else self._fragment
+        return take(opcode, data, first >= _FINAL)
 
-    def _take(self, parsed: Frame) -> tuple[Opcode, bytes]:
-        opcode, data = parsed.opcode, bytes(parsed.data)
-        if opcode is Opcode.CLOSE:
-            Close.parse(data)
-            return opcode, frame(data[:2], 0x80 | Opcode.CLOSE)
-        if opcode in (Opcode.PING, Opcode.PONG):
-            return opcode, data
+    def _fragment(self, opcode: Opcode, data: bytes, final: bool) -> tuple[Opcode, bytes]:
         if (opcode is Opcode.CONT) != (self._opcode is not None):
             raise ProtocolError("fragments are out of order")
         if len(self._message) + len(data) > self._most:
             raise PayloadTooBig(len(self._message) + len(data), self._most)
         opcode = self._opcode or opcode
-        if not parsed.fin:
+        if not final:
             self._opcode = opcode
             self._message += data
             return Opcode.CONT, b""
@@ -116,3 +124,14 @@ class FrameReader:
         if opcode is Opcode.TEXT and not data.isascii():
             data.decode()
         return opcode, data
+
+
+def _control(opcode: Opcode, data: bytes, final: bool) -> tuple[Opcode, bytes]:
+    if len(data) > _CONTROL_BYTES:
+        raise ProtocolError("control frame too long")
+    if not final:
+        raise ProtocolError("fragmented control frame")
+    if opcode is not Opcode.CLOSE:
+        return opcode, data
+    Close.parse(data)  # checks the code and the reason
+    return opcode, frame(data[:2], _FINAL | Opcode.CLOSE)

@@ -21,8 +21,8 @@ class Inbox(Struct, eq=False):
     _reader: FrameReader | None = None  # only while a message is half read
     _deadline: asyncio.TimerHandle | None = None
 
-    def feed(self, data: bytes) -> None:
-        """Tell the stream what `data` holds, until either side ends the connection."""
+    def feed(self, data: bytes) -> bool:
+        """Tell the stream what `data` holds. Returns whether a message is left half read."""
         stream, sink = self._stream, self._sink
         reader = self._reader or FrameReader(self._limits.frame_bytes)
         for opcode, payload in reader.feed(data):
@@ -41,11 +41,12 @@ class Inbox(Struct, eq=False):
                 stream.pinged(frame(payload, 0x80 | Opcode.PONG) if opcode is Opcode.PING else b"")
         if reader.idle or sink.ending:
             self.clear()
-            return
+            return False
         self._reader = reader
         BUDGET.hold(self, _READER_BYTES + reader.held)
         if self._deadline is None:
             self._deadline = asyncio.get_running_loop().call_later(self._limits.request_seconds, self._late)
+        return True
 
     def clear(self) -> None:
         """Forget the unfinished message."""

@@ -2,29 +2,28 @@
 
 import time
 from collections.abc import Callable
+from email.utils import formatdate
 
 from tailrace_shared.http.asgi.lane import AsgiLane
-from tailrace_shared.http.response import date_line
-from tailrace_shared.http.tcp import Accepted
+from tailrace_shared.http.fast.parser import RequestParser
 
-from .parser import RequestParser
 from .requests import Requests
-from .sockets import Socket, Sockets
+from .sockets import Accepted, Socket, Sockets
 
 _Batch = dict[Socket, Requests]
 
 
-class Lane:
+class HttpServer:
     def __init__(self, asgi: AsgiLane, sockets: Sockets, *, fast_lane: bool) -> None:
         self.service = asgi.service
         self.asgi = asgi
         self.sockets = sockets
-        self.parser = RequestParser() if fast_lane else None
+        self.fast_parser = RequestParser() if fast_lane else None
         self.keep_alive = True
         self._keep_date()
 
     def _keep_date(self) -> None:
-        self.date = date_line()
+        self.date = b"date: %b\r\n" % formatdate(usegmt=True).encode()
         self.sockets.loop.call_later(1.01 - time.time() % 1, self._keep_date)
 
     def is_busy(self) -> bool:
@@ -37,7 +36,7 @@ class Lane:
     def take(self, accepted: Accepted) -> None:
         """Read all, serve all, then write all: system calls in between would make Python far slower.
 
-        They are served stage by stage, as one connection's whole path does not fit the processor's caches.
+        Requests go stage by stage, as one connection's whole path does not fit the processor's caches.
         """
         peers: dict[Socket, str] = {}
         for raw, peer in accepted:
@@ -54,7 +53,7 @@ class Lane:
             elif data is not None:
                 connection.abort()
         self.sockets.corked = True
-        for stage in (Requests.parse, Requests.ask, Requests.tell):
+        for stage in (Requests.parse, Requests.call_route, Requests.reply):
             ahead = _through(stage, ahead)
         _through(Requests.carry_on, {each: each.owner for each in peers if type(each.owner) is Requests})
         self.sockets.corked = False
@@ -63,7 +62,7 @@ class Lane:
 
 
 def _through(stage: Callable[[Requests], bool | None], batch: _Batch) -> _Batch:
-    """Those for which `stage` is true. A fault ends only the connection that met it."""
+    """The connections for which `stage` returns true. A fault ends only the connection that met it."""
     passed = {}
     for connection, requests in batch.items():
         try:

@@ -1,11 +1,12 @@
-"""The fast lane's sockets: bytes in and out, and deadlines. They know nothing of HTTP.
+"""Clients' sockets: bytes in and out, and deadlines. They know nothing of HTTP.
 
-An idle one has no task, queue, timer or buffer. What the kernel will not take yet is kept by reference,
+An idle socket has no task, queue, timer or buffer. What the kernel will not take yet is kept by reference,
 so a page that goes to many slow clients is still in memory once.
 """
 
 import asyncio
 import socket
+import struct
 import time
 from collections import deque
 from contextlib import suppress
@@ -15,7 +16,6 @@ import structlog
 from msgspec import Struct
 
 from tailrace_shared.http.budget import BUDGET
-from tailrace_shared.http.tcp import LINGER_SECONDS, discard_unsent
 
 from .poller import Poller
 
@@ -24,6 +24,11 @@ logger = structlog.get_logger()
 NO_WAIT = int(socket.MSG_DONTWAIT)
 _READ_BYTES = 64 * 1024
 _CORKED_BYTES = 4096
+# Closing with unread input resets the connection, which can destroy our last answer on its way.
+# So we read on for this long first.
+_LINGER_SECONDS = 2
+
+Accepted = list[tuple[socket.SocketType, str]]  # new connections, each with its peer's address
 
 
 class Owner(Protocol):
@@ -65,7 +70,7 @@ class Sockets:
 
 
 class Socket(Struct, eq=False):
-    """The fast lane's `Sink`."""
+    """One connection, and the `Sink` of a stream on it."""
 
     _all: Sockets
     raw: socket.SocketType
@@ -75,7 +80,7 @@ class Socket(Struct, eq=False):
     trailer: bytes = b""  # goes out last, if the connection is closed in good order
     ending: bool = False
     cause: str = "client"
-    heard_all: bool = False  # the peer has finished sending, and may still be reading
+    peer_done: bool = False  # the peer has finished sending, and may still be reading
     _reading: bool = True
     _corked: bool = False
 
@@ -105,7 +110,7 @@ class Socket(Struct, eq=False):
             sent = 0
         except OSError:
             self.ending = True
-            self._all.loop.call_soon(self.abort)  # later, because the writer may be walking its subscribers
+            self._all.loop.call_soon(self.abort)  # later: the caller may be iterating over subscribers
             return False
         self.backlog = deque([memoryview(data)[sent:]])
         BUDGET.share(self, data, len(data))
@@ -129,33 +134,40 @@ class Socket(Struct, eq=False):
                 self._linger()
 
     def abort(self) -> None:
-        owner = self.owner
-        if self.raw.fileno() >= 0:
-            self._release(closing=True).close()
-            if owner is not None:
-                owner.closed()
+        if (fd := self.raw.fileno()) < 0:
+            return
+        if self.backlog is not None:
+            BUDGET.release(self)
+        owner, self.owner, self.backlog, self.ending = self.owner, None, None, True
+        self._all.poller.remove(fd)
+        self._all.deadlines.pop(self, None)
+        self._all.stalls.pop(self, None)
+        self.raw.close()
+        if owner is not None:
+            owner.closed()
 
     def evict(self) -> None:
+        """Close with a reset. The kernel would otherwise go on holding what waits for the peer."""
         self.cause = "evicted"
-        discard_unsent(self.raw)
+        with suppress(OSError):
+            self.raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.abort()
 
-    def detach(self) -> socket.socket:
-        """Give the connection up, unharmed."""
-        return socket.socket(fileno=self._release(closing=False).detach())
+    def was_reset(self) -> bool:
+        return self.raw.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) != 0
 
     def read(self, wanted: bool) -> None:
-        if wanted != self._reading and not self.heard_all and self.raw.fileno() >= 0:
+        if wanted != self._reading and not self.peer_done and self.raw.fileno() >= 0:
             self._reading = wanted
             self._watch()
 
     def stop_reading(self) -> None:
         """For good. From now on the socket is readable only when the connection is over."""
         self.read(False)
-        self.heard_all = True
+        self.peer_done = True
 
     def receive(self) -> bytes | None:
-        """None if nothing has come, and no bytes if nothing will."""
+        """None if nothing has come yet, and empty bytes at the end of the input."""
         try:
             return self.raw.recv(_READ_BYTES, NO_WAIT)
         except BlockingIOError:
@@ -163,7 +175,7 @@ class Socket(Struct, eq=False):
         except OSError as error:
             if isinstance(error, TimeoutError):  # the kernel has given up on the peer
                 self.cause = "stalled"
-            self.heard_all = True
+            self.peer_done = True
             return b""
 
     def readable(self) -> None:
@@ -173,7 +185,7 @@ class Socket(Struct, eq=False):
             if data:
                 if not self.ending and self.owner is not None:
                     self.owner.data_received(data)
-            elif self.owner is None or self.heard_all or (self.ending and self.backlog is None):
+            elif self.owner is None or self.peer_done or (self.ending and self.backlog is None):
                 self.abort()
             else:
                 self.owner.input_ended()
@@ -181,7 +193,7 @@ class Socket(Struct, eq=False):
             self.fail()
 
     def fail(self) -> None:
-        """For an exception that its owner did not expect."""
+        """Log the exception that is being handled, and drop the connection."""
         logger.exception("a connection failed")
         self.abort()
 
@@ -218,15 +230,6 @@ class Socket(Struct, eq=False):
         self._all.poller.want(self.raw.fileno(), self._reading, self.backlog is not None)
 
     def _linger(self) -> None:
-        self._all.stalls[self] = time.monotonic() + LINGER_SECONDS
+        self._all.stalls[self] = time.monotonic() + _LINGER_SECONDS
         with suppress(OSError):
             self.raw.shutdown(socket.SHUT_WR)
-
-    def _release(self, closing: bool) -> socket.SocketType:
-        if self.backlog is not None:
-            BUDGET.release(self)
-        self.ending, self.backlog, self.owner = True, None, None
-        self._all.poller.remove(self.raw.fileno(), closing)
-        self._all.deadlines.pop(self, None)
-        self._all.stalls.pop(self, None)
-        return self.raw

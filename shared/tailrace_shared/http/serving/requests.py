@@ -1,4 +1,4 @@
-"""A connection while it carries requests: reads each, asks its route, and writes the answer."""
+"""A connection while it carries requests: reads each, calls its route, and writes the answer."""
 
 import re
 import time
@@ -12,14 +12,13 @@ from tailrace_shared.http.request import Request, options
 from tailrace_shared.http.response import Pending, Response, header_block, refusal
 from tailrace_shared.http.routes import Route, too_slow
 from tailrace_shared.http.stream import Stream
-from tailrace_shared.http.tcp import was_reset
 from tailrace_shared.model.problems import Problem
 
 from .sockets import Socket
 from .streaming import begin_stream
 
 if TYPE_CHECKING:
-    from .lane import Lane
+    from .server import HttpServer
 
 # A client that has left looks like one that has only finished sending, until something is sent to it.
 # So the first bytes of a slow answer go ahead as a probe, and a client that has left replies with a reset.
@@ -33,9 +32,9 @@ _BLANK = b"\r\n"  # ignored ahead of a request, as some clients end a body with 
 
 
 class Requests(Struct, eq=False):
-    """A request goes through three stages: `parse`, `ask` and `tell`."""
+    """A request goes through three stages: `parse`, `call_route` and `reply`."""
 
-    _lane: "Lane"
+    _server: "HttpServer"
     _socket: Socket
     _peer: str
     _buffer: bytes | bytearray
@@ -45,28 +44,28 @@ class Requests(Struct, eq=False):
     _route: Route | None = None
     _chunks: tuple[H11Parser, int] | None = None  # while a chunked body comes in, with its limit in bytes
     _pending: Pending | None = None
-    _outcome: Response | Stream | None = None  # between `ask` and `tell`
-    _counted: bool = False  # the budget has an account for what it has read
-    _probed: bool = False  # the start of the next response has gone ahead
+    _outcome: Response | Stream | None = None  # between `call_route` and `reply`
+    _counted: bool = False  # the budget has an account for the buffer
+    _probed: bool = False  # `_PROBE` has been sent for the next response
 
     @property
     def busy(self) -> bool:
         return self._request is not None or bool(self._buffer or self._socket.backlog) or self._socket.ending
 
     def carry_on(self) -> None:
-        """After a new connection has been through the stages as far as it could."""
+        """Serve what a new connection has sent beyond its first request, and start its deadline."""
         if self._buffer:
             self.writable()
         if self._socket.owner is self:
             self._start_clock()
 
     def _start_clock(self) -> None:
-        lane, connection = self._lane, self._socket
-        seconds = _PROBE_SECONDS if connection.heard_all else lane.service.limits.request_seconds
-        lane.sockets.deadlines[connection] = time.monotonic() + seconds
+        server, connection = self._server, self._socket
+        seconds = _PROBE_SECONDS if connection.peer_done else server.service.limits.request_seconds
+        server.sockets.deadlines[connection] = time.monotonic() + seconds
 
     def input_ended(self) -> None:
-        """Whole requests are still answered."""
+        """The requests that arrived whole are still answered."""
         if not self.busy:
             self._socket.abort()
             return
@@ -103,26 +102,26 @@ class Requests(Struct, eq=False):
                     connection.read(False)
                 return
             if not self._buffer or not self._step():
-                if connection.owner is self and connection.heard_all:
+                if connection.owner is self and connection.peer_done:
                     connection.close()
                 elif connection.owner is self:
                     connection.read(True)
                 return
         connection.read(False)
-        self._lane.sockets.loop.call_soon(self.writable)
+        self._server.sockets.loop.call_soon(self.writable)
 
     def expired(self) -> None:
         connection = self._socket
-        if connection.heard_all and was_reset(connection.raw):
+        if connection.peer_done and connection.was_reset():
             connection.abort()
-        elif connection.heard_all or connection.ending or self._pending or connection.backlog:
+        elif connection.peer_done or connection.ending or self._pending or connection.backlog:
             # The delay is ours, or the stall limit covers it.
-            if connection.heard_all and self._pending and not self._probed:
+            if connection.peer_done and self._pending and not self._probed:
                 self._probed = True
                 connection.write(_PROBE)
             self._start_clock()
         elif self._buffer:
-            self._respond(refusal(too_slow(self._lane.service.limits)), last=True)
+            self._respond(refusal(too_slow(self._server.service.limits)), last=True)
         else:
             connection.abort()
 
@@ -158,33 +157,33 @@ class Requests(Struct, eq=False):
             return False
         if self._route is None:
             return True  # answered from its headers alone, or only blank lines
-        if not self.ask():
+        if not self.call_route():
             return False
         if self._outcome is not None:
-            self.tell()
+            self.reply()
         return True
 
     def parse(self) -> bool:
         """Read and admit the header block at the front of the buffer, if it is all there."""
-        lane, buffer = self._lane, self._buffer
+        server, buffer = self._server, self._buffer
         if buffer[0] in _BLANK:
             self._buffer = buffer.lstrip(_BLANK)
             return True
-        most = lane.service.most_header_bytes
+        most = server.service.most_header_bytes
         end = buffer.find(b"\r\n\r\n", self._searched, most + 4) + 4
         request = None
-        if end >= 4 and lane.parser is not None:
+        if end >= 4 and server.fast_parser is not None:
             block = buffer[:end] if isinstance(buffer, bytes) else bytes(buffer[:end])
-            request = self._request = lane.parser.parse(block, self._peer)
+            request = self._request = server.fast_parser.parse(block, self._peer)
         if request is not None:
-            verdict = lane.service.admit(request, end)
+            verdict = server.service.admit(request, end)
         elif found := _BLOCK_END.search(buffer, self._searched, most + 4):
             verdict = self._admit_to_asgi(bytes(buffer[: (end := found.end())]))
             request = self._request
         else:
             self._searched = max(0, len(buffer) - 3)
             if len(buffer) > most:
-                self._respond(lane.service.oversized(bytes(buffer)), last=True)
+                self._respond(server.service.oversized(bytes(buffer)), last=True)
             return False
         self._searched = 0
         if isinstance(verdict, tuple):
@@ -198,13 +197,13 @@ class Requests(Struct, eq=False):
 
     def _admit_to_asgi(self, block: bytes) -> tuple[Route, int] | Response:
         try:
-            parser = H11Parser(block, self._peer, self._lane.service.most_header_bytes)
+            parser = H11Parser(block, self._peer, self._server.service.most_header_bytes)
         except Problem as problem:
             return refusal(problem)
         self._request = parser.request
         if parser.expects_continue:
             self._socket.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        verdict = self._lane.asgi.admit(parser.request, len(block))
+        verdict = self._server.asgi.admit(parser.request, len(block))
         if isinstance(verdict, tuple) and b"transfer-encoding" in parser.request.headers:
             self._chunks = parser, verdict[1]
         return verdict
@@ -221,7 +220,7 @@ class Requests(Struct, eq=False):
             self._chunks = None
         return following is not None
 
-    def ask(self) -> bool:
+    def call_route(self) -> bool:
         """Give the request to its route, if its body is all there."""
         request, route = self._request, self._route
         if request is None or route is None or (self._chunks and not self._read_chunks(*self._chunks)):
@@ -235,7 +234,7 @@ class Requests(Struct, eq=False):
         if self._counted:  # the next request's time starts now
             self._counted = False
             BUDGET.release(self)
-        outcome = self._lane.service.answer(route, request)
+        outcome = self._server.service.answer(route, request)
         if isinstance(outcome, Pending):
             self._pending = outcome
             if self._body_at > USUAL_HEADER_BYTES or len(request.headers) > USUAL_HEADERS:
@@ -245,7 +244,7 @@ class Requests(Struct, eq=False):
             self._outcome = outcome
         return True
 
-    def tell(self) -> None:
+    def reply(self) -> None:
         request, outcome, self._outcome = self._request, self._outcome, None
         if request is None or outcome is None:
             return
@@ -253,35 +252,35 @@ class Requests(Struct, eq=False):
             self._respond(outcome)
         elif request.method == b"HEAD":
             self._respond(Response(200, b"", outcome.headers), endless=True)
-        elif self._socket.heard_all:
+        elif self._socket.peer_done:
             self._socket.abort()  # a stream lasts only while its client's side is open
         else:
-            self._lane.sockets.deadlines.pop(self._socket, None)
-            begin_stream(self._socket, request, outcome, self._lane.service, self._lane.date)
+            self._server.sockets.deadlines.pop(self._socket, None)
+            begin_stream(self._socket, request, outcome, self._server.service, self._server.date)
             if self._buffer and self._socket.owner is not None:
                 self._socket.owner.data_received(bytes(self._buffer))
 
     def _resolved(self, outcome: Response | Stream) -> None:
         self._pending, self._outcome = None, outcome
-        self.tell()
-        if self._buffer or self._counted or self._socket.heard_all:
-            self._lane.sockets.loop.call_soon(self.writable)
+        self.reply()
+        if self._buffer or self._counted or self._socket.peer_done:
+            self._server.sockets.loop.call_soon(self.writable)
 
     def _respond(self, response: Response, last: bool = False, endless: bool = False) -> None:
-        lane, connection, request = self._lane, self._socket, self._request
+        server, connection, request = self._server, self._socket, self._request
         body, rest = response.body, response.rest
         self._request = self._route = None
         length = None if endless else response.length() if rest else len(body)
-        block = header_block(response.status, response.headers, length) + lane.date
+        block = header_block(response.status, response.headers, length) + server.date
         if self._probed:
             block, self._probed = block.removeprefix(_PROBE), False
         if request is not None:
-            block += lane.service.cors(request)
+            block += server.service.cors(request)
             asked = request.headers.get(b"connection")
             last = last or request.websocket or (asked is not None and b"close" in options(asked))
             if request.method == b"HEAD":
                 body, rest = b"", ()
-        last = last or not lane.keep_alive
+        last = last or not server.keep_alive
         block += b"connection: close\r\n\r\n" if last else b"\r\n"
         if len(body) > SMALL_BYTES:  # apart, so that a body that clients share is not copied
             connection.write(block)

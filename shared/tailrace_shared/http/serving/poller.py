@@ -1,4 +1,4 @@
-"""Tells the fast lane's sockets when they are ready, for far less a socket than an asyncio transport."""
+"""Tells sockets when they are ready, at a far lower cost for each than an asyncio transport."""
 
 import asyncio
 import select
@@ -31,7 +31,7 @@ class Poller:
         if write:
             self._loop.add_writer(fd, self.watched[fd].writable)
 
-    def remove(self, fd: int, closing: bool) -> None:
+    def remove(self, fd: int) -> None:
         self.want(fd, False, False)
         del self.watched[fd]
 
@@ -55,10 +55,8 @@ if sys.platform == "linux":
         def want(self, fd: int, read: bool, write: bool) -> None:
             self._epoll.modify(fd, read * select.EPOLLIN | write * select.EPOLLOUT)
 
-        def remove(self, fd: int, closing: bool) -> None:
-            if not closing:  # closing a file takes it out by itself
-                self._epoll.unregister(fd)
-            del self.watched[fd]
+        def remove(self, fd: int) -> None:
+            del self.watched[fd]  # the caller closes the file, which takes it out of the epoll
 
         def _dispatch(self) -> None:
             find = self.watched.get

@@ -1,4 +1,4 @@
-"""The fast lane's connections once their request has become an endless response, or a WebSocket."""
+"""A connection once its request has become an endless response, or a WebSocket."""
 
 from msgspec import Struct
 
@@ -48,7 +48,7 @@ class Streaming(Struct, eq=False):
         self._stream.writable()
 
     def expired(self) -> None:
-        """It has no deadline."""
+        """A stream has no deadline."""
 
     def closed(self) -> None:
         self._stream.closed(self._socket.cause)
@@ -56,12 +56,11 @@ class Streaming(Struct, eq=False):
 
 class WebSocket(Streaming):
     _limits: Limits
-    _inbox: Inbox | None = None  # most clients never speak
+    _inbox: Inbox | None = None  # only while a message is half read
 
     def data_received(self, data: bytes) -> None:
-        if self._inbox is None:
-            self._inbox = Inbox(self._stream, self._socket, self._limits)
-        self._inbox.feed(data)
+        inbox = self._inbox or Inbox(self._stream, self._socket, self._limits)
+        self._inbox = inbox if inbox.feed(data) else None
 
     def closed(self) -> None:
         if self._inbox is not None:

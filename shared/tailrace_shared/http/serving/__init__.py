@@ -1,0 +1,1 @@
+"""Connections, from the socket to requests and streams. Both lanes share them."""
