@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote
 
 from redis.asyncio.connection import parse_url
 
-from tailrace_shared.connections.address import Login, RedisAddress
+from tailrace_shared.connections.address import RedisAddress
 from tailrace_shared.model.problems import SetupError
 
 from .secrets import secret
@@ -33,7 +33,8 @@ def parse_address(url: str, ca: Path | None = None) -> RedisAddress:
         raise SetupError(f"--redis has the unknown option {min(unknown)!r}; the only one is db")
     if ca is not None and base != "rediss":
         raise SetupError("--redis-ca needs a rediss URL; this one would connect without TLS")
-    login = Login(user or None, secret("TAILRACE_REDIS_PASSWORD") or password or None)
+    password = secret("TAILRACE_REDIS_PASSWORD") or password
+    login = (user or "default", password) if user or password else None
     hosts, *path = rest.rstrip("/").split("/")
     service = unquote(path.pop(0)) if kind == "sentinel" and path else ""
     if kind == "sentinel" and not service:
@@ -57,7 +58,7 @@ def parse_address(url: str, ca: Path | None = None) -> RedisAddress:
         service,
         database,
         login,
-        Login(None, sentinel_password) if sentinel_password else login,
+        ("default", sentinel_password) if sentinel_password else login,
         _tls(ca) if base == "rediss" else None,
     )
 

@@ -11,21 +11,10 @@ from .errors import Unavailable
 
 T = TypeVar("T")
 Node = tuple[str, int]  # port 0 makes the host a Unix socket's path
+Login = tuple[str, str] | None  # user and password
 
 _CONNECT_SECONDS = 2
 _OTHER_NAME = (62, 64)  # OpenSSL's codes for a certificate that names another host, or another IP address
-
-
-class Login(Struct, frozen=True):
-    user: str | None = None
-    password: str | None = None
-
-    def __repr__(self) -> str:
-        return f"Login({self.user!r})"
-
-    def credentials(self) -> tuple[str, str] | None:
-        """The arguments of AUTH, if there is any login."""
-        return (self.user or "default", self.password or "") if self.user or self.password else None
 
 
 class RedisAddress(Struct, frozen=True):
@@ -33,9 +22,12 @@ class RedisAddress(Struct, frozen=True):
     nodes: tuple[Node, ...]
     service: str = ""
     database: int = 0
-    login: Login = Login()
-    sentinel_login: Login = Login()
+    login: Login = None
+    sentinel_login: Login = None
     tls: ssl.SSLContext | None = None
+
+    def __repr__(self) -> str:
+        return f"RedisAddress({self.kind!r}, {self.nodes})"  # without the passwords
 
     async def connect(
         self, node: Node, tcp: Callable[..., Awaitable[T]], unix: Callable[[str], Awaitable[T]]

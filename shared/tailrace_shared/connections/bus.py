@@ -14,7 +14,7 @@ from .address import RedisAddress, describe
 from .clients import client_for, translate
 from .connection import SILENCE_SECONDS, Argument, Connection, Refused
 from .errors import NoRoom, Unavailable
-from .primary import Primary, explain
+from .primary import Primary
 
 _PING_SECONDS = 1
 
@@ -61,10 +61,10 @@ class Bus:
                 yield self._messages(subscription, publishing)
         except RedisError as error:
             fault = translate(node, error)
-            raise (explain(publishing, fault) if isinstance(fault, Refused) else fault) from None
+            raise (publishing.explain(fault) if isinstance(fault, Refused) else fault) from None
 
     async def _messages(self, subscription: PubSub, publishing: Connection) -> AsyncIterator[bytes]:
-        # A subscribed connection cannot ask its Redis for its role, so it follows the one that publishes.
+        # A subscribed connection cannot ask for its server's role, so it ends with the publishing connection.
         silence = 0
         while await self._primary.connection() is publishing:
             if (message := await subscription.get_message(timeout=_PING_SECONDS)) is not None:

@@ -1,4 +1,4 @@
-"""redis-py's clients, for commands that are not on a message's way."""
+"""redis-py's clients, for commands that are off the hot paths."""
 
 import asyncio
 from collections.abc import Callable
@@ -27,8 +27,8 @@ class _Connection(redis.Connection):
 
 
 def client_for(node: Node, address: RedisAddress, login: Login) -> redis.Redis:
-    """It connects when it is used, and retries nothing."""
-    user, password = login.credentials() or (None, None)
+    """A client that connects when it is first used, and retries nothing."""
+    user, password = login or (None, None)
     pool = redis.ConnectionPool(
         _Connection,
         address=address,
@@ -37,8 +37,8 @@ def client_for(node: Node, address: RedisAddress, login: Login) -> redis.Redis:
         username=user,
         password=password,
         socket_timeout=SILENCE_SECONDS,
-        protocol=2,  # no HELLO,
-        driver_info=None,  # and no CLIENT SETINFO, which the documented ACL forbids
+        protocol=2,  # needs no HELLO, which a proxy may lack
+        driver_info=None,  # sends no CLIENT SETINFO, which the documented ACL forbids
     )
     return redis.Redis.from_pool(pool)
 

@@ -1,36 +1,43 @@
-"""The connection on a message's way: commands out, hiredis's replies back, and nothing retried.
+"""The connection for the hot paths: commands out, hiredis's replies back, and nothing retried.
 
 redis-py's client costs about three times as much a call. It also reconnects by itself, while a script and its
-WAIT must share one connection, and only the log can tell which retry would append twice.
+WAIT must share one connection, and only the caller knows whether a retry is safe.
 """
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
 from functools import partial
+from hashlib import sha1
 from typing import Any, cast
 
 import hiredis
 
 from .address import Node, RedisAddress, describe
-from .errors import Unavailable
+from .errors import Damaged, Full, NoRoom, Unavailable
 
 Argument = bytes | str | int
 
 # Silence for this long while a reply is owed means the connection is dead, even if it never closed.
 SILENCE_SECONDS = 3
 _TICK = 0.5
+# Errors about the server, not the key: the command did not run, and may succeed later or elsewhere.
+_TEMPORARY = {"LOADING", "BUSY", "TRYAGAIN", "ASK", "MOVED", "CLUSTERDOWN", "NOREPLICAS", "MISCONF", "NOAUTH"}
+_DEMOTED = {"READONLY", "MASTERDOWN", "UNBLOCKED"}
 
 
 class Refused(Exception):
     """Redis's own error reply."""
 
-    @property
-    def cause(self) -> str:
-        return str(self)
+    def __init__(self, reply: str) -> None:
+        self.cause = reply
+        self.code = reply.partition(" ")[0]
 
-    @property
-    def word(self) -> str:
-        return str(self).partition(" ")[0]
+
+class Script:
+    def __init__(self, text: str) -> None:
+        self.text = text.encode()
+        self.sha = sha1(self.text, usedforsecurity=False).hexdigest().encode()
 
 
 def pack_argument(value: bytes) -> bytes:
@@ -47,12 +54,12 @@ class Connection(asyncio.Protocol):
         self.node = node
         self.alive = False
         self.corked = False  # a deferred pipeline is about to be sent
-        self.server = b""  # tells one run of one Redis from any other
-        self.siblings: list[Connection] = []  # this process's connections to that run, kept by `RoleWatch`
+        self.server = b""  # from Redis's run ID, which changes with a restart or a failover
+        self.siblings: list[Connection] = []  # this process's connections to that server, kept by `RoleWatch`
         self._loop = asyncio.get_running_loop()
         self._reader = hiredis.Reader(replyError=Refused)
         self._owed: deque[asyncio.Future[Any]] = deque()
-        self._ahead: list[bytes] = []  # commands that wait, while it is corked
+        self._ahead: list[bytes] = []  # commands that will precede the deferred pipeline
         self._silence = 0.0
 
     @classmethod
@@ -66,8 +73,39 @@ class Connection(asyncio.Protocol):
     def idle(self) -> bool:
         return not self._owed and not self.corked
 
-    def call(self, *command: Argument) -> asyncio.Future[Any]:
-        """Send a command. One that blocks must do so for less than SILENCE_SECONDS."""
+    async def call(self, *command: Argument) -> Any:
+        """A command that blocks must do so for less than SILENCE_SECONDS."""
+        try:
+            return await self.send(*command)
+        except Refused as error:
+            raise self.explain(error) from None
+
+    async def run(self, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument]) -> Any:
+        """Only scripts store anything, so only they raise `Full`."""
+        try:
+            try:
+                return await self.send(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
+            except Refused as error:
+                if error.code != "NOSCRIPT":
+                    raise
+            return await self.send(b"EVAL", script.text, len(keys), *keys, *arguments)
+        except Refused as error:
+            raise (Full() if error.code == "OOM" else self.explain(error)) from None
+
+    def explain(self, error: Refused) -> Unavailable:
+        """The error to raise for an error reply. A reply that shows a demotion also closes connections."""
+        cause = f"{describe(self.node)} answers: {error}"
+        if error.code in _DEMOTED:
+            self.close_with_siblings()
+            return Unavailable(cause)
+        if error.code == "OOM":
+            return NoRoom(cause)
+        if error.code == "CROSSSLOT":
+            cause += "; if this Redis has been sharded since this process started, restart the process"
+        return Unavailable(cause) if error.code in _TEMPORARY else Damaged(cause)
+
+    def send(self, *command: Argument) -> asyncio.Future[Any]:
+        """Like `call`, but the command goes out at once, and an error reply raises `Refused`."""
         if not self.alive or self._transport.is_closing():
             raise Unavailable(f"the connection to {describe(self.node)} is closed")
         packed = hiredis.pack_command(command)  # type: ignore[arg-type]
@@ -82,17 +120,17 @@ class Connection(asyncio.Protocol):
     def pipeline(self, commands: list[bytes], last: bool) -> list[asyncio.Future[Any]]:
         """Send packed commands in one packet.
 
-        With `last` it waits a turn of the loop, so that other tasks' commands go ahead of one that blocks.
+        `last` defers the packet by a turn of the loop, so that other tasks' commands precede one that blocks.
         """
         replies = [self._loop.create_future() for _ in commands]
         if last:
             self.corked = True
-            self._loop.call_soon(self._send, commands, replies)
+            self._loop.call_soon(self._flush, commands, replies)
         else:
-            self._send(commands, replies)
+            self._flush(commands, replies)
         return replies
 
-    def _send(self, commands: list[bytes], replies: list[asyncio.Future[Any]]) -> None:
+    def _flush(self, commands: list[bytes], replies: list[asyncio.Future[Any]]) -> None:
         ahead, self._ahead, self.corked = self._ahead, [], False
         self._owed += replies
         if self.alive and not self._transport.is_closing():
@@ -142,7 +180,7 @@ class Connection(asyncio.Protocol):
         self._watchdog = self._loop.call_later(_TICK, self._watch)
         if self._silence > SILENCE_SECONDS:
             self.close("went silent")
-            # A NAT that forgot this connection forgot the idle ones too, and each would cost this wait.
+            # A NAT that dropped this connection has dropped the idle ones too, and each would time out.
             for sibling in self.siblings:
                 if sibling.idle:
                     sibling.close()

@@ -2,27 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
-from hashlib import sha1
 from typing import Any
 
 from tailrace_shared.model.problems import SetupError
 
 from .address import RedisAddress, describe
 from .clients import parse_info
-from .connection import Argument, Connection, Refused
-from .errors import Damaged, Full, NoRoom, Unavailable
+from .connection import Argument, Connection, Refused, Script
+from .errors import Unavailable
 from .topology import Topology
 
 _OPEN_SECONDS = 2.5  # to connect, log in and greet
-# Errors about the server, not the key: the command did not run, and may later or elsewhere.
-_TEMPORARY = {"LOADING", "BUSY", "TRYAGAIN", "ASK", "MOVED", "CLUSTERDOWN", "NOREPLICAS", "MISCONF", "NOAUTH"}
-_DEMOTED = {"READONLY", "MASTERDOWN", "UNBLOCKED"}
-
-
-class Script:
-    def __init__(self, text: str) -> None:
-        self.text = text.encode()
-        self.sha = sha1(self.text, usedforsecurity=False).hexdigest().encode()
 
 
 class Primary:
@@ -45,22 +35,10 @@ class Primary:
         return connection.node == self._topology.primary(self._partition)
 
     async def call(self, *command: Argument) -> Any:
-        return await call(await self.connection(), *command)
+        return await (await self.connection()).call(*command)
 
-    async def run(
-        self,
-        script: Script,
-        keys: Sequence[bytes],
-        arguments: Sequence[Argument],
-        first: Connection | None = None,
-    ) -> Any:
-        """A script that only reads may be tried on `first`, a connection that is free for one command."""
-        if first is not None and self.is_primary(first):
-            try:
-                return await first.call(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
-            except Refused:
-                pass
-        return await run(await self.connection(), script, keys, arguments)
+    async def run(self, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument]) -> Any:
+        return await (await self.connection()).run(script, keys, arguments)
 
     def close(self) -> None:
         if self._connection is not None:
@@ -90,18 +68,18 @@ class Primary:
 async def _greet(connection: Connection, address: RedisAddress) -> bool:
     """Log in and check the server. Returns whether it is a primary."""
     where = describe(connection.node)
-    if credentials := address.login.credentials():
+    if address.login:
         try:
-            await connection.call("AUTH", *credentials)
+            await connection.send("AUTH", *address.login)
         except Refused as error:
             raise Unavailable(f"{where} refused the login: {error}") from None
     try:
         if address.database:
-            await connection.call("SELECT", address.database)
-        info = parse_info(await connection.call("INFO", "server"))
-        info |= parse_info(await connection.call("INFO", "replication"))
+            await connection.send("SELECT", address.database)
+        info = parse_info(await connection.send("INFO", "server"))
+        info |= parse_info(await connection.send("INFO", "replication"))
     except Refused as error:
-        hint = "; set TAILRACE_REDIS_PASSWORD" if error.word == "NOAUTH" else ""
+        hint = "; set TAILRACE_REDIS_PASSWORD" if error.code == "NOAUTH" else ""
         raise Unavailable(f"{where} answers: {error}{hint}") from None
     if int(str(info.get("redis_version", 7)).split(".")[0]) < 7:
         raise SetupError(f"{where} runs Redis {info['redis_version']}, and Tailrace needs 7.0 or later")
@@ -115,36 +93,3 @@ def unexpected_mode(info: dict[str, Any], kind: str) -> str | None:
     """The mode that a server runs in, if `--redis` must name it and does not."""
     mode = info.get("redis_mode") or info.get("server_mode")
     return mode if mode == "sentinel" or (mode == "cluster" and kind != "cluster") else None
-
-
-async def call(connection: Connection, *command: Argument) -> Any:
-    try:
-        return await connection.call(*command)
-    except Refused as error:
-        raise explain(connection, error) from None
-
-
-async def run(
-    connection: Connection, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument]
-) -> Any:
-    """Only scripts store anything, so only they raise `Full`."""
-    try:
-        try:
-            return await connection.call(b"EVALSHA", script.sha, len(keys), *keys, *arguments)
-        except Refused as error:
-            if error.word != "NOSCRIPT":
-                raise
-        return await connection.call(b"EVAL", script.text, len(keys), *keys, *arguments)
-    except Refused as error:
-        raise (Full() if error.word == "OOM" else explain(connection, error)) from None
-
-
-def explain(connection: Connection, error: Refused) -> Unavailable:
-    if error.word in _DEMOTED:
-        connection.close_with_siblings()
-    cause = f"{describe(connection.node)} answers: {error}"
-    if error.word == "CROSSSLOT":
-        cause += "; if this Redis has been sharded since this process started, restart the process"
-    if error.word == "OOM":
-        return NoRoom(cause)
-    return Unavailable(cause) if error.word in _TEMPORARY or error.word in _DEMOTED else Damaged(cause)

@@ -15,7 +15,7 @@ from .errors import Unavailable
 
 class RoleWatch:
     def __init__(self) -> None:
-        # One name can lead to several servers during a failover. The connection that asked last is last.
+        # One name can lead to several servers during a failover. Each list is in order of turns.
         self._servers: dict[tuple[Node, bytes], list[Connection]] = {}
 
     def add(self, connection: Connection) -> None:
@@ -27,7 +27,7 @@ class RoleWatch:
             self.check()  # now, or a read from the old node could miss what this connection is about to write
 
     def check(self) -> None:
-        """Ask each Redis whether it is still a primary. Connections take turns, so no NAT finds one idle."""
+        """Ask each Redis whether it is still a primary. Connections take turns, as a NAT keepalive."""
         for server, connections in list(self._servers.items()):
             connections[:] = [each for each in connections if each.alive]
             if not connections:
@@ -37,7 +37,7 @@ class RoleWatch:
             connections.remove(asking)
             connections.append(asking)
             with suppress(Unavailable):
-                asking.call(b"INFO", b"replication").add_done_callback(partial(_close_if_demoted, asking))
+                asking.send(b"INFO", b"replication").add_done_callback(partial(_close_if_demoted, asking))
 
 
 def _close_if_demoted(connection: Connection, reply: asyncio.Future[Any]) -> None:

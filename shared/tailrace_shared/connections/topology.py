@@ -18,7 +18,7 @@ from .roles import RoleWatch
 
 T = TypeVar("T")
 
-# A demoted primary may go on answering, so we ask again even while nothing fails.
+# A demoted primary may go on answering, so the topology is refreshed even while nothing fails.
 REFRESH_SECONDS = 1
 _ASK_SECONDS = 1
 
@@ -67,11 +67,11 @@ class Sentinels(Topology):
         return self._primary
 
     async def refresh(self) -> None:
-        logins = Login(), self.address.sentinel_login  # Sentinels need not know Redis's user
+        logins = None, self.address.sentinel_login  # Sentinels need not know Redis's user
         asking = (self._ask(node, self._epoch_and_primary, *logins) for node in self.address.nodes)
         if answers := [answer for answer in await asyncio.gather(*asking) if answer is not None]:
-            # A Sentinel that was cut off still names the old primary, under an older epoch. An older epoch
-            # counts only when most Sentinels answer: they have then been set up anew.
+            # A Sentinel that was cut off still names the old primary, under an older epoch. So an older epoch
+            # is believed only when most Sentinels answer, which means that they have been set up anew.
             epoch, primary = max(answers)
             if epoch >= self._epoch or len(answers) > len(self.address.nodes) // 2:
                 self._epoch, self._primary = epoch, primary
@@ -116,11 +116,11 @@ class Cluster(Topology):
                 if view.ranges != self._ranges:
                     view = await self._vote(view)
                     self._ranges, self._owners = view.ranges, {}
-                self._members = set(view.members)
+                self._members = view.members
                 return
 
     async def _vote(self, changed: _View) -> _View:
-        """Only the side that has most primaries can fail over, so theirs is the newest map."""
+        """After a network split only the side with most primaries can fail over, so its map is the newest."""
         primaries = {node for *_, node in (*self._ranges, *changed.ranges)}
         asking = [asyncio.create_task(self._view_of(node)) for node in self._members | changed.members]
         views: list[_View] = []

@@ -32,19 +32,20 @@ _HISTORY_READS = 2  # at once in each group: so few that live reads find Redis f
 _OPEN, _SPAN = load_script("lua/open"), load_script("lua/span")
 
 
-async def retry(
-    attempt: Callable[[], Awaitable[T]], seconds: float, failed: Callable[[Unavailable], Awaitable[None]]
-) -> T:
-    """Repeat `attempt` for `seconds` while Redis is away. `failed` sees each failure, and may raise it."""
-    deadline, retried = time.monotonic() + seconds, False
-    while True:
-        try:
-            return await attempt()
-        except Unavailable as error:
-            await failed(error)
-            if isinstance(error, Damaged) or (retried and time.monotonic() > deadline):
-                raise
-        retried = True  # once at least: a silently dropped connection may have used up the time
+class Patience:
+    """How long one request goes on trying while Redis is away."""
+
+    def __init__(self, log: "Log", seconds: float = PATIENCE_SECONDS) -> None:
+        self._log = log
+        self._deadline = time.monotonic() + seconds
+        self._retried = False
+
+    async def wait(self, error: Unavailable) -> None:
+        """Report a failed attempt. Then pause before the next one, or raise `error` to give up."""
+        self._log.report(error)
+        if isinstance(error, Damaged) or (self._retried and time.monotonic() > self._deadline):
+            raise error
+        self._retried = True  # once at least: a silently dropped connection may have used up the time
         await asyncio.sleep(RETRY_SECONDS)
 
 
@@ -56,7 +57,7 @@ class Log:
         self.keys = Keys(prefix, partitions or DEFAULT_PARTITIONS)
         self.opened = asyncio.Event()  # Redis was reached once, and the number of partitions is known
         self._asked_for = partitions
-        self._sharded = address.kind == "cluster"  # a single endpoint may turn out to be, when it is opened
+        self._sharded = address.kind == "cluster"  # `open` also finds shards behind a single endpoint
         self._primaries: dict[int, Primary] = {}
         self._history: dict[int, tuple[Primary, Turns]] = {}
         self.bus = Bus(self.primary(0), address, prefix)
@@ -119,7 +120,7 @@ class Log:
             await self.topology.refresh()
 
     async def memory_of_primaries(self) -> list[tuple[int, int]]:
-        """Each one's bytes used, and its `maxmemory` or 0."""
+        """Each primary's bytes used, and its `maxmemory` or 0."""
         reports = [await self._memory(group) for group in self.group_of_each_primary()]
         return [(info.get("used_memory", 0), info.get("maxmemory", 0)) for info in reports]
 
@@ -127,20 +128,16 @@ class Log:
         return parse_info(await self.primary(group).call(b"INFO", b"memory"))
 
     async def _warn_of_eviction(self) -> None:
-        async def policy_of(group: int) -> str:
-            with suppress(Unavailable):
-                return str((await self._memory(group)).get("maxmemory_policy", "noeviction"))
-            return "noeviction"
-
-        groups: list[int] = []
         with suppress(Unavailable):  # a slot has no owner
-            groups = self.group_of_each_primary()
-        for policy in set(await asyncio.gather(*map(policy_of, groups))) - {"noeviction"}:
-            logger.warning(
-                "Redis may evict whole channels, and their subscribers then get a gap",
-                maxmemory_policy=policy,
-                fix="set maxmemory-policy noeviction",
-            )
+            asked = map(self._memory, self.group_of_each_primary())
+            answers = await asyncio.gather(*asked, return_exceptions=True)
+            policies = {info.get("maxmemory_policy") for info in answers if isinstance(info, dict)}
+            for policy in policies - {"noeviction", None}:
+                logger.warning(
+                    "Redis may evict whole channels, and their subscribers then get a gap",
+                    maxmemory_policy=policy,
+                    fix="set maxmemory-policy noeviction",
+                )
 
     async def open(self) -> None:
         await self.topology.refresh()
@@ -149,19 +146,15 @@ class Log:
         except Unavailable as error:
             if not (self._sharded or isinstance(error, Damaged)) or not await self._open_another():
                 raise
-        self._sharded = self._sharded or await self._refuses_spanning()
+        try:
+            if not self._sharded:
+                await self.primary(0).run(_SPAN, self.keys.metas, ())
+        except Damaged:  # a proxy in front of shards: each words its refusal to span slots in its own way
+            self._sharded = True
         self.opened.set()
 
-    async def _refuses_spanning(self) -> bool:
-        """A proxy in front of shards may pass for one Redis. Proxies word this refusal in several ways."""
-        try:
-            await self.primary(0).run(_SPAN, self.keys.metas, ())
-        except Damaged:
-            return True
-        return False
-
     async def _open_another(self) -> bool:
-        """Learn the number of partitions while partition 0 is out, from a `meta` that already exists."""
+        """Learn the number of partitions while partition 0 is down, from a `meta` that already exists."""
         keys = self.keys
         others = range(1, keys.partitions)
         asked = (self.primary(other).call(b"HGET", keys.metas[other], b"version") for other in others)
@@ -192,7 +185,7 @@ class Log:
         return bytes(ring)
 
     async def try_opening(self, partition: int) -> Damaged | None:
-        """As `open_partition`, for callers whose other partitions must not suffer from this one's damage."""
+        """Like `open_partition`, but returns damage, so that the caller can go on with other partitions."""
         try:
             await self.open_partition(partition)
         except Damaged as error:
@@ -201,15 +194,13 @@ class Log:
 
     async def with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeat `attempt`, which must be safe to repeat, through a short absence of Redis."""
-
-        def once() -> Awaitable[T]:
-            self.require_open()
-            return attempt()
-
-        async def failed(error: Unavailable) -> None:
-            self.report(error)
-
-        return await retry(once, PATIENCE_SECONDS, failed)
+        patience = Patience(self)
+        while True:
+            try:
+                self.require_open()
+                return await attempt()
+            except Unavailable as error:
+                await patience.wait(error)
 
     def report(self, error: Unavailable) -> None:
         metrics.REDIS_ERRORS.add()
@@ -217,7 +208,7 @@ class Log:
 
     @contextmanager
     def reporting(self, kind: type[Unavailable]) -> Iterator[None]:
-        """Report such a fault and go on, for background work that will come round again."""
+        """Report and suppress this kind of fault, for background work that will be repeated anyway."""
         try:
             yield
         except kind as error:

@@ -1,4 +1,4 @@
-"""Whether Redis has room for a write. Posts are refused first, and all writes before Redis would evict."""
+"""Whether Redis has room for a write. Posts are refused first, and every write before Redis would evict."""
 
 import asyncio
 import time
@@ -8,7 +8,6 @@ from msgspec import Struct
 from tailrace_shared.connections.address import Node
 from tailrace_shared.connections.clients import parse_info
 from tailrace_shared.connections.connection import Connection
-from tailrace_shared.connections.primary import call
 
 from .log import Log
 
@@ -63,7 +62,7 @@ class Room:
         return [p for p in range(log.keys.partitions) if log.primary(p).is_primary(connection)]
 
     async def _look(self, connection: Connection, before: Gauge | None) -> Gauge:
-        info = parse_info(await call(connection, b"INFO", b"memory"))
+        info = parse_info(await connection.call(b"INFO", b"memory"))
         gauge = self._gauges[connection.node] = Gauge(
             int(info.get("used_memory", 0)) - int(info.get("mem_not_counted_for_evict", 0)),
             int(info.get("maxmemory", 0)),

@@ -3,7 +3,7 @@
 import re
 from importlib.resources import files
 
-from tailrace_shared.connections.primary import Script
+from tailrace_shared.connections.connection import Script
 
 
 def load_script(name: str) -> Script:

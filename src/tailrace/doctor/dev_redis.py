@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from tailrace.local.folder import HOST, DevFolder
-from tailrace_shared.connections.address import Login, RedisAddress
+from tailrace_shared.connections.address import RedisAddress
 
 
 def dev_redis(folder: DevFolder) -> RedisAddress | None:
-    """None if it was given --redis. An earlier run's port may then be anyone's, and gets no password."""
+    """None if `tailrace dev` was given --redis: an earlier run's port must then not be sent the password."""
     home = folder.path / "redis"
     try:
         *_, pid = re.findall(rb"(?m)^(\d+):M ", (home / "redis.log").read_bytes())
@@ -18,4 +18,4 @@ def dev_redis(folder: DevFolder) -> RedisAddress | None:
         password = folder.secret_file("TAILRACE_REDIS_PASSWORD").read_text().strip()
     except (OSError, ValueError):
         return None
-    return RedisAddress("single", ((HOST, int(port)),), login=Login(None, password))
+    return RedisAddress("single", ((HOST, int(port)),), login=("default", password))

@@ -4,8 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.read.doorbell import Doorbell
-from tailrace_shared.streams.read.peek import PeekBackoff
+from tailrace_shared.streams.read.doorbell import Doorbell, PeekBackoff
 from tests.support import eventually
 from tests.support.witnesses import partition
 

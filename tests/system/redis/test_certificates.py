@@ -10,7 +10,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from redis import RedisError
 
 from tailrace_shared.config.redis_url import parse_address
-from tailrace_shared.connections.address import Login
 from tailrace_shared.connections.clients import client_for, translate
 from tailrace_shared.connections.connection import Connection
 from tailrace_shared.connections.errors import Unavailable
@@ -55,7 +54,7 @@ async def reached(url, authority):
     try:
         await topology.refresh()
         assert await primary.call("PING") == b"PONG"
-        async with client_for(topology.primary(0), topology.address, Login()) as client:
+        async with client_for(topology.primary(0), topology.address, None) as client:
             assert await client.ping()
         return topology.primary(0)[0]
     finally:
@@ -87,5 +86,5 @@ async def test_an_announced_node_with_some_other_name_is_refused(tmp_path):
             await Connection.open(("127.0.0.1", port), address)
         assert "mismatch" in refusal.value.cause
         with pytest.raises(RedisError) as refusal:
-            await client_for(("127.0.0.1", port), address, Login()).ping()
+            await client_for(("127.0.0.1", port), address, None).ping()
         assert "mismatch" in translate(("127.0.0.1", port), refusal.value).cause

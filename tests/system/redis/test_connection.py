@@ -28,7 +28,7 @@ def call_last(connection, *command):
 
 async def test_a_ready_task_goes_ahead(connection):
     async def ready():
-        return connection.corked, await connection.call("INCR", "n")
+        return connection.corked, await connection.send("INCR", "n")
 
     task = asyncio.create_task(ready())
     assert await call_last(connection, "INCR", "n") == 2
@@ -63,15 +63,15 @@ async def test_calls_ahead_of_a_last_one_share_its_write(connection, monkeypatch
         patch.setattr(connection, "_transport", Counting())
         replies = [
             call_last(connection, "ECHO", "c"),
-            connection.call("ECHO", "a"),
-            connection.call("ECHO", "b"),
+            connection.send("ECHO", "a"),
+            connection.send("ECHO", "b"),
         ]
         assert await asyncio.gather(*replies) == [b"c", b"a", b"b"]
     assert len(writes) == 1
 
 
 async def test_a_connection_that_closes_fails_a_call_that_it_held_back(connection):
-    replies = [call_last(connection, "PING"), connection.call("PING")]
+    replies = [call_last(connection, "PING"), connection.send("PING")]
     connection.close()
     for reply in replies:
         with pytest.raises(Unavailable):
@@ -84,8 +84,8 @@ async def test_a_command_waits_in_redis_behind_one_that_blocks(connection, last)
     replies = connection.pipeline([blocking, pack_start(b"GET", b"key", more=0)], last)
     assert connection.corked == last
     other = await Connection.open(connection.node, parse_address("redis://unused"))
-    await other.call("SET", "key", "later")
-    await other.call("RPUSH", "list", "item")
+    await other.send("SET", "key", "later")
+    await other.send("RPUSH", "list", "item")
     other.close()
     assert await asyncio.gather(*replies) == [[b"list", b"item"], b"later"]
 

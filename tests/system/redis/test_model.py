@@ -11,7 +11,7 @@ from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.redis_url import parse_address
 from tailrace_shared.config.rules import Rule, Rules
 from tailrace_shared.config.settings import InForce, Secrets, Settings
-from tailrace_shared.connections.primary import Script
+from tailrace_shared.connections.connection import Script
 from tailrace_shared.model.chain import HEAD_GRACE_MS, follow
 from tailrace_shared.model.positions import EVERYTHING, Last, Position
 from tailrace_shared.streams.append.appender import Appender
@@ -19,7 +19,7 @@ from tailrace_shared.streams.append.call import Append
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.read import stretches
-from tailrace_shared.streams.read.peek import CHANNELS, RECORD_BYTES
+from tailrace_shared.streams.read.doorbell import PEEK_CHANNELS, PEEK_RECORD_BYTES
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
 from tailrace_shared.streams.scripts import load_script
@@ -141,7 +141,7 @@ class Both:
         return kinds
 
     async def compare_peek(self, ring):
-        limits = RECORD_BYTES, RECORD_BYTES, CHANNELS
+        limits = PEEK_RECORD_BYTES, PEEK_RECORD_BYTES, PEEK_CHANNELS
         now, (_, answer) = await self.primary.run(self._peek, self.keys[1:2], (*limits, ring))
         real = stretches.stretch_of(now, answer)
         start = real.entries[0].prev if real.head.n > 1 else Position(real.born, 0)

@@ -6,7 +6,7 @@ import pytest
 
 from tailrace_shared.config.redis_url import parse_address
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.streams.read.peek import CHANNELS, RECORD_BYTES, PeekBackoff
+from tailrace_shared.streams.read.doorbell import PEEK_CHANNELS, PEEK_RECORD_BYTES, PeekBackoff
 from tailrace_shared.streams.read.stretches import Read, read
 from tailrace_shared.streams.scripts import load_script
 from tests.support import eventually, unique
@@ -62,7 +62,7 @@ async def test_a_peek_is_what_a_read_would_bring(stack, listener, kind):
 
 
 async def test_a_large_message_is_only_rung_for(stack, listener, channel):
-    assert await listener.hear(channel, stack.post(channel, json="x" * RECORD_BYTES)) == "rung"
+    assert await listener.hear(channel, stack.post(channel, json="x" * PEEK_RECORD_BYTES)) == "rung"
 
 
 async def test_a_message_in_a_blob_is_only_rung_for(build_stack, tmp_path, channel):
@@ -72,7 +72,7 @@ async def test_a_message_in_a_blob_is_only_rung_for(build_stack, tmp_path, chann
         assert await listener.hear(channel, stack.post(channel, json="x" * 2000)) == "rung"
 
 
-@pytest.mark.parametrize(("count", "how"), [(CHANNELS, "taken"), (CHANNELS + 1, "rung")])
+@pytest.mark.parametrize(("count", "how"), [(PEEK_CHANNELS, "taken"), (PEEK_CHANNELS + 1, "rung")])
 async def test_many_channels_at_once_are_only_rung_for(stack, listener, count, how):
     channels = [channel_in(3) for _ in range(count)]
     await stack.writer.request("POST", "/v1/publish", json=[{"channel": c, "data": 0} for c in channels])
@@ -82,7 +82,7 @@ async def test_many_channels_at_once_are_only_rung_for(stack, listener, count, h
 
 async def test_a_ring_still_tells_of_those_that_were_not_taken(stack, listener):
     small, large = channel_in(3), channel_in(3)
-    batch = [{"channel": small, "data": 0}, {"channel": large, "data": "x" * RECORD_BYTES}]
+    batch = [{"channel": small, "data": 0}, {"channel": large, "data": "x" * PEEK_RECORD_BYTES}]
     await listener.hear(large, stack.writer.request("POST", "/v1/publish", json=batch))
     assert listener.heard == [(small, "taken"), (large, "rung")]
 

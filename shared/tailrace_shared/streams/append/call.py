@@ -10,7 +10,7 @@ from msgspec import Struct
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.connection import Argument, Connection
 from tailrace_shared.connections.errors import Damaged, Full, Unavailable
-from tailrace_shared.connections.primary import Primary, call, run
+from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.keys import FORMAT_VERSION
 from tailrace_shared.streams.log import Log
@@ -46,7 +46,7 @@ ByChannel = dict[bytes, list[Append]]
 
 async def replicated(connection: Connection, replicas: int) -> None:
     """Wait for replicas to have all that was written on this connection."""
-    if replicas and (have := await call(connection, b"WAIT", replicas, WAIT_MS)) < replicas:
+    if replicas and (have := await connection.call(b"WAIT", replicas, WAIT_MS)) < replicas:
         raise Unavailable(f"{have} of the {replicas} replicas needed have confirmed a write")
 
 
@@ -144,5 +144,5 @@ class Caller:
                 arguments += [append.content for append in some]
                 keys += [names.dedupe(partition, append.key) for append in some if append.key]
         script = _APPEND_FULL if room_for == _NOBODY else _APPEND
-        answer: bytes | None = await run(connection, script, keys, arguments)
+        answer: bytes | None = await connection.run(script, keys, arguments)
         return answer

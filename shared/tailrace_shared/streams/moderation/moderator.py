@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.connections.connection import Argument
-from tailrace_shared.connections.primary import Primary, Script, run
+from tailrace_shared.connections.connection import Argument, Script
+from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model import records
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.positions import Position
@@ -67,7 +67,7 @@ class Moderator:
             connection = await self._primary_of(log.group_of(channel)).connection()
             keys = [*log.keys.of(channel), *more_keys(log.keys.partition(channel))]
             arguments = connection.server, channel, self._retention.of(channel), *more
-            done = await run(connection, script, keys, arguments)
+            done = await connection.run(script, keys, arguments)
             await replicated(connection, self._wait_replicas)
             return bool(done)
 

@@ -3,6 +3,9 @@
 A blocking read costs Redis time for each key that it names, so an edge blocks on doorbells, not on channels.
 Rings are chained like entries. Whenever one may have been missed, the listener is told to recheck the whole
 partition, so a doorbell can make an edge late but never wrong.
+
+A peek is pipelined behind the blocking read, so that a ring comes back with its message and saves a round
+trip. The message is not put in the ring, where it would outlive a retraction and go to every worker.
 """
 
 import asyncio
@@ -13,18 +16,44 @@ from typing import Any
 
 from tailrace_shared.connections.connection import Connection, Refused, pack_argument, pack_start
 from tailrace_shared.connections.errors import Damaged, Unavailable
-from tailrace_shared.connections.primary import Primary, call, explain
+from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.chain import Stretch
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
+from tailrace_shared.streams.scripts import load_script
 
-from .peek import LIMITS, PEEK, PeekBackoff
 from .stretches import stretch_of
 
 _BLOCK_MS = 1000
-# A flush wakes no blocked reader, so this often we look whether the last ring we saw is still there.
+# FLUSHALL wakes no blocked reader, so the last ring seen is checked this often.
 _CHECK_SECONDS = 1
 _RINGS_AT_ONCE = 200
 _LISTEN = (b"XREAD", b"COUNT", b"%d" % _RINGS_AT_ONCE, b"BLOCK", b"%d" % _BLOCK_MS, b"STREAMS")
+PEEK_RECORD_BYTES = 8192
+PEEK_CHANNELS = 8  # more channels at once share the cost of an ordinary read
+_PEEK = load_script("read/peek")
+_PEEK_LIMITS = [b"%d" % n for n in (PEEK_RECORD_BYTES, PEEK_RECORD_BYTES * PEEK_CHANNELS, PEEK_CHANNELS)]
+_LONGEST_PAUSE = 64  # wakes
+
+
+class PeekBackoff:
+    """Redis cannot know which channels an edge holds, so each wasted peek doubles the pause that follows."""
+
+    def __init__(self) -> None:
+        self.pause = 1  # wakes left until the next peek
+        self._next_pause = 1
+
+    def rang(self, offered: int, taken: int) -> None:
+        if self.pause:
+            self.pause -= 1
+        elif 0 < offered <= 2 * taken:
+            self._next_pause = 1
+        else:
+            self.pause, self._next_pause = self._next_pause, min(2 * self._next_pause, _LONGEST_PAUSE)
+
+    def timed_out(self) -> None:
+        """Only rings shorten a pause, so an idle edge runs no script."""
+        if not self.pause:
+            self.rang(0, 0)
 
 
 class Doorbell:
@@ -37,9 +66,10 @@ class Doorbell:
         lost: Callable[[set[int]], None],
         offer: Callable[[dict[bytes, Stretch]], list[bytes]],
     ) -> None:
-        """`lost` is called when the Redis that was read so far is out of reach, or no longer the primary.
+        """`rung` is given channels that changed, and `missed` partitions where any channel may have.
 
-        `offer` is given channels' newest entries, and returns those channels that `rung` can leave out.
+        `lost` is given the partitions whose Redis is out of reach, or no longer the primary.
+        `offer` is given what a peek found, and returns the channels that it took, which `rung` leaves out.
         """
         self._log = log
         self._partitions = {log.keys.bells[partition]: partition for partition in partitions}
@@ -59,7 +89,7 @@ class Doorbell:
 
     @property
     def free(self) -> Connection | None:
-        """Its connection, for the moment between a ring and blocking again."""
+        """The doorbell's connection, in the moment between a ring and the next blocking read."""
         connection = self._connection
         return connection if connection is not None and connection.corked else None
 
@@ -88,7 +118,7 @@ class Doorbell:
         if not seen:
             await asyncio.sleep(_CHECK_SECONDS)
             return
-        reply, newest = await self._block(connection)
+        reply, newest = await self._block(connection, seen)
         if not reply:
             self._backoff.timed_out()
             return
@@ -104,41 +134,43 @@ class Doorbell:
                 seen[bell] = ring
             self._packed[bell] = pack_argument(seen[bell])
 
-    async def _block(self, connection: Connection) -> tuple[Any, dict[bytes, Stretch]]:
+    async def _block(
+        self, connection: Connection, seen: dict[bytes, bytes]
+    ) -> tuple[Any, dict[bytes, Stretch]]:
         """The next rings, and what a peek found."""
         commands = [self._listen_start + b"".join(self._packed.values())]
         if not self._backoff.pause:
-            seen = b" ".join(self._seen.values())
+            last_rings = b" ".join(seen.values())
             if not self._peek_loaded:
-                # By itself, because Valkey 9.1 never answers so long a command behind one that blocks.
+                # Not pipelined, because Valkey 9.1 never answers so long a command behind one that blocks.
                 self._peek_loaded = True
                 with suppress(Refused):  # the peek will be refused too, and back off
-                    await connection.call(b"EVAL", PEEK.text, len(self._seen), *self._seen, *LIMITS, seen)
-            commands.append(self._peek_start + pack_argument(seen))
+                    await connection.send(b"EVAL", _PEEK.text, len(seen), *seen, *_PEEK_LIMITS, last_rings)
+            commands.append(self._peek_start + pack_argument(last_rings))
         # Let the reads for the last rings go ahead. After a peek that served, there are usually none.
         rings, *peek = connection.pipeline(commands, last=not self._served)
         try:
             newest = await self._peeked(peek[0]) if peek else {}
             return await rings, newest
         except Refused as error:
-            raise explain(connection, error) from None
+            raise connection.explain(error) from None
         finally:
             rings.cancel()  # or asyncio would log its failure, when the peek has failed first
 
     async def _peeked(self, reply: asyncio.Future[Any]) -> dict[bytes, Stretch]:
         try:
             now, *answers = await reply
-        except Refused:  # Redis has forgotten the script, or has a fault that the read will meet too
+        except Refused:  # Redis has forgotten the script, or has a fault that the ordinary read will report
             self._peek_loaded = False
             return {}
         return {name: stretch_of(now, answer) for name, answer in answers}
 
     async def _check(self, connection: Connection) -> None:
-        """Open again each partition whose last ring has vanished."""
+        """Reopen each partition whose last ring has vanished."""
         seen = self._seen
         if seen:
-            reply = await call(
-                connection, b"XREAD", b"COUNT", 1, b"STREAMS", *seen, *map(_before, seen.values())
+            reply = await connection.call(
+                b"XREAD", b"COUNT", 1, b"STREAMS", *seen, *map(_before, seen.values())
             )
             self._seen = seen = {bell: seen[bell] for bell, rings in reply or () if rings[0][0] == seen[bell]}
         reopened = set()
@@ -148,10 +180,10 @@ class Doorbell:
                     seen[bell] = await self._log.open_partition(partition)
                     reopened.add(partition)
                 except Damaged as error:
-                    self._log.report(error)  # it stalls its own channels, until the next check
+                    self._log.report(error)  # only this partition's channels stall, until the next check
         self._listen_start = pack_start(*_LISTEN, *seen, more=len(seen))
         self._packed = {bell: pack_argument(ring) for bell, ring in seen.items()}
-        self._peek_start = pack_start(b"EVALSHA", PEEK.sha, b"%d" % len(seen), *seen, *LIMITS, more=1)
+        self._peek_start = pack_start(b"EVALSHA", _PEEK.sha, b"%d" % len(seen), *seen, *_PEEK_LIMITS, more=1)
         if reopened:
             self._missed(reopened)
 

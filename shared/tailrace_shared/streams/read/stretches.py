@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.connections.connection import Argument, Connection
+from tailrace_shared.connections.connection import Argument, Connection, Refused
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.chain import Entry, Stretch
@@ -18,7 +18,7 @@ from tailrace_shared.streams.scripts import load_script
 
 PAGE_BYTES = 256 * 1024
 PAGE_ENTRIES = 1000
-CALL_BYTES = 2 * 1024 * 1024  # bounds how long one call holds Redis, and then our loop
+CALL_BYTES = 2 * 1024 * 1024  # bounds how long one call blocks Redis, and then this process's loop
 _READ = load_script("read/read")
 _UNLINKED = Position(0, 0)
 
@@ -30,7 +30,7 @@ class Read(Struct, gc=False):
 
 
 class Before(Struct):
-    """Asks for the newest messages before a position, or before none."""
+    """Asks for the newest messages before `end`, or for the newest of all."""
 
     end: Position | None
 
@@ -38,9 +38,9 @@ class Before(Struct):
 async def read(
     log: Log, reads: Sequence[Read], free: Connection | None = None
 ) -> list[Stretch | Unavailable | None]:
-    """Read channels of one group for subscribers, in one call. Unlike history, they may read a burst.
+    """Read channels of one group in one call, for subscribers, who unlike history may be shown a burst.
 
-    None stands for a read that must simply be made again. `free` is a connection to try first.
+    None stands for a read that must be made again. `free` is a connection that can take one command now.
     """
     arguments: list[Argument] = [PAGE_BYTES, CALL_BYTES]
     channels = []
@@ -77,7 +77,7 @@ async def read_history(
 
 
 def _arguments(rule: Rule, start: Start | Before, count: int, burst: int) -> tuple[Argument, ...]:
-    """One channel's, for read.lua."""
+    """One channel's arguments for read.lua."""
     if isinstance(start, Position):
         return b"after", bytes(start.in_log()), count, spelled(rule, burst)
     if isinstance(start, Before):
@@ -95,7 +95,7 @@ async def _call(
     for channel in channels:
         partitions.append(partition := log.keys.partition(channel))
         keys += log.keys.channel(partition, channel)
-    now, *answers = await primary.run(_READ, keys, arguments, free)
+    now, *answers = await _run(primary, keys, arguments, free)
     results: list[Stretch | Unavailable | None] = [None] * len(channels)
     opened: dict[int, Damaged | None] = {}
     for index, answer in enumerate(answers):
@@ -111,6 +111,17 @@ async def _call(
         except (ValueError, TypeError):
             results[index] = Damaged(f"cannot read {channels[index].decode()!r}: its keys hold foreign data")
     return results
+
+
+async def _run(
+    primary: Primary, keys: list[bytes], arguments: Sequence[Argument], free: Connection | None
+) -> Any:
+    if free is not None and primary.is_primary(free):
+        try:
+            return await free.send(b"EVALSHA", _READ.sha, len(keys), *keys, *arguments)
+        except Refused:
+            pass  # `free` blocks again after one command, so the script cannot be loaded on it
+    return await (await primary.connection()).run(_READ, keys, arguments)
 
 
 def stretch_of(now: int, answer: list[Any]) -> Stretch:

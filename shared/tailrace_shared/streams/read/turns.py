@@ -1,4 +1,4 @@
-"""Turns at reading history, which go round the channels, so that a crowd on one holds up no other."""
+"""Turns at reading history, shared fairly between channels, so that a crowd on one delays no other."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from tailrace_shared.blobs import naming
 from tailrace_shared.connections.connection import Argument
-from tailrace_shared.connections.primary import run
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
@@ -43,7 +42,7 @@ async def watch(log: Log, partition: int, pause: float, blobs: Sequence[str] = (
     """None if the partition has no mark. More than `pause` seconds between two calls count as a break."""
     connection = await log.primary(partition).connection()
     arguments: list[Argument] = [connection.server, int(pause * 1000), *blobs]
-    if (answer := await run(connection, _WATCH, (log.keys.blobs(partition),), arguments)) is None:
+    if (answer := await connection.run(_WATCH, (log.keys.blobs(partition),), arguments)) is None:
         return None
     mark, ms, unlisted = answer
     return Watched(mark.decode(), ms / 1000, [name.decode() for name in unlisted])

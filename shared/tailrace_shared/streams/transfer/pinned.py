@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from tailrace_shared.connections.address import RedisAddress
-from tailrace_shared.connections.connection import Argument
+from tailrace_shared.connections.connection import Argument, Connection, Script
 from tailrace_shared.connections.errors import Full, Unavailable
-from tailrace_shared.connections.primary import Script, call, run
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.transfer import TransferError
 from tailrace_shared.streams.keys import FORMAT_VERSION
-from tailrace_shared.streams.log import PATIENCE_SECONDS, Log, retry
+from tailrace_shared.streams.log import PATIENCE_SECONDS, Log, Patience
 from tailrace_shared.streams.room import Room
 
 T = TypeVar("T")
@@ -39,13 +38,13 @@ class PinnedLog:
             await self._retry(partial(log.open_partition, partition))
 
     async def call(self, partition: int, *command: Argument) -> Any:
-        return await self._on_primary(partition, call, *command)
+        return await self._on_primary(partition, Connection.call, *command)
 
     async def run(
         self, partition: int, script: Script, keys: Sequence[bytes], arguments: Sequence[Argument] = ()
     ) -> Any:
         """`script` must be safe to repeat."""
-        return await self._on_primary(partition, run, script, keys, arguments)
+        return await self._on_primary(partition, Connection.run, script, keys, arguments)
 
     async def require_room(self, partition: int, cost: int) -> None:
         """Raise `Full` if a write of this cost could make Redis evict."""
@@ -78,9 +77,12 @@ class PinnedLog:
         return await self._retry(attempt)
 
     async def _retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        async def failed(error: Unavailable) -> None:
-            if not self._servers:  # never reached, so most likely a wrong address
-                raise error
-            await self.log.topology.refresh()
-
-        return await retry(attempt, PATIENCE_SECONDS * 2, failed)
+        patience = Patience(self.log, PATIENCE_SECONDS * 2)
+        while True:
+            try:
+                return await attempt()
+            except Unavailable as error:
+                if not self._servers:  # never reached, so most likely a wrong address
+                    raise
+                await patience.wait(error)
+                await self.log.topology.refresh()
