@@ -18,7 +18,7 @@ _FORMS = (
 )
 
 
-def parse_address(url: str, ca: Path | None = None) -> RedisAddress:
+def parse_address(url: str, ca: Path | None) -> RedisAddress:
     """Errors never repeat the URL, which may hold a password."""
     scheme, _, rest = url.strip().partition("://")
     base, _, kind = scheme.lower().partition("+")

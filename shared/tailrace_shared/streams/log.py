@@ -52,7 +52,7 @@ class Patience:
 class Log:
     """Partitions that one command can span form a *group*: all of them, or on a sharded Redis each alone."""
 
-    def __init__(self, address: RedisAddress, prefix: str, partitions: int | None = None) -> None:
+    def __init__(self, address: RedisAddress, prefix: str, partitions: int | None) -> None:
         self.topology = topology_of(address)
         self.keys = Keys(prefix, partitions or DEFAULT_PARTITIONS)
         self.opened = asyncio.Event()  # Redis was reached once, and the number of partitions is known

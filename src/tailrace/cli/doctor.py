@@ -13,7 +13,7 @@ import msgspec
 
 from tailrace import sign_token
 from tailrace.cli.output import Output, inert
-from tailrace.cli.serve import blobs_flag
+from tailrace.cli.serve import blobs_flag, flag
 from tailrace.cli.target import Target, with_target
 from tailrace.doctor.findings import Finding
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
@@ -38,39 +38,24 @@ _INTERRUPTED = 130
     metavar="N",
     help="How many subscribers this host is to hold.",
 )
-@click.option(
+@flag(
     "--workers",
     type=click.IntRange(1, 1024),
     metavar="N",
-    envvar="TAILRACE_WORKERS",
-    show_envvar=True,
     help="Edge workers on this host. By default, one for each core.",
 )
-@click.option(
+@flag(
     "--redis",
     metavar="URL",
-    envvar="TAILRACE_REDIS",
-    show_envvar=True,
     help=f"As for the servers. By default that of `tailrace dev`, or else {_DEFAULT_REDIS}.",
 )
-@click.option(
-    "--redis-ca",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    envvar="TAILRACE_REDIS_CA",
-    show_envvar=True,
-    help="Certificates to trust for rediss.",
-)
-@click.option(
-    "--prefix", default="tailrace", envvar="TAILRACE_PREFIX", show_envvar=True, help="As for the servers."
-)
-@click.option(
+@flag("--redis-ca", type=click.Path(path_type=Path), metavar="FILE", help="Certificates to trust for rediss.")
+@flag("--prefix", default="tailrace", help="As for the servers.")
+@flag(
     "--wait-replicas",
     type=click.IntRange(0, 100),
     default=0,
     metavar="N",
-    envvar="TAILRACE_WAIT_REPLICAS",
-    show_envvar=True,
     help="As for the writer, which then needs one more command.",
 )
 @blobs_flag()
@@ -128,11 +113,9 @@ def doctor(target: Target, skip: tuple[str, ...], strict: bool, as_json: bool, *
                 for finding in findings:
                     verdicts[finding.verdict] += 1
                     output.line(_as_json(title, finding) if as_json else _as_text(finding, output.for_person))
-    except SetupError as error:
-        raise click.UsageError(inert(str(error))) from error
     except UnicodeError as error:
         raise click.UsageError("Names and keys must be valid UTF-8.") from error
-    except ValueError as error:
+    except (SetupError, ValueError) as error:
         raise click.UsageError(inert(str(error))) from error
     except KeyboardInterrupt:
         raise SystemExit(_INTERRUPTED) from None
@@ -150,11 +133,11 @@ def _system(_: Target, flags: dict[str, Any]) -> Sections:
 def _redis(target: Target, flags: dict[str, Any]) -> Sections:
     # Imported here so that `tailrace --help`, which loads this module, stays quick.
     from tailrace.doctor.dev_redis import dev_redis
-    from tailrace.doctor.redis_settings import examine_redis
+    from tailrace.doctor.redis_servers import examine_redis
     from tailrace.doctor.stray_blobs import examine_blobs
     from tailrace_shared.blobs.store import Blobs, check_blobs
     from tailrace_shared.config.redis_url import check_prefix, parse_address
-    from tailrace_shared.streams.diagnosis.trials import Needs
+    from tailrace_shared.streams.diagnosis import Needs
 
     place, prefix = flags["blobs"], check_prefix(flags["prefix"])
     if flags["redis"] or not target.folder.running():
@@ -184,7 +167,7 @@ def _message(target: Target, flags: dict[str, Any]) -> Sections:
         return
     edges = dev.edges if dev and not target.edge else [target._edge()]
     key = secret(TOKEN_SECRET)
-    # What the folder's secret signs goes only to the stack that holds the folder.
+    # A token signed with the folder's secret is sent only to the edges of that `tailrace dev`.
     if not key and dev and {*edges} <= {*dev.edges} and target.folder.secret_file(TOKEN_SECRET).exists():
         key = target.folder.secret(TOKEN_SECRET)
     token = secret("TAILRACE_TOKEN") or (key and sign_token(key, subscribe=flags["channel"], expires_in=300))

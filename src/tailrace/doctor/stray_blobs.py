@@ -1,9 +1,10 @@
 """Whether the store holds blobs that no writer on this Redis will ever delete."""
 
+from itertools import groupby
 from typing import TextIO
 
 from tailrace.doctor.findings import Finding, in_bytes, judged
-from tailrace_shared.blobs import naming
+from tailrace_shared.blobs.naming import partition_of
 from tailrace_shared.blobs.store import Blobs, Unreachable
 from tailrace_shared.connections.address import RedisAddress
 from tailrace_shared.connections.errors import Unavailable
@@ -27,11 +28,8 @@ async def examine_blobs(address: RedisAddress, prefix: str, blobs: Blobs, paths:
     try:
         await pinned.open(create=False)
         async for sizes in blobs.sizes():
-            partitions: dict[int, list[str]] = {}
-            for name in sizes:
-                partitions.setdefault(naming.partition_of(name), []).append(name)
-            for partition, names in partitions.items():
-                for name in await disowned(pinned.log, partition, names):
+            for partition, names in groupby(sorted(sizes, key=partition_of), partition_of):
+                for name in await disowned(pinned.log, partition, list(names)):
                     count, size = count + 1, size + sizes[name]
                     if paths is not None:
                         paths.write(f"{prefix}/{name}\n")

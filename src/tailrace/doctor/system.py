@@ -25,10 +25,10 @@ class Host:
 
     def findings(self) -> Iterator[Finding]:
         each = math.ceil(self.connections / self.workers)
-        files = each + min(1000, max(128, math.ceil(each / 9)))  # an edge keeps some back
+        files = each + min(1000, max(128, math.ceil(each / 9)))  # an edge reserves some files
         with_churn = self.connections + self.connections // 4  # closed connections linger
         burst = min(_LARGEST_BACKLOG, max(128, each // 10))
-        looks: list[tuple[str, Callable[[str], Finding]]] = [
+        checks: list[tuple[str, Callable[[str], Finding]]] = [
             ("file limit", partial(self._file_limit, files)),
             ("fs.nr_open", partial(self._at_least, files)),
             ("fs.file-max", partial(self._at_least, with_churn)),
@@ -40,9 +40,9 @@ class Host:
             ("net.netfilter.nf_conntrack_max", partial(self._conntrack, with_churn)),
             ("memory", self._memory),
         ]
-        for check, look in looks:
+        for check, examine in checks:
             try:
-                yield look(check)
+                yield examine(check)
             except (OSError, ValueError) as error:
                 cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
                 fix = "run this on the Linux host itself; a container does not see all of its settings"
@@ -79,7 +79,7 @@ class Host:
         return self._at_least(needed, name, _LARGEST_BACKLOG)
 
     def _ports(self, name: str) -> Finding:
-        """Only what connects out uses these, so a narrow range is no fault of an edge's host."""
+        """Only outgoing connections use these ports, so a narrow range is no more than a warning."""
         low, high = self._sysctl(name)
         ports, (wide_low, wide_high) = max(1, high - low + 1), _WIDE_PORT_RANGE
         found = f"{ports:,} ports"
@@ -91,18 +91,15 @@ class Host:
     def _tcp_memory(self, name: str) -> Finding:
         _, pressure, _ = self._sysctl(name)
         pages = self.connections  # a message to everyone takes at least a page of each socket
-        found = (
-            f"pressure starts at {pressure:,} pages ({in_bytes(pressure * mmap.PAGESIZE)}); needs {pages:,}"
-        )
-        return judged(
-            name, pressure >= pages, found, f"sysctl -w {name}='{pages} {pages * 3 // 2} {pages * 2}'"
-        )
+        found = f"pressure starts at {pressure:,} pages ({in_bytes(pressure * mmap.PAGESIZE)})"
+        fix = f"sysctl -w {name}='{pages} {pages * 3 // 2} {pages * 2}'"
+        return judged(name, pressure >= pages, f"{found}; needs {pages:,}", fix)
 
     def _conntrack(self, needed: int, name: str) -> Finding:
         try:
             return self._at_least(needed, name)
         except FileNotFoundError:
-            (self.root / "proc/sys/net").stat()  # without this, its absence tells nothing
+            (self.root / "proc/sys/net").stat()  # raises where all network settings are hidden
             return Finding(name, "ok", "connections are not tracked")
 
     def _memory(self, check: str) -> Finding:

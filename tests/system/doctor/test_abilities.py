@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import pytest
 
-from tailrace.doctor.redis_settings import examine_redis
+from tailrace.doctor.redis_servers import examine_redis
 from tailrace_shared.config.redis_url import parse_address
-from tailrace_shared.streams.diagnosis.trials import COMMANDS, Needs
+from tailrace_shared.streams.diagnosis import COMMANDS, Needs
 from tests.support import RedisServer, free_port, wait_until
 from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.doctor import ADVISED, doctor, faults
@@ -25,7 +25,7 @@ def redis(tmp_path):
 
 def findings(url):
     url = url.replace("://", f"://tailrace:{quote(PASSWORD, safe='')}@")
-    [found] = asyncio.run(examine_redis(parse_address(url), Needs())).values()
+    [found] = asyncio.run(examine_redis(parse_address(url, None), Needs("tailrace", waits=False))).values()
     return found
 
 

@@ -6,10 +6,9 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from tailrace.doctor.redis_settings import examine_redis, judge
+from tailrace.doctor.redis_servers import examine_redis, judge
 from tailrace_shared.config.redis_url import parse_address
-from tailrace_shared.streams.diagnosis.survey import survey
-from tailrace_shared.streams.diagnosis.trials import Needs
+from tailrace_shared.streams.diagnosis import Needs, survey
 from tests.support import RedisServer, free_port, wait_until
 from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.doctor import ADVISED, doctor, faults
@@ -35,7 +34,7 @@ def redis(tmp_path):
 
 
 def problems(url):
-    [findings] = asyncio.run(examine_redis(parse_address(url), Needs())).values()
+    [findings] = asyncio.run(examine_redis(parse_address(url, None), Needs("tailrace", waits=False))).values()
     return [each for each in findings if each.verdict != "ok"]
 
 
@@ -83,7 +82,7 @@ def test_a_snapshot_that_cannot_be_written_is_found(redis, tmp_path):
 
 
 def test_an_old_version_fails(redis):
-    [report] = asyncio.run(survey(parse_address(redis.url), Needs()))
+    [report] = asyncio.run(survey(parse_address(redis.url, None), Needs("tailrace", waits=False)))
     old = replace(report, info=report.info | {"redis_version": "6.2.14"})
     assert [each.check for each in judge(old, "single") if each.verdict == "fail"] == ["version"]
 

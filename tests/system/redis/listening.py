@@ -51,7 +51,7 @@ class Listener:
 @asynccontextmanager
 async def listening(address, channel):
     """At the doorbells of the channel's group."""
-    await (log := Log(address, "tailrace")).open()
+    await (log := Log(address, "tailrace", None)).open()
     listener, partitions = Listener(log), log.groups()[log.group(partition(channel))]
     doorbell = Doorbell(log, partitions, listener.rung, listener.missed, listener.lose, listener.offer)
     doorbell._backoff = NoBackoff()

@@ -70,7 +70,7 @@ async def test_one_batch_and_one_connection_span_every_partition(stack):
 
 async def test_a_ring_comes_with_its_message(stack):
     channel = channel_in(elsewhere(stack.redis))
-    address = parse_address(stack.redis.url.replace("@", f":{PASSWORD}@"))
+    address = parse_address(stack.redis.url.replace("@", f":{PASSWORD}@"), None)
     async with listening(address, channel) as listener:
         for value in "AB":
             assert await listener.hear(channel, insist(stack, channel, value)) == "taken"
@@ -126,7 +126,9 @@ async def test_the_old_map_of_a_node_that_is_cut_off_is_not_trusted(stack, tmp_p
         await asyncio.to_thread(cluster.failover, 0, kill=False)
         await asyncio.to_thread(cluster.wait_settled)
         assert cut_off.port in [owner[1] for _, _, owner, *_ in cut_off.call("CLUSTER", "SLOTS")]
-        topology = Cluster(parse_address(f"redis+cluster://tailrace:{PASSWORD}@127.0.0.1:{cut_off.port}"))
+        topology = Cluster(
+            parse_address(f"redis+cluster://tailrace:{PASSWORD}@127.0.0.1:{cut_off.port}", None)
+        )
         owner = ("127.0.0.1", cluster.primary(0).port)
         try:
             for _ in range(100):  # each asks a node at random

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 @pytest.fixture
 async def connection(tmp_path):
     with RedisServer(tmp_path) as redis:
-        address = parse_address(f"redis://127.0.0.1:{redis.port}")
+        address = parse_address(f"redis://127.0.0.1:{redis.port}", None)
         connection = await Connection.open(address.nodes[0], address)
         yield connection
         connection.close()
@@ -83,7 +83,7 @@ async def test_a_command_waits_in_redis_behind_one_that_blocks(connection, last)
     blocking = pack_start(b"BLPOP", b"list", more=1) + pack_argument(b"0")
     replies = connection.pipeline([blocking, pack_start(b"GET", b"key", more=0)], last)
     assert connection.corked == last
-    other = await Connection.open(connection.node, parse_address("redis://unused"))
+    other = await Connection.open(connection.node, parse_address("redis://unused", None))
     await other.send("SET", "key", "later")
     await other.send("RPUSH", "list", "item")
     other.close()

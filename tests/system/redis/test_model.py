@@ -163,7 +163,7 @@ async def test_the_model_answers_as_the_scripts_do(redis, monkeypatch, name):
             on_our_clock(script, monkeypatch)
     redis.call("FLUSHALL")
     redis.call("RPUSH", "clock", START // 1000, 0)
-    await (log := Log(parse_address(redis.url), "tailrace", 1)).open()
+    await (log := Log(parse_address(redis.url, None), "tailrace", 1)).open()
     random = Random(name)
     both = Both(log, Rule("*", **RULES[name]), on_our_clock(load_script("read/peek"), monkeypatch), random)
     weights = {

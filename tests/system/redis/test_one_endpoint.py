@@ -71,7 +71,7 @@ async def test_every_process_leaves_a_demoted_node(service, build_stack, channel
 
 @pytest.fixture
 async def primaries(service):
-    topology = Topology(parse_address(service.name.url))
+    topology = Topology(parse_address(service.name.url, None))
     primaries = [Primary(topology, 0) for _ in range(3)]
     yield topology, *primaries
     for primary in primaries:

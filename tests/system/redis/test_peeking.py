@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 @pytest.fixture
 async def listener(redis, channel):
-    async with listening(parse_address(redis.url), channel) as listener:
+    async with listening(parse_address(redis.url, None), channel) as listener:
         yield listener
 
 
@@ -67,7 +67,7 @@ async def test_a_large_message_is_only_rung_for(stack, listener, channel):
 
 async def test_a_message_in_a_blob_is_only_rung_for(build_stack, tmp_path, channel):
     stack = build_stack(edges=0, writer_flags=["--blobs", tmp_path, "--blob-threshold", "1KiB"])
-    async with listening(parse_address(stack.redis.url), channel) as listener:
+    async with listening(parse_address(stack.redis.url, None), channel) as listener:
         assert await listener.hear(channel, stack.post(channel, json="x" * 500)) == "taken"
         assert await listener.hear(channel, stack.post(channel, json="x" * 2000)) == "rung"
 

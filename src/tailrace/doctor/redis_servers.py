@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from tailrace.doctor.findings import Finding, in_bytes, judged
-from tailrace.doctor.redis_abilities import judge_trials
 from tailrace_shared.connections.address import RedisAddress
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.connections.primary import unexpected_mode
-from tailrace_shared.streams.diagnosis.survey import Report, survey
-from tailrace_shared.streams.diagnosis.trials import Needs
+from tailrace_shared.streams.diagnosis import Needs, Report, Trial, survey
 
 _NODE_BYTES = 512
 _FILLING, _FULL = 0.8, 0.95  # of maxmemory
 _REACH = "start it, or correct --redis, --redis-ca and TAILRACE_REDIS_PASSWORD"
+_ANOTHER = "use a service or a tier that allows this: see docs/run/redis.md"
+_FOR_KEYS = "and the keys and channels under --prefix"
 
 
 async def examine_redis(address: RedisAddress, needs: Needs) -> dict[str, list[Finding]]:
@@ -43,8 +43,7 @@ def judge(report: Report, kind: str) -> Iterator[Finding]:
         yield _persistence(report)
         yield _memory(info)
         yield _node_size(report.settings.get("stream-node-max-bytes"))
-        if report.trials is not None:
-            yield from judge_trials(report.trials)
+        yield from (_trial(trial, refusal, report.denied) for trial, refusal in report.refusals.items())
 
 
 def _setting(line: str) -> str:
@@ -54,10 +53,8 @@ def _setting(line: str) -> str:
 def _version(info: dict[str, Any]) -> Finding:
     version = str(info.get("redis_version", ""))
     found = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {version}"
-    major = version.partition(".")[0]
-    return judged(
-        "version", major.isdecimal() and int(major) >= 7, found, "run Redis 7.0 or later, or Valkey"
-    )
+    major, fix = version.partition(".")[0], "run Redis 7.0 or later, or Valkey"
+    return judged("version", major.isdecimal() and int(major) >= 7, found, fix)
 
 
 def _persistence(report: Report) -> Finding:
@@ -90,3 +87,24 @@ def _node_size(value: str | None) -> Finding:
     if 0 < int(value) <= _NODE_BYTES:
         return Finding(check, "ok", value)
     return Finding(check, "warn", f"{value}: small channels take several times the memory they need", fix)
+
+
+def _trial(trial: Trial, refusal: str, denied: list[str]) -> Finding:
+    match trial:
+        case Trial.SCRIPTS if refusal:
+            fix = f"allow this user `+eval` {_FOR_KEYS}, or {_ANOTHER}"
+            return Finding(trial, "fail", f"a script is refused: {refusal}", fix)
+        case Trial.SCRIPTS:
+            found = f"not allowed: {', '.join(denied)}" if denied else "all are allowed"
+            rights = " ".join(f"+{name}" for name in denied)
+            return judged(trial, not denied, found, f"add `{rights}` to this user's ACL, {_FOR_KEYS}")
+        case Trial.ACROSS_SLOTS if refusal:
+            return Finding(trial, "ok", "refused, so each partition is called by itself")
+        case Trial.UNDECLARED_KEYS if refusal:
+            fix = (
+                f"none is needed, but each message takes edges a second round trip; to spare that, {_ANOTHER}"
+            )
+            return Finding(trial, "warn", refusal, fix)
+        case Trial.PUB_SUB if refusal.startswith("OOM"):
+            return Finding(trial, "warn", "not checked: Redis is full", "raise maxmemory")
+    return judged(trial, not refusal, refusal or "works", _ANOTHER)

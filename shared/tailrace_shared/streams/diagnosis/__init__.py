@@ -1,1 +1,0 @@
-"""What a Redis says about itself, and what it allows."""
