@@ -1,6 +1,6 @@
 """Giving subscribers what follows their positions, a slice at a time so that no channel holds up others."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -46,7 +46,7 @@ class FanOut:
 
     def locate(self, subscriber: Subscriber, page: Page | None = None) -> Page | None:
         """A new subscriber's first page, or None if `Client.located` will get it after a read."""
-        if page := page or subscriber.feed.following(subscriber.position, self._now()):
+        if page := page or subscriber.feed.following(subscriber.position, self._now):
             subscriber.position, subscriber.locating = page.start, False
         else:
             self._wait_for_read(subscriber.feed, [subscriber])
@@ -101,10 +101,14 @@ class FanOut:
 
     def _serve_slice(self, work: Round, some: list[Subscriber]) -> int:
         """Returns the bytes of JSON sent. As a rule the whole slice is one group."""
-        groups: defaultdict[tuple[Start, Deliver], list[Subscriber]] = defaultdict(list)
+        groups: dict[tuple[Start, Deliver], list[Subscriber]] = {}
+        at = deliver = None
         for each in some:
             if each.live and not (client := each.client).full:
-                groups[each.position, client.deliver].append(each)
+                if each.position is not at or client.deliver is not deliver:
+                    at, deliver = each.position, client.deliver
+                    group = groups.setdefault((at, deliver), [])
+                group.append(each)
             elif each.locating and each.position == work.asked and (page := self.locate(each, work.page)):
                 each.client.located(each, page)
         sent = 0
@@ -115,7 +119,7 @@ class FanOut:
     def _serve(self, group: list[Subscriber], page: Page | None) -> int:
         """Give a group what follows its position: `page`, or a page from the tail, or else ask the log."""
         feed, sent = group[0].feed, 0
-        if not (page := page or feed.following(group[0].position, self._now())):
+        if not (page := page or feed.following(group[0].position, self._now)):
             self._wait_for_read(feed, group)
             return 0
         end = page.end

@@ -24,7 +24,7 @@ class Client(Protocol):
         """Take the first page that `FanOut.locate` had to ask the log for."""
 
 
-class Subscriber(Struct, eq=False):
+class Subscriber(Struct, eq=False, gc=False):  # `Hub.leave` and `Session.closed` break its cycles
     client: Client
     feed: "Feed"
     position: Start
@@ -54,8 +54,8 @@ class Feed(Struct, eq=False):
     news: list[Event] = []  # read since that round began, so another must follow
     ahead: dict[Subscriber, None] | None = None  # subscribers that a read has put beyond `position`
 
-    def following(self, start: Start, now: float) -> Page | None:
-        """What follows `start`, or None if only the log can say. `now` is Redis's time, in ms."""
+    def following(self, start: Start, now: Callable[[], float]) -> Page | None:
+        """What follows `start`, or None if only the log can say. `now` gives Redis's time, in ms."""
         if not isinstance(start, Position):
             behind = self.stale or (self.own_read and self.reading is not None)
             return None if start.count or self.position is None or behind else Page(self.position)
@@ -64,7 +64,7 @@ class Feed(Struct, eq=False):
             return Page(start) if self.is_level(start) else None
         if self.rule.keep_for is not None:
             first = next((event for event in page.events if event.type != b"gap"), None)
-            if first is not None and first.id.ms < now - self.rule.keep_for:
+            if first is not None and first.id.ms < now() - self.rule.keep_for:
                 return None
         return page
 

@@ -13,16 +13,15 @@ def write_all(sinks: Sequence[Sink], data: bytes) -> set[Sink]:
 
     Python runs several times slower just after a system call, so the sends are made from one loop in C.
     """
-    idle = [
-        each
-        for each in sinks
-        if type(each) is Socket and each.backlog is None and not (each.ending or each.preface)
-    ]
     full: set[Sink] = set()
-    if len(idle) < len(sinks):
-        direct = set(idle)
-        full = {each for each in sinks if each not in direct and not each.write(data)}
-    sends = map(socket.SocketType.send, [each.raw for each in idle], repeat(data), repeat(NO_WAIT))
+    idle, raws = [], []
+    for sink in sinks:
+        if type(sink) is Socket and sink.backlog is None and not (sink.ending or sink.preface):
+            idle.append(sink)
+            raws.append(sink.raw)
+        elif not sink.write(data):
+            full.add(sink)
+    sends = map(socket.SocketType.send, raws, repeat(data), repeat(NO_WAIT))
     counts: list[int | None] = []
     while len(counts) < len(idle):
         try:
