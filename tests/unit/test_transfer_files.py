@@ -112,6 +112,14 @@ def test_a_bad_record_is_named(data, line, cause):
         items(data)
 
 
+def test_damaged_utf_16_is_named_by_its_line():
+    damaged = (GOOD.decode() + '{"channel": "a", "data": "\ud83d"}\n').encode("utf-16", "surrogatepass")
+    with pytest.raises(BadInput, match=r"^line 2: it is not UTF-8"):
+        items(damaged)
+    with pytest.raises(BadInput, match=rf"^line {len(LINES)}: the file is cut short"):
+        chunks(WHOLE.decode().encode("utf-16")[:-9])
+
+
 def test_field_names_may_have_any_case():
     assert items(b'{"Channel": "a", "DATA": 1}') == items(GOOD)
 

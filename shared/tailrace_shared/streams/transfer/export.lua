@@ -1,7 +1,7 @@
 #!lua flags=no-writes
--- Read a stretch of each of several channels as it is stored, less what is past its keep_for.
+-- Read a page of each of several channels as it is stored, without the entries that are past its keep_for.
 -- KEYS: five for each channel.  ARGV: the bytes allowed for the call; then for each the ID to read after.
--- Returns for each channel that the bytes reached: a failure's reason, 0 if it does not exist, or
+-- Returns for each channel, until the bytes are used up: a failure's reason, 0 if it does not exist, or
 -- {head, born, keep_for, since, first, more, entries, notes}; entries are ID, prev, record.
 --include lua/channel
 --include lua/vouch

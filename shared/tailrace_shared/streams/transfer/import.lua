@@ -1,9 +1,9 @@
 #!lua
 -- Continue channels with entries that already have their IDs.
 -- KEYS: for each channel its five keys and its partition's list of blobs.
--- ARGV: the name to store as each channel's server; then for each channel its name, the head that it must have ('0-0' for none),
---   born, keep_for, since, the first ID to keep ('' for none, '0-0' for all), its number of steps, and for each
---   an ID, the ID before it, and a record: 'tombstone' or 'missing' where there is no entry.
+-- ARGV: the name to store as each channel's server; then for each channel its name, the head that it must have
+--   ('0-0' for none), born, keep_for, since, the first ID to keep ('' for none, '0-0' for all), its number of steps,
+--   and for each an ID, the ID before it, and a record: 'tombstone' or 'missing' where there is no entry.
 -- Returns for each channel 1, 0 if it has another head and was left alone, or a failure's reason.
 --include lua/channel
 

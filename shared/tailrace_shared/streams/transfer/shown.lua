@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Where channels now begin, for an import to tell what it has not restored.
+-- Find each channel's oldest entries, so that an import can tell what it has not restored.
 -- KEYS: five for each channel.  ARGV: for each its retention.
 -- Returns the time, then for each: the number of its oldest entry, 1 if that is an erasure, and the number of the
 -- oldest that its rule shows. Where there is no such entry, the number is past every entry's.

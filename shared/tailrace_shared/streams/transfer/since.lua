@@ -1,5 +1,6 @@
 #!lua flags=no-writes
--- KEYS: a partition's meta key.  Returns the time from which the partition has lost nothing.
+-- Read a partition's `since`, for an export's last line.
+-- KEYS: its meta key.  Returns the time from which the partition has lost nothing.
 --include lua/channel
 --include lua/vouch
 

@@ -1,4 +1,5 @@
 #!lua flags=no-writes
+-- Find the channels whose state Redis has evicted.
 -- KEYS: channels' states.  Returns for each 1 if it is missing, or else 0.
 
 local answers = {}

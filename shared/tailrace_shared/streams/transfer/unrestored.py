@@ -27,7 +27,6 @@ class _Offered:
         self.times, self.numbers = array("q"), array("q")
         self.retracted: set[int] = set()  # by the source
         self.absent: set[int] = set()  # from the target, though its head is past them
-        self.unchecked: list[Step] = []  # the target's head is past them; `check` looks for them
         self.in_use = False  # something other than an import has appended to the target's channel
 
 
@@ -40,6 +39,7 @@ class Unrestored:
         self.lost = 0
         self._pinned = pinned
         self._offered: dict[str, _Offered] = {}
+        self._passed: list[tuple[str, Step]] = []  # messages for `check` to look for in the target
         self._rules: list[RuleSet] | None = None
 
     def offer(self, chunk: Chunk) -> None:
@@ -53,9 +53,8 @@ class Unrestored:
 
     def passed_over(self, chunk: Chunk, steps: Sequence[Step], in_use: bool) -> None:
         """Note steps that are not written, because the target's head is past them."""
-        offered = self._offered[chunk.channel.name]
-        offered.unchecked = [step for step in steps if step.is_message]
-        offered.in_use |= in_use
+        self._passed += [(chunk.channel.name, step) for step in steps if step.is_message]
+        self._offered[chunk.channel.name].in_use |= in_use
 
     def refuse(self, chunk: Chunk) -> None:
         """Count a channel's refused chunk, or one that follows it."""
@@ -67,16 +66,14 @@ class Unrestored:
     async def check(self, group: int, chunks: Sequence[Chunk]) -> None:
         """Count what the target lacks of these chunks, which are of one group and have been written."""
         pinned, offered = self._pinned, self._offered
-        chunks = [chunk for chunk in chunks if chunk.channel.name in offered]  # the others were refused
-        names = [chunk.channel.name for chunk in chunks]
-        if passed := [(name, step) for name in names for step in offered[name].unchecked]:
+        passed, self._passed = self._passed, []
+        if passed:
             streams = [pinned.log.keys.of(name.encode()).stream for name, _ in passed]
             answers = await pinned.run(group, _ABSENT, streams, [bytes(step.id) for _, step in passed])
             for (name, step), absent in zip(passed, answers, strict=True):
-                offered[name].unchecked = []
-                if absent:
+                if absent and name in offered:  # a refused channel is no longer among the offered
                     offered[name].absent.add(step.id.n)
-        if ended := [chunk for chunk in chunks if chunk.head is not None]:
+        if ended := [chunk for chunk in chunks if chunk.head is not None and chunk.channel.name in offered]:
             keys = [key for chunk in ended for key in pinned.log.keys.of(chunk.channel.name.encode())]
             retentions = [await self._retention(chunk.channel.name) for chunk in ended]
             now, *answers = await pinned.run(group, _SHOWN, keys, retentions)
