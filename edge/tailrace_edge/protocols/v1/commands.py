@@ -1,10 +1,9 @@
-"""The commands that a WebSocket client sends, and the frames that answer them."""
+"""The commands that a WebSocket client sends, and their answers."""
 
 import msgspec
 from msgspec import Raw, Struct
 
 from tailrace_shared.config.limits import Limits
-from tailrace_shared.http.websocket.frames import frame
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.cursors import start_in
 from tailrace_shared.model.positions import Last, Start
@@ -82,10 +81,10 @@ def parse(message: bytes | None) -> tuple[bytes, Command | Problem]:
 
 def ok(ref: bytes, message_id: str | None = None) -> bytes:
     extra = b"" if message_id is None else b',"id":' + jsontext.encode(message_id)
-    return frame(without_markup(b'{"type":"ok","ref":%b%b}' % (ref, extra)))
+    return without_markup(b'{"type":"ok","ref":%b%b}' % (ref, extra))
 
 
 def error(ref: bytes, problem: Problem) -> bytes:
     metrics.REFUSALS.add(1, problem.code)
     fields = jsontext.encode(problem.fields())[1:]
-    return frame(without_markup(b'{"type":"error","ref":%b,%b' % (ref, fields)))
+    return without_markup(b'{"type":"error","ref":%b,%b' % (ref, fields))

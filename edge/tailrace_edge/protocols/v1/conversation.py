@@ -11,7 +11,7 @@ from tailrace_edge.sessions.session import NO_LOG
 from tailrace_shared.http import bodies
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.routes import as_problem
-from tailrace_shared.http.websocket.frames import Closing
+from tailrace_shared.http.websocket.frames import Closing, frame
 from tailrace_shared.model import records
 from tailrace_shared.model.problems import NotYet, Problem, quoted
 
@@ -47,9 +47,9 @@ class Conversation(Struct, eq=False):
         ref, command = commands.parse(message)
         if not within_rate:
             detail = f"the limit is {limits.commands_per_second} commands a second"
-            self.send(commands.error(ref, Problem("rate_limited", detail, retry_after=1)))
+            self._answer(commands.error(ref, Problem("rate_limited", detail, retry_after=1)))
         elif self._waiting_bytes > 4 * limits.frame_bytes:
-            self.send(
+            self._answer(
                 commands.error(ref, Problem("busy", "too many of this connection's commands are waiting"))
             )
         else:
@@ -71,7 +71,7 @@ class Conversation(Struct, eq=False):
                 wait.until.add_done_callback(self._run_again)
                 break
             except Exception as error:
-                self.send(commands.error(ref, as_problem(error)))
+                self._answer(commands.error(ref, as_problem(error)))
             self._running = False
         self._count()
 
@@ -88,14 +88,14 @@ class Conversation(Struct, eq=False):
     def subscribed(self) -> bytes:
         """The answer that is owed if the subscription that has just opened came by command."""
         ref, self._subscribing = self._subscribing, None
-        return b"" if ref is None else commands.ok(ref)
+        return b"" if ref is None else frame(commands.ok(ref))
 
     def not_subscribed(self, subscriber: Subscriber) -> bool:
         """Returns whether the subscription that has failed came by command."""
         if (ref := self._subscribing) is not None:
             self._subscribing = None
             self.socket.unsubscribe(subscriber)
-            self.send(commands.error(ref, Problem("unavailable", f"{NO_LOG}; try again")))
+            self._answer(commands.error(ref, Problem("unavailable", f"{NO_LOG}; try again")))
             self.proceed()
         return ref is not None
 
@@ -113,6 +113,9 @@ class Conversation(Struct, eq=False):
         self.end()
         if not self.socket.sink.ending:
             self.socket.evict()
+
+    def _answer(self, json: bytes) -> None:
+        self.send(frame(json))
 
     def _count(self) -> None:
         if self._waiting_bytes:
@@ -153,10 +156,10 @@ class Conversation(Struct, eq=False):
                         "not_subscribed", f"this connection does not have {quoted(command.channel)}"
                     )
                 socket.unsubscribe(subscriber)
-                self.send(commands.ok(ref))
+                self._answer(commands.ok(ref))
             case Token():
                 socket.renew(services.access.verifier.verify(command.token.strip().encode()))
-                self.send(commands.ok(ref))
+                self._answer(commands.ok(ref))
                 socket.review()
             case Publish():
                 self._publish(ref, command)
@@ -196,5 +199,5 @@ class Conversation(Struct, eq=False):
                 problem = as_problem(error)
                 answer, outage = commands.error(ref, problem), problem if problem.status == 503 else None
             self._waiting_bytes -= _COMMAND_BYTES + len(post.body)
-            self.send(answer)
+            self._answer(answer)
         self._posts = None
