@@ -8,34 +8,34 @@ import click
 
 from tailrace_shared.model.problems import SetupError
 
-# Name -> the module of this package that defines a click command of that name, in --help's order.
+# Each command's module in this package, and its line in --help.
 _COMMANDS = {
-    "dev": "dev",
-    "edge": "serve",
-    "writer": "serve",
-    "publish": "publish",
-    "tail": "tail",
-    "history": "history",
-    "export": "transfer",
-    "import": "transfer",
-    "trim": "trim",
-    "token": "token",
-    "doctor": "doctor",
+    "dev": ("dev", "Run Redis, a writer, two edges and the demo on this machine."),
+    "edge": ("serve", "Hold subscribers, and deliver to them."),
+    "writer": ("serve", "Take publishes, and append them to Redis."),
+    "publish": ("publish", "Publish a message, or a file of them."),
+    "tail": ("tail", "Follow channels as messages arrive."),
+    "history": ("history", "Print a channel's stored messages."),
+    "export": ("transfer", "Write channels, with their IDs, to a file."),
+    "import": ("transfer", "Read an export into Redis."),
+    "trim": ("trim", "Delete now what a shortened rule hides."),
+    "token": ("token", "Sign a token for subscribing or posting."),
+    "doctor": ("doctor", "Check this host, Redis and delivery, and print the fixes."),
 }
 
 
 class _LazyGroup(click.Group):
-    """Keeps `tailrace publish` from paying for the servers' imports."""
+    """Lists stand-ins, and imports a command only to run it, so that no command pays for another's imports."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name + "_" * iskeyword(cmd_name))
-        return command
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if name:
+            module = import_module(f"{__name__}.{_COMMANDS[name][0]}")
+            command = getattr(module, name + "_" * iskeyword(name))
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -44,7 +44,12 @@ class _LazyGroup(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group("tailrace", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "tailrace",
+    cls=_LazyGroup,
+    commands=[click.Command(name, short_help=summary) for name, (_, summary) in _COMMANDS.items()],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="tailrace", message="tailrace %(version)s")
 def main() -> None:
     """Realtime pub/sub with history: every message once and in order, or an explicit gap.

@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 import click
 
-from tailrace.cli.target import data_option
-from tailrace.local.folder import API_KEY, DEFAULT_EDGE_PORTS, DEFAULT_FOLDER, DEFAULT_WRITER_PORT, DevFolder
+from tailrace.cli.flags import LOG_LEVEL, data_flag
+from tailrace.local.folder import API_KEY, DEFAULT_FOLDER, DEFAULT_STACK, DevFolder
 from tailrace.local.stack import DevOptions, Plan, plan_stack
 from tailrace.local.supervisor import supervise
 from tailrace_shared.config.file import load_config
@@ -23,8 +23,8 @@ from tailrace_shared.config.rules import Rules
 _port_option = partial(click.option, type=click.IntRange(0, 65535), metavar="PORT", show_default=True)
 
 
-@click.command(short_help="Run Redis, a writer, two edges and the demo on this machine.")
-@data_option
+@click.command()
+@data_flag
 @click.option(
     "--config",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -37,17 +37,13 @@ _port_option = partial(click.option, type=click.IntRange(0, 65535), metavar="POR
     "--edge-port",
     "edge_ports",
     multiple=True,
-    default=DEFAULT_EDGE_PORTS,
+    default=DEFAULT_STACK.edge_ports,
     help="Once for each edge; 0 is any free port.",
 )
-@_port_option("--writer-port", default=DEFAULT_WRITER_PORT, help="0 is any free port.")
+@_port_option("--writer-port", default=DEFAULT_STACK.writer_port, help="0 is any free port.")
 @_port_option("--redis-port", default=0, show_default=False, help="By default, any free port.")
 @click.option(
-    "--log-level",
-    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-    default="warning",
-    show_default=True,
-    help="Of the writer and the edges.",
+    "--log-level", type=LOG_LEVEL, default="warning", show_default=True, help="Of the writer and the edges."
 )
 def dev(data_dir: Path, config: Path | None, **flags: Any) -> None:
     """Run Redis, a writer, two edges and the demo page on loopback, until Ctrl-C.

@@ -12,8 +12,8 @@ import click
 import msgspec
 
 from tailrace import sign_token
+from tailrace.cli.flags import blobs_flag, flag
 from tailrace.cli.output import Output, inert
-from tailrace.cli.serve import blobs_flag, flag
 from tailrace.cli.target import Target, with_target
 from tailrace.doctor.findings import Finding
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
@@ -29,7 +29,7 @@ _LOOKS = {"ok": ("ok  ", "green"), "warn": ("warn", "yellow"), "fail": ("FAIL", 
 _INTERRUPTED = 130
 
 
-@click.command(short_help="Check this host, Redis and delivery, and print the fixes.")
+@click.command()
 @click.option(
     "--connections",
     type=click.IntRange(1, 10**9),
@@ -58,7 +58,7 @@ _INTERRUPTED = 130
     metavar="N",
     help="As for the writer, which then needs one more command.",
 )
-@blobs_flag()
+@blobs_flag
 @click.option(
     "--strays",
     type=click.File("w", lazy=False),

@@ -14,7 +14,7 @@ from tailrace_shared.model.positions import parse_position
 _DEFAULT_LIMIT = 50
 
 
-@click.command(short_help="Print a channel's stored messages.")
+@click.command()
 @click.argument("channel")
 @click.option(
     "-n", "--limit", type=click.IntRange(min=1), metavar="N", help=f"How many.  [default: {_DEFAULT_LIMIT}]"

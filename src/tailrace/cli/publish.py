@@ -24,7 +24,7 @@ _CONTENT_TYPES = {
 _LARGEST_INPUT = 64 * 2**20  # bytes: far above what a server takes, but an endless pipe must end somewhere
 
 
-@click.command(short_help="Publish a message, or a file of them.")
+@click.command()
 @click.argument("channel", required=False)
 @click.argument("message", required=False)
 @click.option("--event", metavar="NAME", help="A name for this kind of message.")

@@ -14,7 +14,7 @@ class _Notes(logging.Handler):
         note(record.getMessage())
 
 
-@click.command(short_help="Follow channels as messages arrive.")
+@click.command()
 @click.argument("channels", metavar="CHANNEL...", nargs=-1, required=True)
 @click.option(
     "-n", "--last", type=click.IntRange(min=0), metavar="N", help="Start with the newest N messages."

@@ -7,27 +7,21 @@ from typing import Any
 import click
 
 from tailrace import sign_token
-from tailrace.cli.target import data_option
+from tailrace.cli.flags import data_flag
+from tailrace.cli.target import reporting_errors
 from tailrace.local.folder import TOKEN_SECRET, DevFolder
 from tailrace_shared.config import values
 from tailrace_shared.config.secrets import secret
 
 
-@click.command(short_help="Sign a token for subscribing or posting.")
+@click.command()
 @click.option("--sub", metavar="NAME", help="Who holds it: the sender of their posts.")
 @click.option("--subscribe", multiple=True, metavar="PATTERN", help="Channels it may read. Repeatable.")
 @click.option("--publish", multiple=True, metavar="PATTERN", help="Channels it may post to. Repeatable.")
 @click.option("--info", metavar="JSON", help="An object that is shown with each of their posts.")
 @click.option("--expires-in", default="1h", show_default=True, metavar="TIME", help="In s, m, h, d or w.")
-@data_option
-def token(
-    sub: str | None,
-    subscribe: tuple[str, ...],
-    publish: tuple[str, ...],
-    info: str | None,
-    expires_in: str,
-    data_dir: Path,
-) -> None:
+@data_flag
+def token(data_dir: Path, info: str | None, expires_in: str, **claims: Any) -> None:
     """Print a token signed with TAILRACE_TOKEN_SECRET, or else with the secret of `tailrace dev`.
 
     \b
@@ -35,18 +29,11 @@ def token(
       tailrace token --subscribe 'room:*'
       tailrace token --sub u17 --publish room:1 --info '{"name": "Amber Heron"}' --expires-in 10m
     """
-    if not (subscribe or publish):
+    if not (claims["subscribe"] or claims["publish"]):
         raise click.UsageError("Say what it allows, with --subscribe or --publish: '*' is every channel.")
-    shown, seconds = _object(info), _seconds(expires_in)
-    try:
-        key = _secret(DevFolder(data_dir))
-        signed = sign_token(
-            key, sub=sub, subscribe=subscribe, publish=publish, info=shown, expires_in=seconds
-        )
-    except OSError as error:
-        raise click.ClickException(str(error)) from error
-    except ValueError as error:
-        raise click.UsageError(str(error)) from error
+    claims |= {"info": _object(info), "expires_in": _seconds(expires_in)}
+    with reporting_errors():
+        signed = sign_token(_secret(DevFolder(data_dir)), **claims)
     click.echo(signed)
 
 

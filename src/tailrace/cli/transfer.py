@@ -12,10 +12,9 @@ from typing import IO, Any
 
 import click
 
+from tailrace.cli.flags import blobs_flag, data_flag, parse_threshold, redis_flags, threshold_flag
 from tailrace.cli.output import note
 from tailrace.cli.progress import counted, progress_bar, share_read
-from tailrace.cli.serve import blobs_flag, parse_threshold, redis_flags, threshold_flag
-from tailrace.cli.target import data_option
 from tailrace.transfer.text import BadInput, as_text
 from tailrace_shared.model.names import check_channel, chosen
 from tailrace_shared.model.problems import Problem, quoted
@@ -52,13 +51,13 @@ _channel_option = click.option(
 )
 
 
-@click.command(short_help="Write channels, with their IDs, to a file.")
+@click.command()
 @click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True))
 @_channel_option
-@redis_flags()
-@blobs_flag()
+@redis_flags
+@blobs_flag
 @click.option("--skip-lost-blobs", is_flag=True, help="Leave out messages whose blobs are lost, as gaps.")
-@data_option
+@data_flag
 def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags: Any) -> None:
     """Write every channel to FILE, or else standard output, for `tailrace import`.
 
@@ -105,13 +104,13 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
     note(f"Exported {count(exporter)}.")
 
 
-@click.command("import", short_help="Read an export into Redis.")
+@click.command("import")
 @click.argument("file", default="-", type=click.File("rb"))
 @_channel_option
-@redis_flags()
-@blobs_flag()
-@threshold_flag()
-@data_option
+@redis_flags
+@blobs_flag
+@threshold_flag
+@data_flag
 def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) -> None:
     """Read what `tailrace export` wrote from FILE, or else standard input, into Redis.
 

@@ -5,15 +5,16 @@ from typing import Any
 
 import click
 
+from tailrace.cli.flags import data_flag, redis_flags
 from tailrace.cli.output import inert
 from tailrace.cli.progress import counted
-from tailrace.cli.serve import redis_flags
-from tailrace.cli.target import data_option
+from tailrace.cli.redis_target import explained, open_log
+from tailrace_shared.streams.retention.trim import trim_now
 
 
-@click.command(short_help="Delete now what a shortened rule hides.")
-@redis_flags()
-@data_option
+@click.command()
+@redis_flags
+@data_flag
 def trim(**flags: Any) -> None:
     """Delete the messages that the writers' rules hide, without waiting for undo_seconds.
 
@@ -24,10 +25,6 @@ def trim(**flags: Any) -> None:
     Example:
       tailrace trim --redis redis://redis.internal:6379
     """
-    # Imported here so that `tailrace --help`, which loads this module, stays quick.
-    from tailrace_shared.streams.retention.trim import trim_now
-
-    from .redis_target import explained, open_log
 
     async def run() -> dict[str, tuple[int, int]]:
         pinned, _ = await open_log(flags, create=False)

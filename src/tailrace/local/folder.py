@@ -15,8 +15,6 @@ import msgspec
 from tailrace_shared.model.problems import SetupError
 
 DEFAULT_FOLDER = Path(".tailrace")
-DEFAULT_WRITER_PORT = 8081
-DEFAULT_EDGE_PORTS = (8080, 8082)
 HOST = "127.0.0.1"
 API_KEY = "TAILRACE_API_KEY"
 EDGE_KEY = "TAILRACE_EDGE_KEY"
@@ -55,6 +53,9 @@ class RunningStack(msgspec.Struct, frozen=True):
     @property
     def edges(self) -> list[str]:
         return [address(port) for port in self.edge_ports]
+
+
+DEFAULT_STACK = RunningStack(writer_port=8081, edge_ports=[8080, 8082], key_in_folder=False)
 
 
 def address(port: int) -> str:
