@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tailrace.local.folder import address
+from tailrace.local.ports import address
 from tests.support import PATIENCE, Site, eventually, require, route
 from tests.support.programs import redis_program
 from tests.support.terminal import Dev, Terminal

@@ -25,7 +25,7 @@ _COMMANDS = {
 
 
 class _LazyGroup(click.Group):
-    """Lists stand-ins, and imports a command only to run it, so that no command pays for another's imports."""
+    """Holds only names and summaries, and imports a command to run it, so that each starts quickly."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

@@ -1,4 +1,4 @@
-"""`tailrace dev`: its flags, and what it tells the person. `tailrace.local` does the work."""
+"""`tailrace dev`: its flags, and what it tells the user. `tailrace.local` does the work."""
 
 import os
 import shlex
@@ -6,21 +6,25 @@ import shutil
 import sys
 import sysconfig
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import click
 
-from tailrace.cli.flags import LOG_LEVEL, data_flag
+from tailrace.cli.flags import LOG_LEVEL, Decorator, data_flag
 from tailrace.local.folder import API_KEY, DEFAULT_FOLDER, DEFAULT_STACK, DevFolder
 from tailrace.local.stack import DevOptions, Plan, plan_stack
 from tailrace.local.supervisor import supervise
 from tailrace_shared.config.file import load_config
 from tailrace_shared.config.rules import Rules
 
-_port_option = partial(click.option, type=click.IntRange(0, 65535), metavar="PORT", show_default=True)
+
+def _port_option(*names: str, default: int | list[int], help: str = "0 is any free port.") -> Decorator:
+    if default:
+        help += f"  [default: {str(default).strip('[]')}]"
+    port, many = click.IntRange(0, 65535), isinstance(default, list)
+    return click.option(*names, type=port, metavar="PORT", default=default, multiple=many, help=help)
 
 
 @click.command()
@@ -31,17 +35,16 @@ _port_option = partial(click.option, type=click.IntRange(0, 65535), metavar="POR
     help="Channel rules. By default tailrace.toml in the folder, which lets anyone subscribe to anything.",
 )
 @click.option("--redis", metavar="URL", help="Use this Redis, and start none.")
-@_port_option("--demo-port", default=8000, help="0 is any free port.")
+@_port_option("--demo-port", default=8000)
 @click.option("--no-demo", is_flag=True, help="Serve no demo page, and add no rule for its channels.")
 @_port_option(
     "--edge-port",
     "edge_ports",
-    multiple=True,
     default=DEFAULT_STACK.edge_ports,
     help="Once for each edge; 0 is any free port.",
 )
-@_port_option("--writer-port", default=DEFAULT_STACK.writer_port, help="0 is any free port.")
-@_port_option("--redis-port", default=0, show_default=False, help="By default, any free port.")
+@_port_option("--writer-port", default=DEFAULT_STACK.writer_port)
+@_port_option("--redis-port", default=0, help="By default, any free port.")
 @click.option(
     "--log-level", type=LOG_LEVEL, default="warning", show_default=True, help="Of the writer and the edges."
 )

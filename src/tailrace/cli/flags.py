@@ -68,6 +68,31 @@ redis_flags = together(
 )
 
 
+def server_flags(port: int) -> Decorator:
+    return together(
+        flag("--config", required=True, type=PATH, metavar="FILE", help="Channel rules, in TOML."),
+        flag("--bind", default=f"127.0.0.1:{port}", metavar="HOST:PORT", help="Where to listen."),
+        redis_flags,
+        blobs_flag,
+        flag(
+            "--workers",
+            default=1,
+            type=click.IntRange(1, 1024),
+            metavar="N",
+            help="Processes, one for each core.",
+        ),
+        flag("--metrics-bind", metavar="HOST:PORT", help="Serve Prometheus metrics here, at /metrics."),
+        flag("--no-fast-lane", is_flag=True, help="Serve every request with Quart."),
+        flag(
+            "--log-format",
+            default="auto",
+            type=choice(["auto", "json", "console"]),
+            help="auto is console at a terminal, and json elsewhere.",
+        ),
+        flag("--log-level", default="info", type=LOG_LEVEL),
+    )
+
+
 def parse_threshold(text: str) -> int:
     size = parsed("--blob-threshold", values.size, text)
     if not 1024 <= size <= MOST_INLINE_BYTES:

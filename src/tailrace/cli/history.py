@@ -5,7 +5,7 @@ from itertools import chain
 
 import click
 
-from tailrace import Client, Event, Gap, Message
+from tailrace import Client, Gap, Message
 from tailrace.cli.output import Output, json_option, note
 from tailrace.cli.target import Target, with_target
 from tailrace.client.history import LARGEST_PAGE, events_of
@@ -47,16 +47,15 @@ def history(
         raise click.UsageError("Give --before or --after, not both.")
     if everything and (limit or before is not None):
         raise click.UsageError("--all goes with neither --limit nor --before.")
-    output = Output(as_json)
+    wanted = limit or _DEFAULT_LIMIT
+    output, empty = Output(as_json), True
     with target.client("either") as client:
-        events: Iterator[Event]
         if everything:
             events = client.iter_history(channel, after="0" if after is None else after)
         elif after is not None:
-            events = _following(client, channel, after, limit or _DEFAULT_LIMIT)
+            events = _following(client, channel, after, wanted)
         else:
-            events = _preceding(client, channel, before, limit or _DEFAULT_LIMIT)
-        empty = True
+            events = _preceding(client, channel, before, wanted)
         for event in events:
             output.event(event)
             empty = False
@@ -64,7 +63,7 @@ def history(
         note("No messages.")
 
 
-def _following(client: Client, channel: str, after: str, wanted: int) -> Iterator[Event]:
+def _following(client: Client, channel: str, after: str, wanted: int) -> Iterator[Message | Gap]:
     more = True
     while more and wanted > 0:
         page = client.history(channel, limit=min(wanted, LARGEST_PAGE), after=after)
@@ -72,7 +71,7 @@ def _following(client: Client, channel: str, after: str, wanted: int) -> Iterato
         after, more, wanted = page.cursor, page.more, wanted - len(page.messages)
 
 
-def _preceding(client: Client, channel: str, before: str | None, wanted: int) -> Iterator[Event]:
+def _preceding(client: Client, channel: str, before: str | None, wanted: int) -> Iterator[Message | Gap]:
     pages: list[list[Message | Gap]] = []
     while wanted > 0:
         page = client.history(channel, limit=min(wanted, LARGEST_PAGE), before=before)

@@ -25,7 +25,7 @@ def inert(text: str) -> str:
 
 
 def note(text: str) -> None:
-    """Tell the person something, out of the way of the output."""
+    """Print a remark on standard error, so that it does not mix with the output."""
     click.secho(inert(text), err=True, dim=True)
 
 
@@ -49,7 +49,7 @@ class Output:
             sys.stdout.buffer.write(text.encode(self._encoding, "backslashreplace") + b"\n")
             sys.stdout.buffer.flush()
         except OSError as error:
-            # Or Python would complain again when it flushes on the way out.
+            # Otherwise Python would report the same error again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             if isinstance(error, BrokenPipeError):
                 raise SystemExit(_BROKEN_PIPE) from None

@@ -9,8 +9,11 @@ from collections.abc import Iterator
 import click
 
 from tailrace import Client, Published, TailraceError
+from tailrace.cli.flags import choice
 from tailrace.cli.output import Output, inert, json_option, note
+from tailrace.cli.publish_file import publish_file
 from tailrace.cli.target import Target, with_target
+from tailrace.transfer.items import Defaults
 from tailrace.transfer.outcomes import oldest_kept
 from tailrace_shared.model.positions import parse_position
 from tailrace_shared.model.text import BOM
@@ -21,7 +24,7 @@ _CONTENT_TYPES = {
     "text": "text/plain; charset=utf-8",
     "binary": "application/octet-stream",
 }
-_LARGEST_INPUT = 64 * 2**20  # bytes: far above what a server takes, but an endless pipe must end somewhere
+_LARGEST_INPUT = 64 * 2**20  # bytes: far above what a server takes, but a bound on an endless pipe
 
 
 @click.command()
@@ -35,7 +38,7 @@ _LARGEST_INPUT = 64 * 2**20  # bytes: far above what a server takes, but an endl
 @click.option(
     "--type",
     "kind",
-    type=click.Choice(list(_CONTENT_TYPES), case_sensitive=False),
+    type=choice(list(_CONTENT_TYPES)),
     default="auto",
     help="By default: JSON if it parses, else text, else binary.",
 )
@@ -82,10 +85,6 @@ def publish(
       tailrace publish --file comments.ndjson
     """
     if file is not None:
-        # Imported here so that a single message does not wait for it.
-        from tailrace.cli.publish_file import publish_file
-        from tailrace.transfer.items import Defaults
-
         if message is not None or lines or kind != "auto":
             raise click.UsageError("--file takes no MESSAGE, --lines or --type.")
         if as_data and channel is None:

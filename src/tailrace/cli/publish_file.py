@@ -1,4 +1,4 @@
-"""`tailrace publish --file`: load existing messages, and tell the person exactly how far that went."""
+"""`tailrace publish --file`: load existing messages, and tell the user exactly how far that went."""
 
 import io
 import json

@@ -5,26 +5,14 @@ from typing import Any
 
 import click
 
-from tailrace.cli.flags import (
-    LOG_LEVEL,
-    PATH,
-    Decorator,
-    blobs_flag,
-    choice,
-    flag,
-    parse_threshold,
-    parsed,
-    redis_flags,
-    threshold_flag,
-    together,
-)
+from tailrace.cli.flags import flag, parse_threshold, parsed, server_flags, threshold_flag
 from tailrace_shared.blobs.store import check_blobs
 from tailrace_shared.config import values
 from tailrace_shared.config.file import load_config
 from tailrace_shared.config.limits import MOST_INLINE_BYTES
+from tailrace_shared.config.redis_url import check_prefix, parse_address
 from tailrace_shared.config.secrets import TOKEN_SECRET_BYTES, strong_secrets
 from tailrace_shared.config.settings import InForce, Options, Secrets, Settings
-from tailrace_shared.config.redis_url import check_prefix, parse_address
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.process.listener import parse_bind
 from tailrace_shared.telemetry.logs import configure_logs
@@ -46,31 +34,6 @@ class _Seconds(click.ParamType):  # type: ignore[type-arg]
         if not self._least <= seconds <= 86400:
             self.fail(f"{value!r} is not a number of seconds from {self._least} to 86400", param, ctx)
         return seconds
-
-
-def _server_flags(port: int) -> Decorator:
-    return together(
-        flag("--config", required=True, type=PATH, metavar="FILE", help="Channel rules, in TOML."),
-        flag("--bind", default=f"127.0.0.1:{port}", metavar="HOST:PORT", help="Where to listen."),
-        redis_flags,
-        blobs_flag,
-        flag(
-            "--workers",
-            default=1,
-            type=click.IntRange(1, 1024),
-            metavar="N",
-            help="Processes, one for each core.",
-        ),
-        flag("--metrics-bind", metavar="HOST:PORT", help="Serve Prometheus metrics here, at /metrics."),
-        flag("--no-fast-lane", is_flag=True, help="Serve every request with Quart."),
-        flag(
-            "--log-format",
-            default="auto",
-            type=choice(["auto", "json", "console"]),
-            help="auto is console at a terminal, and json elsewhere.",
-        ),
-        flag("--log-level", default="info", type=LOG_LEVEL),
-    )
 
 
 def _load(flags: dict[str, Any], port: int, secrets: Secrets, writing: bool) -> tuple[Options, InForce]:
@@ -97,7 +60,7 @@ def _listed(given: tuple[str, ...]) -> list[str]:
 
 
 @click.command()
-@_server_flags(_EDGE_PORT)
+@server_flags(_EDGE_PORT)
 @flag("--writer", metavar="URL", help="The writer that clients' posts are passed to.")
 @flag("--heartbeat", default=25, type=_Seconds(0.05), help="Ping a client after this much silence.")
 @flag("--drain", default=20, type=_Seconds(0), help="On SIGTERM, send clients away over this long.")
@@ -144,7 +107,7 @@ def edge(**flags: Any) -> None:
 
 
 @click.command()
-@_server_flags(_WRITER_PORT)
+@server_flags(_WRITER_PORT)
 @flag(
     "--wait-replicas",
     default=0,

@@ -60,7 +60,7 @@ def tail(
         target.client("edge") as client,
         client.subscribe(*channels, after=starts, last=last) as events,
     ):
-        # From here on a lost connection is retried without end, so the person should hear of it.
+        # From here on a lost connection is retried without end, so each retry is reported.
         log = logging.getLogger("tailrace.client")
         log.setLevel(logging.INFO)
         log.addHandler(_Notes())

@@ -1,24 +1,22 @@
 """The client for asyncio or trio. `blocking` is its twin: each only does the I/O and the waiting."""
 
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 import anyio
 import httpx
 
 from tailrace.client import history, moderation, publishing
 from tailrace.client.backoff import Backoff
-from tailrace.client.calls import HTTP_OPTIONS, Call, Servers
+from tailrace.client.base import BaseClient, BaseSubscription
+from tailrace.client.calls import Call, P, Servers, T, set_token
 from tailrace.client.errors import Unavailable
 from tailrace.client.events import Event, Gap, Message
-from tailrace.client.following import Follower, sse_query
+from tailrace.client.following import Follower
 from tailrace.client.history import LARGEST_PAGE, events_of
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def _method(
@@ -31,33 +29,19 @@ def _method(
         call, backoff = make_call(client._servers, *args, **kwargs), Backoff(client._retry_for)
         while True:
             try:
-                token = None if call.server.api_key else await client._current_token()
-                return call.result(await client._http.send(call.build(token, client._timeout)), backoff.sent)
+                if client._servers.writer is None:
+                    set_token(call.request, await client._get_token())
+                return call.result(await client._http.send(call.request), backoff.sent)
             except (Unavailable, httpx.RequestError) as fault:
-                delay = backoff.delay_after(fault)
-            await anyio.sleep(delay)
+                await anyio.sleep(backoff.delay_after(fault))
 
     return send
 
 
-class AsyncClient:
+class AsyncClient(BaseClient[str | Awaitable[str], httpx.AsyncClient, "AsyncSubscription"]):
     """`Client`, awaited. Tasks may share one, and `token` may also be an async function."""
 
-    def __init__(
-        self,
-        *,
-        edge: str | None = None,
-        writer: str | None = None,
-        api_key: str | None = None,
-        token: str | Callable[[], str | Awaitable[str]] | None = None,
-        timeout: float = 10,
-        retry_for: float = 15,
-    ) -> None:
-        self._servers = Servers(edge, writer, api_key)
-        self._token = token
-        self._timeout = httpx.Timeout(timeout)
-        self._retry_for = retry_for
-        self._http = httpx.AsyncClient(**HTTP_OPTIONS)
+    _http_class = httpx.AsyncClient
 
     publish = _method(publishing.publish)
     publish_batch = _method(publishing.publish_batch)
@@ -76,21 +60,6 @@ class AsyncClient:
                 yield event
             after, more = page.cursor, page.more
 
-    def subscribe(
-        self,
-        *channels: str,
-        after: str | Mapping[str, str] | None = None,
-        last: int | None = None,
-        max_silence: float = 60,
-    ) -> "AsyncSubscription":
-        """Follow channels from now, from a cursor (or an ID for each), or from the `last` few messages.
-
-        A connection that says nothing for `max_silence` seconds is replaced; edges ping every 25.
-        """
-        timeout = httpx.Timeout(self._timeout.connect, read=max_silence)
-        follower = Follower(self._servers.edge, sse_query(channels, after, last), timeout, self._retry_for)
-        return AsyncSubscription(follower, self._stream, after if isinstance(after, str) else None)
-
     async def aclose(self) -> None:
         await self._http.aclose()
 
@@ -100,36 +69,36 @@ class AsyncClient:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    async def _current_token(self) -> str | None:
-        token = self._token() if callable(self._token) else self._token
+    def _subscription(self, follower: Follower, cursor: str | None) -> "AsyncSubscription":
+        return AsyncSubscription(follower, self._connect, cursor)
+
+    async def _get_token(self) -> str | None:
+        token = self._token()
         return await token if inspect.isawaitable(token) else token
 
-    async def _stream(self, follower: Follower) -> AsyncGenerator[bytes]:
-        request = follower.request(await self._current_token())
-        async with aclosing(await self._http.send(request, stream=True)) as response:
-            if not follower.is_stream(response):
-                await response.aread()
-                raise follower.error_for(response)
-            async for chunk in response.aiter_bytes():
-                yield chunk
+    async def _connect(self, follower: Follower) -> AsyncGenerator[bool]:
+        """Feed one connection to `follower`. After a temporary fault, wait out the backoff and end."""
+        try:
+            request = follower.request(await self._get_token())
+            async with aclosing(await self._http.send(request, stream=True)) as response:
+                if not follower.is_stream(response):
+                    await response.aread()
+                    raise follower.error_for(response)
+                async for chunk in response.aiter_bytes():
+                    follower.feed(chunk)
+                    yield True
+            raise follower.ended()
+        except (Unavailable, httpx.RequestError) as fault:
+            await anyio.sleep(follower.backoff.delay_after(fault))
 
 
-class AsyncSubscription:
+class AsyncSubscription(BaseSubscription[AsyncGenerator[bool]]):
     """`Subscription`, for `async with` and `async for`, in one task. A cancelled wait loses nothing."""
-
-    def __init__(
-        self, follower: Follower, stream: Callable[[Follower], AsyncGenerator[bytes]], cursor: str | None
-    ) -> None:
-        self._follower = follower
-        self._stream = stream
-        self._chunks: AsyncGenerator[bytes] | None = None
-        self._closed = False
-        self.cursor = cursor
-        """Pass this as `after` to go on from the last event that was handed out."""
 
     async def aclose(self) -> None:
         self._closed = True
-        await self._disconnect()
+        with anyio.CancelScope(shield=True):
+            await self._connection.aclose()
 
     async def __aenter__(self) -> Self:
         await self._wait_for_event()
@@ -150,21 +119,5 @@ class AsyncSubscription:
 
     async def _wait_for_event(self) -> None:
         while not self._follower.ready:
-            try:
-                await self._read()
-            except (Unavailable, httpx.RequestError) as fault:
-                await anyio.sleep(self._follower.backoff.delay_after(fault))
-
-    async def _read(self) -> None:
-        try:
-            self._chunks = self._chunks or self._stream(self._follower)
-            self._follower.feed(await anext(self._chunks, None))
-        except BaseException:
-            await self._disconnect()
-            raise
-
-    async def _disconnect(self) -> None:
-        chunks, self._chunks = self._chunks, None
-        if chunks:
-            with anyio.CancelScope(shield=True):
-                await chunks.aclose()
+            if not await anext(self._connection, False):
+                self._connection = self._connect(self._follower)

@@ -7,7 +7,7 @@ import time
 
 import httpx
 
-from tailrace.client.errors import Unavailable, unreachable
+from tailrace.client.errors import Unavailable, origin
 
 _FIRST_DELAY = 0.2  # seconds: a restarted process is back about this soon
 _LONGEST_DELAY = 10.0  # seconds: how late a subscriber may be once a long outage ends
@@ -29,7 +29,9 @@ class Backoff:
         """Seconds to wait before the next attempt. Raises `Unavailable` when time is up."""
         self.sent |= not isinstance(fault, httpx.ConnectError | httpx.ConnectTimeout)
         if isinstance(fault, httpx.RequestError):
-            fault = unreachable(fault)
+            cause, why = fault, str(fault) or type(fault).__name__
+            fault = Unavailable(f"no answer from {origin(cause.request.url)}: {why}")
+            fault.__cause__ = cause
         now = time.monotonic()
         if self._deadline is None:  # counted from the first fault, so that a timed-out request is retried
             self._deadline = now + self._give_up_after

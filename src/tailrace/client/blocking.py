@@ -1,23 +1,21 @@
 """The client for code that blocks. `asynchronous` is its twin: each only does the I/O and the waiting."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import wraps
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, Self
 
 import httpx
 
 from tailrace.client import history, moderation, publishing
 from tailrace.client.backoff import Backoff
-from tailrace.client.calls import HTTP_OPTIONS, Call, Servers
+from tailrace.client.base import BaseClient, BaseSubscription
+from tailrace.client.calls import Call, P, Servers, T, set_token
 from tailrace.client.errors import Unavailable
 from tailrace.client.events import Event, Gap, Message
-from tailrace.client.following import Follower, sse_query
+from tailrace.client.following import Follower
 from tailrace.client.history import LARGEST_PAGE, events_of
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def _method(
@@ -30,16 +28,16 @@ def _method(
         call, backoff = make_call(client._servers, *args, **kwargs), Backoff(client._retry_for)
         while True:
             try:
-                token = None if call.server.api_key else client._current_token()
-                return call.result(client._http.send(call.build(token, client._timeout)), backoff.sent)
+                if client._servers.writer is None:
+                    set_token(call.request, client._token())
+                return call.result(client._http.send(call.request), backoff.sent)
             except (Unavailable, httpx.RequestError) as fault:
-                delay = backoff.delay_after(fault)
-            time.sleep(delay)
+                time.sleep(backoff.delay_after(fault))
 
     return send
 
 
-class Client:
+class Client(BaseClient[str, httpx.Client, "Subscription"]):
     """Publishes, reads history and subscribes. Threads may share one.
 
     With `writer` and `api_key`, publishes and history go to the writer; otherwise to `edge`, with `token` if
@@ -47,21 +45,7 @@ class Client:
     each wait on the network, and `retry_for` how long a temporary fault is retried, both in seconds.
     """
 
-    def __init__(
-        self,
-        *,
-        edge: str | None = None,
-        writer: str | None = None,
-        api_key: str | None = None,
-        token: str | Callable[[], str] | None = None,
-        timeout: float = 10,
-        retry_for: float = 15,
-    ) -> None:
-        self._servers = Servers(edge, writer, api_key)
-        self._token = token
-        self._timeout = httpx.Timeout(timeout)
-        self._retry_for = retry_for
-        self._http = httpx.Client(**HTTP_OPTIONS)
+    _http_class = httpx.Client
 
     publish = _method(publishing.publish)
     publish_batch = _method(publishing.publish_batch)
@@ -79,21 +63,6 @@ class Client:
             yield from events_of(page)
             after, more = page.cursor, page.more
 
-    def subscribe(
-        self,
-        *channels: str,
-        after: str | Mapping[str, str] | None = None,
-        last: int | None = None,
-        max_silence: float = 60,
-    ) -> "Subscription":
-        """Follow channels from now, from a cursor (or an ID for each), or from the `last` few messages.
-
-        A connection that says nothing for `max_silence` seconds is replaced; edges ping every 25.
-        """
-        timeout = httpx.Timeout(self._timeout.connect, read=max_silence)
-        follower = Follower(self._servers.edge, sse_query(channels, after, last), timeout, self._retry_for)
-        return Subscription(follower, self._stream, after if isinstance(after, str) else None)
-
     def close(self) -> None:
         self._http.close()
 
@@ -103,36 +72,34 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _current_token(self) -> str | None:
-        return self._token() if callable(self._token) else self._token
+    def _subscription(self, follower: Follower, cursor: str | None) -> "Subscription":
+        return Subscription(follower, self._connect, cursor)
 
-    def _stream(self, follower: Follower) -> Generator[bytes]:
-        with closing(self._http.send(follower.request(self._current_token()), stream=True)) as response:
-            if not follower.is_stream(response):
-                response.read()
-                raise follower.error_for(response)
-            yield from response.iter_bytes()
+    def _connect(self, follower: Follower) -> Generator[bool]:
+        """Feed one connection to `follower`. After a temporary fault, wait out the backoff and end."""
+        try:
+            request = follower.request(self._token())
+            with closing(self._http.send(request, stream=True)) as response:
+                if not follower.is_stream(response):
+                    response.read()
+                    raise follower.error_for(response)
+                for chunk in response.iter_bytes():
+                    follower.feed(chunk)
+                    yield True
+            raise follower.ended()
+        except (Unavailable, httpx.RequestError) as fault:
+            time.sleep(follower.backoff.delay_after(fault))
 
 
-class Subscription:
+class Subscription(BaseSubscription[Generator[bool]]):
     """An endless iterator of events that reconnects by itself. Made by `Client.subscribe`, for one thread.
 
     `with` waits until it is subscribed, so nothing published inside the block is missed, and closes it after.
     """
 
-    def __init__(
-        self, follower: Follower, stream: Callable[[Follower], Generator[bytes]], cursor: str | None
-    ) -> None:
-        self._follower = follower
-        self._stream = stream
-        self._chunks: Generator[bytes] | None = None
-        self._closed = False
-        self.cursor = cursor
-        """Pass this as `after` to go on from the last event that was handed out."""
-
     def close(self) -> None:
         self._closed = True
-        self._disconnect()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         self._wait_for_event()
@@ -153,20 +120,5 @@ class Subscription:
 
     def _wait_for_event(self) -> None:
         while not self._follower.ready:
-            try:
-                self._read()
-            except (Unavailable, httpx.RequestError) as fault:
-                time.sleep(self._follower.backoff.delay_after(fault))
-
-    def _read(self) -> None:
-        try:
-            self._chunks = self._chunks or self._stream(self._follower)
-            self._follower.feed(next(self._chunks, None))
-        except BaseException:
-            self._disconnect()
-            raise
-
-    def _disconnect(self) -> None:
-        chunks, self._chunks = self._chunks, None
-        if chunks:
-            chunks.close()
+            if not next(self._connection, False):
+                self._connection = self._connect(self._follower)

@@ -2,24 +2,19 @@
 
 import json
 import secrets
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import httpx
 import msgspec
 
 from tailrace.client.errors import TailraceError, error_for, origin
 
+P = ParamSpec("P")
 T = TypeVar("T")
 Query = Sequence[tuple[str, str | int | None]]  # a parameter that is None is left out
-
-HTTP_OPTIONS: dict[str, Any] = {
-    # A proxy named in the environment cannot reach our loopback, and should not see its keys.
-    "mounts": dict.fromkeys(["all://127.0.0.1", "all://localhost", "all://[::1]"]),
-    # Each subscription holds a connection, so under a cap they would starve publishes.
-    "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
-}
+Headers = dict[bytes, bytes]
 
 
 def header_value(what: str, value: str) -> bytes:
@@ -27,6 +22,16 @@ def header_value(what: str, value: str) -> bytes:
     if not value or value != value.strip() or not value.isprintable():
         raise ValueError(f"{what} must be printable text, not empty, with no space at either end")
     return value.encode()
+
+
+def bearer(what: str, credential: str) -> Headers:
+    return {b"Authorization": b"Bearer " + header_value(what, credential)}
+
+
+def set_token(request: httpx.Request, token: str | None) -> None:
+    """Called before each attempt, since the token may change."""
+    request.headers.pop("Authorization", None)
+    request.headers.update(bearer("the token", token) if token else {})
 
 
 def key_or_new(key: str | None) -> str:
@@ -50,58 +55,37 @@ class Server:
             raise ValueError(f"an address looks like http://127.0.0.1:8080, unlike {address!r}")
         if url.userinfo or url.query or url.fragment:
             raise ValueError(f"the address of {origin(url)} must have no password, query or fragment")
-        self.base = str(url).rstrip("/")
-        self.api_key = None if api_key is None else header_value("the API key", api_key)
+        self._base = str(url).rstrip("/")
+        self._headers = {} if api_key is None else bearer("the API key", api_key)
+
+    def request(
+        self, method: str, route: str, query: Query, headers: Headers | None = None, body: bytes | None = None
+    ) -> httpx.Request:
+        # Channels go in the query, all escaped: proxies rewrite "a//b" in a path, and a bare ";" here.
+        given = [(name, value) for name, value in query if value is not None]
+        try:
+            url = httpx.URL(f"{self._base}/v1/{route}", params=given)
+        except httpx.InvalidURL as error:
+            raise ValueError(f"the request does not fit in a URL: {error}") from error
+        return httpx.Request(method, url, headers=self._headers | (headers or {}), content=body)
 
 
 class Servers:
-    """The servers that a client was given, and which of them does what."""
+    """The servers that a client was given. Calls go to the writer if there is one, and else to the edge."""
 
     def __init__(self, edge: str | None, writer: str | None, api_key: str | None) -> None:
         if (writer is None) != (api_key is None):
             raise ValueError("writer and api_key go together: give both or neither")
-        self._edge = None if edge is None else Server(edge)
-        self._writer = None if writer is None else Server(writer, api_key)
-        if not (either := self._writer or self._edge):
+        self.edge = None if edge is None else Server(edge)
+        self.writer = None if writer is None else Server(writer, api_key)
+        if not (either := self.writer or self.edge):
             raise ValueError("give the address of an edge, of a writer, or both")
         self.either: Server = either
 
-    @property
-    def edge(self) -> Server:
-        if self._edge is None:
-            raise ValueError("subscribing needs the address of an edge: pass edge=... to the client")
-        return self._edge
-
-    @property
-    def writer(self) -> Server:
-        if self._writer is None:
+    def require_writer(self) -> Server:
+        if self.writer is None:
             raise ValueError("this call needs a writer: pass writer=... and api_key=... to the client")
-        return self._writer
-
-
-@dataclass(frozen=True)
-class Request:
-    """A request that is safe to send again. Each attempt builds it anew, since the token may change."""
-
-    server: Server
-    method: str
-    route: str
-    query: Query = ()
-    headers: Mapping[str, bytes] = field(default_factory=dict)
-    body: bytes | None = None
-
-    def build(self, token: str | None, timeout: httpx.Timeout) -> httpx.Request:
-        headers = {name.encode(): value for name, value in self.headers.items()}
-        if credential := self.server.api_key or (token and header_value("the token", token)):
-            headers[b"Authorization"] = b"Bearer " + credential
-        # Channels go in the query, all escaped: proxies rewrite "a//b" in a path, and a bare ";" here.
-        query = [(name, value) for name, value in self.query if value is not None]
-        try:
-            url = httpx.URL(f"{self.server.base}/v1/{self.route}", params=query)
-        except httpx.InvalidURL as error:
-            raise ValueError(f"the request does not fit in a URL: {error}") from error
-        extensions = {"timeout": timeout.as_dict()}
-        return httpx.Request(self.method, url, headers=headers, content=self.body, extensions=extensions)
+        return self.writer
 
 
 class Answer(NamedTuple):
@@ -110,10 +94,11 @@ class Answer(NamedTuple):
     resent: bool  # an earlier attempt of the same call may have taken effect
 
 
-@dataclass(frozen=True, kw_only=True)
-class Call(Request, Generic[T]):
-    """A request that has one answer, and how to read that answer."""
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    """A request that is safe to send again, and how to read its one answer."""
 
+    request: httpx.Request
     read: Callable[[Answer], T]
 
     def result(self, response: httpx.Response, resent: bool) -> T:

@@ -23,7 +23,7 @@ def with_keys(body: bytes) -> tuple[bytes, set[int]]:
             items = text.splitlines()
     except _UNREADABLE:
         return body, set()
-    new_keys = set()
+    new_keys = set()  # numbered as the writer's results are, which skip blank lines
     filled = [(index, item) for index, line in enumerate(items) if (item := line.removeprefix(_BOM).strip())]
     for place, (index, item) in enumerate(filled):
         if (fields := _fields(item)) and bytes(fields.get("key", b"null")) in (b"null", b'""'):

@@ -56,12 +56,6 @@ def error_for(response: httpx.Response) -> TailraceError:
         return TailraceError(f"{answer}, and not as Tailrace would")
 
 
-def unreachable(error: httpx.RequestError) -> Unavailable:
-    fault = Unavailable(f"no answer from {origin(error.request.url)}: {str(error) or type(error).__name__}")
-    fault.__cause__ = error
-    return fault
-
-
 def origin(url: httpx.URL) -> str:
     """The part of `url` that is safe to show: no password, no query."""
     return f"{url.scheme}://{url.netloc.decode()}"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import httpx
 
 from tailrace.client.backoff import Backoff
-from tailrace.client.calls import Query, Request, Server
+from tailrace.client.calls import Query, set_token
 from tailrace.client.errors import Refused, TailraceError, Unavailable, error_for, origin
 from tailrace.client.events import Event, read_event
 from tailrace.client.sse import FrameReader
@@ -15,23 +15,22 @@ from tailrace.client.sse import FrameReader
 class Follower:
     """Does no I/O. A subscription sends `request`, passes what arrives to `feed`, and empties `ready`."""
 
-    def __init__(self, edge: Server, query: Query, timeout: httpx.Timeout, retry_for: float) -> None:
-        self._edge = edge
-        self._query = query
-        self._timeout = timeout
+    def __init__(self, request: httpx.Request, retry_for: float) -> None:
+        self._request = request
         self._frames = FrameReader()
-        self._origin = origin(httpx.URL(edge.base))
+        self._origin = origin(request.url)
         self._received: str | None = None  # the cursor after all that has arrived, taken or not
         self._started = False
         self.backoff = Backoff(retry_for)
         self.ready: deque[tuple[Event, str | None]] = deque()  # each event with the cursor after it
 
     def request(self, token: str | None) -> httpx.Request:
-        headers = {"Accept": b"text/event-stream"}
+        """The request for a new connection, which resumes after all that has arrived."""
         if self._received:
-            headers["Last-Event-ID"] = self._received.encode()
+            self._request.headers["Last-Event-ID"] = self._received
         self._frames = FrameReader()
-        return Request(self._edge, "GET", "sse", self._query, headers).build(token, self._timeout)
+        set_token(self._request, token)
+        return self._request
 
     @staticmethod
     def is_stream(response: httpx.Response) -> bool:
@@ -41,10 +40,11 @@ class Follower:
     def error_for(self, response: httpx.Response) -> TailraceError:
         return self._temporary_once_started(error_for(response))
 
-    def feed(self, chunk: bytes | None) -> None:
-        """Take the next bytes, or None at the end. Raises when the connection is of no more use."""
-        if chunk is None:
-            raise Unavailable(f"{self._origin} ended the stream", self._frames.retry)
+    def ended(self) -> Unavailable:
+        return Unavailable(f"{self._origin} ended the stream", self._frames.retry)
+
+    def feed(self, chunk: bytes) -> None:
+        """Raises when the connection is of no more use."""
         try:
             for frame in self._frames.feed(chunk):
                 event = read_event(frame.data) if frame.data else None

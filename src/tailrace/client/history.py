@@ -39,7 +39,7 @@ def history(
 ) -> Call[Page]:
     """One page of messages: the newest, or those just before or after an ID."""
     query = [("channel", channel), ("limit", str(limit)), ("before", before), ("after", after)]
-    return Call(servers.either, "GET", "history", query, read=_read_page)
+    return Call(servers.either.request("GET", "history", query), _read_page)
 
 
 def events_of(page: Page) -> list[Message | Gap]:

@@ -19,12 +19,14 @@ class ChannelInfo:
 
 def retract(servers: Servers, channel: str, id: str) -> Call[None]:
     """Take one message out of the history, and tell subscribers. Doing so twice is no error."""
-    return Call(servers.writer, "DELETE", "history", [("channel", channel), ("id", id)], read=_read_nothing)
+    query = [("channel", channel), ("id", id)]
+    return Call(servers.require_writer().request("DELETE", "history", query), _read_nothing)
 
 
 def channel_info(servers: Servers, channel: str) -> Call[ChannelInfo]:
     """How many messages and subscribers a channel has, and its last ID."""
-    return Call(servers.writer, "GET", "channels", [("channel", channel)], read=_read_info)
+    request = servers.require_writer().request("GET", "channels", [("channel", channel)])
+    return Call(request, lambda answer: msgspec.json.decode(answer.body, type=ChannelInfo))
 
 
 def erase(servers: Servers, channel: str, *, key: str | None = None) -> Call[None]:
@@ -32,12 +34,8 @@ def erase(servers: Servers, channel: str, *, key: str | None = None) -> Call[Non
 
     A retry, or a later call with the same `key`, spares what was published after the first.
     """
-    headers = {"Idempotency-Key": header_value("the key", key_or_new(key))}
-    return Call(servers.writer, "DELETE", "channels", [("channel", channel)], headers, read=_read_nothing)
-
-
-def _read_info(answer: Answer) -> ChannelInfo:
-    return msgspec.json.decode(answer.body, type=ChannelInfo)
+    query, headers = [("channel", channel)], {b"Idempotency-Key": header_value("the key", key_or_new(key))}
+    return Call(servers.require_writer().request("DELETE", "channels", query, headers), _read_nothing)
 
 
 def _read_nothing(answer: Answer) -> None:

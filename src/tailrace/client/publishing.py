@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Container, Iterable
 from dataclasses import KW_ONLY, dataclass, field
-from functools import partial
 from typing import Any
 
 import httpx
@@ -40,11 +39,6 @@ class Published:
     repeated: bool | None = field(default=False, compare=False)
 
 
-class _Receipt(msgspec.Struct):
-    channel: str
-    id: str
-
-
 class _Result(msgspec.Struct):
     channel: str = ""
     id: str = ""
@@ -78,34 +72,44 @@ def publish(
         body, natural_type = encode_json(data), "application/json"
     query = [("channel", channel), ("event", event), ("sender", sender)]
     headers = {
-        "Content-Type": header_value("content_type", content_type or natural_type),
-        "Idempotency-Key": header_value("the key", key_or_new(key)),
+        b"Content-Type": header_value("content_type", content_type or natural_type),
+        b"Idempotency-Key": header_value("the key", key_or_new(key)),
     }
 
     def read(answer: Answer) -> Published:
-        receipt = msgspec.json.decode(answer.body, type=_Receipt)
+        receipt = msgspec.json.decode(answer.body, type=Published)
         seen = answer.status == httpx.codes.OK and key is not None
         return Published(receipt.channel, receipt.id, _repeated(seen, answer))
 
-    return Call(servers.either, "POST", "publish", query, headers, body, read=read)
+    return Call(servers.either.request("POST", "publish", query, headers, body), read)
 
 
 def publish_batch(servers: Servers, drafts: Iterable[Draft]) -> Call[list[Published | Refused]]:
     """Store many messages in one request. Returns an outcome for each, in order."""
     drafts = list(drafts)
-    new_keys = {place for place, draft in enumerate(drafts) if draft.key is None}
-    return _batch(servers.writer, encode_json([_item(draft) for draft in drafts]), new_keys)
+    new_keys = {index for index, draft in enumerate(drafts) if draft.key is None}
+    return _batch(servers.require_writer(), encode_json([_item(draft) for draft in drafts]), new_keys)
 
 
 def publish_encoded(servers: Servers, body: bytes) -> Call[list[Published | Refused]]:
     """Send a batch that is already JSON or NDJSON. Its values are passed on as they are written."""
-    return _batch(servers.writer, *with_keys(body))
+    return _batch(servers.require_writer(), *with_keys(body))
 
 
 def _batch(writer: Server, body: bytes, new_keys: Container[int]) -> Call[list[Published | Refused]]:
     """`new_keys` are the indexes of the items whose keys were made for this call."""
-    headers = {"Content-Type": b"application/json"}
-    return Call(writer, "POST", "publish", (), headers, body, read=partial(_read_results, new_keys))
+
+    def read(answer: Answer) -> list[Published | Refused]:
+        outcomes: list[Published | Refused] = []
+        for index, result in enumerate(msgspec.json.decode(answer.body, type=_Results).results):
+            repeated = _repeated(result.repeated and index not in new_keys, answer)
+            outcome = result.error.error() if result.error else Published(result.channel, result.id, repeated)
+            if isinstance(outcome, Unavailable):
+                raise outcome  # the whole batch goes again, and its keys skip what was stored
+            outcomes.append(outcome)
+        return outcomes
+
+    return Call(writer.request("POST", "publish", (), {b"Content-Type": b"application/json"}, body), read)
 
 
 def _item(draft: Draft) -> dict[str, Any]:
@@ -114,17 +118,6 @@ def _item(draft: Draft) -> dict[str, Any]:
     if isinstance(draft.data, _BYTES):
         item |= {"data": base64.b64encode(draft.data).decode(), "encoding": "base64"}
     return item | {name: value for name, value in optional.items() if value is not None}
-
-
-def _read_results(new_keys: Container[int], answer: Answer) -> list[Published | Refused]:
-    results: list[Published | Refused] = []
-    for place, result in enumerate(msgspec.json.decode(answer.body, type=_Results).results):
-        repeated = _repeated(result.repeated and place not in new_keys, answer)
-        outcome = result.error.error() if result.error else Published(result.channel, result.id, repeated)
-        if isinstance(outcome, Unavailable):
-            raise outcome  # the whole batch goes again, and its keys skip what was stored
-        results.append(outcome)
-    return results
 
 
 def _repeated(seen: bool, answer: Answer) -> bool | None:

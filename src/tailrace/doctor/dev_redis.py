@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from tailrace.local.folder import HOST, DevFolder
+from tailrace.local.folder import DevFolder
+from tailrace.local.ports import HOST
 from tailrace_shared.connections.address import RedisAddress
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import tomli_w
 
-from tailrace.local.folder import DevFolder, address, write_private
+from tailrace.local.folder import DevFolder, write_private
+from tailrace.local.ports import address
 from tailrace_shared.model import text
 from tailrace_shared.model.names import covers
 

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import IO
 
 import msgspec
 
+from tailrace.local.ports import address
 from tailrace_shared.model.problems import SetupError
 
 DEFAULT_FOLDER = Path(".tailrace")
-HOST = "127.0.0.1"
 API_KEY = "TAILRACE_API_KEY"
 EDGE_KEY = "TAILRACE_EDGE_KEY"
 TOKEN_SECRET = "TAILRACE_TOKEN_SECRET"
@@ -33,7 +34,7 @@ client_events = "any"    # in public, list the names that clients may post, such
 # keep_messages = 1000   # the default is "all"
 # keep_for = "30d"       # the default is "forever"
 """
-# Earlier versions wrote this line into the folder. The user never asked for it.
+# Earlier versions wrote this limit into the folder. `rules` removes it, since the user never asked for it.
 _TRIMMING = b'keep_messages = 10000    # or "all"'
 _EARLIER_RULES = "7a5f6e6f3861f7a8"  # how the SHA-256 of their whole file starts
 _KEEPING = b'keep_messages = "all"    # or a number'
@@ -58,10 +59,6 @@ class RunningStack(msgspec.Struct, frozen=True):
 DEFAULT_STACK = RunningStack(writer_port=8081, edge_ports=[8080, 8082], key_in_folder=False)
 
 
-def address(port: int) -> str:
-    return f"http://{HOST}:{port}"
-
-
 class DevFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -70,7 +67,7 @@ class DevFolder:
 
     @contextmanager
     def hold(self) -> Iterator[None]:
-        """Make the folder if need be, and keep other stacks out of it. The lock dies with this process."""
+        """Make the folder if need be, and lock other stacks out until the block or the process ends."""
         if not self.path.exists():
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.path / ".gitignore").write_text("*\n")
@@ -93,7 +90,7 @@ class DevFolder:
         write_private(self._stack, msgspec.json.encode(stack).decode())
 
     def running(self) -> RunningStack | None:
-        """The stack that holds this folder now. Not one that has died: its ports may be anyone's by now."""
+        """The stack that holds this folder now. A dead stack's ports may belong to another program."""
         try:
             with self._lock.open() as lock:
                 if _try_lock(lock, fcntl.LOCK_SH):
@@ -129,11 +126,9 @@ class DevFolder:
 
 def write_private(path: Path, text: str) -> None:
     """Write a file whole or not at all, readable by its owner only."""
-    draft = path.with_name(f".{path.name}.new")
-    draft.unlink(missing_ok=True)
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
-        file.write(text)
-    draft.replace(path)
+    with NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
+        draft.write(text)
+    os.replace(draft.name, path)
 
 
 def _try_lock(file: IO[str], kind: int) -> bool:

@@ -6,8 +6,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection, HTTPException
 
-from tailrace.local.folder import HOST
 from tailrace_shared.model.problems import SetupError
+
+HOST = "127.0.0.1"
+
+
+def address(port: int) -> str:
+    return f"http://{HOST}:{port}"
 
 
 def claim(wanted: Sequence[tuple[str, int]]) -> list[int]:

@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 
 from tailrace_shared.model.problems import SetupError
 
-# A package has its prefix written into it, so it cannot be built aside and renamed. This marks it complete.
+# Marks an install as complete. A package embeds its prefix, so it cannot be installed elsewhere and renamed.
 _MARKER = ".whole"
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from tailrace.local.folder import HOST, DevFolder, write_private
-from tailrace.local.ports import accepts
+from tailrace.local.folder import DevFolder, write_private
+from tailrace.local.ports import HOST, accepts
 from tailrace.local.programs import fetch_program
 from tailrace.local.supervisor import Service
 

@@ -8,17 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from tailrace.local.demo_rule import with_demo_rule
-from tailrace.local.folder import (
-    API_KEY,
-    EDGE_KEY,
-    HOOK_SECRET,
-    HOST,
-    TOKEN_SECRET,
-    DevFolder,
-    RunningStack,
-    address,
-)
-from tailrace.local.ports import accepts, answers_ready, claim
+from tailrace.local.folder import API_KEY, EDGE_KEY, HOOK_SECRET, TOKEN_SECRET, DevFolder, RunningStack
+from tailrace.local.ports import HOST, accepts, address, answers_ready, claim
 from tailrace.local.redis_server import find_redis, redis_service
 from tailrace.local.supervisor import Service
 from tailrace_shared.config.secrets import secrets

@@ -77,7 +77,7 @@ class _Child:
     def _spawn(self) -> None:
         service = self._service
         with service.log.open("ab") if service.log else nullcontext(sys.stderr) as output:
-            # In a session of its own, Ctrl-C reaches only us, and we choose the order of stopping.
+            # A session of its own keeps Ctrl-C from the child, so that we choose the order of stopping.
             self.process = subprocess.Popen(
                 service.command,
                 env=service.environment,

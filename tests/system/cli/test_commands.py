@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import sys
 from importlib.metadata import version
 
 import pytest
@@ -34,6 +36,14 @@ def test_help_and_version(tmp_path):
     for command in ["dev", "publish", "tail", "history", "token"]:
         assert f"\n  {command} " in overview
         assert f"Examples:\n    tailrace {command}" in terminal.run(command, "--help")
+
+
+@pytest.mark.parametrize("command", [[], ["publish"], ["tail"], ["history"], ["token"]])
+def test_help_and_the_clients_commands_load_no_server_code(command):
+    words = [sys.executable, "-X", "importtime", "-m", "tailrace", *command, "--help"]
+    loaded = set(subprocess.run(words, capture_output=True, text=True, check=True).stderr.split())
+    assert "click" in loaded
+    assert not loaded & {"quart", "redis", "hiredis", "websockets", "tailrace_edge", "tailrace_writer"}
 
 
 def test_publish_tells_json_from_text_from_bytes(terminal, backend, channel):

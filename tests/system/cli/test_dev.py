@@ -14,7 +14,8 @@ import pytest
 
 from tailrace import Client, Refused
 from tailrace.local.demo_rule import with_demo_rule
-from tailrace.local.folder import DevFolder, address
+from tailrace.local.folder import DevFolder
+from tailrace.local.ports import address
 from tailrace_shared.config.file import load_config
 from tests.support import PATIENCE, RedisServer, clean_environment, require, wait_until
 from tests.support.ports import is_listening

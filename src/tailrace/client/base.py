@@ -1,0 +1,73 @@
+"""What the blocking and the async client have in common: everything but their I/O."""
+
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
+
+import httpx
+
+from tailrace.client.calls import Servers
+from tailrace.client.following import Follower, sse_query
+
+Token = TypeVar("Token")  # what a function given as `token` returns
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+Events = TypeVar("Events")  # the subscription class
+Connection = TypeVar("Connection")  # a generator that reads one connection, and pauses after each chunk
+
+
+class BaseClient(Generic[Token, Http, Events]):
+    _http_class: type[Http]
+
+    def __init__(
+        self,
+        *,
+        edge: str | None = None,
+        writer: str | None = None,
+        api_key: str | None = None,
+        token: str | Callable[[], Token] | None = None,
+        timeout: float = 10,
+        retry_for: float = 15,
+    ) -> None:
+        self._servers = Servers(edge, writer, api_key)
+        self._token: Callable[[], Token | str | None] = token if callable(token) else lambda: token
+        self._retry_for = retry_for
+        self._http: Http = self._http_class(
+            timeout=timeout,
+            # A proxy named in the environment cannot reach our loopback, and should not see its keys.
+            mounts=dict.fromkeys(["all://127.0.0.1", "all://localhost", "all://[::1]"]),
+            # Each subscription holds a connection, so under a cap they would starve publishes.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+        )
+
+    def subscribe(
+        self,
+        *channels: str,
+        after: str | Mapping[str, str] | None = None,
+        last: int | None = None,
+        max_silence: float = 60,
+    ) -> Events:
+        """Follow channels from now, from a cursor (or an ID for each), or from the `last` few messages.
+
+        A connection that says nothing for `max_silence` seconds is replaced; edges ping every 25.
+        """
+        if (edge := self._servers.edge) is None:
+            raise ValueError("subscribing needs the address of an edge: pass edge=... to the client")
+        query = sse_query(channels, after, last)
+        request = edge.request("GET", "sse", query, {b"Accept": b"text/event-stream"})
+        request.extensions = {"timeout": self._http.timeout.as_dict() | {"read": max_silence}}
+        cursor = after if isinstance(after, str) else None
+        return self._subscription(Follower(request, self._retry_for), cursor)
+
+    def _subscription(self, follower: Follower, cursor: str | None) -> Events:
+        raise NotImplementedError
+
+
+class BaseSubscription(Generic[Connection]):
+    def __init__(
+        self, follower: Follower, connect: Callable[[Follower], Connection], cursor: str | None
+    ) -> None:
+        self._follower = follower
+        self._connect = connect
+        self._connection = connect(follower)
+        self._closed = False
+        self.cursor = cursor
+        """Pass this as `after` to go on from the last event that was handed out."""
