@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from tailrace import sign_token
-from tailrace.cli.flags import blobs_flag, flag
+from tailrace.cli.flags import blobs_flag, flag, redis_ca_flag
 from tailrace.cli.output import Output, inert
 from tailrace.cli.target import Target, with_target
 from tailrace.doctor.findings import Finding
@@ -49,12 +49,13 @@ _INTERRUPTED = 130
     metavar="URL",
     help=f"As for the servers. By default that of `tailrace dev`, or else {_DEFAULT_REDIS}.",
 )
-@flag("--redis-ca", type=click.Path(path_type=Path), metavar="FILE", help="Certificates to trust for rediss.")
-@flag("--prefix", default="tailrace", help="As for the servers.")
+@redis_ca_flag
+@flag("--prefix", default="tailrace", show_default=False, help="As for the servers.")
 @flag(
     "--wait-replicas",
     type=click.IntRange(0, 100),
     default=0,
+    show_default=False,
     metavar="N",
     help="As for the writer, which then needs one more command.",
 )
