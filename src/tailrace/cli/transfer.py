@@ -15,10 +15,14 @@ import click
 from tailrace.cli.flags import blobs_flag, data_flag, parse_threshold, redis_flags, threshold_flag
 from tailrace.cli.output import note
 from tailrace.cli.progress import counted, progress_bar, share_read
+from tailrace.cli.redis_target import explained, open_log
+from tailrace.transfer.export_file import Reader, chunk_lines, end_line, header_line
 from tailrace.transfer.text import BadInput, as_text
 from tailrace_shared.model.names import check_channel, chosen
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.model.transfer import TransferError
+from tailrace_shared.streams.transfer.exporter import Exporter
+from tailrace_shared.streams.transfer.importer import Importer
 
 _ELSEWHERE = "To read them, import the file into an unused prefix, as with --prefix restored"
 _NOT_RESTORED = {
@@ -68,12 +72,6 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
       tailrace export all.ndjson --redis redis://old:6379
       tailrace export --channel 'comments:*' | gzip > comments.ndjson.gz
     """
-    # Imported here and below so that `tailrace --help`, which loads this module, stays quick.
-    from tailrace.transfer.export_file import chunk_lines, end_line, header_line
-    from tailrace_shared.streams.transfer.exporter import Exporter
-
-    from .redis_target import explained, open_log
-
     if "*" in file:
         raise click.UsageError(f"{quoted(file)} looks like a pattern, not a file; put --channel before it.")
     if file == "-" and sys.stdout.isatty():
@@ -123,11 +121,6 @@ def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) ->
       tailrace import all.ndjson --redis redis://new:6379
       tailrace export --redis redis://old:6379 | tailrace import --redis redis://new:6379 --partitions 64
     """
-    from tailrace.transfer.export_file import Reader
-    from tailrace_shared.streams.transfer.importer import Importer
-
-    from .redis_target import explained, open_log
-
     if file.isatty():
         raise click.UsageError("Give a FILE, or pipe one in.")
 
