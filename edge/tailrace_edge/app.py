@@ -9,7 +9,6 @@ from quart import Blueprint
 
 from tailrace_edge.auth.access import Access
 from tailrace_edge.auth.jwks import KeySet
-from tailrace_edge.auth.proxies import Proxies
 from tailrace_edge.auth.tokens import Verifier
 from tailrace_edge.browser.serving import client_blueprint
 from tailrace_edge.follow.reader import Reader
@@ -23,7 +22,9 @@ from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.history import History
 from tailrace_shared.http.lobby import Lobby
+from tailrace_shared.http.locations import Locations, Protocol
 from tailrace_shared.http.origins import Origins
+from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.log import Log
@@ -74,6 +75,11 @@ class Edge:
 
     def routes(self) -> list[Route]:
         return V1(self._services).routes
+
+    def locations(self) -> Locations:
+        services = self._services
+        protocols: dict[str, Protocol] = {}
+        return Locations(services.in_force, services.proxies, protocols, True)
 
     def blueprints(self) -> list[Blueprint]:
         return [client_blueprint()]

@@ -10,6 +10,8 @@ from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.history import History
+from tailrace_shared.http.locations import Locations
+from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.append.appender import Appender
@@ -47,10 +49,14 @@ class Writer:
         self._store = store = Store(log, appender, blobs, own.blob_threshold)
         self._publishing = Publishing(in_force, store, Posts(in_force, log, appender, store))
         self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
+        self._locations = Locations(in_force, Proxies(), {}, False)
         self._tasks = retention.run, Sweep(log, retention, room, blobs, own.blob_grace).run, fetcher.run
 
     def routes(self) -> list[Route]:
         return [*publish_routes(self._publishing), *admin_routes(self._admin)]
+
+    def locations(self) -> Locations:
+        return self._locations
 
     def blueprints(self) -> list[Blueprint]:
         return []

@@ -5,10 +5,10 @@ import time
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.poster import Poster, check_post
+from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import Problem, quoted
 
-from .proxies import Proxies
 from .tokens import Grant, Verifier, expired
 
 # What a client has shown: a good token, a bad one (which matters only where one is needed), or none.

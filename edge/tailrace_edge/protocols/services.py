@@ -3,13 +3,13 @@
 from msgspec import Struct
 
 from tailrace_edge.auth.access import Access
-from tailrace_edge.auth.proxies import Proxies
 from tailrace_edge.posts.forwarder import Forwarder
 from tailrace_edge.sessions.registry import Registry
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.history import History
 from tailrace_shared.http.lobby import Lobby
 from tailrace_shared.http.origins import Origins
+from tailrace_shared.http.proxies import Proxies
 
 
 class Services(Struct, frozen=True):

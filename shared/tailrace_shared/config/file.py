@@ -1,9 +1,9 @@
-"""The config file: channel rules and limits, in TOML. Anything unknown or wrong stops start-up by name."""
+"""The config file: rules, limits and locations, in TOML. Anything unknown or wrong stops start-up by name."""
 
 import re
 import tomllib
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace_shared.model.names import check_channel, check_event, covers
-from tailrace_shared.model.problems import Problem, SetupError
+from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.text import decode
 
 from . import values
 from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
+from .locations.location import Location
+from .locations.reading import read_locations
 from .rules import UNNAMED_ONLY, Rate, Rule, Rules
-
-Readers = Mapping[str, Callable[[object], object]]
+from .tables import Readers, read_table
 
 
 class Config(Struct, frozen=True):
     rules: Rules
     limits: Limits
+    locations: Sequence[Location]
 
 
 def _pattern(value: object) -> str:
@@ -68,7 +70,7 @@ _LIMITS: Readers = {
     "burst_seconds": values.count_or_zero,
     "undo_seconds": values.count_or_zero,
 }
-_TABLES: Readers = dict.fromkeys(("channels", "defaults", "limits"), lambda value: value)
+_TABLES: Readers = dict.fromkeys(("channels", "defaults", "limits", "locations"), lambda value: value)
 
 
 def load_config(path: Path) -> Config:
@@ -87,23 +89,23 @@ def parse_config(text: str) -> Config:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"not valid TOML: {error}{_odd_character(text, str(error))}") from None
-    top = _read(document, _TABLES, "the top level")
+    top = read_table(document, _TABLES, "the top level")
     tables = top.get("channels")
     if not isinstance(tables, list) or not tables:
         raise SetupError('it needs at least one rule: a line [[channels]], then a line such as match = "*"')
-    limits = _limits(_read(top.get("limits", {}), _LIMITS, "[limits]"))
-    defaults = _read(top.get("defaults", {}), _RULE, "[defaults]")
+    limits = _limits(read_table(top.get("limits", {}), _LIMITS, "[limits]"))
+    defaults = read_table(top.get("defaults", {}), _RULE, "[defaults]")
     if "match" in defaults:
         raise SetupError("[defaults] cannot have a match; give each [[channels]] its own")
     rules = []
     for number, table in enumerate(tables, 1):
-        fields = _read(table, _RULE, f"rule {number}")
+        fields = read_table(table, _RULE, f"rule {number}")
         if "match" not in fields:
             raise SetupError(f'rule {number} has no match; add a line such as match = "comments:*"')
         rule = Rule(**defaults | fields, burst=limits.burst_seconds * 1000)
         rules.append(replace(rule, post_bytes=min(rule.post_bytes, limits.message_bytes)))
     _check_order(rules)
-    return Config(Rules(rules), limits)
+    return Config(Rules(rules), limits, read_locations(top.get("locations", [])))
 
 
 def _odd_character(text: str, error: str) -> str:
@@ -146,21 +148,3 @@ def _limits(given: dict[str, Any]) -> Limits:
         "batch_bytes": max(usual.batch_bytes, 2 * message),
     }
     return Limits(**carriers | given)
-
-
-def _read(table: object, readers: Readers, where: str) -> dict[str, Any]:
-    if not isinstance(table, dict):
-        raise SetupError(f"{where} must be a table of keys and values")
-    fields = {}
-    for written, value in table.items():
-        key = written.lower()
-        if key not in readers:
-            hint = values.nearest(key, readers)
-            raise SetupError(f"{where} has the unknown key {written!r}; did you mean {hint!r}?")
-        if key in fields:
-            raise SetupError(f"{where} sets {key} twice")
-        try:
-            fields[key] = readers[key](value)
-        except (ValueError, Problem) as error:
-            raise SetupError(f"{where} has the bad value {key} = {value!r}: {error}") from None
-    return fields

@@ -7,6 +7,7 @@ from msgspec import Struct
 from tailrace_shared.connections.address import RedisAddress
 
 from .limits import Limits
+from .locations.location import Location
 from .rules import Rules
 
 
@@ -25,6 +26,7 @@ class Settings(Struct, frozen=True):
     rules: Rules
     limits: Limits
     secrets: Secrets
+    locations: Sequence[Location] = ()
 
 
 class InForce(Struct):

@@ -75,6 +75,15 @@ def one_of(*words: str) -> Callable[[object], str]:
     return read
 
 
+def list_of(reader: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
+    """A single value counts as a list of one."""
+    return lambda value: tuple(map(reader, value if isinstance(value, list) else [value]))
+
+
+def switch(value: object) -> bool:
+    return one_of("true", "false", "on", "off")(value) in ("true", "on")
+
+
 def unless(word: str, reader: Callable[[object], T]) -> Callable[[object], T | None]:
     """Like `reader`, but `word` stands for no limit."""
 

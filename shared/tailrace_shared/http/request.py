@@ -29,6 +29,7 @@ class Request(Struct, Generic[Admitted], eq=False):
     rest: bytes = b""  # of the path, after the route's own part
     body: bytes = b""
     admitted: Admitted | None = None  # what the route's `admit` leaves for its `handle`
+    cors: bytes | None = None  # a location's own header lines, in place of the server's
     _query: list[tuple[str, str]] | None = None
 
     def __post_init__(self) -> None:

@@ -1,7 +1,7 @@
 """A service: its routes, and all that both lanes must do alike around them (limits, CORS, errors)."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Container, Coroutine, Iterable
 from functools import partial
 from types import CoroutineType
 from typing import Any
@@ -43,6 +43,9 @@ class Service:
         self.tasks: set[asyncio.Task[None]] = set()
         # By method, for a path that the table lacks. The ASGI lane puts its blueprints here.
         self.other_routes: Callable[[bytes], dict[bytes, Route]] = lambda path: {}
+        # For a path that the table lacks, and that is not among `other_paths`.
+        self.locate: Callable[[Request], Route | Response | None] = lambda request: None
+        self.other_paths: Container[bytes] = ()
         self._origins = origins  # None where browsers have no business
         self._surely_fits = min(limits.url_bytes, limits.header_bytes)
         self._paths: dict[bytes, dict[bytes, Route]] = {}
@@ -102,7 +105,9 @@ class Service:
         return pending
 
     def cors(self, request: Request) -> bytes:
-        return b"" if self._origins is None else self._origins.headers(request)
+        if request.cors is not None or self._origins is None:
+            return request.cors or b""
+        return self._origins.headers(request)
 
     def oversized(self, start: bytes) -> Response:
         """The answer to a header block that outgrew `most_header_bytes` before it ended."""
@@ -120,7 +125,10 @@ class Service:
         end = path.find(b"/", 4)  # after /v1/
         if end >= 0:
             path, request.rest = path[:end], path[end + 1 :]
-        methods = self._paths.get(path) or self.other_routes(request.path)
+        if (methods := self._paths.get(path)) is None:
+            if request.path not in self.other_paths and (located := self.locate(request)) is not None:
+                return located
+            methods = self.other_routes(request.path)
         if not methods:
             raise Problem("not_found", f"there is no route {quoted(request.path.decode('latin-1'))}")
         if self._origins is not None:

@@ -19,6 +19,7 @@ from quart import Blueprint
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http.asgi.lane import AsgiLane
 from tailrace_shared.http.budget import BUDGET
+from tailrace_shared.http.locations import Locations
 from tailrace_shared.http.origins import Origins
 from tailrace_shared.http.routes import Route, Service
 from tailrace_shared.http.serving.poller import best_poller
@@ -50,6 +51,8 @@ class Role(Protocol):
     def origins(self) -> Origins | None: ...
 
     def routes(self) -> Iterable[Route]: ...
+
+    def locations(self) -> Locations: ...
 
     def blueprints(self) -> Iterable[Blueprint]:
         """What it serves outside the route table."""
@@ -112,6 +115,7 @@ class _Process(Struct):
         metrics.BUDGET_LIMIT.set(BUDGET.most)
         role = make_role(log := Log(options.redis, options.prefix, options.partitions))
         service = Service(role.routes(), limits, role.origins)
+        service.locate = role.locations().find
         blueprints = probes_blueprint(self._check_ready), *role.blueprints()
         asgi, sockets = AsgiLane(service, blueprints), Sockets(best_poller(), limits.stall_seconds)
         server = HttpServer(asgi, sockets, fast_lane=options.fast_lane)

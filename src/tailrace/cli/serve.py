@@ -52,7 +52,7 @@ def _load(flags: dict[str, Any], port: int, secrets: Secrets, writing: bool) -> 
         fast_lane=not flags["no_fast_lane"],
         metrics_bind=parse_bind(metrics, _METRICS_PORT, "--metrics-bind") if metrics else None,
     )
-    return options, InForce(Settings(config.rules, config.limits, secrets))
+    return options, InForce(Settings(config.rules, config.limits, secrets, config.locations))
 
 
 def _listed(given: tuple[str, ...]) -> list[str]:
@@ -85,8 +85,8 @@ def edge(**flags: Any) -> None:
     # Imported here and in `writer`, so that neither server loads the other's code.
     from tailrace_edge.app import EdgeOptions, run_edge
     from tailrace_edge.auth.jwks import check_source
-    from tailrace_edge.auth.proxies import Proxies
     from tailrace_shared.http.origins import Origins
+    from tailrace_shared.http.proxies import Proxies
 
     secrets = Secrets(
         edge_keys=strong_secrets("TAILRACE_EDGE_KEY"),

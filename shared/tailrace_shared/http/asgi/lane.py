@@ -41,6 +41,7 @@ class AsgiLane:
         self._new_stream = partial(HTTPStream, ASGIWrapper(self.app), config, WorkerContext(None))
         self._blueprint = Route(b"", b"", partial(self._start, None))
         service.other_routes = self._blueprint_routes
+        service.other_paths = {rule.rule.encode() for rule in self.app.url_map.iter_rules()}
 
     def admit(self, request: Request, block_bytes: int) -> tuple[Route, int] | Response:
         """As `Service.admit`, but the route is called from Quart's view."""

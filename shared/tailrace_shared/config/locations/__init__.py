@@ -1,0 +1,1 @@
+"""The `[[locations]]` of the config: URLs that speak Nchan's protocol, or the push stream module's."""

@@ -1,0 +1,55 @@
+"""What the locations of both protocols have in common."""
+
+import re
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import ClassVar
+
+from msgspec import Struct
+
+from tailrace_shared.config import values
+from tailrace_shared.config.tables import Readers
+
+from .templates import Template, Variable, template
+
+CHANNEL = Variable("channel")
+
+
+def _path(value: object) -> re.Pattern[str]:
+    """An exact path, unless it ends in `{channel}` or `*`, which stand for the rest."""
+    path = values.text(value)
+    start = path.removesuffix("*") if path.endswith("*") else path.removesuffix("{channel}")
+    if not start.startswith("/") or re.search(r"[{}*]", start):
+        raise ValueError("it must start with /, and may end in {channel} or *; for more, use path_regex")
+    return re.compile(rf"\A{re.escape(start)}" + (r"\Z" if start == path else "(?P<channel>.*)"), re.DOTALL)
+
+
+def _regex(value: object) -> re.Pattern[str]:
+    try:
+        return re.compile(values.text(value), re.ASCII)
+    except re.error as error:
+        raise ValueError(f"it is not a regular expression: {error}") from None
+
+
+class Location(Struct, frozen=True, kw_only=True, eq=False):
+    """Each protocol's subclass adds its own keys, named after the module's directives."""
+
+    protocol: ClassVar[str]
+    READERS: ClassVar[Readers] = {
+        "role": values.one_of("subscriber", "publisher", "pubsub"),
+        "path": _path,
+        "path_regex": _regex,
+        "host": values.list_of(lambda name: values.text(name).strip().lower()),
+        "channel": values.list_of(template),
+        "allow": values.list_of(lambda network: ip_network(values.text(network).strip(), strict=False)),
+    }
+
+    role: str
+    path: re.Pattern[str]  # from `path` or `path_regex`
+    host: tuple[str, ...] = ()  # patterns for the Host header; none is any host
+    channel: tuple[Template, ...] = ((CHANNEL,),)
+    # On a writer these callers need no API key. On an edge only they are served, unless this is None.
+    allow: tuple[IPv4Network | IPv6Network, ...] | None = None
+
+    @property
+    def on_edge(self) -> bool:
+        return self.role in ("subscriber", "pubsub")
