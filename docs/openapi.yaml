@@ -390,6 +390,9 @@ components:
         event: {type: string}
         sender: {type: string}
         info: {description: Any JSON value about the sender.}
+        content_type: {type: string, description: "The publisher's Content-Type, on a site that has Nchan locations."}
+        event_type: {type: string, description: "In place of `event`, a reserved name that a location's publisher gave."}
+        event_id: {type: string, description: A push stream publisher's Event-Id.}
     Gap:
       type: object
       required: [type, channel, id, reason, missed]

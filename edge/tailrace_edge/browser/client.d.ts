@@ -30,6 +30,12 @@ export interface Message<Data = unknown> {
   event?: string;
   sender?: string;
   info?: unknown;
+  /** The publisher's Content-Type, on a site that has Nchan locations. */
+  content_type?: string;
+  /** In place of `event`, a reserved name that a location's publisher gave. */
+  event_type?: string;
+  /** A push stream publisher's Event-Id. */
+  event_id?: string;
 }
 
 /** Messages are, or may be, missing at this place. */

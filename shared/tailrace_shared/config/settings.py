@@ -1,6 +1,7 @@
 """What a server runs with: options that are fixed at its start, and the settings in force."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -20,13 +21,18 @@ class Secrets(Struct, frozen=True):
     token_secrets: Sequence[bytes] = ()
 
 
-class Settings(Struct, frozen=True):
+class Settings(Struct, frozen=True, dict=True):
     """What comes from the config file and the secrets."""
 
     rules: Rules
     limits: Limits
     secrets: Secrets
     locations: Sequence[Location] = ()
+
+    @cached_property
+    def keeps_content_types(self) -> bool:
+        """Only Nchan's subscribers are told a message's content type, so other sites do not store it."""
+        return any(each.protocol == "nchan" and each.on_edge for each in self.locations)
 
 
 class InForce(Struct):

@@ -10,10 +10,12 @@ import msgspec
 from werkzeug.http import parse_options_header
 
 from tailrace_shared.config.limits import Limits
-from tailrace_shared.model import jsontext
+from tailrace_shared.model import jsontext, records, verbatim
+from tailrace_shared.model.names import RESERVED_EVENTS
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.model.records import BINARY, JSON, TEXT
 from tailrace_shared.model.text import BOM
+from tailrace_shared.model.verbatim import Verbatim
 
 _GUESS = b"?"
 _CHARSETS = ("utf-16", "utf-32", "iso8859", "cp125", "shift_jis", "euc", "gb", "big5", "koi8")
@@ -46,6 +48,53 @@ def classify(content_type: bytes, body: bytes, limits: Limits) -> tuple[bytes, b
     except UnicodeError:
         return BINARY, body
     return TEXT, body.removeprefix(BOM)
+
+
+def keeping_type(content_type: bytes, body: bytes, limits: Limits) -> tuple[bytes, bytes, bytes]:
+    """As `classify`, with a label for the Content-Type. The body stays as sent, unless it is mended."""
+    kind, stored = classify(content_type, body, limits)
+    if stored == body or (kind == JSON and stored == body.strip()):
+        return kind, body, _type_label(content_type)
+    return kind, stored, _type_label(content_type and content_type.partition(b";")[0] + b"; charset=utf-8")
+
+
+@lru_cache(maxsize=64)
+def _type_label(content_type: bytes) -> bytes:
+    try:
+        return verbatim.labels(content_type.decode("latin-1") or None)
+    except Problem:
+        return b""  # /v1 refuses no Content-Type
+
+
+def to_record(
+    message: Verbatim, limits: Limits, sender: str | None = None, info: bytes | None = None
+) -> bytes:
+    """A record whose body comes back byte for byte. Only a bad label raises, never the body."""
+    content_type, event = message.content_type, message.event or None
+    reserved = event if event in RESERVED_EVENTS else None
+    labels = records.labels(None if reserved else event, sender, info) + verbatim.labels(
+        None if content_type is None else content_type.decode("latin-1"), reserved, message.event_id or None
+    )
+    return records.pack(_kind_unchanged(content_type or b"", message.body, limits), message.body, labels)
+
+
+def _kind_unchanged(content_type: bytes, body: bytes, limits: Limits) -> bytes:
+    """The kind that `classify` would give, if the bytes allow it as they are; or else text, or binary."""
+    kind, charset = _declared(content_type)
+    if kind == BINARY:
+        return BINARY
+    try:
+        text = body.decode()
+        if charset is not None and body.decode(charset) != text:
+            return BINARY  # the bytes are UTF-8 only by chance
+    except UnicodeError:
+        return BINARY
+    if kind != TEXT:
+        with suppress(msgspec.DecodeError, RecursionError, Problem):
+            jsontext.ANY_VALUE.decode(body)
+            jsontext.check_depth(body, limits.json_depth)
+            return JSON
+    return TEXT
 
 
 def from_value(data: bytes, encoding: str | None, limits: Limits) -> tuple[bytes, bytes]:

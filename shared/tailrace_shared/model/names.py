@@ -43,6 +43,10 @@ def check_sender(sender: str) -> str:
     return _check(sender, "bad_parameter", "sender")
 
 
+def check_label(text: str, what: str) -> str:
+    return _check(text, "bad_event", what)
+
+
 def chosen(patterns: Sequence[str], channel: str) -> bool:
     """Whether `channel` fits one of `patterns`. No patterns choose every channel."""
     return not patterns or any(matches(pattern, channel) for pattern in patterns)

@@ -37,8 +37,8 @@ def _as_text(name: bytes) -> Callable[[bytes], bytes]:
 
 
 def _exported_json(body: bytes) -> bytes:
-    """Raw subscribers get the very bytes, so JSON with line breaks is exported as a string."""
-    return b',"json":' + body if jsontext.one_line(body) == body else _as_text(b"json_text")(body)
+    """Raw subscribers get the very bytes, so JSON with line breaks or outer space is exported as a string."""
+    return b',"json":' + body if jsontext.one_line(body).strip() == body else _as_text(b"json_text")(body)
 
 
 # By letter. A record with any other letter is delivered as a gap.
@@ -88,8 +88,8 @@ def unpack(record: bytes) -> tuple[bytes, bytes, bytes, bytes]:
 
 
 def plain(kind: bytes, body: bytes) -> tuple[bytes, bytes]:
-    """Turn a JSON string into a text message, as a batch or a command would have stored it."""
-    if kind == JSON and body.startswith(b'"'):
+    """The message as a batch or a command would store it: JSON has no outer space, and a string is text."""
+    if kind == JSON and (body := body.strip()).startswith(b'"'):
         return TEXT, msgspec.json.decode(body, type=str).encode()
     return kind, body
 

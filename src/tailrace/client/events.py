@@ -32,6 +32,9 @@ class Message(Event):
     event: str | None = None
     sender: str | None = None
     info: Any = None
+    content_type: str | None = None
+    event_type: str | None = None
+    event_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from tailrace_shared.config.limits import MOST_MESSAGE_BYTES
-from tailrace_shared.model import jsontext, records
+from tailrace_shared.model import jsontext, records, verbatim
 from tailrace_shared.model.names import check_channel
 from tailrace_shared.model.positions import Position, parse_position
 from tailrace_shared.model.problems import Problem, quoted
@@ -55,6 +55,9 @@ class _Message(_Step):
     event: str | None = None
     sender: str | None = None
     info: Raw = Raw()
+    content_type: str | None = None
+    event_type: str | None = None
+    event_id: str | None = None
     trace: Annotated[str, Meta(pattern=r"^[0-9a-f-]*\Z", max_length=255)] = ""
 
 
@@ -219,6 +222,7 @@ def _position(text: str) -> Position:
 def _record(line: _Step) -> bytes:
     if isinstance(line, _Message):
         labels = records.labels(line.event, line.sender, bytes(line.info))
+        labels += verbatim.labels(line.content_type, line.event_type, line.event_id)
         kind, body = _body(line)
         if len(body) > MOST_MESSAGE_BYTES:
             raise Problem("too_large", f"the message is {len(body)} bytes, and the limit is 16 MiB")
@@ -235,7 +239,9 @@ def _body(line: _Message) -> tuple[bytes, bytes]:
         case bytes(value), None, None, None:
             return records.JSON, value
         case None, str(spelled), None, None:
-            return records.JSON, bytes(jsontext.decode(jsontext.ANY_VALUE, spelled.encode(), "json_text"))
+            whole = spelled.encode()
+            value = bytes(jsontext.decode(jsontext.ANY_VALUE, whole, "json_text"))
+            return records.JSON, whole if value == whole.strip() else value  # which decoding has mended
         case None, None, str(text), None:
             return records.TEXT, text.encode()
         case None, None, None, str(encoded):

@@ -70,13 +70,20 @@ class Publishing(Struct):
     def publish(
         self, request: Request[Target | None], trace: Trace = None
     ) -> Response | Pending | Coroutine[Any, Any, Response]:
-        target, headers, limits = request.admitted, request.headers, self.in_force.settings.limits
+        target, headers, settings = request.admitted, request.headers, self.in_force.settings
+        limits, type_label = settings.limits, b""
         if coding := headers.get(codings.HEADER):
             most = limits.batch_bytes if target is None else target.most_bytes
             request.body = codings.decoded(coding, request.body, most)
         if target is None:
             return self._publish_batch(request, trace)
-        kind, body = bodies.classify(headers.get(b"content-type", b""), request.body, limits)
+        # A poster's type is not kept: no filter sees it, and text/html would make a post a page.
+        if settings.keeps_content_types and target.poster is None:
+            kind, body, type_label = bodies.keeping_type(
+                headers.get(b"content-type", b""), request.body, limits
+            )
+        else:
+            kind, body = bodies.classify(headers.get(b"content-type", b""), request.body, limits)
         event = sender = None
         if len(request.target) > len(request.path):
             event = request.parameter("event")
@@ -84,7 +91,7 @@ class Publishing(Struct):
         key = request.idempotency_key() if b"idempotency-key" in headers else None
         if target.poster is not None:
             return self.posts.accept(target, kind, body, event, key, trace)
-        append = prepare(target.channel, target.rule, kind, body, event, sender, None, key)
+        append = prepare(target.channel, target.rule, kind, body, event, sender, None, key, type_label)
         return self.store.submit((append,), lambda: answer(append), trace)
 
     async def publish_traced(self, request: Request[Target | None]) -> Response:

@@ -31,8 +31,9 @@ def prepare(
     sender: str | None,
     info: bytes | None,
     key: str | None,
+    type_label: bytes = b"",
 ) -> Append:
-    labels = records.labels(event, sender, info) if event or sender or info else b""
+    labels = records.labels(event, sender, info) + type_label if event or sender or info else type_label
     append = Append(channel.encode(), rule, records.pack(kind, body, labels))
     if key:
         append.key = digest(append.channel, (sender or "").encode(), check_key(key).encode())

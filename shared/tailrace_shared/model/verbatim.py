@@ -1,0 +1,71 @@
+"""A message as Nchan and the push stream module know it: bytes, and what the publisher's headers said.
+
+`http.bodies.to_record` is the way in, and `from_record` the way out.
+"""
+
+import re
+
+import msgspec
+from msgspec import Struct
+
+from . import jsontext, records
+from .names import check_label
+from .problems import Problem, quoted
+
+CONTENT_TYPE_BYTES = 1024
+_HEADER_VALUE = re.compile(rf"[\t\x20-\x7e\x80-\xff]{{0,{CONTENT_TYPE_BYTES}}}")
+_USUAL_TYPES = {
+    records.JSON: b"application/json",
+    records.TEXT: b"text/plain; charset=utf-8",
+    records.BINARY: b"application/octet-stream",
+}
+
+
+class Verbatim(Struct, frozen=True, gc=False):
+    content_type: bytes | None  # empty if the publisher sent none; None, on the way in, to keep none
+    body: bytes
+    event: str | None = None
+    event_id: str | None = None
+
+
+class _Labels(Struct):
+    event: str | None = None
+    content_type: str | None = None
+    event_type: str | None = None
+    event_id: str | None = None
+
+
+_LABELS = msgspec.json.Decoder(_Labels)
+
+
+def labels(content_type: str | None, event_type: str | None = None, event_id: str | None = None) -> bytes:
+    """Check and encode the labels that follow `records.labels`. A content type's bytes are read as Latin-1.
+
+    `event_type` is an event name that /v1 reserves, which therefore cannot be the label `event`.
+    """
+    text = b""
+    if content_type is not None:
+        if not _HEADER_VALUE.fullmatch(content_type):
+            fault = f"is over {CONTENT_TYPE_BYTES} bytes long, or holds a character that no header can"
+            raise Problem("bad_request", f"the content type {quoted(content_type)} {fault}")
+        text += b',"content_type":' + jsontext.encode(content_type)
+    if event_type is not None:
+        text += b',"event_type":' + jsontext.encode(check_label(event_type, "event type"))
+    if event_id is not None:
+        text += event_id_label(check_label(event_id, "event ID"))
+    return text
+
+
+def event_id_label(event_id: str) -> bytes:
+    """It is a record's last label, which is how read/starts.lua finds it."""
+    return b',"event_id":' + jsontext.encode(event_id)
+
+
+def from_record(record: bytes) -> Verbatim:
+    """Any message event's `record`. One that has kept no content type gets the usual one for its kind."""
+    kind, body, text, _ = records.unpack(record)
+    if not text:
+        return Verbatim(_USUAL_TYPES[kind], body)
+    found = _LABELS.decode(b"{%b}" % text[1:])
+    content_type = _USUAL_TYPES[kind] if found.content_type is None else found.content_type.encode("latin-1")
+    return Verbatim(content_type, body, found.event or found.event_type, found.event_id)
