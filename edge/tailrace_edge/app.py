@@ -20,9 +20,9 @@ from tailrace_edge.sessions.registry import Registry
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
+from tailrace_shared.http.admission import AdmissionQueue
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.history import History
-from tailrace_shared.http.lobby import Lobby
 from tailrace_shared.http.origins import Origins
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
@@ -63,12 +63,12 @@ class Edge:
             proxies=own.proxies,
             origins=own.origins,
             registry=Registry(reader.hub, limits.connections, own.heartbeat),
-            lobby=Lobby(reader.is_behind),
+            admission=AdmissionQueue(reader.is_behind),
             history=History(log, fetcher, in_force),
             forwarder=Forwarder(own.writer, in_force),
         )
         self._tasks: list[Callable[[], Awaitable[None]]] = [
-            *(part.run for part in (reader, services.registry, fetcher, services.lobby, keys) if part),
+            *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
             partial(answer_counts, log, reader.hub.count),
         ]
 

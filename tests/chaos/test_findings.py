@@ -13,7 +13,7 @@ class Recorder(Client):
         super().__init__(edge.log)
         self.types = []
         session = Lines(edge.registry, [("c", edge.log.rule, start)], None, lambda event: event.type + b" ")
-        session.attach(self)
+        session.attach(self, chunked=False)
         edge.settle()
 
     def write(self, data):

@@ -107,7 +107,7 @@ class Client:
 
     def attach(self, registry, wants):
         self.session = Lines(registry, wants, None, lambda event: event.json + b"\n")
-        self.session.attach(self)
+        self.session.attach(self, chunked=False)
 
     def detach(self):
         if self.session is not None:

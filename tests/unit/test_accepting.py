@@ -47,7 +47,7 @@ async def test_running_out_of_watches_closes_only_the_connection_that_met_it():
 class Faulty:
     headers = b""
 
-    def attach(self, sink):
+    def attach(self, sink, chunked):
         raise RuntimeError("a fault of ours")
 
     def closed(self, reason):

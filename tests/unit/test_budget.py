@@ -187,7 +187,7 @@ async def test_a_poster_whose_answer_is_on_its_way_is_not_stalled(clock, monkeyp
 
 @pytest.mark.parametrize("pair", [b"&ab=cd", b"&a=%62", b"&"])
 def test_requests_do_not_keep_their_many_parameters(pair):
-    first, second = (Request(b"GET", b"/?n=%d" % n + pair * 1000, {}, "", False) for n in (1, 2))
+    first, second = (Request(b"GET", b"/?n=%d" % n + pair * 1000, {}, "", False, True) for n in (1, 2))
     parsed = first.query
     assert first.query is parsed
     assert (second.parameter("n"), first.parameter("n")) == ("2", "1")

@@ -37,7 +37,7 @@ class Peer(Client):
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
         self.session, self._sink = event_stream(registry, wants, None, raw=False), Socket(self._sockets, ours)
         self._sink.owner = Streaming(self._sink, self.session)
-        self.session.attach(self._sink)
+        self.session.attach(self._sink, chunked=False)
 
     def detach(self):
         """What it has not read is lost with the connection."""

@@ -25,7 +25,7 @@ from tailrace_shared.model.counted import Meter
 from tailrace_shared.model.events import Event, Large, Page
 from tailrace_shared.model.positions import NOW, Position
 from tailrace_shared.telemetry import metrics
-from tailrace_shared.telemetry.instruments import BOARD
+from tailrace_shared.telemetry.instruments import VALUES
 from tests.support import TRANSPORTS, eventually
 from tests.support.actors import Edge
 from tests.support.model import Channel
@@ -51,7 +51,7 @@ class Peer:
         self.sink.owner = Streaming(self.sink, session)
         cleanup.callback(self.sink.abort)
         cleanup.enter_context(self.theirs)
-        session.attach(self.sink)
+        session.attach(self.sink, chunked=False)
 
     def read(self):
         with suppress(BlockingIOError):
@@ -71,7 +71,7 @@ async def run(at_once):
         for peer in peers:
             peer.read()
             peer.got = b""
-        counted, edge.registry.now = BOARD.own[slot], 12345
+        counted, edge.registry.now = VALUES.own[slot], 12345
         for size in (1, 20_000, 1, 1):
             log.append(b"t\n\n" + b"x" * size)
             edge.ring()
@@ -90,7 +90,7 @@ async def run(at_once):
             return not any(p.sink.backlog or p.session.subscribers[0].position != log.head for p in peers)
 
         await eventually(caught_up, "the slow peers")
-        return [peer.got for peer in peers], BOARD.own[slot] - counted
+        return [peer.got for peer in peers], VALUES.own[slot] - counted
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def test_clients_at_different_old_positions_share_reads():
         client = Client(log)
         client.write = lambda data: True
         sessions.append(Lines(edge.registry, [("c", log.rule, position)], None, lambda event: b"."))
-        sessions[-1].attach(client)
+        sessions[-1].attach(client, chunked=False)
     edge.settle()
     assert {session.subscribers[0].position for session in sessions} == {log.head}
     assert len(reads) < 30

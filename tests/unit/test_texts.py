@@ -42,7 +42,7 @@ def cursor_of(positions):
 
 
 def get(target):
-    return Request(b"GET", target, {}, "127.0.0.1", False)
+    return Request(b"GET", target, {}, "127.0.0.1", False, True)
 
 
 @seeded(100)

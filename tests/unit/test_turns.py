@@ -9,7 +9,7 @@ import pytest
 from tailrace_edge.follow.schedule import ReadQueue
 from tailrace_edge.hub.feed import Feed
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.http.lobby import Lobby
+from tailrace_shared.http.admission import AdmissionQueue
 from tailrace_shared.http.response import Response
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.read.turns import Turns
@@ -57,12 +57,12 @@ def test_new_messages_are_read_first_and_starve_nobody():
     assert due.take(200, only_live=True) == feeds[700:900]
 
 
-async def test_the_lobby_lets_in_a_few_at_a_time_and_nobody_who_left():
+async def test_the_admission_queue_lets_in_a_few_at_a_time_and_nobody_who_left():
     entered, seen = [], set()
-    lobby = Lobby(lambda: seen.add(len(entered)))
-    waiting = [lobby.enter(lambda n=n: entered.append(n) or Response(200), 100) for n in range(7)]
+    admission = AdmissionQueue(lambda: seen.add(len(entered)))
+    waiting = [admission.enter(lambda n=n: entered.append(n) or Response(200), 100) for n in range(7)]
     waiting[2].abandon()
-    running = asyncio.create_task(lobby.run())
+    running = asyncio.create_task(admission.run())
     await eventually(lambda: 6 in seen, "all to be let in")
     running.cancel()
     assert (entered, seen) == ([0, 1, 3, 4, 5, 6], {2, 4, 6})

@@ -4,7 +4,7 @@ import time
 
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
-from tailrace_shared.http.poster import Poster, check_post
+from tailrace_shared.http.author import Author, check_post
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import Problem, quoted
 
@@ -38,20 +38,20 @@ class Access:
 
     def to_post(
         self, channel: str, event: str | None, credential: Credential, address: str
-    ) -> tuple[Rule, Poster]:
+    ) -> tuple[Rule, Author]:
         rule = self._in_force.settings.rules.of(channel)
         if rule.publish == "backend" or (rule.publish == "anyone" and credential is None):
-            poster = Poster(address)
+            author = Author(address)
         else:
             # Even where anyone may post, a bad token is refused: its user must not silently turn anonymous.
             grant = _current(credential, channel)
-            poster = Poster(address, grant.may_publish(channel), grant.sender, grant.info)
-            if rule.publish == "token" and not poster.granted:
+            author = Author(address, grant.may_publish(channel), grant.sender, grant.info)
+            if rule.publish == "token" and not author.granted:
                 raise Problem("forbidden", f"the token does not allow posting to {quoted(channel)}")
         check_post(channel, rule, event)
-        if poster.sender is None and rule.rate_limit is not None:
+        if author.sender is None and rule.rate_limit is not None:
             self._proxies.counted(address)
-        return rule, poster
+        return rule, author
 
 
 def _current(credential: Credential, channel: str) -> Grant:

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
+from tailrace_shared.http.author import HEADER, Author
 from tailrace_shared.http.budget import BUDGET, REASON
 from tailrace_shared.http.client import NoAnswer, Outgoing
-from tailrace_shared.http.poster import HEADER, Poster
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.names import check_event, check_key
 from tailrace_shared.model.problems import STATUS, Problem
@@ -27,7 +27,7 @@ _CALL_BYTES = 8192  # a task, and a request to the writer
 class Post(Struct):
     channel: str
     rule: Rule
-    poster: Poster
+    author: Author
     content_type: bytes
     body: bytes
     event: str | None
@@ -103,7 +103,7 @@ class Forwarder:
         query = {"channel": post.channel} | ({"event": check_event(post.event)} if post.event else {})
         path = self._writer.url.raw_path.rstrip(b"/")
         target = b"%b/v1/publish?%b" % (path, urlencode(query, quote_via=quote).encode())
-        headers = {b"authorization": b"Bearer " + keys[0], HEADER: post.poster.header()}
+        headers = {b"authorization": b"Bearer " + keys[0], HEADER: post.author.header()}
         if post.traceparent:
             headers[b"traceparent"] = post.traceparent
         if post.content_type:

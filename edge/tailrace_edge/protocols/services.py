@@ -7,8 +7,8 @@ from tailrace_edge.auth.proxies import Proxies
 from tailrace_edge.posts.forwarder import Forwarder
 from tailrace_edge.sessions.registry import Registry
 from tailrace_shared.config.settings import InForce
+from tailrace_shared.http.admission import AdmissionQueue
 from tailrace_shared.http.history import History
-from tailrace_shared.http.lobby import Lobby
 from tailrace_shared.http.origins import Origins
 
 
@@ -18,6 +18,6 @@ class Services(Struct, frozen=True):
     proxies: Proxies
     origins: Origins
     registry: Registry
-    lobby: Lobby
+    admission: AdmissionQueue
     history: History
     forwarder: Forwarder

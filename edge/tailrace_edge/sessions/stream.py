@@ -40,7 +40,7 @@ class StreamSession(Session):
     def render(self, subscriber: Subscriber, event: Event) -> bytes:
         return self.format(event)
 
-    def attach(self, sink: Sink, chunked: bool = False) -> None:
+    def attach(self, sink: Sink, chunked: bool) -> None:
         self.sink, self.chunked = sink, chunked
         self.deliver = _delivery(self.write_page, self.format, chunked)
         wants, self.wants = self.wants, ()

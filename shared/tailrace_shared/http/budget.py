@@ -13,7 +13,6 @@ import structlog
 from msgspec import Struct
 
 from tailrace_shared.config.limits import Limits
-from tailrace_shared.model.problems import Problem
 from tailrace_shared.telemetry import metrics
 
 logger = structlog.get_logger()
@@ -24,12 +23,12 @@ USUAL_HEADERS = 64  # nor are this many headers, each of which takes far more pa
 PROGRESS_BYTES = 16 * 1024  # moving less is no progress, or a byte a second would keep any amount
 STALLED_SECONDS = 1  # without progress, after which a holder is closed for the sake of work that could wait
 REASON = "this server is short of memory; try again"
-_SHARE_BYTES = 256  # what referring to a shared thing takes
+_SHARE_BYTES = 256  # the cost of a reference to a shared thing
 
 
 class Holder(Protocol):
     def evict(self) -> None:
-        """Let go of everything, and end the connection in a way from which its client resumes."""
+        """Free everything, and end the connection in a way from which its client resumes."""
 
 
 class _Shared(Struct):
@@ -44,10 +43,10 @@ class _Account(Struct):
     moved: int = 0  # bytes since then
     own: int = 0
     things: list[_Shared] = []
-    excused: bool = False  # it waits for us, and not for its client
+    excused: bool = False  # the holder waits for the server, so it never counts as stalled
 
     def burden(self, now: float) -> tuple[bool, float]:
-        """The stalled come first, however little they hold. A shared thing is divided among its holders."""
+        """Stalled holders are closed first, however small. A shared thing is split among its holders."""
         size = self.own + sum(each.size / each.holders for each in self.things)
         seconds = min(now - self.since, STALLED_SECONDS / 2) if self.excused else now - self.since
         return seconds > STALLED_SECONDS, size * seconds**2  # squared, to spare a large page that is moving
@@ -89,7 +88,7 @@ class Budget:
         self.used += size
         if self.used > self.most and not self._reclaiming:
             self._reclaiming = True
-            # Later, because the caller may be walking the very clients that are closed.
+            # Later, because the caller may be iterating over the clients that will be closed.
             asyncio.get_running_loop().call_soon(self._reclaim)
 
     def moved(self, holder: Holder, size: int) -> None:
@@ -157,11 +156,6 @@ class Budget:
                     holder.evict()
                 except Exception:  # the rest must still go, and whoever asked for room is not to blame
                     logger.exception("closing a client for memory failed")
-
-
-def evicted() -> Problem:
-    """The answer to a request that is given up for lack of memory."""
-    return Problem("busy", REASON)
 
 
 BUDGET = Budget(Limits().buffer_bytes)  # a process has one, and sets `most` as it starts

@@ -4,6 +4,7 @@ import asyncio
 import ssl
 import time
 from collections.abc import Mapping
+from contextlib import aclosing
 from functools import cache
 
 import httpx
@@ -19,6 +20,7 @@ REDIRECTS = 5
 WAITING_BYTES = 64 * 1024 * 1024
 # Shorter than a Tailrace server's own limit, so that it is we who close an idle connection.
 _IDLE = httpx.Limits(max_connections=1, keepalive_expiry=15)
+_certificates = cache(httpx.create_ssl_context)
 
 
 class NoAnswer(Exception):
@@ -31,13 +33,8 @@ class Answer(Struct):
     body: bytes
 
 
-@cache
-def _certificates() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
-
-
 class Outgoing:
-    """Calls one host. httpx's own pool takes time by the square of its size, so ours are pools of one."""
+    """Calls one host. httpx's pool takes time quadratic in its size, so each connection has its own."""
 
     def __init__(self, url: str) -> None:
         self.url = httpx.URL(url)
@@ -80,20 +77,17 @@ class Outgoing:
     async def _exchange(self, request: httpx.Request, most: int) -> Answer:
         connection = self._idle.pop() if self._idle else httpx.AsyncHTTPTransport(self._verify, limits=_IDLE)
         try:
-            response = await connection.handle_async_request(request)
-            try:
+            async with aclosing(await connection.handle_async_request(request)) as response:
                 body = bytearray()
                 async for chunk in response.aiter_raw():
                     body += chunk
                     if len(body) > most:
                         raise NoAnswer(f"the answer is longer than {most} bytes")
-            finally:
-                await response.aclose()
         except BaseException:
             await asyncio.shield(connection.aclose())
             raise
         self._idle.append(connection)
-        # Only a 200's body is needed, so one that cannot be unpacked must not hide another status.
+        # Only a 200's body is needed. A body that cannot be unpacked must not hide any other status.
         coding = response.headers.get("content-encoding", "").encode()
         try:
             plain = codings.decoded(coding, bytes(body), most)

@@ -9,19 +9,14 @@ HEADER = b"content-encoding"
 MOST_MEMBERS = 64
 
 
-def _is_gzip(coding: bytes) -> bool:
-    """Whether a Content-Encoding says gzip. Otherwise it says nothing, or is refused."""
-    names = [name for each in coding.lower().split(b",") if (name := each.strip()) not in (b"", b"identity")]
-    if names not in ([], [b"gzip"], [b"x-gzip"]):
-        detail = f"the Content-Encoding is {quoted(coding.decode('latin-1'))}; send gzip, or none"
-        raise Problem("unsupported_encoding", detail)
-    return bool(names)
-
-
 def decoded(coding: bytes, body: bytes, most: int) -> bytes:
     """The body as it was before `coding`. No more than `most` bytes of it are ever unpacked."""
-    if not _is_gzip(coding):
+    names = [name for each in coding.lower().split(b",") if (name := each.strip()) not in (b"", b"identity")]
+    if not names:
         return body
+    if names not in ([b"gzip"], [b"x-gzip"]):
+        detail = f"the Content-Encoding is {quoted(coding.decode('latin-1'))}; send gzip, or none"
+        raise Problem("unsupported_encoding", detail)
     plain = bytearray()
     for _ in range(MOST_MEMBERS):
         member = zlib.decompressobj(16 + zlib.MAX_WBITS)

@@ -41,14 +41,8 @@ class History:
         most, size = limits.history_messages, min(limits.history_bytes, limits.blob_bytes // (2 * FORMS))
         # A client may always ask for the default maximum. If the operator allows less, the page is shorter.
         asked = request.number("limit", 1, max(most, Limits().history_messages))
-        query = _Query(
-            self._log,
-            channel.encode(),
-            jsontext.encode(channel),
-            rule,
-            min(asked or DEFAULT_LIMIT, most),
-            size,
-        )
+        limit = min(asked or DEFAULT_LIMIT, most)
+        query = _Query(self._log, channel.encode(), jsontext.encode(channel), rule, limit, size)
         after, before = request.parameter("after"), request.parameter("before")
         if after and before:
             raise Problem("bad_parameter", "give before or after, not both")
@@ -97,7 +91,7 @@ class _Query(Struct):
         page = follow(self.name, EVERYTHING, stretch, self.rule.keep_for)
         events = [*page.events] if stretch.entries else []
         if events and last_end is not None and (last := events[-1].id).n + 1 != last_end.n:
-            # Only the entry after a hole tells of it, and the page that starts there does not look back.
+            # A hole shows only in the entry after it, and the newer page does not look back for one.
             following = await read_history(self.log, self.channel, self.rule, last, 1)
             later = follow(self.name, last, following, self.rule.keep_for).events
             events += [event for event in later if event.type == b"gap" and event.id < last_end]

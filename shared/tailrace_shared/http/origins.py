@@ -23,7 +23,7 @@ class Origins:
     Only an origin that the list names may send credentials, since a proxy in front may act on cookies.
     """
 
-    def __init__(self, allowed: Iterable[str] = ()) -> None:
+    def __init__(self, allowed: Iterable[str]) -> None:
         patterns = [_pattern(text) for text in allowed]
         if "null" in patterns and "*" not in patterns:
             raise SetupError(

@@ -1,8 +1,8 @@
 """The order in which pages of history are read.
 
-Every page is first tried as a small one. One that turns out large is read again in a queue of its own, one at
-a time, so that small pages never wait for large ones. A page that is large in bytes also needs room in the
-budget, and gives up its turn to wait for that in a second queue. Both queues go round the channels.
+Every page is first tried as a small one. A page that turns out large is queued and read again, one at a time,
+so that small pages never wait for large ones. A page that is large in bytes also needs room in the budget,
+and gives up its turn to wait for room in a second queue. Both queues serve channels in rotation.
 """
 
 from collections.abc import Awaitable, Callable

@@ -23,7 +23,7 @@ class Request(Struct, Generic[Admitted], eq=False):
     headers: dict[bytes, bytes]  # names in lower case
     peer: str
     websocket: bool
-    takes_chunks: bool = False  # whether a stream that answers it is to write chunks
+    takes_chunks: bool  # whether a stream that answers it may be chunked: not in HTTP/1.0
     length: int = 0  # of the body, as announced
     path: bytes = b""
     rest: bytes = b""  # of the path, after the route's own part
@@ -76,7 +76,7 @@ class Request(Struct, Generic[Admitted], eq=False):
         )
 
     def wants_raw(self) -> bool:
-        """Whether it asks for messages without their envelopes."""
+        """Whether the client asks for messages without their envelopes."""
         if len(self.target) == len(self.path):
             return False
         form = (self.parameter("format") or "json").lower()
@@ -107,18 +107,16 @@ class Request(Struct, Generic[Admitted], eq=False):
             )
         return named[0]
 
-    def header(self, name: bytes) -> str | None:
+    def header(self, name: bytes, code: str = "bad_request") -> str | None:
+        """`code` is the problem's, if the value is not UTF-8."""
         value = self.headers.get(name)
         try:
             return value.decode() if value else None
         except UnicodeDecodeError:
-            raise Problem("bad_request", f"the {name.decode()} header is not UTF-8") from None
+            raise Problem(code, f"the {name.decode()} header is not UTF-8") from None
 
     def idempotency_key(self) -> str | None:
-        try:
-            return self.header(b"idempotency-key")
-        except Problem as problem:
-            raise Problem("bad_key", problem.detail) from None
+        return self.header(b"idempotency-key", "bad_key")
 
     def bearer(self) -> bytes | None:
         scheme, _, credential = self.headers.get(b"authorization", b"").partition(b" ")

@@ -12,8 +12,8 @@ from msgspec import Struct
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.model.problems import NotYet, Problem, quoted
 
+from .admission import FEW_PARAMETERS, AdmissionQueue
 from .budget import BUDGET
-from .lobby import FEW_PARAMETERS, Lobby
 from .origins import Origins
 from .request import Request
 from .response import Outcome, Pending, Response, refusal
@@ -22,7 +22,7 @@ from .stream import Stream
 logger = structlog.get_logger()
 
 # A refused request's body is read and dropped up to this size, which keeps its connection usable.
-_PASSED_OVER_BYTES = 64 * 1024
+_DISCARDED_BYTES = 64 * 1024
 _UNCOUNTED_BYTES = 4096  # a smaller body takes less memory than its task, and the budget ignores it
 
 
@@ -33,7 +33,7 @@ class Route(Struct, frozen=True):
     # Sees the request before its body: refuses it, or returns how many bytes the body may have.
     admit: Callable[[Request], int] | None = None
     websocket: bool = False
-    lobby: Lobby | None = None  # for a route that takes many channels
+    admission: AdmissionQueue | None = None  # for a route that takes many channels
 
 
 class Service:
@@ -43,7 +43,7 @@ class Service:
         self.tasks: set[asyncio.Task[None]] = set()
         # By method, for a path that the table lacks. The ASGI lane puts its blueprints here.
         self.other_routes: Callable[[bytes], dict[bytes, Route]] = lambda path: {}
-        self._origins = origins  # None where browsers have no business
+        self._origins = origins  # None for a server that browsers must not call
         self._surely_fits = min(limits.url_bytes, limits.header_bytes)
         self._paths: dict[bytes, dict[bytes, Route]] = {}
         for route in routes:
@@ -64,7 +64,7 @@ class Service:
                 raise too_large(most)
         except Exception as error:
             refused, size = failure(error), request.length
-            if 0 < size <= _PASSED_OVER_BYTES and refused.status != 413:
+            if 0 < size <= _DISCARDED_BYTES and refused.status != 413:
                 return Route(request.method, request.path, lambda _: refused), size
             return refused
         return route, most
@@ -72,11 +72,11 @@ class Service:
     def answer(self, route: Route, request: Request, waited: bool = False) -> Response | Pending | Stream:
         if (
             len(request.target) > len(request.path)
-            and route.lobby is not None
+            and route.admission is not None
             and not waited
             and (parameters := request.target.count(b"&") + 1) > FEW_PARAMETERS
         ):
-            return route.lobby.enter(partial(self.answer, route, request, True), parameters)
+            return route.admission.enter(partial(self.answer, route, request, True), parameters)
         try:
             outcome = route.handle(request)
         except NotYet as wait:
@@ -89,7 +89,7 @@ class Service:
             return failure(error)
         if type(outcome) is not CoroutineType:
             return outcome  # type: ignore[return-value]
-        # A task of its own, so that a publish is seen through even if its client leaves.
+        # A task of its own, so that a publish completes even if its client leaves.
         pending = Pending()
         task = asyncio.create_task(_resolve(pending, outcome))
         self.tasks.add(task)
@@ -143,10 +143,6 @@ class Service:
 def too_large(most: int) -> Problem:
     detail = f"the body is larger than the limit of {most} bytes" if most else "this route takes no body"
     return Problem("too_large", detail)
-
-
-def too_slow(limits: Limits) -> Problem:
-    return Problem("request_timeout", f"the request did not arrive within {limits.request_seconds} seconds")
 
 
 def as_problem(error: Exception) -> Problem:

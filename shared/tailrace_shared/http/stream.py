@@ -6,24 +6,24 @@ from typing import Protocol
 class Sink(Protocol):
     """Where a stream's bytes go. No method raises, and none calls back into the stream."""
 
-    ending: bool  # it takes nothing more
-    cause: str  # why, as the closes metric has it
+    ending: bool  # further writes are dropped
+    cause: str  # why the connection ended, as a `reason` of the closes metric
 
     def write(self, data: bytes) -> bool:
-        """Take all of `data`. False means that some waits, and that `Stream.writable` will be called."""
+        """Take all of `data`. False means that some is queued, and that `Stream.writable` will be called."""
 
     def close(self) -> None:
         """End the connection after what was written."""
 
 
 class Stream(Protocol):
-    """A response that goes on. On a WebSocket it writes whole frames."""
+    """A response with no set end. On a WebSocket it writes whole frames."""
 
     @property
     def headers(self) -> bytes: ...
 
-    def attach(self, sink: Sink, chunked: bool = False) -> None:
-        """With `chunked` it writes whole HTTP chunks, so that subscribers share the framing too."""
+    def attach(self, sink: Sink, chunked: bool) -> None:
+        """With `chunked` the stream writes whole HTTP chunks, so that subscribers share the framing too."""
 
     def writable(self) -> None: ...
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
 from tailrace_shared.telemetry import metrics
-from tailrace_shared.telemetry.instruments import BOARD
+from tailrace_shared.telemetry.instruments import VALUES
 
 _LAG_SECONDS = 0.1
 _LOOK_SECONDS = 1
@@ -20,7 +20,7 @@ _STEP_SECONDS = 0.2
 
 
 async def watch(log: Log) -> None:
-    metrics.RESTARTS.add(any(BOARD.inherited))
+    metrics.RESTARTS.add(any(VALUES.inherited))
     metrics.FILE_LIMIT.set(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
     # Apart, so that a Redis that hangs does not freeze the other figures.
     await asyncio.gather(_watch_loop(), _watch_process(), _watch_redis(log))

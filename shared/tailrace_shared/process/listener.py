@@ -32,15 +32,14 @@ def parse_bind(text: str, default_port: int, flag: str = "--bind") -> tuple[str,
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-def raise_file_limit() -> int:
+def raise_file_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     # Where there is no hard limit, the kernel still has one of its own.
     for wanted in (hard, 1 << 20, 10240):
         if wanted > soft:
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-                return wanted
-    return soft
+                return
 
 
 def listen(address: tuple[str, int], count: int, stall_seconds: int) -> list[socket.socket]:

@@ -12,27 +12,26 @@ from collections.abc import Callable
 from tailrace_shared.http.budget import BUDGET
 
 _LOOK_SECONDS = 0.25
-_SETTLE_SECONDS = 2.5  # an edge keeps an unused feed for two
+_SETTLE_SECONDS = 2.5  # an edge keeps an unused feed for 2 seconds
 _WORTH_BYTES = 16 * 1024 * 1024
 
 
-async def tidy(held: Callable[[], int], forget: Callable[[], None]) -> None:
-    """Collect garbage whenever the bytes `held` have halved: the pause is then small beside the work before.
+async def release_memory(held: Callable[[], int], clear_caches: Callable[[], None]) -> None:
+    """Collect garbage whenever the bytes `held` have halved, which keeps the pauses rare.
 
-    `forget` empties caches: one small object that stays keeps a megabyte of Python's heap.
+    Caches are cleared first, since one small object that survives pins a megabyte of Python's heap.
     """
-    trim = ctypes.CDLL(None).malloc_trim if platform.libc_ver()[0] == "glibc" else None
+    trim = ctypes.CDLL(None).malloc_trim if platform.libc_ver()[0] == "glibc" else lambda _: None
     peak = 0
     while True:
         await asyncio.sleep(_LOOK_SECONDS)
-        if trim is not None and BUDGET.used > BUDGET.most // 2:
-            trim(0)  # the holes that large pages leave can be as much again
+        if BUDGET.used > BUDGET.most // 2:
+            trim(0)  # fragmentation from large pages can double the memory in use
         peak = max(peak, now := held())
         if peak - now > max(now, _WORTH_BYTES):
             await asyncio.sleep(_SETTLE_SECONDS)
             if (now := held()) < peak // 2:
-                forget()
+                clear_caches()
                 gc.collect()
-                if trim is not None:
-                    trim(0)
+                trim(0)
                 peak = now

@@ -27,11 +27,11 @@ from tailrace_shared.http.serving.sockets import Sockets
 from tailrace_shared.model.problems import Problem, SetupError
 from tailrace_shared.streams.log import Log
 from tailrace_shared.telemetry import metrics, otlp
-from tailrace_shared.telemetry.instruments import BOARD
+from tailrace_shared.telemetry.instruments import VALUES
 
 from . import gauges
 from .listener import Acceptor, listen, raise_file_limit
-from .memory import tidy
+from .memory import release_memory
 from .probes import metrics_blueprint, probes_blueprint
 from .workers import SETUP_FAILED, Worker, run_workers
 
@@ -52,7 +52,7 @@ class Role(Protocol):
     def routes(self) -> Iterable[Route]: ...
 
     def blueprints(self) -> Iterable[Blueprint]:
-        """What it serves outside the route table."""
+        """What the role serves outside the route table."""
 
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         """What runs for as long as the process does."""
@@ -61,7 +61,7 @@ class Role(Protocol):
         """Send clients away. Requests are still served meanwhile."""
 
     def is_busy(self) -> bool:
-        """Whether it has accepted work that no open request stands for."""
+        """Whether accepted work is still running, apart from open requests."""
 
 
 def serve(name: str, options: Options, in_force: InForce, make_role: Callable[[Log], Role]) -> int:
@@ -69,24 +69,23 @@ def serve(name: str, options: Options, in_force: InForce, make_role: Callable[[L
     raise_file_limit()
     stall_seconds = in_force.settings.limits.stall_seconds
     listeners = listen(options.bind, options.workers, stall_seconds)
-    scraped = listen(options.metrics_bind, 1, stall_seconds)[0] if options.metrics_bind else None
-    BOARD.share(options.workers)
+    metrics_listener = listen(options.metrics_bind, 1, stall_seconds)[0] if options.metrics_bind else None
+    VALUES.share(options.workers)
     host, port = options.bind
     logger.info(
         f"{name} listening", bind=f"{host}:{port}", workers=options.workers, fast_lane=options.fast_lane
     )
-    # Connections are many, long-lived and free of cycles, so young objects are collected in small
-    # steps, and all of them seldom.
+    # Connections are many, long-lived and free of cycles, so full collections can be rare.
     gc.freeze()
     gc.set_threshold(1000, 2, 500)
 
     def work(worker: Worker) -> int:
         status = 0
         try:
-            BOARD.claim(worker.number)
+            VALUES.claim(worker.number)
             with ExitStack() as cleanup:
                 otlp.start(name, cleanup)
-                uvloop.run(_Process(name, options, in_force, worker).run(make_role, scraped))
+                uvloop.run(_Process(name, options, in_force, worker).run(make_role, metrics_listener))
         except* SetupError as errors:
             logger.error(f"the {name} cannot run", cause=_first(errors))
             status = SETUP_FAILED
@@ -106,7 +105,7 @@ class _Process(Struct):
     _worker: Worker
     _stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
-    async def run(self, make_role: Callable[[Log], Role], scraped: socket.socket | None) -> None:
+    async def run(self, make_role: Callable[[Log], Role], metrics_listener: socket.socket | None) -> None:
         options, limits = self._options, self._in_force.settings.limits
         BUDGET.most = limits.buffer_bytes
         metrics.BUDGET_LIMIT.set(BUDGET.most)
@@ -120,21 +119,22 @@ class _Process(Struct):
             """Roughly, in bytes: the budget, and the fixed cost of connections and of requests in Quart."""
             return BUDGET.used + 1024 * len(sockets.poller.watched) + 40 * 1024 * len(asgi.tasks)
 
-        self._hear_signals(graceful := anyio.CancelScope())
+        self._handle_signals(graceful := anyio.CancelScope())
         await asgi.app.startup()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(log.run)
-            tasks.start_soon(self._run_role, role, log)
+            for task in (log.run, *role.tasks()):
+                tasks.start_soon(task)  # type: ignore[arg-type]
+            tasks.start_soon(self._become_ready, log)
             tasks.start_soon(_expire, sockets)
-            tasks.start_soon(tidy, held, lambda: self._in_force.settings.rules.of.cache_clear())
+            tasks.start_soon(release_memory, held, lambda: self._in_force.settings.rules.of.cache_clear())
             a_turn = _FAST_ACCEPTS if options.fast_lane else _ASGI_ACCEPTS
             acceptor = Acceptor(self._worker.listener, server.take, a_turn)
-            if scraped is not None:
+            if metrics_listener is not None:
                 metrics_lane = AsgiLane(Service([], limits), [metrics_blueprint(self._name)])
                 metrics_server = HttpServer(metrics_lane, sockets, fast_lane=False)
                 metrics_server.keep_alive = False
-                Acceptor(scraped, metrics_server.take, _ASGI_ACCEPTS)
-            if scraped is not None or otlp.wanted("METRICS"):
+                Acceptor(metrics_listener, metrics_server.take, _ASGI_ACCEPTS)
+            if metrics_listener is not None or otlp.wanted("METRICS"):
                 tasks.start_soon(gauges.watch, log)
             await self._stopping.wait()
             logger.info(f"{self._name} stopping")
@@ -147,12 +147,9 @@ class _Process(Struct):
             tasks.cancel_scope.cancel()
         await asgi.app.shutdown()
 
-    async def _run_role(self, role: Role, log: Log) -> None:
-        async with anyio.create_task_group() as tasks:
-            for task in role.tasks():
-                tasks.start_soon(task)  # type: ignore[arg-type]
-            await log.opened.wait()
-            self._worker.set_ready(not self._stopping.is_set())
+    async def _become_ready(self, log: Log) -> None:
+        await log.opened.wait()
+        self._worker.set_ready(not self._stopping.is_set())
 
     def _check_ready(self) -> None:
         if self._stopping.is_set():
@@ -160,7 +157,7 @@ class _Process(Struct):
         if not self._worker.all_ready:
             raise Problem("unavailable", f"the {self._name} has not reached Redis yet")
 
-    def _hear_signals(self, graceful: anyio.CancelScope) -> None:
+    def _handle_signals(self, graceful: anyio.CancelScope) -> None:
         loop = asyncio.get_running_loop()
 
         def signalled(number: int) -> None:

@@ -30,7 +30,7 @@ class Worker(Struct):
 
     @property
     def all_ready(self) -> bool:
-        """A probe reaches any one worker, so each speaks for all."""
+        """A probe reaches any one worker, so each must answer for all."""
         return self._ready.find(b"\0", 0) < 0
 
 
@@ -85,6 +85,6 @@ def run_workers(listeners: Sequence[socket.socket], work: Callable[[Worker], int
             elif not stopping:
                 logger.warning("a worker died, and is being replaced", worker=number, status=status)
                 time.sleep(max(0.0, started + _RESTART_SECONDS - time.monotonic()))
-                ready[number] = ready[number] or status == 0  # one worker's drain was not the whole edge's
+                ready[number] = ready[number] or status == 0  # a clean exit must not fail /readyz
                 start(number)
     return result

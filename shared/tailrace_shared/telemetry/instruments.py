@@ -11,7 +11,7 @@ from typing import Literal
 Kind = Literal["counter", "gauge", "histogram"]
 
 
-class Board:
+class Values:
     """A row of slots for each worker."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class Board:
         self.inherited = list(self.own)
 
 
-BOARD = Board()
+VALUES = Values()
 
 
 class Instrument:
@@ -56,20 +56,20 @@ class Instrument:
         self.meaning = meaning
         self.label = label
         self.role = role  # "edge" or "writer", if only one has it
-        self.slots = {value: BOARD.width + index for index, value in enumerate(values)}
+        self.slots = {value: VALUES.width + index for index, value in enumerate(values)}
         self._across_workers = across_workers
-        BOARD.instruments.append(self)
-        BOARD.width += len(self.slots)
-        BOARD.own = [0.0] * BOARD.width
+        VALUES.instruments.append(self)
+        VALUES.width += len(self.slots)
+        VALUES.own = [0.0] * VALUES.width
 
     def add(self, amount: float = 1, value: str = "") -> None:
-        BOARD.own[self.slots[value]] += amount
+        VALUES.own[self.slots[value]] += amount
 
     def set(self, amount: float) -> None:
-        BOARD.own[self.slots[""]] = amount
+        VALUES.own[self.slots[""]] = amount
 
     def total(self, value: str = "") -> float:
-        return self._across_workers(row[self.slots[value]] for row in BOARD.rows)
+        return self._across_workers(row[self.slots[value]] for row in VALUES.rows)
 
 
 class Histogram(Instrument):
@@ -81,11 +81,11 @@ class Histogram(Instrument):
         self._sum = self.slots["sum"]
 
     def observe(self, amount: float) -> None:
-        BOARD.own[self._first + bisect_left(self.bounds, amount)] += 1
-        BOARD.own[self._sum] += amount
+        VALUES.own[self._first + bisect_left(self.bounds, amount)] += 1
+        VALUES.own[self._sum] += amount
         if self.also is not None:
             self.also(amount)
 
 
 def of_role(role: str) -> list[Instrument]:
-    return [instrument for instrument in BOARD.instruments if instrument.role in ("", role)]
+    return [instrument for instrument in VALUES.instruments if instrument.role in ("", role)]

@@ -1,60 +1,47 @@
 """Every metric. No label holds a channel's name, or anything else that a client chooses."""
 
+from functools import partial
+
 from tailrace_shared.model.problems import STATUS
 
 from .instruments import Histogram, Instrument
 
 _TRANSPORTS = ("ws", "sse", "poll", "iframe")
 _CLOSE_REASONS = ("client", "finished", "drain", "busy", "stalled", "evicted", "misbehaved", "token")
+_RESULTS = ("stored", "repeated", "failed")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 
-CONNECTIONS = Instrument(
-    "gauge", "connections", "Open subscriber connections.", "transport", _TRANSPORTS, role="edge"
-)
-CONNECTION_LIMIT = Instrument("gauge", "connection_limit", "Subscriber connections allowed.", role="edge")
-CONNECTS = Instrument(
-    "counter", "connects", "Subscriber connections accepted.", "transport", _TRANSPORTS, role="edge"
-)
-CLOSES = Instrument(
-    "counter", "closes", "Subscriber connections ended.", "reason", _CLOSE_REASONS, role="edge"
-)
-CHANNELS = Instrument("gauge", "channels", "Channels held, once for each worker.", role="edge")
-DELIVERIES = Instrument("counter", "deliveries", "Messages written to subscribers.", role="edge")
-DELIVERED_BYTES = Instrument(
-    "counter", "delivered_bytes", "JSON written to subscribers, before framing.", role="edge"
-)
+_on_edge = partial(Instrument, role="edge")
+_highest = partial(Instrument, "gauge", across_workers=max)
+
+CONNECTIONS = _on_edge("gauge", "connections", "Open sessions.", "transport", _TRANSPORTS)
+CONNECTION_LIMIT = _on_edge("gauge", "connection_limit", "Sessions that may be open at once.")
+CONNECTS = _on_edge("counter", "connects", "Sessions opened. Each poll is one.", "transport", _TRANSPORTS)
+CLOSES = _on_edge("counter", "closes", "Sessions ended.", "reason", _CLOSE_REASONS)
+CHANNELS = _on_edge("gauge", "channels", "Feeds: a channel has one on each worker that serves it.")
+DELIVERIES = _on_edge("counter", "deliveries", "Messages written to subscribers.")
+DELIVERED_BYTES = _on_edge("counter", "delivered_bytes", "Events' JSON written to subscribers, unframed.")
 DELIVERY_LATENCY = Histogram(
-    "delivery_latency_seconds",
-    "From a message's append to its last live subscriber's write.",
-    _SECONDS,
-    role="edge",
+    "delivery_latency_seconds", "From storing a message to its last live delivery.", _SECONDS, role="edge"
 )
-BEHIND = Instrument(
-    "gauge", "subscribers_behind", "Connections that cannot take what waits for them.", role="edge"
-)
-GAPS = Instrument("counter", "gaps", "Gaps sent to subscribers.", "reason", ("trimmed", "reset"), role="edge")
+BEHIND = _on_edge("gauge", "subscribers_behind", "Sessions whose sink is full.")
+GAPS = _on_edge("counter", "gaps", "Gaps written to subscribers.", "reason", ("trimmed", "reset"))
 
 PUBLISHES = Instrument(
-    "counter", "publishes", "Appends, by outcome.", "result", ("stored", "repeated", "failed"), role="writer"
+    "counter", "publishes", "Messages published or posted.", "result", _RESULTS, role="writer"
 )
 
 REFUSALS = Instrument("counter", "refusals", "Requests, commands and batch items refused.", "code", STATUS)
 REDIS_UP = Instrument("gauge", "redis_up", "1 if every worker reaches every primary.", across_workers=min)
 REDIS_ERRORS = Instrument("counter", "redis_errors", "Calls to Redis that failed.")
-REDIS_MEMORY = Instrument(
-    "gauge", "redis_memory_used_bytes", "Memory used by the fullest primary.", across_workers=max
-)
-REDIS_MEMORY_LIMIT = Instrument(
-    "gauge", "redis_memory_limit_bytes", "That primary's maxmemory, or 0.", across_workers=max
-)
-LOOP_LAG = Histogram("event_loop_lag_seconds", "How late a timer fires.", _SECONDS)
-OPEN_FILES = Instrument("gauge", "open_fds", "Files open in the worker that has most.", across_workers=max)
-FILE_LIMIT = Instrument("gauge", "max_fds", "Files that one worker may open.", across_workers=max)
-CPU = Instrument("gauge", "cpu_ratio", "Share of a core that the busiest worker uses.", across_workers=max)
+REDIS_MEMORY = _highest("redis_memory_used_bytes", "Memory used by the fullest primary.")
+REDIS_MEMORY_LIMIT = _highest("redis_memory_limit_bytes", "The fullest primary's maxmemory, or 0.")
+LOOP_LAG = Histogram("event_loop_lag_seconds", "How late a worker's timer fires.", _SECONDS)
+OPEN_FILES = _highest("open_fds", "Files open in the worker that has most.")
+FILE_LIMIT = _highest("max_fds", "Files that one worker may open.")
+CPU = _highest("cpu_ratio", "Share of a core that the busiest worker uses.")
 MEMORY = Instrument("gauge", "resident_memory_bytes", "Resident memory of all workers.")
-BUDGET_USED = Instrument(
-    "gauge", "budget_used_bytes", "What clients make the fullest worker hold.", across_workers=max
-)
-BUDGET_LIMIT = Instrument("gauge", "budget_limit_bytes", "One worker's buffer_bytes.", across_workers=max)
-EVICTIONS = Instrument("counter", "evictions", "Clients closed because a worker was short of memory.")
+BUDGET_USED = _highest("budget_used_bytes", "Budget in use in the fullest worker.")
+BUDGET_LIMIT = _highest("budget_limit_bytes", "One worker's budget: buffer_bytes.")
+EVICTIONS = Instrument("counter", "evictions", "Clients closed because a worker's budget ran out.")
 RESTARTS = Instrument("counter", "worker_restarts", "Workers that died and were replaced.")

@@ -16,7 +16,7 @@ import structlog
 from tailrace_shared.model.problems import SetupError
 
 from . import tracing
-from .instruments import BOARD, Histogram, Instrument, of_role
+from .instruments import VALUES, Histogram, Instrument, of_role
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import CallbackOptions, Observation
@@ -68,7 +68,7 @@ def _start_traces(role: str) -> Callable[[], None]:
 
     provider = TracerProvider(resource=_resource(role), shutdown_on_exit=False)
     provider.add_span_processor(BatchSpanProcessor(_exporter("TRACES", "trace_exporter", "OTLPSpanExporter")))
-    tracing.use(provider.get_tracer("tailrace"))
+    tracing.tracer = provider.get_tracer("tailrace")
     return provider.shutdown
 
 
@@ -95,9 +95,9 @@ def _start_metrics(role: str) -> Callable[[], None]:
 def _observer(instrument: Instrument) -> "Callable[[CallbackOptions], Iterable[Observation]]":
     from opentelemetry.metrics import Observation
 
-    # A worker reports under its own name, so what the one before it counted must not be sent again.
+    # A worker reports under its own name, so it must not resend the counts of the worker that it replaced.
     return lambda _: [
-        Observation(BOARD.own[slot] - BOARD.inherited[slot], {instrument.label: value} if value else None)
+        Observation(VALUES.own[slot] - VALUES.inherited[slot], {instrument.label: value} if value else None)
         for value, slot in instrument.slots.items()
     ]
 

@@ -14,12 +14,7 @@ if TYPE_CHECKING:
 
 logger = structlog.get_logger()
 
-tracer: "Tracer | None" = None
-
-
-def use(chosen: "Tracer") -> None:
-    global tracer
-    tracer = chosen
+tracer: "Tracer | None" = None  # `otlp` sets it if traces are on
 
 
 def _context(traceparent: bytes, tracestate: bytes = b"") -> "Context":
@@ -50,10 +45,8 @@ class Publishing:
         """Start the append's span, and return what to store with the messages: nothing unless sampled."""
         from opentelemetry.trace import SpanKind, set_span_in_context
 
-        parent, about = (
-            set_span_in_context(self._request),
-            {"db.system.name": "redis", **_about(self._channel)},
-        )
+        parent = set_span_in_context(self._request)
+        about = {"db.system.name": "redis", **_about(self._channel)}
         span = self._append = self._tracer.start_span("append", parent, SpanKind.PRODUCER, about)
         context = span.get_span_context()
         return b"00-%032x-%016x-01" % (context.trace_id, context.span_id) if span.is_recording() else b""

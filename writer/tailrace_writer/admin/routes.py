@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
+from tailrace_shared.http.author import not_a_post
 from tailrace_shared.http.history import History
-from tailrace_shared.http.poster import not_a_post
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import NO_STORE, Outcome, Response
 from tailrace_shared.http.routes import Route

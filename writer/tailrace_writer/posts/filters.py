@@ -103,7 +103,7 @@ def _replacement(rule: Rule, answer: Answer, limits: Limits) -> tuple[bytes, byt
         try:
             detail = msgspec.json.decode(answer.body, type=_Reason).detail[:DETAIL_CHARACTERS]
         except (ValueError, RecursionError):
-            detail = ""  # the body may be an error page, which is not for the poster's eyes
+            detail = ""  # the body may be an error page, which is not for the author's eyes
         if not detail:  # a wrong URL or a login page in front of the filter looks like this
             what = f"a filter refused a post with status {answer.status} and no JSON detail"
             cause = "check filter_url, or have the filter give a detail"

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from ipaddress import IPv6Address, ip_network
 
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.http.poster import Poster
+from tailrace_shared.http.author import Author
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.append.posts import count_posts
@@ -14,12 +14,12 @@ from tailrace_shared.streams.log import Log
 
 
 @asynccontextmanager
-async def rate_limited(log: Log, rule: Rule, poster: Poster) -> AsyncIterator[None]:
+async def rate_limited(log: Log, rule: Rule, author: Author) -> AsyncIterator[None]:
     """Count one post or refuse it. It is given back if the block fails with a 503, which is our fault."""
     if (rate := rule.rate_limit) is None:
         yield
         return
-    who = (b"sender", poster.sender.encode()) if poster.sender else (b"address", _network(poster.address))
+    who = (b"sender", author.sender.encode()) if author.sender else (b"address", _network(author.address))
     counter = digest(rule.match.encode(), *who)
     if wait := await log.with_retries(lambda: count_posts(log, counter, rate, 1)):
         detail = f"too many posts: the limit is {rate.count} in {rate.per / 1000:g} seconds"

@@ -5,7 +5,7 @@ import secrets
 from msgspec import Struct
 
 from tailrace_shared.config.settings import InForce
-from tailrace_shared.http.poster import HEADER, Poster, check_post
+from tailrace_shared.http.author import HEADER, Author, check_post
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import Response
 from tailrace_shared.model import records
@@ -30,27 +30,27 @@ class Posts(Struct):
 
     def admit(self, request: Request) -> Target:
         """The edge has made the same checks, but perhaps by an older config."""
-        poster, channel = Poster.parse(request.headers.get(HEADER)), request.channel()
+        author, channel = Author.parse(request.headers.get(HEADER)), request.channel()
         rule = self.in_force.settings.rules.of(channel)
         check_post(channel, rule, request.parameter("event"))
-        if rule.publish == "token" and not poster.granted:
+        if rule.publish == "token" and not author.granted:
             raise Problem("forbidden", f"posting to {quoted(channel)} needs a token")
-        return Target(channel, rule, rule.post_bytes, poster)
+        return Target(channel, rule, rule.post_bytes, author)
 
     async def accept(
         self, target: Target, kind: bytes, body: bytes, event: str | None, key: str | None, trace: Trace
     ) -> Response:
-        channel, rule, poster = target.channel, target.rule, target.poster
-        assert poster is not None
-        append = prepare(channel, rule, kind, body, event, poster.sender, poster.info, key)
+        channel, rule, author = target.channel, target.rule, target.author
+        assert author is not None
+        append = prepare(channel, rule, kind, body, event, author.sender, author.info, key)
         append.from_client = True
-        if append.key and poster.sender is None:
+        if append.key and author.sender is None:
             append.key = digest(b"anonymous", append.key)  # or a client could use up a backend's keys
         # A post that is sent again because its answer was lost has passed these checks already.
         if (rule.rate_limit or rule.filter_url) and not await is_stored(self.log, append):
             await self.appender.require_room(append)
-            question = Question(channel, poster.sender, poster.address, event, key)
-            async with rate_limited(self.log, rule, poster):
+            question = Question(channel, author.sender, author.address, event, key)
+            async with rate_limited(self.log, rule, author):
                 kind, body = await judge(
                     self.in_force.settings, rule, _identity(append), question, kind, body
                 )

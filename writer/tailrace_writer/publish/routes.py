@@ -10,7 +10,7 @@ from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.secrets import is_among
 from tailrace_shared.config.settings import InForce, Secrets
 from tailrace_shared.http import bodies, codings
-from tailrace_shared.http.poster import Poster
+from tailrace_shared.http.author import Author
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import Pending, Response
 from tailrace_shared.http.routes import Route, failure
@@ -28,7 +28,7 @@ class Target(Struct, gc=False):
     channel: str
     rule: Rule
     most_bytes: int  # for the body, both as it is sent and once it is unpacked
-    poster: Poster | None = None
+    author: Author | None = None
 
 
 class PostHandler(Protocol):
@@ -80,9 +80,9 @@ class Publishing(Struct):
         event = sender = None
         if len(request.target) > len(request.path):
             event = request.parameter("event")
-            sender = request.parameter("sender") if target.poster is None else None
+            sender = request.parameter("sender") if target.author is None else None
         key = request.idempotency_key() if b"idempotency-key" in headers else None
-        if target.poster is not None:
+        if target.author is not None:
             return self.posts.accept(target, kind, body, event, key, trace)
         append = prepare(target.channel, target.rule, kind, body, event, sender, None, key)
         return self.store.submit((append,), lambda: answer(append), trace)

@@ -174,7 +174,7 @@ class Conversation(Struct, eq=False):
 
     def _publish(self, ref: bytes, command: Publish) -> None:
         socket, services, event = self.socket, self.socket.services, command.event or None
-        rule, poster = services.access.to_post(command.channel, event, socket.credential, socket.address)
+        rule, author = services.access.to_post(command.channel, event, socket.credential, socket.address)
         kind, body = bodies.from_value(
             bytes(command.data), command.encoding, services.in_force.settings.limits
         )
@@ -182,7 +182,7 @@ class Conversation(Struct, eq=False):
             self._posts = deque()
             services.forwarder.start(self._forward(self._posts))
         self._posts.append(
-            (ref, Post(command.channel, rule, poster, _CONTENT_TYPES[kind], body, event, command.key))
+            (ref, Post(command.channel, rule, author, _CONTENT_TYPES[kind], body, event, command.key))
         )
         self._waiting_bytes += _COMMAND_BYTES + len(body)
 

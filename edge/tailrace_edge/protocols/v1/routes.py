@@ -22,10 +22,10 @@ class V1:
     def __init__(self, services: Services) -> None:
         self._services = services
         self.routes = [
-            Route(b"GET", b"/v1/ws", self._websocket, websocket=True, lobby=services.lobby),
-            Route(b"GET", b"/v1/sse", self._sse, lobby=services.lobby),
-            Route(b"GET", b"/v1/poll", self._poll, lobby=services.lobby),
-            Route(b"GET", b"/v1/iframe", self._iframe, lobby=services.lobby),
+            Route(b"GET", b"/v1/ws", self._websocket, websocket=True, admission=services.admission),
+            Route(b"GET", b"/v1/sse", self._sse, admission=services.admission),
+            Route(b"GET", b"/v1/poll", self._poll, admission=services.admission),
+            Route(b"GET", b"/v1/iframe", self._iframe, admission=services.admission),
             Route(b"GET", b"/v1/history", self._history),
             Route(b"POST", b"/v1/publish", self._publish, admit=self._admit_post),
         ]
@@ -82,10 +82,10 @@ class V1:
     def _post(self, request: Request) -> Post:
         channel, event, access = request.channel(), request.parameter("event"), self._services.access
         address = self._services.proxies.client(request)
-        rule, poster = access.to_post(channel, event, access.credential(request), address)
+        rule, author = access.to_post(channel, event, access.credential(request), address)
         check_age(request, rule)
         content_type, trace = request.headers.get(b"content-type", b""), request.headers.get(b"traceparent")
-        return Post(channel, rule, poster, content_type, b"", event, request.idempotency_key(), trace)
+        return Post(channel, rule, author, content_type, b"", event, request.idempotency_key(), trace)
 
     def _publish(self, request: Request[Post]) -> Outcome:
         post, coding = request.admitted or self._post(request), request.headers.get(codings.HEADER, b"")

@@ -13,7 +13,7 @@ KNOWN_LINE_BYTES = 512
 _START = re.compile(rb"(GET|POST|HEAD|OPTIONS|DELETE|PUT|PATCH) (/[!-~]*+) HTTP/1\.([01])").fullmatch
 _FIELD = re.compile(rb"([-!#$%&'*+.^_`|~0-9A-Za-z]++):[ \t]*+([\t -~\x80-\xff]*+)").fullmatch
 _USUAL_KEY = re.compile(rb"(?:Sec-WebSocket-Key|sec-websocket-key): " + KEY).fullmatch
-_NOT_OURS = {b"expect", b"transfer-encoding"}
+_NOT_PLAIN = {b"expect", b"transfer-encoding"}
 
 
 class RequestParser:
@@ -47,12 +47,12 @@ class RequestParser:
         return Request(method, target, headers, peer, websocket, minor == b"1")
 
     def _learn(self, line: bytes) -> tuple[bytes, bytes] | None:
-        if _USUAL_KEY(line):  # it never comes again, and would push out the lines that do
+        if _USUAL_KEY(line):  # a key never repeats, and would evict the lines that do
             return b"sec-websocket-key", line[-24:]
         if (match := _FIELD(line)) is None:
             return None
         name, value = field = match[1].lower(), match[2].rstrip(b" \t")
-        if name in _NOT_OURS or (name == b"content-length" and not (value.isdigit() and len(value) < 20)):
+        if name in _NOT_PLAIN or (name == b"content-length" and not (value.isdigit() and len(value) < 20)):
             return None
         if name == b"sec-websocket-key" and not is_key(value):
             return None

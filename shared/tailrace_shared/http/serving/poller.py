@@ -3,31 +3,31 @@
 import asyncio
 import select
 import sys
-from typing import Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-
-class Watched(Protocol):
-    def readable(self) -> None: ...
-
-    def writable(self) -> None: ...
+if TYPE_CHECKING:
+    from .sockets import Socket
 
 
 class Poller:
     """On any system, through the event loop."""
 
+    on_readable: Callable[[list["Socket"]], None]
+
     def __init__(self) -> None:
-        self.watched: dict[int, Watched] = {}
+        self.watched: dict[int, Socket] = {}
         self._loop = asyncio.get_running_loop()
 
-    def add(self, fd: int, watched: Watched) -> None:
+    def add(self, fd: int, watched: "Socket") -> None:
         self.watched[fd] = watched
-        self._loop.add_reader(fd, watched.readable)
+        self._loop.add_reader(fd, self.on_readable, [watched])
 
     def want(self, fd: int, read: bool, write: bool) -> None:
         self._loop.remove_reader(fd)
         self._loop.remove_writer(fd)
         if read:
-            self._loop.add_reader(fd, self.watched[fd].readable)
+            self._loop.add_reader(fd, self.on_readable, [self.watched[fd]])
         if write:
             self._loop.add_writer(fd, self.watched[fd].writable)
 
@@ -48,7 +48,7 @@ if sys.platform == "linux":
             self._epoll = select.epoll()
             self._loop.add_reader(self._epoll.fileno(), self._dispatch)
 
-        def add(self, fd: int, watched: Watched) -> None:
+        def add(self, fd: int, watched: "Socket") -> None:
             self._epoll.register(fd, select.EPOLLIN)
             self.watched[fd] = watched
 
@@ -59,12 +59,13 @@ if sys.platform == "linux":
             del self.watched[fd]  # the caller closes the file, which takes it out of the epoll
 
         def _dispatch(self) -> None:
-            find = self.watched.get
+            find, readable = self.watched.get, []
             for fd, events in self._epoll.poll(0, self._AT_ONCE):
                 if events & select.EPOLLOUT and (watched := find(fd)) is not None:
                     watched.writable()
                 if events != select.EPOLLOUT and (watched := find(fd)) is not None:
-                    watched.readable()
+                    readable.append(watched)
+            self.on_readable(readable)
 
     best_poller: type[Poller] = Epoll
 else:

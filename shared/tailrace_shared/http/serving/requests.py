@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from tailrace_shared.http.asgi.parser import H11Parser
-from tailrace_shared.http.budget import BUDGET, SMALL_BYTES, USUAL_HEADER_BYTES, USUAL_HEADERS, evicted
+from tailrace_shared.http.budget import BUDGET, REASON, SMALL_BYTES, USUAL_HEADER_BYTES, USUAL_HEADERS
 from tailrace_shared.http.request import Request, options
 from tailrace_shared.http.response import Pending, Response, header_block, refusal
-from tailrace_shared.http.routes import Route, too_slow
+from tailrace_shared.http.routes import Route
 from tailrace_shared.http.stream import Stream
 from tailrace_shared.model.problems import Problem
 
@@ -121,7 +121,9 @@ class Requests(Struct, eq=False):
                 connection.write(_PROBE)
             self._start_clock()
         elif self._buffer:
-            self._respond(refusal(too_slow(self._server.service.limits)), last=True)
+            seconds = self._server.service.limits.request_seconds
+            detail = f"the request did not arrive within {seconds} seconds"
+            self._respond(refusal(Problem("request_timeout", detail)), last=True)
         else:
             connection.abort()
 
@@ -133,7 +135,7 @@ class Requests(Struct, eq=False):
 
     def evict(self) -> None:
         if self._pending is None and self._socket.backlog is None:
-            self._respond(refusal(evicted()), last=True)
+            self._respond(refusal(Problem("busy", REASON)), last=True)
         else:
             self._socket.evict()
 
@@ -253,7 +255,7 @@ class Requests(Struct, eq=False):
         elif request.method == b"HEAD":
             self._respond(Response(200, b"", outcome.headers), endless=True)
         elif self._socket.peer_done:
-            self._socket.abort()  # a stream lasts only while its client's side is open
+            self._socket.close()  # a stream lasts only while its client's side is open
         else:
             self._server.sockets.deadlines.pop(self._socket, None)
             begin_stream(self._socket, request, outcome, self._server.service, self._server.date)

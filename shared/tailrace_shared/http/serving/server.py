@@ -28,13 +28,11 @@ class HttpServer:
 
     def is_busy(self) -> bool:
         """Whether any connection has a request, a stream or unsent bytes."""
-        return bool(self.asgi.tasks) or any(
-            isinstance(each, Socket) and (not isinstance(each.owner, Requests) or each.owner.busy)
-            for each in self.sockets.poller.watched.values()
-        )
+        owners = (each.owner for each in self.sockets.poller.watched.values())
+        return bool(self.asgi.tasks) or any(not isinstance(each, Requests) or each.busy for each in owners)
 
     def take(self, accepted: Accepted) -> None:
-        """Read all, serve all, then write all: system calls in between would make Python far slower.
+        """Read all, serve all, then write all, as `Sockets` does with those that are already open.
 
         Requests go stage by stage, as one connection's whole path does not fit the processor's caches.
         """
@@ -52,13 +50,11 @@ class HttpServer:
                 ahead[connection] = requests
             elif data is not None:
                 connection.abort()
-        self.sockets.corked = True
+        self.sockets.corked = []
         for stage in (Requests.parse, Requests.call_route, Requests.reply):
             ahead = _through(stage, ahead)
         _through(Requests.carry_on, {each: each.owner for each in peers if type(each.owner) is Requests})
-        self.sockets.corked = False
-        for connection in peers:
-            connection.uncork()
+        self.sockets.uncork()
 
 
 def _through(stage: Callable[[Requests], bool | None], batch: _Batch) -> _Batch:

@@ -15,7 +15,7 @@ from typing import Protocol
 import structlog
 from msgspec import Struct
 
-from tailrace_shared.http.budget import BUDGET
+from tailrace_shared.http.budget import BUDGET, SMALL_BYTES
 
 from .poller import Poller
 
@@ -23,6 +23,7 @@ logger = structlog.get_logger()
 
 NO_WAIT = int(socket.MSG_DONTWAIT)
 _READ_BYTES = 64 * 1024
+_READS_AT_ONCE = 64  # which bounds the bytes that are read, and not yet counted in the budget
 _CORKED_BYTES = 4096
 # Closing with unread input resets the connection, which can destroy our last answer on its way.
 # So we read on for this long first.
@@ -51,11 +52,30 @@ class Sockets:
 
     def __init__(self, poller: Poller, stall_seconds: float) -> None:
         self.poller = poller
+        poller.on_readable = self._read_all
         self.stall_seconds = stall_seconds
         self.loop = asyncio.get_running_loop()
-        self.corked = False  # while true, small writes are added to a socket's preface
+        self.corked: list[Socket] | None = None  # while it is a list, small writes wait in their prefaces
         self.deadlines: dict[Socket, float] = {}  # when each owner's `expired` is called
         self.stalls: dict[Socket, float] = {}  # when each backlog must have moved, or a closing have ended
+
+    def _read_all(self, ready: list["Socket"]) -> None:
+        """Read all, serve all, then write all: Python runs far slower between system calls."""
+        if len(ready) == 1:
+            ready[0].consume(ready[0].receive())
+            return
+        for at in range(0, len(ready), _READS_AT_ONCE):
+            received = [(each, each.receive()) for each in ready[at : at + _READS_AT_ONCE]]
+            self.corked = []
+            for each, data in received:
+                each.consume(data)
+            self.uncork()
+
+    def uncork(self) -> None:
+        corked, self.corked = self.corked, None
+        for each in corked or ():
+            if each.preface:
+                each.write(b"")
 
     def expire(self) -> None:
         now = time.monotonic()
@@ -82,7 +102,6 @@ class Socket(Struct, eq=False):
     cause: str = "client"
     peer_done: bool = False  # the peer has finished sending, and may still be reading
     _reading: bool = True
-    _corked: bool = False
 
     def __post_init__(self) -> None:
         self._all.poller.add(self.raw.fileno(), self)
@@ -93,11 +112,14 @@ class Socket(Struct, eq=False):
                 self.backlog.append(memoryview(data))
                 BUDGET.share(self, data, len(data))
             return False
+        if self._all.corked is not None and data and len(self.preface) + len(data) < _CORKED_BYTES:
+            self.preface += data
+            self._all.corked.append(self)
+            return True
         if self.preface:
-            if self._all.corked and len(self.preface) + len(data) < _CORKED_BYTES and data:
-                self.preface += data
-                self._corked = True
-                return True
+            if len(data) > SMALL_BYTES:  # apart, so that a page that clients share is not copied
+                self.write(b"")
+                return self.write(data)
             data, self.preface = self.preface + data, b""
         return self.send(data)
 
@@ -117,10 +139,6 @@ class Socket(Struct, eq=False):
         self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
         self._watch()
         return False
-
-    def uncork(self) -> None:
-        if self._corked and self.preface:
-            self.write(b"")
 
     def close(self) -> None:
         if self.trailer:
@@ -178,8 +196,9 @@ class Socket(Struct, eq=False):
             self.peer_done = True
             return b""
 
-    def readable(self) -> None:
-        if (data := self.receive()) is None:
+    def consume(self, data: bytes | None) -> None:
+        """Give the owner what `receive` returned."""
+        if data is None:
             return
         try:
             if data:

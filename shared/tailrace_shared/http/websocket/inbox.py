@@ -45,7 +45,9 @@ class Inbox(Struct, eq=False):
         self._reader = reader
         BUDGET.hold(self, _READER_BYTES + reader.held)
         if self._deadline is None:
-            self._deadline = asyncio.get_running_loop().call_later(self._limits.request_seconds, self._late)
+            seconds = self._limits.request_seconds
+            reason = f"a message did not arrive within {seconds} seconds"
+            self._deadline = asyncio.get_running_loop().call_later(seconds, self._end, "stalled", reason)
         return True
 
     def clear(self) -> None:
@@ -57,9 +59,6 @@ class Inbox(Struct, eq=False):
 
     def evict(self) -> None:
         self._end("evicted", REASON)
-
-    def _late(self) -> None:
-        self._end("stalled", f"a message did not arrive within {self._limits.request_seconds} seconds")
 
     def _end(self, cause: str, reason: str) -> None:
         self.clear()

@@ -20,8 +20,8 @@ async def is_stored(log: Log, append: Append) -> bool:
     return bool(append.key) and await log.with_retries(attempt) > _LONGEST_APPEND_MS
 
 
-async def count_posts(log: Log, poster: bytes, rate: Rate, posts: int) -> int:
-    """Count 1 post by `poster`, a digest, or give one back with -1. Returns the ms to wait, or 0."""
-    partition = log.keys.partition(poster)
-    key = log.keys.rate(partition, poster)
+async def count_posts(log: Log, author: bytes, rate: Rate, posts: int) -> int:
+    """Count 1 post by `author`, a digest, or give one back with -1. Returns the ms to wait, or 0."""
+    partition = log.keys.partition(author)
+    key = log.keys.rate(partition, author)
     return int(await log.primary(partition).run(_RATE, (key,), (rate.count, rate.per, posts)))

@@ -1,6 +1,6 @@
 #!lua
--- Count one post against a rate. The key holds the time at which the poster's allowance will be whole again.
--- KEYS: the poster's counter.  ARGV: posts allowed, in how many milliseconds; 1, or -1 to give a post back.
+-- Count one post against a rate. The key holds the time at which the author's allowance will be whole again.
+-- KEYS: the author's counter.  ARGV: posts allowed, in how many milliseconds; 1, or -1 to give a post back.
 -- Returns 0, or the milliseconds to wait.
 --include lua/clock
 

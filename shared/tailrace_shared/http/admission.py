@@ -14,12 +14,12 @@ from .stream import Stream
 
 FEW_PARAMETERS = 8  # a request with no more goes straight in
 _PARAMETERS_A_TURN = 200
-_MOST_PAUSE_SECONDS = 0.05  # so that the lobby empties even while Redis is away
+_MOST_PAUSE_SECONDS = 0.05  # so that the queue empties even while Redis is away
 
 Answer = Callable[[], Response | Pending | Stream]
 
 
-class Lobby:
+class AdmissionQueue:
     def __init__(self, is_behind: Callable[[], bool]) -> None:
         """`is_behind` says whether many reads are still due for the requests that were let in before."""
         self._is_behind = is_behind

@@ -10,7 +10,7 @@ from tailrace_shared.model.problems import Problem, quoted
 HEADER = b"tailrace-poster"
 
 
-class Poster(msgspec.Struct):
+class Author(msgspec.Struct):
     address: str
     granted: bool = False  # a token covers the channel
     sender: str | None = None
@@ -20,7 +20,7 @@ class Poster(msgspec.Struct):
         return b64encode(msgspec.json.encode(self))
 
     @classmethod
-    def parse(cls, header: bytes | None) -> "Poster":
+    def parse(cls, header: bytes | None) -> "Author":
         try:
             return msgspec.json.decode(b64decode(header or b"", validate=True), type=cls)
         except ValueError:
