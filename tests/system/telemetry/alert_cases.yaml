@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each case lists every alert that fires; series have a value a minute.
-rule_files: [../../deploy/monitoring/alerts.yaml]
+rule_files: [../../../deploy/monitoring/alerts.yaml]
 tests:
   - name: a busy edge, just inside every threshold
     interval: 1m
