@@ -4,7 +4,9 @@
 needs other settings calls `build_stack`. Async tests carry `pytest.mark.anyio`.
 """
 
+import gc
 import signal
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -18,6 +20,7 @@ _STACKS = pytest.StashKey[list]()
 
 
 def pytest_configure():
+    sys.dont_write_bytecode = False  # or each worker of each run rewrites the asserts of every test module
     # Hypothesis draws on the constants of loaded modules, so a seed's examples would vary with other tests.
     providers.is_local_module_file = lambda _: False
     # Servers are in sessions of their own, so only our teardown can end them.
@@ -26,6 +29,17 @@ def pytest_configure():
     for number in (signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collecting builds lasts for the whole run, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -50,18 +64,30 @@ def lane(request):
 
 
 @pytest.fixture(scope="session")
-def shared_stack(tmp_path_factory):
-    """Returns the one stack with these `Stack` options, starting it on first use."""
+def running_stacks():
     stacks = {}
-    with ExitStack() as cleanup:
+    yield stacks
+    for stack in stacks.values():
+        stack.close()
 
-        def get(**options):
-            key = repr(sorted(options.items()))
-            if key not in stacks:
-                stacks[key] = cleanup.enter_context(Stack(tmp_path_factory.mktemp("stack"), **options))
-            return stacks[key]
 
-        yield get
+@pytest.fixture(scope="module", autouse=True)
+def shared_stack(running_stacks, tmp_path_factory):
+    """Returns the one stack with these `Stack` options, starting it on first use.
+
+    An idle stack takes a hundredth of a core, so a stack ends with the first module that has no use for it.
+    """
+    used = set()
+
+    def get(**options):
+        used.add(key := repr(sorted(options.items())))
+        if key not in running_stacks:
+            running_stacks[key] = Stack(tmp_path_factory.mktemp("stack"), **options)
+        return running_stacks[key]
+
+    yield get
+    for key in running_stacks.keys() - used:
+        running_stacks.pop(key).close()
 
 
 @pytest.fixture

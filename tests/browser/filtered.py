@@ -5,7 +5,7 @@ import pytest
 from tests.support import RULES, Site
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def filtered_stack(shared_stack):
     def judge(call):
         return (422, {"detail": "no spam, please"}) if call.json()["data"] == "spam" else (204, b"")

@@ -3,6 +3,7 @@
 `launching.py` runs this file as a program, with a socket as its standard input. It ends when that closes.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -11,14 +12,18 @@ import pkgutil
 import runpy
 import socket
 import sys
+import threading
+from contextlib import suppress
 
 _PACKAGES = ["tailrace", "tailrace_shared", "tailrace_edge", "tailrace_writer"]
+_SERVERS = {"edge", "writer", "dev"}
 _OWN_PROGRAMS = ("__main__", "conda_forge")
 # What the product and its libraries import only on first use.
 _LATE = ["anyio._backends._asyncio", "httpcore", "obstore.store", "rich.console", "rich.progress"]
 
 
 def _import_everything():
+    gc.disable()
     for name in _PACKAGES:
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
             if not module.name.endswith(_OWN_PROGRAMS):
@@ -26,6 +31,7 @@ def _import_everything():
     for name in _LATE:
         importlib.import_module(name)
     gc.freeze()  # or each fork's first collection would copy every page
+    gc.enable()
 
 
 def _serve(requests):
@@ -66,9 +72,26 @@ def _become(request, streams):
     sys.argv[1:] = request["words"]
 
 
+def _end_quickly(status):
+    """Skip the freeing of every module, which copies every page and is half the cost of a short command.
+
+    Returns where Python's own exit could show a fault: in a server, with threads alive, or on a closed pipe.
+    """
+    if isinstance(status, int) and threading.active_count() == 1 and not _SERVERS & {*sys.argv[1:2]}:
+        with suppress(OSError, ValueError):
+            atexit._run_exitfuncs()
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+
 if __name__ == "__main__":
     _import_everything()
     with socket.socket(fileno=os.dup(0)) as requests:
         request, streams = _serve(requests)
     _become(request, streams)
-    runpy.run_module("tailrace", run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module("tailrace", run_name="__main__", alter_sys=True)
+    except SystemExit as ending:
+        _end_quickly(ending.code)
+        raise

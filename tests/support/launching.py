@@ -25,6 +25,9 @@ _FORK_OPTIONS = {"stdin", "stdout", "stderr", "cwd", "env", "text", "start_new_s
 _PR_SET_CHILD_SUBREAPER = 36
 _one_at_a_time = threading.Lock()
 
+# Variables for a client that speaks no TLS. Reading the system's certificates is half the cost of a command.
+NO_CERTIFICATES = {"SSL_CERT_FILE": "", "SSL_CERT_DIR": str(Path(__file__).parent)}
+
 
 def tailrace(*words):
     """The command line that runs `tailrace WORDS` from the environment under test."""

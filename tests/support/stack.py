@@ -71,6 +71,9 @@ class Stack:
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self._cleanup.close()
 
     @property

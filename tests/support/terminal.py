@@ -6,7 +6,7 @@ import re
 import subprocess
 from contextlib import suppress
 
-from .launching import clean_environment, start, tailrace
+from .launching import NO_CERTIFICATES, clean_environment, start, tailrace
 from .ports import free_port
 from .process import Process
 from .waiting import PATIENCE
@@ -19,7 +19,7 @@ class Terminal:
 
     def start(self, *words, env=None, **streams):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-        environment = clean_environment(self.env | (env or {}))
+        environment = clean_environment(NO_CERTIFICATES | self.env | (env or {}))
         return start(tailrace(*words), cwd=self.folder, env=environment, **streams)
 
     def run(self, *words, stdin=b"", status=0, env=None):
@@ -45,18 +45,22 @@ class Terminal:
 
 
 class Dev(Process):
-    """`tailrace dev` on free ports, in `folder`."""
+    """`tailrace dev` on free ports, in `folder`.
 
-    def __init__(self, folder, *flags, env=None):
-        self.demo_port, self.writer_port, *self.edge_ports = self.ports = [free_port() for _ in range(4)]
+    Each server that it starts is a new Python, which costs a second. Leave out those that a test can spare.
+    """
+
+    def __init__(self, folder, *flags, edges=2, env=None):
+        self.ports = [free_port() for _ in range(2 + edges)]
+        self.demo_port, self.writer_port, *self.edge_ports = self.ports
         self.flags = ["--writer-port", self.writer_port, *(f"--edge-port={port}" for port in self.edge_ports)]
         self.flags += ["--demo-port", self.demo_port]
         if "--redis" not in flags:
             self.ports.append(free_port())
             self.flags += ["--redis-port", self.ports[-1]]
-        in_folder = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', folder]
         super().__init__(
-            [*in_folder, *tailrace("dev", *self.flags, *flags)],
+            tailrace("dev", *self.flags, *flags),
+            cwd=folder,
             port=self.writer_port,
             log_path=folder / "dev.log",
             env=clean_environment(env),

@@ -70,7 +70,7 @@ def test_a_token_needs_no_set_up(running):
 def test_the_demo_is_printed_first_and_works_beside_the_users_rules_and_secrets(tmp_path):
     (tmp_path / "rules.toml").write_text('[[channels]]\nmatch = "*"\n')
     secrets = {"TAILRACE_TOKEN_SECRET": f"{'n' * 32},{'o' * 32}", "TAILRACE_HOOK_SECRET": f"whsec_{'h' * 32}"}
-    with Dev(tmp_path, "--config", "rules.toml", env=secrets) as dev:
+    with Dev(tmp_path, "--config", "rules.toml", edges=1, env=secrets) as dev:
         demo = address(dev.demo_port)
         assert dev.log.index(demo) == dev.log.index("http://")
         token = httpx.post(f"{demo}/token", trust_env=False).json()["token"]
@@ -132,12 +132,6 @@ def test_the_folders_rules_trim_only_what_the_user_asked_for(tmp_path):
     assert load_config(folder.rules(said.append)).rules.of("any").keep_messages == 20_000
 
 
-def test_the_demo_can_be_left_out(tmp_path):
-    with Dev(tmp_path, "--no-demo") as dev:
-        assert not is_listening(dev.demo_port) and str(dev.demo_port) not in dev.log
-    assert not (tmp_path / ".tailrace/with-demo.toml").exists()
-
-
 def test_secrets_are_private_and_never_printed(running):
     dev, terminal = running
     for name in "api-key", "edge-key", "token-secret", "hook-secret", "redis-password":
@@ -175,8 +169,8 @@ def test_a_busy_port_is_named(running, tmp_path):
 def test_every_way_of_stopping_ends_everything_and_keeps_the_history(tmp_path):
     terminal = Terminal(tmp_path)
     stops = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
-    dev = Dev(tmp_path)
-    for turn, stop in enumerate(stops):
+    whole, small = Dev(tmp_path), Dev(tmp_path, "--no-demo", edges=1)
+    for turn, (stop, dev) in enumerate(zip(stops, [whole, small, small], strict=True)):
         with dev:
             terminal.run("publish", "news", turn)
             assert stored(terminal, "news") == list(range(turn + 1))
@@ -188,7 +182,7 @@ def test_every_way_of_stopping_ends_everything_and_keeps_the_history(tmp_path):
 
 def test_it_stops_when_its_terminal_closes_without_a_signal(tmp_path):
     ours, theirs = pty.openpty()
-    with Terminal(tmp_path).start("dev", *ANY_PORTS, stdout=theirs, stderr=theirs) as dev:
+    with Terminal(tmp_path).start("dev", *ANY_PORTS, "--no-demo", stdout=theirs, stderr=theirs) as dev:
         try:
             os.close(theirs)
             with open(ours, "rb") as screen:
@@ -203,7 +197,7 @@ def test_it_stops_when_its_terminal_closes_without_a_signal(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child that its parent has died")
 def test_even_sigkill_leaves_nothing_behind(tmp_path):
-    with Dev(tmp_path) as dev:
+    with Dev(tmp_path, edges=1) as dev:
         dev.send_signal(signal.SIGKILL)
         wait_until(lambda: not any(map(is_listening, dev.ports)), "the children to end")
     assert DevFolder(tmp_path / ".tailrace").running() is None
@@ -212,7 +206,7 @@ def test_even_sigkill_leaves_nothing_behind(tmp_path):
 def test_a_killed_child_is_restarted_while_the_rest_carry_on(tmp_path):
     require("ps")
     terminal = Terminal(tmp_path)
-    with Dev(tmp_path) as dev:
+    with Dev(tmp_path, "--no-demo") as dev:
         terminal.run("publish", "news", "before")
         first, second = (f"--bind 127.0.0.1:{port}" for port in dev.edge_ports)
         survivor = dev.child(second)
@@ -228,9 +222,10 @@ def test_a_killed_child_is_restarted_while_the_rest_carry_on(tmp_path):
 def test_it_takes_the_users_redis_rules_folder_and_key(tmp_path):
     (tmp_path / "rules.toml").write_text('[[channels]]\nmatch = "room:*"\nsubscribe = "anyone"\n')
     key = {"TAILRACE_API_KEY": "a-key-of-my-very-own"}
+    flags = ["--config", "rules.toml", "--data", "kept", "--no-demo"]
     with (
         RedisServer(tmp_path / "redis") as redis,
-        Dev(tmp_path, "--redis", redis.url, "--config", "rules.toml", "--data", "kept", env=key) as dev,
+        Dev(tmp_path, "--redis", redis.url, *flags, edges=1, env=key) as dev,
     ):
         terminal = Terminal(tmp_path, {"TAILRACE_DATA": "kept"})
         terminal.run("publish", "room:1", "x", env=key)
@@ -251,11 +246,13 @@ def test_a_server_that_cannot_start_ends_the_run(tmp_path):
     assert "redis://" in complaint and "while starting" in complaint
 
 
-def test_a_redis_that_is_too_old_is_passed_over(tmp_path):
+def test_a_redis_that_is_too_old_is_passed_over_and_the_demo_can_be_left_out(tmp_path):
     old = tmp_path / "redis-server"
     old.write_text("#!/bin/sh\necho 'Redis server v=6.2.14 sha=00000000:0'\n")
     old.chmod(0o755)
     (tmp_path / "valkey-server").symlink_to(redis_program())
-    with Dev(tmp_path, env={"PATH": str(tmp_path)}) as dev:
+    with Dev(tmp_path, "--no-demo", edges=1, env={"PATH": str(tmp_path)}) as dev:
         assert f"Not using {old}: it is version 6.2" in dev.log
         Terminal(tmp_path).run("publish", "news", "x")
+        assert not is_listening(dev.demo_port) and str(dev.demo_port) not in dev.log
+    assert not (tmp_path / ".tailrace/with-demo.toml").exists()

@@ -1,14 +1,17 @@
 """Each test of the client runs twice: on `Client`, and on `AsyncClient` driven from another thread."""
 
 import inspect
+import os
 from contextlib import ExitStack
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 from anyio.from_thread import start_blocking_portal
 
 from tailrace import AsyncClient, AsyncSubscription, Client
 from tests.support import API_KEY
+from tests.support.launching import NO_CERTIFICATES
 from tests.support.proxies import HttpProxy
 
 
@@ -52,15 +55,20 @@ def lane():
     return "fast"
 
 
+def _new(kind, options):
+    with patch.dict(os.environ, NO_CERTIFICATES):
+        return kind(**options)
+
+
 @pytest.fixture(params=["blocking", "async"])
 def connect(request):
     with ExitStack() as cleanup:
         if request.param == "blocking":
-            yield lambda **options: cleanup.enter_context(Client(**options))
+            yield lambda **options: cleanup.enter_context(_new(Client, options))
             return
         portal = cleanup.enter_context(start_blocking_portal())
         cleanup.callback(portal.call, portal.stop, True)  # a failed test may leave a call waiting
-        yield lambda **options: cleanup.enter_context(Blocking(portal, AsyncClient(**options)))
+        yield lambda **options: cleanup.enter_context(Blocking(portal, _new(AsyncClient, options)))
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import os
 import pty
 import select
-import subprocess
 
 import pytest
 
@@ -14,9 +13,9 @@ from tests.support import (
     TOKEN_SECRET,
     TRANSPORTS,
     WebSocket,
-    clean_environment,
     free_port,
     route,
+    start,
     tailrace,
     token,
     unique,
@@ -56,7 +55,7 @@ def test_logs_at_a_terminal_are_for_reading(shared_stack):
     flags = ["--config", stack.config_path, "--redis", stack.redis.url, "--bind", f"127.0.0.1:{port}"]
     screen, terminal = pty.openpty()
     shown = ""
-    with subprocess.Popen(tailrace("edge", *flags), env=clean_environment(), stderr=terminal) as edge:
+    with start(tailrace("edge", *flags), stderr=terminal) as edge:
         try:
             while str(port) not in shown:
                 assert select.select([screen], [], [], PATIENCE)[0], f"only this was shown: {shown}"

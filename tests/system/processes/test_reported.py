@@ -57,8 +57,8 @@ time.time, time.time_ns = lambda: seconds() - 10, lambda: nanoseconds() - 10**10
 """
 
 
-async def test_writers_clocks_differ_and_redis_clock_steps_back(build_stack, lane, channel, tmp_path):
-    stack = build_stack(lane=lane)
+async def test_writers_clocks_differ_and_redis_clock_steps_back(build_stack, channel, tmp_path):
+    stack = build_stack()
     (tmp_path / "sitecustomize.py").write_text(SLOW_CLOCK)
     stack.add_writer(env={"PYTHONPATH": str(tmp_path)})
     await stack.publish(channel, ["before the step"])
