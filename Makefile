@@ -29,8 +29,9 @@ run: $(VENV)/.has-local
 
 install: $(VENV)/.has-local,test,load,lint,bench
 
+# More workers than cores, since many tests wait. With worksteal, neighbours share a worker and its stacks.
 test: $(VENV)/.has-local $(VENV)/.has-test
-	$(BIN)/pytest -n 4 -m "not slow and not browser and not deploy" $(ARGS)
+	$(BIN)/pytest -n 6 --dist worksteal -m "not slow and not browser and not deploy" $(ARGS)
 
 test-browser: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 2 -m browser $(ARGS)
