@@ -151,7 +151,6 @@ async def test_a_retraction_does_not_push_other_messages_out(stack):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.redis_server
 async def test_pages_and_last_agree_with_a_list(stack, channel, seed):
     chance, model, every = random.Random(seed), {}, []
 
