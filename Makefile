@@ -43,7 +43,7 @@ test-redis: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/python -m tests.system.redis.on_each_server -n 3 --dist loadfile -m redis_server $(ARGS)
 
 test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test $(VENV)/.has-bench
-	$(BIN)/pytest -n 3 -m "slow and not deploy" $(ARGS)
+	$(BIN)/pytest -n 4 -m "slow and not deploy" $(ARGS)
 
 # How asyncio ends servers and tasks changed after 3.11, and how strictly certificates are checked.
 test-python313: $(VENV)/.has-local
