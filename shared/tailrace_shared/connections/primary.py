@@ -1,4 +1,4 @@
-"""A partition's primary: one connection, which is opened again wherever the primary has moved."""
+"""A partition's primary: one connection, which is reopened on demand, wherever the primary is by then."""
 
 import asyncio
 from collections.abc import Sequence

@@ -8,7 +8,7 @@ DEFAULT_PARTITIONS = 16
 
 
 class ChannelKeys(NamedTuple):
-    """The five keys that scripts take for a channel: see lua/channel.lua. read/peek.lua forms its own."""
+    """The five keys that scripts take for a channel: see lua/channel.lua. read/peek.lua repeats them."""
 
     meta: bytes
     bell: bytes

@@ -28,7 +28,7 @@ logger = structlog.get_logger()
 # How long a request waits for Redis to come back, or a slot to settle, before it is told 503.
 PATIENCE_SECONDS = 2.5
 RETRY_SECONDS = 0.1
-_HISTORY_READS = 2  # at once in each group: so few that live reads find Redis free
+_HISTORY_READS = 2  # at once in each group, so that live reads seldom wait behind one
 _OPEN, _SPAN = load_script("lua/open"), load_script("lua/span")
 
 

@@ -14,7 +14,7 @@ from .log import Log
 CLIENT_SHARE = 0.90  # of `maxmemory`
 BACKEND_SHARE = 0.95  # under an evicting policy; under `noeviction`, Redis itself says when it is full
 _FRESH_SECONDS = 0.1
-_WRITERS = 32  # a writer uses at most 1/32 of the free room before it asks again
+_WRITERS = 32  # a writer uses at most 1/32 of the free memory before it measures again
 _ENTRY_BYTES = 400  # beside the record: the entry's fields, an idempotency key, and their commands
 _CHANNEL_BYTES = 5000  # a new stream reserves a whole node
 
@@ -25,7 +25,7 @@ def cost_of(size: int, entries: int = 1, channels: int = 1) -> int:
 
 
 class Gauge(Struct):
-    """One primary's memory, when it was last asked."""
+    """One primary's memory, as last measured."""
 
     used: int
     most: int  # 0 is no limit
@@ -46,14 +46,14 @@ class Room:
         self._gauges: dict[Node, Gauge] = {}
 
     async def gauge(self, connection: Connection, cost: int) -> Gauge:
-        """Redis's memory, ahead of a write of this cost. The fuller Redis is, the more often it is asked."""
+        """Redis's memory, ahead of a write of this cost. The fuller, the more often it is measured."""
         gauge = self._gauges.get(connection.node)
         if (
             gauge is None
             or time.monotonic() - gauge.at > _FRESH_SECONDS
             or (gauge.most and (gauge.sent + cost) * _WRITERS > gauge.most * CLIENT_SHARE - gauge.used)
         ):
-            gauge = await self._look(connection, gauge)
+            gauge = await self._measure(connection, gauge)
         gauge.sent += cost
         return gauge
 
@@ -61,7 +61,7 @@ class Room:
         log = self._log
         return [p for p in range(log.keys.partitions) if log.primary(p).is_primary(connection)]
 
-    async def _look(self, connection: Connection, before: Gauge | None) -> Gauge:
+    async def _measure(self, connection: Connection, before: Gauge | None) -> Gauge:
         info = parse_info(await connection.call(b"INFO", b"memory"))
         gauge = self._gauges[connection.node] = Gauge(
             int(info.get("used_memory", 0)) - int(info.get("mem_not_counted_for_evict", 0)),
@@ -71,6 +71,6 @@ class Room:
             time.monotonic(),
         )
         if gauge.evicts and (before is None or not before.evicts or before.server != gauge.server):
-            # The partitions' records must name the policy before anything is evicted: see lua/vouch.lua.
+            # Each partition's `meta` must name the policy before anything is evicted: see lua/vouch.lua.
             await asyncio.gather(*map(self._log.try_opening, self.partitions_on(connection)))
         return gauge

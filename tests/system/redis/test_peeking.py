@@ -134,7 +134,7 @@ async def test_a_peek_at_a_deposed_primary_is_not_offered(stack, listener, chann
     listener.offered.clear()
     monkeypatch.setattr(listener.log.topology, "primary", lambda _: ("127.0.0.1", free_port()))
     await stack.post(channel, json=2)
-    await eventually(lambda: listener.lost, "the doorbell to give its link up")
+    await eventually(lambda: listener.lost, "the doorbell to give up its connection")
     assert not listener.offered
 
 

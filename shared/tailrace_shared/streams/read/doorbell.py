@@ -99,10 +99,10 @@ class Doorbell:
                 await self._listen()
             except Unavailable as error:
                 self._log.report(error)
-                self._change(None)
+                self._switch_to(None)
                 await asyncio.sleep(RETRY_SECONDS)
 
-    def _change(self, connection: Connection | None) -> None:
+    def _switch_to(self, connection: Connection | None) -> None:
         if self._connection is not None:
             self._lost(set(self._partitions.values()))
         self._connection, self._seen, self._check_at = connection, {}, 0
@@ -110,7 +110,7 @@ class Doorbell:
     async def _listen(self) -> None:
         connection = await self._primary.connection()
         if connection is not self._connection:
-            self._change(connection)
+            self._switch_to(connection)
         if time.monotonic() >= self._check_at:
             await self._check(connection)
             self._check_at = time.monotonic() + _CHECK_SECONDS
@@ -127,6 +127,7 @@ class Doorbell:
         self._backoff.rang(len(newest), len(taken))
         for bell, rings in reply:
             for ring, fields in rings:
+                # A ring's fields hold the previous ring's ID at 1, and the channels' names at 3.
                 if len(fields) < 4 or fields[1] != seen[bell]:
                     self._missed({self._partitions[bell]})
                 elif fields[3] not in taken:
@@ -147,7 +148,7 @@ class Doorbell:
                 with suppress(Refused):  # the peek will be refused too, and back off
                     await connection.send(b"EVAL", _PEEK.text, len(seen), *seen, *_PEEK_LIMITS, last_rings)
             commands.append(self._peek_start + pack_argument(last_rings))
-        # Let the reads for the last rings go ahead. After a peek that served, there are usually none.
+        # Reads for the previous rings go first, on this connection. A useful peek usually leaves none.
         rings, *peek = connection.pipeline(commands, last=not self._served)
         try:
             newest = await self._peeked(peek[0]) if peek else {}
@@ -169,9 +170,7 @@ class Doorbell:
         """Reopen each partition whose last ring has vanished."""
         seen = self._seen
         if seen:
-            reply = await connection.call(
-                b"XREAD", b"COUNT", 1, b"STREAMS", *seen, *map(_before, seen.values())
-            )
+            reply = await connection.call("XREAD", "COUNT", 1, "STREAMS", *seen, *map(_before, seen.values()))
             self._seen = seen = {bell: seen[bell] for bell, rings in reply or () if rings[0][0] == seen[bell]}
         reopened = set()
         for bell, partition in self._partitions.items():
