@@ -1,31 +1,14 @@
-"""Realtime pub/sub with history. These names are the Python client; importing them loads no server code."""
+"""Realtime pub/sub with history. This package exports the Python client, which loads no server code."""
 
-from tailrace.client.asynchronous import AsyncClient, AsyncSubscription
-from tailrace.client.blocking import Client, Subscription
-from tailrace.client.errors import Refused, TailraceError, Unavailable
-from tailrace.client.events import Deleted, Event, Gap, Message, Retracted, Subscribed
-from tailrace.client.history import Page
-from tailrace.client.moderation import ChannelInfo
-from tailrace.client.publishing import Draft, Published
-from tailrace.client.tokens import sign_token
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "AsyncClient",
-    "AsyncSubscription",
-    "ChannelInfo",
-    "Client",
-    "Deleted",
-    "Draft",
-    "Event",
-    "Gap",
-    "Message",
-    "Page",
-    "Published",
-    "Refused",
-    "Retracted",
-    "Subscribed",
-    "Subscription",
-    "TailraceError",
-    "Unavailable",
-    "sign_token",
-]
+if TYPE_CHECKING:
+    from tailrace.client import *  # noqa: F403
+else:
+    # The client is imported on first use, since httpx would take most of the time of `tailrace --help`.
+    def __getattr__(name: str) -> object:
+        return getattr(import_module("tailrace.client"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__getattr__("__all__")]

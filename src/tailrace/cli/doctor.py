@@ -159,14 +159,14 @@ def _redis(target: Target, flags: dict[str, Any]) -> Sections:
 
 def _message(target: Target, flags: dict[str, Any]) -> Sections:
     title, dev = f"A message on {flags['channel']}", target.folder.running()
-    writer, api_key = replace(target, edge=None)._writer_and_key()  # --edge alone keeps the usual writer
+    writer, api_key = replace(target, edge=None).writer_and_key()  # --edge alone keeps the usual writer
     if writer is None or api_key is None:
         fix = (
             f"give --writer and set {API_KEY}, or run this in the folder of `tailrace dev`; or --skip message"
         )
         yield title, [Finding("writer", "fail", "sending it needs a writer and its API key", fix)]
         return
-    edges = dev.edges if dev and not target.edge else [target._edge()]
+    edges = dev.edges if dev and not target.edge else [target.edge_address()]
     key = secret(TOKEN_SECRET)
     # A token signed with the folder's secret is sent only to the edges of that `tailrace dev`.
     if not key and dev and {*edges} <= {*dev.edges} and target.folder.secret_file(TOKEN_SECRET).exists():

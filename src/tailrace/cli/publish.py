@@ -11,9 +11,7 @@ import click
 from tailrace import Client, Published, TailraceError
 from tailrace.cli.flags import choice
 from tailrace.cli.output import Output, inert, json_option, note
-from tailrace.cli.publish_file import publish_file
 from tailrace.cli.target import Target, with_target
-from tailrace.transfer.items import Defaults
 from tailrace.transfer.outcomes import oldest_kept
 from tailrace_shared.model.positions import parse_position
 from tailrace_shared.model.text import BOM
@@ -85,6 +83,10 @@ def publish(
       tailrace publish --file comments.ndjson
     """
     if file is not None:
+        # Imported here so that a single message does not wait for them.
+        from tailrace.cli.publish_file import publish_file
+        from tailrace.transfer.items import Defaults
+
         if message is not None or lines or kind != "auto":
             raise click.UsageError("--file takes no MESSAGE, --lines or --type.")
         if as_data and channel is None:

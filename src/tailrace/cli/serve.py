@@ -6,16 +6,12 @@ from typing import Any
 import click
 
 from tailrace.cli.flags import flag, parse_threshold, parsed, server_flags, threshold_flag
-from tailrace_shared.blobs.store import check_blobs
 from tailrace_shared.config import values
 from tailrace_shared.config.file import load_config
 from tailrace_shared.config.limits import MOST_INLINE_BYTES
-from tailrace_shared.config.redis_url import check_prefix, parse_address
 from tailrace_shared.config.secrets import TOKEN_SECRET_BYTES, strong_secrets
 from tailrace_shared.config.settings import InForce, Options, Secrets, Settings
 from tailrace_shared.model.problems import SetupError
-from tailrace_shared.process.listener import parse_bind
-from tailrace_shared.telemetry.logs import configure_logs
 
 _EDGE_PORT, _WRITER_PORT, _METRICS_PORT = 8080, 8081, 9090
 
@@ -38,6 +34,12 @@ class _Seconds(click.ParamType):  # type: ignore[type-arg]
 
 def _load(flags: dict[str, Any], port: int, secrets: Secrets, writing: bool) -> tuple[Options, InForce]:
     """What either server runs with, from the flags that both take and the config file."""
+    # Imported here and below, so that --help is quick and neither server loads the other's code.
+    from tailrace_shared.blobs.store import check_blobs
+    from tailrace_shared.config.redis_url import check_prefix, parse_address
+    from tailrace_shared.process.listener import parse_bind
+    from tailrace_shared.telemetry.logs import configure_logs
+
     configure_logs(flags["log_format"], flags["log_level"])
     config, blobs, metrics = load_config(flags["config"]), flags["blobs"], flags["metrics_bind"]
     if config.limits.message_bytes > MOST_INLINE_BYTES and not blobs:
@@ -82,7 +84,6 @@ def edge(**flags: Any) -> None:
     Example:
       tailrace edge --config rules.toml --bind 0.0.0.0:8080 --workers 4
     """
-    # Imported here and in `writer`, so that neither server loads the other's code.
     from tailrace_edge.app import EdgeOptions, run_edge
     from tailrace_edge.auth.jwks import check_source
     from tailrace_edge.auth.proxies import Proxies

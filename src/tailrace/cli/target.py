@@ -56,18 +56,18 @@ class Target:
                 raise NoAnswer(inert(str(error)) + hint) from error
 
     def _client(self, server: str) -> Client:
-        writer, api_key = (None, None) if server == "edge" else self._writer_and_key()
+        writer, api_key = (None, None) if server == "edge" else self.writer_and_key()
         if writer:
             return Client(writer=writer, api_key=api_key, retry_for=self.retry_for)
         if server == "writer" or (self.writer and not self.edge):
             fix = f"Set {API_KEY}, or run this in the folder of a running `tailrace dev`."
             raise click.UsageError(f"The writer needs the API key. {fix}")
-        return Client(edge=self._edge(), token=secret("TAILRACE_TOKEN"), retry_for=self.retry_for)
+        return Client(edge=self.edge_address(), token=secret("TAILRACE_TOKEN"), retry_for=self.retry_for)
 
-    def _edge(self) -> str:
+    def edge_address(self) -> str:
         return self.edge or (self.folder.running() or DEFAULT_STACK).edges[0]
 
-    def _writer_and_key(self) -> tuple[str, str] | tuple[None, None]:
+    def writer_and_key(self) -> tuple[str, str] | tuple[None, None]:
         """Both None if there is no key, or only an edge was named."""
         if self.edge and not self.writer:
             return None, None

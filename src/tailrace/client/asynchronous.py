@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing
-from functools import wraps
 from typing import Any, Concatenate, Self
 
 import anyio
@@ -11,7 +10,7 @@ import httpx
 
 from tailrace.client import history, moderation, publishing
 from tailrace.client.backoff import Backoff
-from tailrace.client.base import BaseClient, BaseSubscription
+from tailrace.client.base import BaseClient, BaseSubscription, documented
 from tailrace.client.calls import Call, P, Servers, T, set_token
 from tailrace.client.errors import Unavailable
 from tailrace.client.events import Event, Gap, Message
@@ -24,7 +23,6 @@ def _method(
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     """A method with the parameters and docstring of `make_call`, which sends that call until it succeeds."""
 
-    @wraps(make_call)
     async def send(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
         call, backoff = make_call(client._servers, *args, **kwargs), Backoff(client._retry_for)
         while True:
@@ -35,7 +33,7 @@ def _method(
             except (Unavailable, httpx.RequestError) as fault:
                 await anyio.sleep(backoff.delay_after(fault))
 
-    return send
+    return documented(send, make_call)
 
 
 class AsyncClient(BaseClient[str | Awaitable[str], httpx.AsyncClient, "AsyncSubscription"]):

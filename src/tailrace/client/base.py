@@ -1,17 +1,29 @@
 """What the blocking and the async client have in common: everything but their I/O."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
+from functools import update_wrapper
+from typing import Any, Generic, TypeVar, get_args
 
 import httpx
 
-from tailrace.client.calls import Servers
+from tailrace.client.calls import Call, P, Servers, T
 from tailrace.client.following import Follower, sse_query
 
 Token = TypeVar("Token")  # what a function given as `token` returns
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 Events = TypeVar("Events")  # the subscription class
 Connection = TypeVar("Connection")  # a generator that reads one connection, and pauses after each chunk
+
+
+def documented(method: Callable[P, T], make_call: Callable[..., Call[Any]]) -> Callable[P, T]:
+    """Have `help` show `method` as `make_call`, but with `self` for the servers, and the call's result."""
+    signature = inspect.signature(make_call)
+    servers, *parameters = signature.parameters.values()
+    parameters.insert(0, inspect.Parameter("self", servers.kind))
+    [result] = get_args(signature.return_annotation)
+    vars(method)["__signature__"] = inspect.Signature(parameters, return_annotation=result)
+    return update_wrapper(method, make_call)
 
 
 class BaseClient(Generic[Token, Http, Events]):

@@ -3,14 +3,13 @@
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from functools import wraps
 from typing import Concatenate, Self
 
 import httpx
 
 from tailrace.client import history, moderation, publishing
 from tailrace.client.backoff import Backoff
-from tailrace.client.base import BaseClient, BaseSubscription
+from tailrace.client.base import BaseClient, BaseSubscription, documented
 from tailrace.client.calls import Call, P, Servers, T, set_token
 from tailrace.client.errors import Unavailable
 from tailrace.client.events import Event, Gap, Message
@@ -23,7 +22,6 @@ def _method(
 ) -> Callable[Concatenate["Client", P], T]:
     """A method with the parameters and docstring of `make_call`, which sends that call until it succeeds."""
 
-    @wraps(make_call)
     def send(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         call, backoff = make_call(client._servers, *args, **kwargs), Backoff(client._retry_for)
         while True:
@@ -34,7 +32,7 @@ def _method(
             except (Unavailable, httpx.RequestError) as fault:
                 time.sleep(backoff.delay_after(fault))
 
-    return send
+    return documented(send, make_call)
 
 
 class Client(BaseClient[str, httpx.Client, "Subscription"]):

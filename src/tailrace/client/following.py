@@ -58,11 +58,11 @@ class Follower:
             unreadable = TailraceError(f"{self._origin} sent a stream that is not Tailrace's: {error}")
             raise self._temporary_once_started(unreadable) from error
         finally:
-            if self.ready:  # the address is right, so from here on no outage is too long
+            if self.ready:  # an event proves the address right, so from now on retry without a time limit
                 self._started, self.backoff = True, Backoff()
 
     def _temporary_once_started(self, error: TailraceError) -> TailraceError:
-        # If Tailrace has answered here before, a foreign page is only a proxy's, as during a deployment.
+        # Once Tailrace has answered at this address, any other answer is a proxy's, as during a deployment.
         if self._started and not isinstance(error, Refused | Unavailable):
             return Unavailable(str(error))
         return error

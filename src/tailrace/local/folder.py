@@ -15,6 +15,7 @@ import msgspec
 
 from tailrace.local.ports import address
 from tailrace_shared.model.problems import SetupError
+from tailrace_shared.model.text import decode
 
 DEFAULT_FOLDER = Path(".tailrace")
 API_KEY = "TAILRACE_API_KEY"
@@ -117,11 +118,11 @@ class DevFolder:
     def secret(self, variable: str) -> str:
         """The secret that is used when `variable` is unset, generated on first use."""
         path = self.secret_file(variable)
-        if not (path.exists() and path.read_text().strip()):
+        if not (path.exists() and path.read_bytes().strip()):
             # Standard Webhooks wants a prefix and base64, which 64 hex digits also are.
             prefix = "whsec_" if variable == HOOK_SECRET else ""
             write_private(path, prefix + secrets.token_hex(32) + "\n")
-        return path.read_text().strip()
+        return decode(path.read_bytes()).strip()
 
 
 def write_private(path: Path, text: str) -> None:

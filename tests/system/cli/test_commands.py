@@ -46,6 +46,11 @@ def test_help_and_the_clients_commands_load_no_server_code(command):
     assert not loaded & {"quart", "redis", "hiredis", "websockets", "tailrace_edge", "tailrace_writer"}
 
 
+def test_the_overview_of_commands_does_not_wait_for_the_client():
+    words = [sys.executable, "-X", "importtime", "-m", "tailrace", "--help"]
+    assert "httpx" not in subprocess.run(words, capture_output=True, text=True, check=True).stderr
+
+
 def test_publish_tells_json_from_text_from_bytes(terminal, backend, channel):
     [printed] = records(terminal.run("publish", channel, '{"n": 1}', "--event", "e", "--sender", "s"))
     terminal.run("publish", channel, "Hello")

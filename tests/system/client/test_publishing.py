@@ -1,5 +1,6 @@
 """Publishing, batches and history."""
 
+import inspect
 import json
 import pickle
 import subprocess
@@ -8,7 +9,17 @@ from decimal import Decimal
 
 import pytest
 
-from tailrace import Client, Draft, Gap, Published, Refused, TailraceError, Unavailable
+from tailrace import (
+    AsyncClient,
+    ChannelInfo,
+    Client,
+    Draft,
+    Gap,
+    Published,
+    Refused,
+    TailraceError,
+    Unavailable,
+)
 from tests.support import API_KEY, free_port, unique
 from tests.support.proxies import LOSE_ANSWER, canned
 
@@ -174,6 +185,13 @@ def test_bad_settings_are_named_without_showing_secrets(options, complaint):
     with pytest.raises(ValueError, match=complaint) as error:
         Client(**options)
     assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_help_shows_a_method_as_its_callers_see_it(kind):
+    signature = inspect.signature(kind.channel_info)
+    assert ([*signature.parameters], signature.return_annotation) == (["self", "channel"], ChannelInfo)
+    assert "subscribers" in kind.channel_info.__doc__
 
 
 def test_importing_the_client_loads_no_server_code():
