@@ -20,9 +20,9 @@ from tailrace_shared.streams.room import Room
 
 from .admin.routes import Admin, admin_routes
 from .jobs.sweep import Sweep
-from .posts.routes import Posts
+from .posts.checks import Posts
+from .publish.large import Offloader
 from .publish.routes import Publishing, publish_routes
-from .publish.store import Store
 
 
 class WriterOptions(Struct, frozen=True):
@@ -44,8 +44,8 @@ class Writer:
         appender = Appender(log, retention, room, own.wait_replicas)
         fetcher = Fetcher(blobs, in_force.settings.limits.blob_bytes, BUDGET.evict_stalled)
         moderator = Moderator(log, retention, own.wait_replicas)
-        self._store = store = Store(log, appender, blobs, own.blob_threshold)
-        self._publishing = Publishing(in_force, store, Posts(in_force, log, appender, store))
+        self._large = Offloader(log, appender, blobs, own.blob_threshold) if blobs else None
+        self._publishing = Publishing(in_force, appender, self._large, Posts(in_force, log, appender))
         self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
         self._tasks = retention.run, Sweep(log, retention, room, blobs, own.blob_grace).run, fetcher.run
 
@@ -62,4 +62,4 @@ class Writer:
         """A writer holds no clients."""
 
     def is_busy(self) -> bool:
-        return bool(self._store.offloading)
+        return bool(self._large and self._large.tasks)

@@ -24,6 +24,7 @@ _ROUNDS = 4  # of fetching, where the wanted messages keep leaving the log meanw
 _RETRY_SECONDS = 0.5
 _COLLECT_SECONDS = 30
 
+ReadAgain = Callable[[], Awaitable[Stretch]]
 Fetched = Large | Unreachable | None  # None if the blob is gone
 # Closes stalled clients that hold bytes of a given type, until the callback says that it is enough.
 EvictStalled = Callable[[Callable[[], bool], type[Counted]], None]
@@ -51,11 +52,7 @@ class Fetcher:
         return self._fill(stretch, {}) == len(stretch.entries)
 
     async def complete(
-        self,
-        name: bytes,
-        stretch: Stretch,
-        read: Callable[[], Awaitable[Stretch]],
-        seconds: float = WAIT_SECONDS,
+        self, name: bytes, stretch: Stretch, read: ReadAgain, seconds: float = WAIT_SECONDS
     ) -> Stretch:
         """Fetch what `stretch` lacks, and return a new `read`, cut at the first blob that is not there yet.
 

@@ -15,10 +15,10 @@ from zlib import crc32
 
 import structlog
 
-from tailrace_shared.config.limits import KIB, MIB
+from tailrace_shared.config.limits import MIB
 from tailrace_shared.model.problems import Problem, SetupError
 
-from .naming import NAME, checksum_of, folder_of, new_name, start_of
+from .naming import NAME, checksum_of, new_name, start_of
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 logger = structlog.get_logger()
 
-THRESHOLD = 64 * KIB
 CALL_SECONDS = 5  # and one more for each MiB
 _QUEUE_SECONDS = CALL_SECONDS / 2
 _AT_ONCE = 32
@@ -87,7 +86,7 @@ class Blobs:
         return name
 
     async def get(self, name: str, size: int) -> bytes | None:
-        """None if it is gone for good, or is not what was written."""
+        """None if the blob is gone for good, or is not what was written."""
         async with self._calling(size) as store:
             try:
                 found = await store.get_async(self._stem + name)
@@ -103,20 +102,19 @@ class Blobs:
         return body if checksum is None or checksum == await _checksum(body) else None
 
     async def delete(self, names: Sequence[str]) -> None:
-        async def delete_one(name: str) -> None:
-            async with self._calling() as store:
-                with suppress(FileNotFoundError):
-                    await store.delete_async(self._stem + name)
+        await asyncio.gather(*map(self._delete, filter(NAME.fullmatch, names)))
 
-        ours = filter(NAME.fullmatch, names)
-        for outcome in await asyncio.gather(*map(delete_one, ours), return_exceptions=True):
-            if outcome is not None:
-                raise outcome
+    async def _delete(self, name: str) -> None:
+        async with self._calling() as store:
+            with suppress(FileNotFoundError):
+                await store.delete_async(self._stem + name)
 
-    async def written_before(self, partition: int, mark: str, moment: float) -> AsyncIterator[list[str]]:
-        """One owner's blobs of a partition, some at a time."""
+    async def orphan_candidates(self, partition: int, mark: str, moment: float) -> AsyncIterator[list[str]]:
+        """One owner's blobs from before `moment`, some at a time. Unfinished files are deleted outright."""
         start = start_of(partition, mark)
-        async for found in self._list(f"{folder_of(partition)}/"):
+        if self._folder is not None:
+            await asyncio.to_thread(_delete_unfinished, self._folder / self._stem / start, moment)
+        async for found in self._list(start.removesuffix(mark)):
             old = (name for name, facts in found.items() if facts["last_modified"].timestamp() < moment)
             yield [name for name in old if name.startswith(start)]
 
@@ -125,21 +123,14 @@ class Blobs:
         async for found in self._list(""):
             yield {name: facts["size"] for name, facts in found.items()}
 
-    async def delete_unfinished(self, partition: int, mark: str, moment: float) -> None:
-        """A writer that is killed while it writes to a folder leaves a file that obstore does not list."""
-        if self._folder is not None:
-            folder = self._folder / self._stem / folder_of(partition)
-            await asyncio.to_thread(_delete_unfinished, folder, mark, moment)
-
     async def _list(self, folder: str) -> AsyncIterator[dict[str, "ObjectMeta"]]:
         """Files whose names are not those of blobs are left out."""
         async with self._calling() as store:
             listing = store.list(self._stem + folder, chunk_size=200)
         while True:
             async with self._calling():
-                chunk = await anext(listing, None)
-            if chunk is None:
-                return
+                if (chunk := await anext(listing, None)) is None:
+                    return
             named = ((each["path"].removeprefix(self._stem), each) for each in chunk)
             yield {name: facts for name, facts in named if NAME.fullmatch(name)}
 
@@ -182,15 +173,15 @@ class Blobs:
 
 
 async def _checksum(body: bytes) -> int:
-    return await asyncio.to_thread(crc32, body)  # zlib lets go of the GIL, so the loop runs on
+    return await asyncio.to_thread(crc32, body)  # zlib releases the GIL, so the loop runs on
 
 
-def _delete_unfinished(folder: Path, mark: str, moment: float) -> None:
-    with suppress(OSError), os.scandir(folder) as files:  # what fails is tried again by the next sweep
-        for file in files:
-            ours = file.name.startswith(mark) and _UNFINISHED.fullmatch(file.name)
-            if ours and file.stat().st_mtime < moment:
-                os.unlink(file)
+def _delete_unfinished(start: Path, moment: float) -> None:
+    """A writer that is killed while it writes to a folder leaves a file that obstore does not list."""
+    with suppress(OSError):  # the next sweep tries again
+        for file in start.parent.glob(f"{start.name}*#*"):
+            if _UNFINISHED.fullmatch(file.name) and file.stat().st_mtime < moment:
+                file.unlink()
 
 
 def _sync(file: Path) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace_shared.model.names import check_channel, check_event, covers
@@ -17,18 +16,14 @@ from tailrace_shared.model.text import decode
 from . import values
 from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
 from .rules import UNNAMED_ONLY, Rate, Rule, Rules
+from .settings import Settings
 
 Readers = Mapping[str, Callable[[object], object]]
 
 
-class Config(Struct, frozen=True):
-    rules: Rules
-    limits: Limits
-
-
 def _pattern(value: object) -> str:
     pattern = values.text(value)
-    check_channel(pattern.replace("*", "") or "any")  # or no channel's name could fit
+    check_channel(pattern.replace("*", "") or "any")  # otherwise the pattern could match no channel
     return pattern
 
 
@@ -71,7 +66,7 @@ _LIMITS: Readers = {
 _TABLES: Readers = dict.fromkeys(("channels", "defaults", "limits"), lambda value: value)
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path) -> Settings:
     try:
         return parse_config(decode(path.read_bytes()))
     except OSError as error:
@@ -82,7 +77,7 @@ def load_config(path: Path) -> Config:
         raise SetupError(f"{path}: {error}") from None
 
 
-def parse_config(text: str) -> Config:
+def parse_config(text: str) -> Settings:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -103,7 +98,7 @@ def parse_config(text: str) -> Config:
         rule = Rule(**defaults | fields, burst=limits.burst_seconds * 1000)
         rules.append(replace(rule, post_bytes=min(rule.post_bytes, limits.message_bytes)))
     _check_order(rules)
-    return Config(Rules(rules), limits)
+    return Settings(Rules(rules), limits)
 
 
 def _odd_character(text: str, error: str) -> str:
@@ -117,7 +112,7 @@ def _odd_character(text: str, error: str) -> str:
 
 def _check_order(rules: Sequence[Rule]) -> None:
     """A rule that is never reached would leave its channels to one that may be open."""
-    exact: dict[str, int] = {}  # apart, since a generated file may have thousands
+    exact: dict[str, int] = {}  # looked up and not searched, since a generated file may have thousands
     wild: list[tuple[str, int]] = []
     for number, rule in enumerate(rules, 1):
         earlier = exact.get(rule.match) or next((n for each, n in wild if covers(each, rule.match)), None)
@@ -140,12 +135,8 @@ def _limits(given: dict[str, Any]) -> Limits:
     if message > MOST_MESSAGE_BYTES:
         raise SetupError(f"[limits] has message_bytes = {message}, and the most is 16 MiB")
     # Whatever carries a message must have room for it, unless the operator says otherwise.
-    enveloped = message + ENVELOPE_BYTES
-    carriers = {
-        "frame_bytes": max(usual.frame_bytes, enveloped),
-        "batch_bytes": max(usual.batch_bytes, 2 * message),
-    }
-    return Limits(**carriers | given)
+    frame, batch = max(usual.frame_bytes, message + ENVELOPE_BYTES), max(usual.batch_bytes, 2 * message)
+    return Limits(**{"frame_bytes": frame, "batch_bytes": batch} | given)
 
 
 def _read(table: object, readers: Readers, where: str) -> dict[str, Any]:

@@ -1,15 +1,15 @@
-"""Every size, depth and rate that a client can push on. The `[limits]` table of the config sets them."""
+"""Every size, depth and rate that bounds a client. The `[limits]` table of the config sets them."""
 
 from msgspec import Struct
 
 KIB, MIB = 1024, 1024 * 1024
 MOST_MESSAGE_BYTES = 16 * MIB
-MOST_INLINE_BYTES = MIB  # a larger body would hold Redis up, so it needs a store for blobs
+MOST_INLINE_BYTES = MIB  # a larger body would hold Redis up, so it needs a blob store
 ENVELOPE_BYTES = 64 * KIB
 
 
 class Limits(Struct, frozen=True):
-    connections: int | None = None  # subscribers a process; by default what the file limit leaves
+    connections: int | None = None  # subscribers in each process; by default what the file limit leaves
     channels_per_connection: int = 100  # the cursor for this many fits a proxy's usual 4 KiB line
     url_bytes: int = 32 * KIB
     header_bytes: int = 32 * KIB
@@ -28,4 +28,4 @@ class Limits(Struct, frozen=True):
     last_messages: int = 10_000
     buffer_bytes: int = 192 * MIB  # the budget: all that clients make a worker hold
     tail_bytes: int = 64 * MIB  # recent messages that an edge keeps, over all channels
-    blob_bytes: int = 256 * MIB  # bodies fetched from the store for blobs, in all their wire formats
+    blob_bytes: int = 256 * MIB  # bodies fetched from the blob store, in all their wire formats

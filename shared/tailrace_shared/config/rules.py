@@ -38,15 +38,20 @@ class Rule(Struct, frozen=True):
     burst: int = 0  # the config's `[limits] burst_seconds`
 
 
+def first_match(rules: Sequence[Rule], channel: str) -> Rule | None:
+    for rule in rules:
+        if matches(rule.match, channel):
+            return rule
+    return None
+
+
 class Rules:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.all = rules
         self.of = lru_cache(maxsize=4096)(self._of)
 
     def _of(self, channel: str) -> Rule:
-        """The first rule that matches a valid name."""
-        check_channel(channel)
-        for rule in self.all:
-            if matches(rule.match, channel):
-                return rule
-        raise Problem("no_rule", f"no rule in the config matches the channel {quoted(channel)}")
+        """Raises for an invalid name, and for one that no rule matches."""
+        if (rule := first_match(self.all, check_channel(channel))) is None:
+            raise Problem("no_rule", f"no rule in the config matches the channel {quoted(channel)}")
+        return rule

@@ -31,22 +31,18 @@ def secrets(name: str) -> list[bytes]:
 
 
 def strong_secrets(name: str, least: int = KEY_BYTES) -> list[bytes]:
-    """The list, for a server: any one piece opens the door, so none may be short enough to guess."""
+    """The list, for a server: any one key is accepted, so none may be short enough to guess."""
     keys = secrets(name)
     for number, key in enumerate(keys, 1):
         if len(key) < least:
-            cause = f"{name} is shorter than {least} bytes"
-            if len(keys) > 1:
-                cause = (
-                    f"a comma or a line break splits {name} into {len(keys)} keys, "
-                    f"and key {number} is shorter than {least} bytes"
-                )
-            raise SetupError(f"{cause}; make one with `openssl rand -hex 32`")
+            split = f"a comma or a line break splits {name} into {len(keys)} keys, and key {number}"
+            short = split if len(keys) > 1 else name
+            raise SetupError(f"{short} is shorter than {least} bytes; make one with `openssl rand -hex 32`")
     return keys
 
 
 def is_among(offered: bytes, keys: Sequence[bytes]) -> bool:
     found = False
-    for key in keys:  # every key takes its time
+    for key in keys:  # no early exit, so that the time does not tell which key matched
         found |= compare_digest(offered, key)
     return found

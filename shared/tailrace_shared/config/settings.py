@@ -24,7 +24,7 @@ class Settings(Struct, frozen=True):
 
     rules: Rules
     limits: Limits
-    secrets: Secrets
+    secrets: Secrets = Secrets()
 
 
 class InForce(Struct):

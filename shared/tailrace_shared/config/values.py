@@ -3,16 +3,13 @@
 import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
-from typing import TypeVar
 from unicodedata import normalize
 from urllib.parse import urlsplit
-
-T = TypeVar("T")
 
 _MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _AMOUNT = re.compile(r"([0-9]+(?:\.[0-9]+)?)\s*([a-z]*)")
-# Redis's Lua prints 14 digits of a number, and these are added to times and offsets there.
+# Redis's Lua prints 14 digits of a number, and adds these values to times and offsets.
 _MOST = 10**13
 
 
@@ -75,10 +72,10 @@ def one_of(*words: str) -> Callable[[object], str]:
     return read
 
 
-def unless(word: str, reader: Callable[[object], T]) -> Callable[[object], T | None]:
+def unless(word: str, reader: Callable[[object], object]) -> Callable[[object], object]:
     """Like `reader`, but `word` stands for no limit."""
 
-    def read(value: object) -> T | None:
+    def read(value: object) -> object:
         try:
             return None if str(value).strip().lower() == word else reader(value)
         except ValueError as error:

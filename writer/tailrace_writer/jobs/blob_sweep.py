@@ -1,7 +1,7 @@
 """The sweep's chores in the blob store: a blob goes with its message, and an orphan after a grace period."""
 
 import time
-from collections.abc import Sequence
+from functools import partial
 
 import structlog
 
@@ -9,11 +9,9 @@ from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.read.stretches import position
-from tailrace_shared.streams.retention import blob_owners
-from tailrace_shared.streams.retention.blob_owners import Watched
+from tailrace_shared.streams.retention.blob_owners import delete_unused, watch
 from tailrace_shared.streams.retention.rule_sets import Retention
-from tailrace_shared.streams.retention.sweep import Pace, apply_rules
+from tailrace_shared.streams.retention.sweep import Pace
 
 from .job import Chore, Job
 
@@ -23,66 +21,42 @@ ORPHANS_EVERY_SECONDS = 3600
 _MISSED_WATCHES = 5  # in a row, after which a list's grace period starts again
 
 
-class BlobSweep:
-    def __init__(self, log: Log, retention: Retention, job: Job, blobs: Blobs, grace: float) -> None:
-        self._log = log
-        self._retention = retention
-        self._job = job
-        self._blobs = blobs
-        self._grace = grace
-        self._watch_seconds = min(60, max(1, grace / 60))
+def blob_chores(
+    log: Log, retention: Retention, job: Job, blobs: Blobs, grace: float, lists_seconds: float
+) -> dict[Chore, float]:
+    watch_seconds = min(60, max(1, grace / 60))
+    watch_list = partial(watch, log, grace=grace, pause=_MISSED_WATCHES * watch_seconds)
 
-    def chores(self, lists_seconds: float) -> dict[Chore, float]:
-        return {self._delete_unused: lists_seconds, self._watch: self._watch_seconds, self._delete_orphans: 1}
-
-    async def _delete_unused(self, lease: Lease) -> None:
-        log, pace = self._log, Pace()
+    async def delete_all_unused(lease: Lease) -> None:
         for partition in range(log.keys.partitions):
             with log.reporting(Damaged):
-                async for listed in blob_owners.scan_blobs(log, partition):
-                    expired = {
-                        each.channel
-                        for each in listed
-                        if (rule := self._retention.rule_of(each.channel))
-                        and position(each.id).ms < lease.now - (rule.keep_for or lease.now)
-                    }
-                    await apply_rules(log, self._retention, expired)
-                    unused = await blob_owners.unused(log, partition, listed)
-                    await pace.rest()
-                    if unused:
-                        await self._blobs.delete(unused)
-                        await blob_owners.unlist(log, partition, unused)
-                        pace = Pace()
+                await delete_unused(log, retention, blobs, partition, lease.now)
 
-    async def _watch(self, _: Lease) -> None:
+    async def watch_all(_: Lease) -> None:
         """Keep each partition's grace period running. An unwatched list may be from an old snapshot."""
-        for partition in range(self._log.keys.partitions):
-            with self._log.reporting(Unavailable):
-                await self._past_grace(partition)
+        for partition in range(log.keys.partitions):
+            with log.reporting(Unavailable):
+                await watch_list(partition)
 
-    async def _delete_orphans(self, lease: Lease) -> None:
-        if lease.is_due("orphans", min(self._grace, ORPHANS_EVERY_SECONDS)):
-            for partition in range(self._log.keys.partitions):
-                with self._log.reporting(Damaged):
-                    await self._delete_orphans_of(partition)
-            await self._job.renew(finished="orphans")
+    async def delete_all_orphans(lease: Lease) -> None:
+        if lease.is_due("orphans", min(grace, ORPHANS_EVERY_SECONDS)):
+            for partition in range(log.keys.partitions):
+                with log.reporting(Damaged):
+                    await delete_orphans(partition)
+            await job.renew(finished="orphans")
 
-    async def _delete_orphans_of(self, partition: int) -> None:
-        if (before := await self._past_grace(partition)) is None:
+    async def delete_orphans(partition: int) -> None:
+        mark, _ = await watch_list(partition)
+        if mark is None:
             return
-        moment = time.time() - self._grace
-        await self._blobs.delete_unfinished(partition, before.mark, moment)
-        async for names in self._blobs.written_before(partition, before.mark, moment):
+        async for names in blobs.orphan_candidates(partition, mark, time.time() - grace):
             pace = Pace()
-            watched = await self._past_grace(partition, names)
-            if watched is None or watched.mark != before.mark:
+            mark_now, orphans = await watch_list(partition, names=names)
+            if mark_now != mark:
                 return  # Redis was flushed or restored during the listing
             await pace.rest()
-            if watched.unlisted:
-                await self._blobs.delete(watched.unlisted)
-                logger.info("deleted blobs that no message refers to", blobs=len(watched.unlisted))
+            if orphans:
+                await blobs.delete(orphans)
+                logger.info("deleted blobs that no message refers to", blobs=len(orphans))
 
-    async def _past_grace(self, partition: int, names: Sequence[str] = ()) -> Watched | None:
-        """After a restore, a restart or a failover, a newer backup may still come and need its blobs."""
-        watched = await blob_owners.watch(self._log, partition, _MISSED_WATCHES * self._watch_seconds, names)
-        return watched if watched is not None and watched.seconds >= self._grace else None
+    return {delete_all_unused: lists_seconds, watch_all: watch_seconds, delete_all_orphans: 1}

@@ -1,14 +1,16 @@
 """A job: chores that one writer at a time repeats, for as long as it holds the job's lease."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+import secrets
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import anyio
+from msgspec import Struct, field
 
 from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.connections.errors import Unavailable
-from tailrace_shared.streams.lease import Claim, Lease
+from tailrace_shared.streams.lease import Lease, claim
 from tailrace_shared.streams.log import Log
 
 _RENEW_SECONDS = 1
@@ -16,17 +18,19 @@ _RENEW_SECONDS = 1
 Chore = Callable[[Lease], Awaitable[None]]
 
 
-class Job:
+class Job(Struct):
     """Chores must be safe to repeat and to cancel: a paused writer learns late that its lease has gone."""
 
-    def __init__(self, log: Log, claim: Claim) -> None:
-        self.lease: Lease | None = None  # while this writer holds it
-        self.rules_differ = False  # between writers, as in a rollout; nobody then gets the lease
-        self._log = log
-        self._claim = claim
+    log: Log
+    key: bytes  # the job's record, in partition 0
+    rules: Callable[[], bytes]  # a digest of this writer's rules
+    recorded: dict[str, bool]  # the chores whose end Redis records, and whether new rules make each due
+    writer: str = field(default_factory=lambda: secrets.token_hex(8))
+    lease: Lease | None = None  # while this writer holds it
+    rules_differ: bool = False  # between writers, as in a rollout; nobody then gets the lease
 
-    async def run(self, chores: Mapping[Chore, float]) -> None:
-        """Each chore comes with its pause in seconds. They all start again when the rules change."""
+    async def run(self, chores: dict[Chore, float]) -> None:
+        """Each chore comes with its pause in seconds. All chores start again when the rules change."""
         while True:
             if first := await self.renew():
                 async with anyio.create_task_group() as tasks:
@@ -40,18 +44,14 @@ class Job:
 
     async def renew(self, finished: str = "") -> Lease | None:
         """Take or extend the lease, and record that the chore named `finished` is done."""
-        answer: Lease | bool = True
-        with self._log.reporting(Unavailable):
-            answer = await self._claim.renew(self._log, finished)
-        self.rules_differ = not answer
-        self.lease = answer if isinstance(answer, Lease) else None
+        answer: tuple[Lease | None, bool] = None, False
+        with self.log.reporting(Unavailable):
+            answer = await claim(self.log, self.key, self.writer, self.rules(), self.recorded, finished)
+        self.lease, self.rules_differ = answer
         return self.lease
 
     async def _repeat(self, chore: Chore, pause: float) -> None:
         while self.lease is not None:
-            with (
-                self._log.reporting(Unavailable),
-                suppress(Unreachable),
-            ):  # the blob store logs its own faults
+            with self.log.reporting(Unavailable), suppress(Unreachable):  # the blob store logs its faults
                 await chore(self.lease)
             await asyncio.sleep(pause)

@@ -9,16 +9,15 @@ import anyio
 import structlog
 
 from tailrace_shared.blobs.store import Blobs
-from tailrace_shared.connections.errors import Damaged, Unavailable
-from tailrace_shared.streams.lease import Claim, Lease
+from tailrace_shared.connections.errors import Unavailable
+from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention import sweep
 from tailrace_shared.streams.retention.purge import Purger
 from tailrace_shared.streams.retention.rule_sets import Retention
-from tailrace_shared.streams.retention.sweep import Pace
 from tailrace_shared.streams.room import Room
 
-from .blob_sweep import BlobSweep
+from .blob_sweep import blob_chores
 from .job import Chore, Job
 
 logger = structlog.get_logger()
@@ -26,6 +25,7 @@ logger = structlog.get_logger()
 EVERY_SECONDS = 3600
 LISTS_EVERY_SECONDS = 2
 _DISAGREEMENT_SECONDS = 600  # longer than a rollout takes
+_RECORDED = {"retention": True, "orphans": False}
 
 
 class Sweep:
@@ -33,15 +33,14 @@ class Sweep:
         self._log = log
         self._retention = retention
         self._purger = Purger(log, room)
-        recorded = {"retention": True, "orphans": False}
-        self._job = Job(log, Claim(log.keys.sweep(), lambda: retention.digest, recorded))
+        self._job = Job(log, log.keys.sweep(), lambda: retention.digest, _RECORDED)
         self._chores: dict[Chore, float] = {
             self._sweep_channels: 1,
-            self._purge_listed: LISTS_EVERY_SECONDS,
+            self._purger.begin_listed: LISTS_EVERY_SECONDS,
             lambda _: self._purger.finish_long(): 1,
         }
         if blobs is not None:
-            self._chores |= BlobSweep(log, retention, self._job, blobs, grace).chores(LISTS_EVERY_SECONDS)
+            self._chores |= blob_chores(log, retention, self._job, blobs, grace, LISTS_EVERY_SECONDS)
 
     async def run(self) -> None:
         await self._retention.recorded.wait()  # first, as the lease overwrites the earlier rules' digest
@@ -57,29 +56,22 @@ class Sweep:
         if new_rules:
             await sweep.doubt_old_positions(log)
         await retention.refresh()
-        sets, report, pace = retention.sets, _Report(retention), Pace()
-        async for names in sweep.scan_channels(log):
-            swept = await sweep.apply_rules(log, retention, names)
-            count += len(swept)
-            report.add(swept)
-            await pace.rest()
-            for each in swept:
-                if each.needs_purge:
-                    await self._purger.begin(each.channel)
-                    pace = Pace()
-        if new_rules:  # again, for channels that expired by the old rule before the sweep came to them
+        sets, deleted, hidden = retention.sets, Counter[str](), Counter[tuple[str, int]]()
+        async for each in sweep.sweep_channels(log, retention):
+            count += 1
+            deleted[each.rule.match] += each.deleted
+            if each.hidden:
+                hidden[each.rule.match, retention.undo_ends(each.channel, each.rule)] += each.hidden
+            if each.needs_purge:
+                await self._purger.begin(each.channel)
+        if new_rules:  # again, for channels that expired by the old rule before the sweep reached them
             await sweep.doubt_old_positions(log)
         await sweep.forget_old_rings(log)
         await retention.refresh()
         if retention.sets == sets:  # otherwise an undo period has ended meanwhile, and the sweep starts again
             await self._job.renew(finished="retention")
-        report.log()
+        _report(+deleted, hidden)
         logger.info("swept the channels", channels=count, seconds=round(time.monotonic() - began, 1))
-
-    async def _purge_listed(self, lease: Lease) -> None:
-        for partition in range(self._log.keys.partitions):
-            with self._log.reporting(Damaged):
-                await self._purger.begin_listed(partition, lease.now)
 
     async def _trim_bursts(self) -> None:
         """Bursts cannot wait for a rollout to end, so while the rules differ every writer trims them."""
@@ -92,35 +84,20 @@ class Sweep:
                 what = "nothing is swept while the writers' rules differ; give them one config"
                 logger.warning(what, every=_DISAGREEMENT_SECONDS)
             if self._retention.is_limited and (job.lease or job.rules_differ):
-                pace = Pace()
                 for partition in range(self._log.keys.partitions):
                     with self._log.reporting(Unavailable):
-                        async for _ in sweep.trim_surplus(self._log, self._retention, partition):
-                            await pace.rest()
+                        await sweep.trim_surplus(self._log, self._retention, partition)
 
 
-class _Report:
-    """What one sweep has deleted, and what it has left for later, by rule."""
-
-    def __init__(self, retention: Retention) -> None:
-        self._retention = retention
-        self._deleted: Counter[str] = Counter()
-        self._waiting: Counter[tuple[str, int]] = Counter()
-
-    def add(self, swept: list[sweep.Swept]) -> None:
-        for each in swept:
-            if (each.deleted or each.waiting) and (rule := self._retention.rule_of(each.channel)):
-                self._deleted[rule.match] += each.deleted
-                self._waiting[rule.match, self._retention.wait_ends(each.channel)] += each.waiting
-
-    def log(self) -> None:
-        for match, entries in (+self._deleted).items():
-            logger.info("deleted what a rule does not keep", rule=match, entries=entries)
-        for (match, ends), messages in (+self._waiting).items():
-            logger.warning(
-                "a shortened rule hides messages, and will delete them",
-                rule=match,
-                messages=messages,
-                deletes_at=datetime.fromtimestamp(min(ends // 1000, 2**37), UTC).isoformat(),
-                fix="put the earlier rule back to keep them, or run `tailrace trim` to delete them now",
-            )
+def _report(deleted: Counter[str], hidden: Counter[tuple[str, int]]) -> None:
+    """Log what a sweep has deleted, by rule, and what it has left, by rule and the end of its undo period."""
+    for match, entries in deleted.items():
+        logger.info("deleted what a rule does not keep", rule=match, entries=entries)
+    for (match, ends), messages in hidden.items():
+        logger.warning(
+            "a shortened rule hides messages, and will delete them",
+            rule=match,
+            messages=messages,
+            deletes_at=datetime.fromtimestamp(min(ends // 1000, 2**37), UTC).isoformat(),
+            fix="put the earlier rule back to keep them, or run `tailrace trim` to delete them now",
+        )

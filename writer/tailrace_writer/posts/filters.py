@@ -1,7 +1,7 @@
 """Asking a rule's filter about a post, in a request that is signed as a Standard Webhook."""
 
+import secrets
 from base64 import b64decode
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 
@@ -17,7 +17,9 @@ from tailrace_shared.config.settings import Settings
 from tailrace_shared.http import bodies
 from tailrace_shared.http.client import Answer, NoAnswer, Outgoing
 from tailrace_shared.model import jsontext, records
+from tailrace_shared.model.digests import digest
 from tailrace_shared.model.problems import Problem, SetupError
+from tailrace_shared.streams.append.call import Append
 
 logger = structlog.get_logger()
 
@@ -65,45 +67,43 @@ def signing_key(secret: bytes) -> bytes:
     return key
 
 
-async def judge(
-    settings: Settings, rule: Rule, identity: bytes, question: Question, kind: bytes, body: bytes
-) -> tuple[bytes, bytes]:
-    """Return the kind and body to store, or raise the refusal. A retry has the same `identity`."""
-    if rule.filter_url is None:
-        return kind, body
+async def judge(settings: Settings, post: Append, question: Question) -> None:
+    """Raise the filter's refusal, or put its replacement in the post's record."""
+    if (rule := post.rule).filter_url is None:
+        return
+    kind, body, labels, _ = records.unpack(post.record)
     text = jsontext.encode(question)[:-1] + records.KINDS[kind].event_fields(body) + b"}"
-    headers = _headers(settings.secrets.hook_keys, b"msg_" + identity, text)
+    headers = _headers(settings, post, text)
     most = 6 * settings.limits.message_bytes + 1024  # JSON can spell one byte with six
     try:
         client = _client_for(rule.filter_url)
         answer = await client.send("POST", None, headers, text, seconds=rule.filter_timeout / 1000, most=most)
-        return _replacement(rule, answer, settings.limits) or (kind, body)
+        if answer.status != 204:
+            post.record = records.pack(*_replacement(rule, answer, settings.limits), labels)
     except NoAnswer as error:
         logger.warning("a filter gave no verdict", rule=rule.match, cause=str(error), every=10)
-        if rule.filter_failure == "allow":
-            return kind, body
-        raise Problem("unavailable", "the filter is not available; try again") from None
+        if rule.filter_failure != "allow":
+            raise Problem("unavailable", "the filter is not available; try again") from None
 
 
-def _headers(keys: Sequence[bytes], name: bytes, text: bytes) -> dict[bytes, bytes]:
-    """One signature for each key, so that a filter can move to a new key when it likes."""
+def _headers(settings: Settings, post: Append, text: bytes) -> dict[bytes, bytes]:
+    """A retry gets the same ID on any writer. The ID covers the content, as a refused key may be reused."""
+    name = b"msg_" + (digest(post.key, post.content) if post.key else secrets.token_urlsafe(15).encode())
     headers = {b"content-type": b"application/json", b"webhook-id": name}
-    if keys:
+    if keys := settings.secrets.hook_keys:  # each signs, so that a filter can move to a new key when it likes
         now = datetime.now(UTC)
         signatures = " ".join(Webhook(key).sign(name.decode(), now, text.decode()) for key in keys)
         headers |= {b"webhook-timestamp": b"%d" % now.timestamp(), b"webhook-signature": signatures.encode()}
     return headers
 
 
-def _replacement(rule: Rule, answer: Answer, limits: Limits) -> tuple[bytes, bytes] | None:
-    """The kind and body that the filter gives in the post's place, or None if it accepts the post."""
-    if answer.status == 204:
-        return None
+def _replacement(rule: Rule, answer: Answer, limits: Limits) -> tuple[bytes, bytes]:
+    """The kind and body that the filter gives in the post's place. Raises for any other answer."""
     if 400 <= answer.status < 500 and answer.status not in _TRY_AGAIN:
         try:
             detail = msgspec.json.decode(answer.body, type=_Reason).detail[:DETAIL_CHARACTERS]
         except (ValueError, RecursionError):
-            detail = ""  # the body may be an error page, which is not for the author's eyes
+            detail = ""  # the body may be an error page, which the author must not see
         if not detail:  # a wrong URL or a login page in front of the filter looks like this
             what = f"a filter refused a post with status {answer.status} and no JSON detail"
             cause = "check filter_url, or have the filter give a detail"

@@ -15,7 +15,7 @@ from tailrace_shared.streams.log import Log
 
 @asynccontextmanager
 async def rate_limited(log: Log, rule: Rule, author: Author) -> AsyncIterator[None]:
-    """Count one post or refuse it. It is given back if the block fails with a 503, which is our fault."""
+    """Count a post or refuse it. A 503 from the block is our fault, so the post is then given back."""
     if (rate := rule.rate_limit) is None:
         yield
         return

@@ -15,7 +15,7 @@ from tailrace_shared.model.text import BOM
 from tailrace_shared.streams.append.call import Append
 from tailrace_shared.telemetry import metrics
 
-from .store import prepare, receipt_start
+from .single import prepare, receipt_start
 
 
 class _Item(Struct, forbid_unknown_fields=True, gc=False):

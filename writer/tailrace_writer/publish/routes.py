@@ -1,6 +1,8 @@
 """POST /v1/publish: a backend's message or batch. A client's post arrives here too, and is handed on."""
 
-from collections.abc import Coroutine
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -14,12 +16,17 @@ from tailrace_shared.http.author import Author
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import Pending, Response
 from tailrace_shared.http.routes import Route, failure
+from tailrace_shared.model import records
 from tailrace_shared.model.problems import Problem
+from tailrace_shared.streams.append.appender import Appender
 from tailrace_shared.streams.append.call import Append
 from tailrace_shared.telemetry import tracing
 
-from . import batch
-from .store import Store, Trace, answer, awaited, prepare
+from . import batch, single
+from .large import Offloader
+
+Outcome = Response | Pending | Coroutine[Any, Any, Response]
+Trace = tracing.Publishing | None
 
 
 class Target(Struct, gc=False):
@@ -34,9 +41,7 @@ class Target(Struct, gc=False):
 class PostHandler(Protocol):
     def admit(self, request: Request) -> Target: ...
 
-    async def accept(
-        self, target: Target, kind: bytes, body: bytes, event: str | None, key: str | None, trace: Trace
-    ) -> Response: ...
+    async def accept(self, request: Request, author: Author, append: Append) -> None: ...
 
 
 def is_edge(request: Request, secrets: Secrets) -> bool:
@@ -53,7 +58,8 @@ def is_edge(request: Request, secrets: Secrets) -> bool:
 
 class Publishing(Struct):
     in_force: InForce
-    store: Store
+    appender: Appender
+    large: Offloader | None  # None without a blob store
     posts: PostHandler
 
     def admit(self, request: Request[Target | None]) -> int:
@@ -67,9 +73,7 @@ class Publishing(Struct):
             return settings.limits.batch_bytes
         return request.admitted.most_bytes
 
-    def publish(
-        self, request: Request[Target | None], trace: Trace = None
-    ) -> Response | Pending | Coroutine[Any, Any, Response]:
+    def publish(self, request: Request[Target | None], trace: Trace = None) -> Outcome:
         target, headers, limits = request.admitted, request.headers, self.in_force.settings.limits
         if coding := headers.get(codings.HEADER):
             most = limits.batch_bytes if target is None else target.most_bytes
@@ -77,15 +81,20 @@ class Publishing(Struct):
         if target is None:
             return self._publish_batch(request, trace)
         kind, body = bodies.classify(headers.get(b"content-type", b""), request.body, limits)
-        event = sender = None
-        if len(request.target) > len(request.path):
-            event = request.parameter("event")
-            sender = request.parameter("sender") if target.author is None else None
+        event = sender = info = None
+        if (author := target.author) is not None:
+            event, sender, info = request.parameter("event"), author.sender, author.info
+        elif len(request.target) > len(request.path):
+            event, sender = request.parameter("event"), request.parameter("sender")
         key = request.idempotency_key() if b"idempotency-key" in headers else None
-        if target.author is not None:
-            return self.posts.accept(target, kind, body, event, key, trace)
-        append = prepare(target.channel, target.rule, kind, body, event, sender, None, key)
-        return self.store.submit((append,), lambda: answer(append), trace)
+        append = single.prepare(target.channel, target.rule, kind, body, event, sender, info, key)
+        if author is not None:
+            return self._post(request, author, append, trace)
+        return self._submit((append,), partial(single.answer, append), trace)
+
+    async def _post(self, request: Request, author: Author, post: Append, trace: Trace) -> Response:
+        await self.posts.accept(request, author, post)
+        return await _awaited(self._submit((post,), partial(single.answer, post), trace))
 
     async def publish_traced(self, request: Request[Target | None]) -> Response:
         assert tracing.tracer is not None
@@ -93,13 +102,11 @@ class Publishing(Struct):
         trace = tracing.Publishing(tracing.tracer, request.headers, target.channel if target else None)
         with bound_contextvars(trace_id=trace.trace_id):
             try:
-                outcome = self.publish(request, trace)
-                if not isinstance(outcome, Response):
-                    outcome = await (awaited(outcome) if isinstance(outcome, Pending) else outcome)
+                response = await _awaited(self.publish(request, trace))
             except Exception as error:
-                outcome = failure(error)
-        trace.end(outcome.status)
-        return outcome
+                response = failure(error)
+        trace.end(response.status)
+        return response
 
     def _publish_batch(self, request: Request, trace: Trace) -> Response | Pending:
         if b"idempotency-key" in request.headers:
@@ -109,8 +116,27 @@ class Publishing(Struct):
                 raise Problem("bad_parameter", f'a batch takes no ?{name}=; give each item its own "{name}"')
         items = batch.parse(request.body, self.in_force.settings)
         if appends := [item for item in items if isinstance(item, Append)]:
-            return self.store.submit(appends, lambda: batch.answer(items), trace)
+            return self._submit(appends, partial(batch.answer, items), trace)
         return batch.answer(items)
+
+    def _submit(self, appends: Sequence[Append], respond: Callable[[], Response], trace: Trace) -> Pending:
+        """Store `appends`, and answer with `respond()` when each has its outcome."""
+        if trace is not None and (traceparent := trace.appending()):
+            for append in appends:
+                append.record = records.with_trace(append.record, traceparent)
+        pending, large = Pending(), self.large
+        store = large if large is not None and any(map(large.is_large, appends)) else self.appender
+        store.submit(appends, lambda: pending.resolve(respond()))
+        return pending
+
+
+async def _awaited(outcome: Outcome) -> Response:
+    if not isinstance(outcome, Pending):
+        return outcome if isinstance(outcome, Response) else await outcome
+    answered: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+    outcome.then(answered.set_result)
+    response: Response = await asyncio.shield(answered)
+    return response
 
 
 def publish_routes(publishing: Publishing) -> list[Route]:

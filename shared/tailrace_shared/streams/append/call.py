@@ -1,7 +1,7 @@
 """One call of append.lua: its keys and arguments, its retries, and its answer."""
 
 import secrets
-from functools import partial
+from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
 
@@ -13,16 +13,17 @@ from tailrace_shared.connections.errors import Damaged, Full, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.keys import FORMAT_VERSION
-from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.log import Log, Patience
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.retention.sweep import free_surplus
 from tailrace_shared.streams.room import Room, cost_of
 from tailrace_shared.streams.scripts import load_script
+from tailrace_shared.telemetry import metrics
 
 WAIT_MS = 1000
 _APPEND = load_script("append/append")
 _APPEND_FULL = load_script("append/append_full")
-_RECORD, _KEY, _BLOB = map(attrgetter, ("record", "key", "blob"))
+_RECORD, _KEY, _BLOB, _FROM_CLIENT = map(attrgetter, ("record", "key", "blob", "from_client"))
 _NOBODY, _BACKENDS, _EVERYONE = range(3)  # whose messages Redis has room for
 
 
@@ -32,9 +33,9 @@ class Append(Struct, gc=False):
     channel: bytes
     rule: Rule
     record: bytes
-    key: bytes = b""  # from `digest`: names the attempt, so that a repeat stores nothing
-    content: bytes = b""  # from `digest`: tells a repeat from another message under the same key
-    blob: str = ""  # the one that `record` refers to
+    key: bytes = b""  # a digest of the idempotency key, under which a repeat stores nothing
+    content: bytes = b""  # a digest that tells a repeat from another message under the same key
+    blob: str = ""  # the blob that `record` refers to
     from_client: bool = False
     id: bytes = b""
     repeated: bool = False
@@ -44,6 +45,12 @@ class Append(Struct, gc=False):
 ByChannel = dict[bytes, list[Append]]
 
 
+def fail(appends: Sequence[Append], problem: Problem) -> None:
+    metrics.PUBLISHES.add(len(appends), "failed")
+    for append in appends:
+        append.problem = problem
+
+
 async def replicated(connection: Connection, replicas: int) -> None:
     """Wait for replicas to have all that was written on this connection."""
     if replicas and (have := await connection.call(b"WAIT", replicas, WAIT_MS)) < replicas:
@@ -51,7 +58,7 @@ async def replicated(connection: Connection, replicas: int) -> None:
 
 
 class Caller:
-    """Makes one group's calls, one at a time. They are numbered, which makes a retry safe."""
+    """Makes one group's calls, one at a time. The calls are numbered, which makes a retry safe."""
 
     def __init__(self, log: Log, retention: Retention, room: Room, wait_replicas: int, group: int) -> None:
         self._log = log
@@ -67,56 +74,65 @@ class Caller:
         """Give each message its outcome. `size` is the bytes of their records."""
         await self._retention.asked.wait()
         self._calls += 1
-        cost = cost_of(size, sum(map(len, by_channel.values())), len(by_channel))
-        answer = await self._log.with_retries(partial(self._attempt, by_channel, cost))
-        for append, line in zip(chain(*by_channel.values()), answer.split(b"\n"), strict=False):
+        appends = list(chain(*by_channel.values()))
+        answer = await self._ask(by_channel, cost_of(size, len(appends), len(by_channel)))
+        stored = len(appends)
+        for append, line in zip(appends, answer.split(b"\n"), strict=False):
             if line[0] not in b"=?#!":
                 append.id = line
-            elif line.startswith(b"="):
-                append.id, append.repeated = line[1:], True
-            elif line == b"#":
-                append.problem = Full()
-            elif line == b"?":
-                append.problem = Problem("key_reused", "this idempotency key was used for another message")
             else:
-                append.problem = Damaged(f"cannot append to {append.channel.decode()!r}: {line[1:].decode()}")
-                self._log.report(append.problem)
+                self._not_stored(append, line)
+                stored -= 1
+        metrics.PUBLISHES.add(stored, "stored")
+
+    def _not_stored(self, append: Append, line: bytes) -> None:
+        if line.startswith(b"="):
+            append.id, append.repeated = line[1:], True
+            metrics.PUBLISHES.add(1, "repeated")
+        elif line == b"#":
+            fail([append], Full())
+        elif line == b"?":
+            fail([append], Problem("key_reused", "this idempotency key was used for another message"))
+        else:
+            fault = Damaged(f"cannot append to {append.channel.decode()!r}: {line[1:].decode()}")
+            self._log.report(fault)
+            fail([append], fault)
 
     async def require_room(self, post: Append) -> None:
         connection = await self._log.primary(self._group).connection()
-        if await self._make_room(connection, {post.channel: [post]}, cost_of(len(post.record))) != _EVERYONE:
+        if await self._make_room(connection, cost_of(len(post.record)), posts=True) != _EVERYONE:
             raise Full
 
-    async def _attempt(self, by_channel: ByChannel, cost: int) -> bytes:
-        for _ in range(3):
-            connection = await self._primary.connection()
-            if (answer := await self._run_with_room(connection, by_channel, cost)) is not None:
-                await replicated(connection, self._wait_replicas)
-                return answer
-            for partition in set(map(self._log.keys.partition, by_channel)):
-                await self._log.try_opening(partition)
-        raise Unavailable("a partition's record cannot be created")
-
-    async def _run_with_room(self, connection: Connection, by_channel: ByChannel, cost: int) -> bytes | None:
+    async def _ask(self, by_channel: ByChannel, cost: int) -> bytes:
+        patience = Patience(self._log)
         while True:
             try:
-                room_for = await self._make_room(connection, by_channel, cost)
-                return await self._run(connection, by_channel, room_for)
+                for _ in range(3):
+                    connection = await self._primary.connection()
+                    if (answer := await self._run_with_room(connection, by_channel, cost)) is not None:
+                        await replicated(connection, self._wait_replicas)
+                        return answer
+                    for partition in set(map(self._log.keys.partition, by_channel)):
+                        await self._log.try_opening(partition)
+                raise Unavailable("a partition's record cannot be created")
+            except Unavailable as error:
+                await patience.wait(error)
+
+    async def _run_with_room(self, connection: Connection, by_channel: ByChannel, cost: int) -> bytes | None:
+        posts = any(map(_FROM_CLIENT, chain(*by_channel.values())))
+        while True:
+            try:
+                return await self._run(connection, by_channel, await self._make_room(connection, cost, posts))
             except Full:
                 if not await self._free_surplus(connection):
                     return await self._run(connection, by_channel, _NOBODY)
 
-    async def _make_room(self, connection: Connection, by_channel: ByChannel, cost: int) -> int:
-        """Returns which of these messages fit. The surplus of bursts is deleted before any is refused."""
-        while True:
-            gauge = await self._room.gauge(connection, cost)
-            if gauge.admits(cost, from_client=True):
-                return _EVERYONE
-            room_for = _BACKENDS if gauge.admits(cost, from_client=False) else _NOBODY
-            if room_for == _BACKENDS and not any(each.from_client for each in chain(*by_channel.values())):
-                return _EVERYONE
+    async def _make_room(self, connection: Connection, cost: int, posts: bool) -> int:
+        """Returns whose messages fit. The surplus of bursts is deleted before any message is refused."""
+        while not (gauge := await self._room.gauge(connection, cost)).admits(cost, from_client=posts):
             if not await self._free_surplus(connection):
-                return room_for
+                return _BACKENDS if gauge.admits(cost, from_client=False) else _NOBODY
+        return _EVERYONE
 
     async def _free_surplus(self, connection: Connection) -> bool:
         return await free_surplus(self._log, self._retention, self._room.partitions_on(connection))
@@ -137,9 +153,7 @@ class Caller:
             if room_for == _EVERYONE:
                 arguments += map(_RECORD, some)
             else:
-                arguments += [
-                    b"" if room_for == _NOBODY or each.from_client else each.record for each in some
-                ]
+                arguments += [b"" if room_for == _NOBODY or one.from_client else one.record for one in some]
             if keyed:
                 arguments += [append.content for append in some]
                 keys += [names.dedupe(partition, append.key) for append in some if append.key]

@@ -1,7 +1,6 @@
 """Retracting a message, erasing a channel, and describing one."""
 
 import secrets
-from collections.abc import Callable
 from functools import cache, partial
 
 from tailrace_shared.config.rules import Rule
@@ -18,7 +17,7 @@ from tailrace_shared.streams.scripts import load_script
 _RETRACT = load_script("moderation/retract")
 _ERASE = load_script("moderation/erase")
 _DESCRIBE = load_script("moderation/describe")
-_OWN_RETRIES_MS = 120_000  # for which an erasure is remembered at least, so that our retry does not repeat it
+_OWN_RETRIES_MS = 120_000  # an erasure is remembered at least this long, so our own retry is harmless
 
 
 class Moderator:
@@ -30,45 +29,34 @@ class Moderator:
 
     async def retract(self, channel: bytes, target: Position) -> bool:
         """Returns whether there is, or was, such a message."""
-        record = records.pack(records.RETRACTION, bytes(target))
-        return await self._write(
-            _RETRACT, channel, lambda partition: [self._log.keys.purges(partition)], bytes(target), record
-        )
+        partition, record = await self._partition(channel), records.pack(records.RETRACTION, bytes(target))
+        return await self._write(_RETRACT, channel, [self._log.keys.purges(partition)], bytes(target), record)
 
     async def erase(self, channel: bytes, rule: Rule, key: str | None) -> None:
         """A repeat under the same `key` erases nothing. Without a key, only our own retries are safe."""
         # No channel's name has a `*`, so this is no message's key.
         attempt = digest(b"*erase", channel, key.encode() if key else secrets.token_bytes(16))
-
-        def keys(partition: int) -> list[bytes]:
-            return [self._log.keys.copy(partition, channel), self._log.keys.dedupe(partition, attempt)]
-
+        partition = await self._partition(channel)
+        keys = [self._log.keys.copy(partition, channel), self._log.keys.dedupe(partition, attempt)]
         await self._write(_ERASE, channel, keys, max(rule.dedupe_for if key else 0, _OWN_RETRIES_MS))
 
     async def describe(self, channel: bytes, rule: Rule) -> tuple[int, str | None]:
         """How many messages the channel retains, and its last ID."""
-        log = self._log
+        primary, keys = self._log.primary(await self._partition(channel)), self._log.keys.of(channel)
+        count, last = await self._log.with_retries(lambda: primary.run(_DESCRIBE, keys, (spelled(rule),)))
+        return count, last.decode() or None
 
-        async def attempt() -> tuple[int, str | None]:
-            primary = log.primary(log.keys.partition(channel))
-            count, last = await primary.run(_DESCRIBE, log.keys.of(channel), (spelled(rule),))
-            return count, last.decode() or None
+    async def _partition(self, channel: bytes) -> int:
+        """The number of partitions and the earlier rules are not known until Redis has been reached."""
+        await self._log.with_retries(self._retention.asked.wait)
+        return self._log.keys.partition(channel)
 
-        return await log.with_retries(attempt)
-
-    async def _write(
-        self, script: Script, channel: bytes, more_keys: Callable[[int], list[bytes]], *more: Argument
-    ) -> bool:
-        """`more_keys` is given the channel's partition, which is not known until Redis has been reached."""
-        log = self._log
-
+    async def _write(self, script: Script, channel: bytes, more_keys: list[bytes], *more: Argument) -> bool:
         async def attempt() -> bool:
-            await self._retention.asked.wait()
-            connection = await self._primary_of(log.group_of(channel)).connection()
-            keys = [*log.keys.of(channel), *more_keys(log.keys.partition(channel))]
+            connection = await self._primary_of(self._log.group_of(channel)).connection()
             arguments = connection.server, channel, self._retention.of(channel), *more
-            done = await connection.run(script, keys, arguments)
+            done = await connection.run(script, [*self._log.keys.of(channel), *more_keys], arguments)
             await replicated(connection, self._wait_replicas)
             return bool(done)
 
-        return await log.with_retries(attempt)
+        return await self._log.with_retries(attempt)

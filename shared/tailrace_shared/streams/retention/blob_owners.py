@@ -1,34 +1,21 @@
 """Which blobs are this Redis's own: those that a partition lists, and those whose names bear its mark."""
 
-from collections.abc import AsyncIterator, Sequence
-
-from msgspec import Struct
+from collections.abc import Sequence
+from itertools import compress
 
 from tailrace_shared.blobs import naming
-from tailrace_shared.connections.connection import Argument
+from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.scripts import load_script
 
-from .sweep import KEYS_A_CALL, scan_list
+from .rule_sets import Retention
+from .sweep import FIELDS_A_CALL, Pace, apply_rules, scan_list
 
 OWNER = b"owner"  # the one field of a list of blobs that is not a blob
 _MARK = load_script("retention/blob_mark")
 _WATCH = load_script("retention/blob_watch")
 _ABSENT = load_script("lua/absent")
-
-
-class Listed(Struct):
-    """A blob, and the entry that refers to it."""
-
-    blob: str
-    id: bytes
-    channel: bytes
-
-
-class Watched(Struct):
-    mark: str
-    seconds: float  # for which the sweep has seen this list, in this Redis, without a break
-    unlisted: list[str]
 
 
 async def own_mark(log: Log, partition: int) -> str:
@@ -38,14 +25,20 @@ async def own_mark(log: Log, partition: int) -> str:
     return mark.decode()
 
 
-async def watch(log: Log, partition: int, pause: float, blobs: Sequence[str] = ()) -> Watched | None:
-    """None if the partition has no mark. More than `pause` seconds between two calls count as a break."""
+async def watch(
+    log: Log, partition: int, grace: float, pause: float, names: Sequence[str] = ()
+) -> tuple[str | None, list[str]]:
+    """The partition's mark and which of `names` are unlisted, once its list has been watched for `grace`.
+
+    Until then the mark is None: after a restore, a restart or a failover, a newer backup may still come and
+    need its blobs. More than `pause` between two calls starts the grace again. Both are in seconds.
+    """
     connection = await log.primary(partition).connection()
-    arguments: list[Argument] = [connection.server, int(pause * 1000), *blobs]
-    if (answer := await connection.run(_WATCH, (log.keys.blobs(partition),), arguments)) is None:
-        return None
-    mark, ms, unlisted = answer
-    return Watched(mark.decode(), ms / 1000, [name.decode() for name in unlisted])
+    key = log.keys.blobs(partition)
+    match await connection.run(_WATCH, [key], [connection.server, int(pause * 1000), *names]):
+        case [mark, watched, unlisted] if watched >= grace * 1000:
+            return mark.decode(), [name.decode() for name in unlisted]
+    return None, []
 
 
 async def disowned(log: Log, partition: int, blobs: Sequence[str]) -> list[str]:
@@ -57,22 +50,24 @@ async def disowned(log: Log, partition: int, blobs: Sequence[str]) -> list[str]:
     return [blob for blob, entry in zip(blobs, entries, strict=True) if not (entry or blob.startswith(ours))]
 
 
-async def scan_blobs(log: Log, partition: int) -> AsyncIterator[list[Listed]]:
-    async for fields in scan_list(log, partition, log.keys.blobs(partition), KEYS_A_CALL):
-        fields.pop(OWNER, None)
-        if fields:
-            yield [
-                Listed(blob.decode(errors="replace"), *entry.partition(b" ")[::2])
-                for blob, entry in fields.items()
-            ]
-
-
-async def unused(log: Log, partition: int, listed: Sequence[Listed]) -> list[str]:
-    """The blobs whose entries have left their streams."""
-    streams = [log.keys.channel(partition, each.channel)[3] for each in listed]
-    answers = await log.primary(partition).run(_ABSENT, streams, [each.id for each in listed])
-    return [each.blob for each, absent in zip(listed, answers, strict=True) if absent]
-
-
-async def unlist(log: Log, partition: int, blobs: Sequence[str]) -> None:
-    await log.primary(partition).call(b"HDEL", log.keys.blobs(partition), *blobs)
+async def delete_unused(log: Log, retention: Retention, blobs: Blobs, partition: int, now: int) -> None:
+    """Delete and unlist the blobs whose entries have left their streams, or are past `keep_for`."""
+    key, primary, pace = log.keys.blobs(partition), log.primary(partition), Pace()
+    async for listed in scan_list(log, partition, key, FIELDS_A_CALL):
+        listed.pop(OWNER, None)
+        if not listed:
+            continue
+        entries = [entry.partition(b" ")[::2] for entry in listed.values()]
+        expired = {
+            channel
+            for id, channel in entries
+            if (rule := retention.rule_of(channel)) and position(id).ms < now - (rule.keep_for or now)
+        }
+        await apply_rules(log, retention, expired)
+        streams = [log.keys.channel(partition, channel)[3] for _, channel in entries]
+        absent = await primary.run(_ABSENT, streams, [id for id, _ in entries])
+        await pace.rest()
+        if unused := [name.decode(errors="replace") for name in compress(listed, absent)]:
+            await blobs.delete(unused)
+            await primary.call(b"HDEL", key, *unused)
+            pace = Pace()  # the blob store's time is not Redis's

@@ -3,11 +3,12 @@
 from contextlib import suppress
 
 from tailrace_shared.connections.errors import Damaged, Full
+from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.room import Room, cost_of
 from tailrace_shared.streams.scripts import load_script
 
-from .sweep import KEYS_A_CALL, Pace, scan_list
+from .sweep import FIELDS_A_CALL, Pace, scan_list
 
 STEP_ENTRIES, STEP_BYTES = 500, 256 * 1024  # and one entry more
 _SHORT_STEPS = 8
@@ -16,19 +17,22 @@ _PURGE = load_script("retention/purge")
 
 
 class Purger:
-    """A short channel is purged at once. Long ones go one at a time, so that they hold up nothing else."""
+    """A short channel is purged at once. Long ones go one at a time, and hold up no other."""
 
     def __init__(self, log: Log, room: Room) -> None:
         self._log = log
         self._room = room
-        self._long: dict[bytes, int] = {}  # each with the entries that it has yet to copy
+        self._long: dict[bytes, int] = {}  # by channel, the entries still to copy
 
-    async def begin_listed(self, partition: int, now: int) -> None:
-        """Begin with the channels that a retraction has listed, and whose time has come."""
-        async for listed in scan_list(self._log, partition, self._log.keys.purges(partition), KEYS_A_CALL):
-            for channel, due in listed.items():
-                if not due.isdigit() or int(due) <= now:
-                    await self.begin(channel)
+    async def begin_listed(self, lease: Lease) -> None:
+        """Begin to purge the channels that a retraction has listed, once their delay is over."""
+        log = self._log
+        for partition in range(log.keys.partitions):
+            with log.reporting(Damaged):
+                async for listed in scan_list(log, partition, log.keys.purges(partition), FIELDS_A_CALL):
+                    for channel, due in listed.items():
+                        if not due.isdigit() or int(due) <= lease.now:
+                            await self.begin(channel)
 
     async def begin(self, channel: bytes) -> None:
         names, pace = self._log.keys, Pace()
@@ -55,7 +59,7 @@ class Purger:
             del self._long[channel]
 
     async def _step(self, channel: bytes) -> int:
-        """Returns the entries that are left. A copy that would leave no room for posts is given up."""
+        """Returns the entries still to copy. A copy that would leave no room for posts is given up."""
         log, cost = self._log, cost_of(STEP_BYTES, STEP_ENTRIES)
         partition = log.keys.partition(channel)
         primary, copy = log.primary(partition), log.keys.copy(partition, channel)

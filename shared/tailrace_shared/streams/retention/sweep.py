@@ -6,14 +6,15 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 
 from msgspec import Struct
 
+from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.errors import Damaged
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
 from .rule_sets import Retention
 
-KEYS_A_CALL = 200
-CHANNEL_KEYS_A_CALL = 40
+FIELDS_A_CALL = 200
+CHANNELS_A_CALL = 40
 _REST = 9  # times as long as the work took
 _SWEEP = load_script("retention/sweep")
 _DOUBT = load_script("retention/doubt")
@@ -33,31 +34,34 @@ class Pace:
 
 class Swept(Struct):
     channel: bytes
+    rule: Rule
     deleted: int = 0  # entries
-    waiting: int = 0  # messages that only an earlier rule keeps
+    hidden: int = 0  # messages that only an earlier rule keeps
     needs_purge: bool = False
     fault: Damaged | None = None
 
 
-async def scan_channels(log: Log) -> AsyncIterator[list[bytes]]:
-    """Every stored channel, a few at a time. Some may come twice."""
+async def sweep_channels(log: Log, retention: Retention) -> AsyncIterator[Swept]:
+    """Apply the rules to every stored channel. A channel may come twice."""
     for group in log.group_of_each_primary():
         cursor, server = None, None
         while cursor != b"0":
-            primary = log.primary(group)
+            primary, pace = log.primary(group), Pace()
             if (connection := await primary.connection()).server != server:
                 cursor, server = b"0", connection.server  # a cursor means nothing to another Redis
-            cursor, keys = await primary.call(
-                b"SCAN", cursor or 0, b"MATCH", log.keys.state_pattern(), b"COUNT", CHANNEL_KEYS_A_CALL
-            )
-            yield [name for key in keys if (name := log.keys.channel_of(key))]
+            options = b"MATCH", log.keys.state_pattern(), b"COUNT", CHANNELS_A_CALL
+            cursor, keys = await primary.call(b"SCAN", cursor or 0, *options)
+            swept = await apply_rules(log, retention, filter(None, map(log.keys.channel_of, keys)))
+            await pace.rest()
+            for each in swept:
+                yield each
 
 
 async def apply_rules(
-    log: Log, retention: Retention, channels: Iterable[bytes], bursts: bool = True
+    log: Log, retention: Retention, names: Iterable[bytes], bursts: bool = True
 ) -> list[Swept]:
-    """A channel that no rule matches is left alone. Without `bursts`, a burst's surplus goes too."""
-    swept = [Swept(name) for name in channels if retention.rule_of(name) is not None]
+    """A channel that no rule matches is left alone. Without `bursts`, a burst's surplus is deleted too."""
+    swept = [Swept(name, rule) for name in names if (rule := retention.rule_of(name))]
     for group, some in log.grouped(swept, lambda each: each.channel).items():
         pace = Pace()
         while some := await _sweep(log, retention, group, some, bursts):
@@ -79,9 +83,8 @@ async def _sweep(log: Log, retention: Retention, group: int, some: list[Swept], 
             each.fault = Damaged(f"cannot sweep {each.channel.decode(errors='replace')!r}: {answer.decode()}")
             log.report(each.fault)
             continue
-        deleted, each.waiting, holes, more = answer
+        deleted, each.hidden, each.needs_purge, more = answer
         each.deleted += deleted
-        each.needs_purge = bool(holes)
         if more:
             unfinished.append(each)
     return unfinished
@@ -96,26 +99,23 @@ async def scan_list(log: Log, partition: int, key: bytes, count: int) -> AsyncIt
             yield dict(zip(flat[::2], flat[1::2], strict=True))
 
 
-async def trim_surplus(
-    log: Log, retention: Retention, partition: int, bursts: bool = True
-) -> AsyncIterator[int]:
-    """Trim the channels that a burst has left over their rule. Yields the entries that each call deleted."""
-    key = log.keys.surplus(partition)
-    async for listed in scan_list(log, partition, key, CHANNEL_KEYS_A_CALL):
-        if unmatched := [name for name in listed if retention.rule_of(name) is None]:
-            await log.primary(partition).call(b"HDEL", key, *unmatched)
-        yield sum(each.deleted for each in await apply_rules(log, retention, listed, bursts))
+async def trim_surplus(log: Log, retention: Retention, partition: int, bursts: bool = True) -> int:
+    """Trim the channels that a burst has left over their rule. Returns how many entries were deleted."""
+    key, deleted, pace = log.keys.surplus(partition), 0, Pace()
+    with log.reporting(Damaged):
+        async for listed in scan_list(log, partition, key, CHANNELS_A_CALL):
+            if unmatched := [name for name in listed if retention.rule_of(name) is None]:
+                await log.primary(partition).call(b"HDEL", key, *unmatched)
+            deleted += sum(each.deleted for each in await apply_rules(log, retention, listed, bursts))
+            if bursts:
+                await pace.rest()
+    return deleted
 
 
 async def free_surplus(log: Log, retention: Retention, partitions: Sequence[int]) -> bool:
-    """End these partitions' bursts now, because Redis is short of room. Returns whether anything went."""
-
-    async def free(partition: int) -> int:
-        with log.reporting(Damaged):
-            return sum([count async for count in trim_surplus(log, retention, partition, bursts=False)])
-        return 0
-
-    return retention.is_limited and any(await asyncio.gather(*map(free, partitions)))
+    """End these partitions' bursts now, because Redis is short of room. Returns whether that freed any."""
+    trims = (trim_surplus(log, retention, partition, bursts=False) for partition in partitions)
+    return retention.is_limited and any(await asyncio.gather(*trims))
 
 
 async def forget_old_rings(log: Log) -> None:

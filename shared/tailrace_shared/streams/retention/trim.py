@@ -2,43 +2,38 @@
 
 import asyncio
 
-from msgspec.structs import asdict
-
 from tailrace_shared.config.limits import Limits
-from tailrace_shared.config.rules import Rule, Rules
-from tailrace_shared.config.settings import InForce, Secrets, Settings
+from tailrace_shared.config.rules import Rules
+from tailrace_shared.config.settings import InForce, Settings
 from tailrace_shared.connections.errors import Damaged
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.streams.log import Log
 
-from .rule_sets import ASK_SECONDS, Retention, RuleSet, rule_sets
-from .sweep import Pace, apply_rules, scan_channels
+from .rule_sets import ASK_SECONDS, Retention, rule_sets
+from .sweep import sweep_channels
 
 _SETTLED_MS = 3 * ASK_SECONDS * 1000  # by then a writer with other rules would have put them in force again
 
 
 async def trim_now(log: Log) -> dict[str, tuple[int, int]]:
     """Returns the entries deleted, and from how many channels, by the `match` of their rule."""
-    rules = Rules([Rule(**asdict(kept)) for kept in (await _agreed_rules(log)).rules])
-    retention = Retention(log, InForce(Settings(rules, Limits(burst_seconds=0, undo_seconds=0), Secrets())))
+    settings = Settings(await _agreed_rules(log), Limits(burst_seconds=0, undo_seconds=0))
+    retention = Retention(log, InForce(settings))
     await retention.refresh()
     deleted: dict[str, tuple[int, int]] = {}
     faults: list[Damaged] = []
-    pace = Pace()
-    async for names in scan_channels(log):
-        for each in await apply_rules(log, retention, names):
-            if each.fault is not None:
-                faults.append(each.fault)
-            elif each.deleted and (rule := retention.rule_of(each.channel)):
-                entries, channels = deleted.get(rule.match, (0, 0))
-                deleted[rule.match] = entries + each.deleted, channels + 1
-        await pace.rest()
+    async for each in sweep_channels(log, retention):
+        if each.fault is not None:
+            faults.append(each.fault)
+        elif each.deleted:
+            entries, channels = deleted.get(each.rule.match, (0, 0))
+            deleted[each.rule.match] = entries + each.deleted, channels + 1
     if faults:
         raise Damaged(f"{faults[0].cause} ({len(faults)} such channels; the others were trimmed)")
     return deleted
 
 
-async def _agreed_rules(log: Log) -> RuleSet:
+async def _agreed_rules(log: Log) -> Rules:
     now, sets = await rule_sets(log)
     if not sets:
         raise SetupError("no writer has recorded its rules in this Redis; start one")
@@ -46,10 +41,10 @@ async def _agreed_rules(log: Log) -> RuleSet:
     await asyncio.sleep(max(0, min(changed + _SETTLED_MS - now, _SETTLED_MS)) / 1000)
     if await _last_change(log) > changed:
         raise SetupError("the writers' rules differ; give them one config first")
-    return next(each for each in sets if not each.replaced)
+    return Rules(next(each.rules for each in sets if not each.replaced))
 
 
 async def _last_change(log: Log) -> int:
-    """When a writer last came with other rules than the one before it."""
+    """When Redis last heard other rules from a writer than from the writer before."""
     swept = await log.primary(0).call(b"HGET", log.keys.sweep(), b"changed")
     return max(int(swept or 0), *(each.replaced for each in (await rule_sets(log))[1]))

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
+from tailrace_shared.config.rules import first_match
 from tailrace_shared.model import records
 from tailrace_shared.model.transfer import Chunk, Step
 from tailrace_shared.streams.read.stretches import position
@@ -84,7 +85,7 @@ class Unrestored:
         """The channel's retention by the rules that the target's writers have stored, if any."""
         if self._rules is None:
             self._rules = [each for each in (await rule_sets(self._pinned.log))[1] if not each.replaced]
-        rule = self._rules[0].rule_of(channel) if self._rules else None
+        rule = first_match(self._rules[0].rules, channel) if self._rules else None
         return spelled(rule) if rule else b""
 
     def _judge(self, chunk: Chunk, now: int, first: int, erased: int, shown: int) -> None:
