@@ -8,6 +8,7 @@ import logging
 from collections import Counter
 from typing import Any
 
+import gevent
 from locust.runners import STATE_MISSING, MasterRunner, WorkerRunner
 
 from loadtest.swarm.run import FAULTS, Run, wait_for
@@ -24,6 +25,8 @@ def current_run() -> Run:
 
 
 def install(environment: Any, **_: object) -> None:
+    # gevent's clock stood still during the imports, so their time would be taken off --run-time.
+    gevent.get_hub().loop.update_now()
     runner = environment.runner
     environment.events.test_start.add_listener(_begin)
     if isinstance(runner, WorkerRunner):
