@@ -15,12 +15,18 @@ from tailrace import sign_token
 from tailrace.cli.flags import blobs_flag, flag, redis_ca_flag
 from tailrace.cli.output import Output, inert
 from tailrace.cli.target import Target, with_target
+from tailrace.doctor.dev_redis import dev_redis
 from tailrace.doctor.findings import Finding
+from tailrace.doctor.redis_servers import examine_redis
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
+from tailrace.doctor.stray_blobs import examine_blobs
 from tailrace.doctor.system import Host
 from tailrace.local.folder import API_KEY, TOKEN_SECRET
+from tailrace_shared.blobs.store import Blobs, check_blobs
+from tailrace_shared.config.redis_url import check_prefix, parse_address
 from tailrace_shared.config.secrets import secret
 from tailrace_shared.model.problems import SetupError
+from tailrace_shared.streams.diagnosis import Needs
 
 Sections = Iterator[tuple[str, Iterable[Finding]]]
 
@@ -132,14 +138,6 @@ def _system(_: Target, flags: dict[str, Any]) -> Sections:
 
 
 def _redis(target: Target, flags: dict[str, Any]) -> Sections:
-    # Imported here so that `tailrace --help`, which loads this module, stays quick.
-    from tailrace.doctor.dev_redis import dev_redis
-    from tailrace.doctor.redis_servers import examine_redis
-    from tailrace.doctor.stray_blobs import examine_blobs
-    from tailrace_shared.blobs.store import Blobs, check_blobs
-    from tailrace_shared.config.redis_url import check_prefix, parse_address
-    from tailrace_shared.streams.diagnosis import Needs
-
     place, prefix = flags["blobs"], check_prefix(flags["prefix"])
     if flags["redis"] or not target.folder.running():
         address = parse_address(flags["redis"] or _DEFAULT_REDIS, flags["redis_ca"])

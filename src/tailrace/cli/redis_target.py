@@ -1,7 +1,4 @@
-"""What export, import and trim share: finding their Redis, and explaining its faults.
-
-They import this module only when they run, so that `tailrace --help` stays quick.
-"""
+"""What export, import and trim share: finding their Redis, and explaining its faults."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
