@@ -13,7 +13,7 @@ help:
 	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
 	@echo "make install       all that the targets below need, at once; otherwise each installs its own part"
 	@echo "make test          the tests"
-	@echo "make test-browser  the tests that need chromium, node and npm on PATH"
+	@echo "make test-browser  the tests that need chromium or its headless shell, node and npm on PATH"
 	@echo "make test-deploy   the Dockerfile, compose.yaml and k8s/, without a container engine; needs Linux, nginx and chromium"
 	@echo "make test-redis    the tests that depend on Redis, on Redis 8 and on Valkey"
 	@echo "make test-slow     the tests that take a minute or more"
@@ -29,11 +29,12 @@ run: $(VENV)/.has-local
 
 install: $(VENV)/.has-local,test,load,lint,bench
 
+# More workers than cores, since many tests wait. With worksteal, neighbours share a worker and its stacks.
 test: $(VENV)/.has-local $(VENV)/.has-test
-	$(BIN)/pytest -n 4 -m "not slow and not browser and not deploy" $(ARGS)
+	$(BIN)/pytest -n 6 --dist worksteal -m "not slow and not browser and not deploy" $(ARGS)
 
 test-browser: $(VENV)/.has-local $(VENV)/.has-test
-	$(BIN)/pytest -n 2 -m browser $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m browser $(ARGS)
 
 test-deploy: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/pytest -n 3 --dist loadfile -m deploy tests/deploy $(ARGS)
@@ -42,7 +43,7 @@ test-redis: $(VENV)/.has-local $(VENV)/.has-test
 	$(BIN)/python -m tests.system.redis.on_each_server -n 3 --dist loadfile -m redis_server $(ARGS)
 
 test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test $(VENV)/.has-bench
-	$(BIN)/pytest -n 3 -m "slow and not deploy" $(ARGS)
+	$(BIN)/pytest -n 4 -m "slow and not deploy" $(ARGS)
 
 # How asyncio ends servers and tasks changed after 3.11, and how strictly certificates are checked.
 test-python313: $(VENV)/.has-local

@@ -26,7 +26,7 @@ class Settings(Struct, frozen=True, dict=True):
 
     rules: Rules
     limits: Limits
-    secrets: Secrets
+    secrets: Secrets = Secrets()
     locations: Sequence[Location] = ()
 
     @cached_property

@@ -15,12 +15,18 @@ from tailrace import sign_token
 from tailrace.cli.flags import blobs_flag, flag, redis_ca_flag
 from tailrace.cli.output import Output, inert
 from tailrace.cli.target import Target, with_target
+from tailrace.doctor.dev_redis import dev_redis
 from tailrace.doctor.findings import Finding
+from tailrace.doctor.redis_servers import examine_redis
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
+from tailrace.doctor.stray_blobs import examine_blobs
 from tailrace.doctor.system import Host
 from tailrace.local.folder import API_KEY, TOKEN_SECRET
+from tailrace_shared.blobs.store import Blobs, check_blobs
+from tailrace_shared.config.redis_url import check_prefix, parse_address
 from tailrace_shared.config.secrets import secret
 from tailrace_shared.model.problems import SetupError
+from tailrace_shared.streams.diagnosis import Needs
 
 Sections = Iterator[tuple[str, Iterable[Finding]]]
 
@@ -132,14 +138,6 @@ def _system(_: Target, flags: dict[str, Any]) -> Sections:
 
 
 def _redis(target: Target, flags: dict[str, Any]) -> Sections:
-    # Imported here so that `tailrace --help`, which loads this module, stays quick.
-    from tailrace.doctor.dev_redis import dev_redis
-    from tailrace.doctor.redis_servers import examine_redis
-    from tailrace.doctor.stray_blobs import examine_blobs
-    from tailrace_shared.blobs.store import Blobs, check_blobs
-    from tailrace_shared.config.redis_url import check_prefix, parse_address
-    from tailrace_shared.streams.diagnosis import Needs
-
     place, prefix = flags["blobs"], check_prefix(flags["prefix"])
     if flags["redis"] or not target.folder.running():
         address = parse_address(flags["redis"] or _DEFAULT_REDIS, flags["redis_ca"])
@@ -159,14 +157,14 @@ def _redis(target: Target, flags: dict[str, Any]) -> Sections:
 
 def _message(target: Target, flags: dict[str, Any]) -> Sections:
     title, dev = f"A message on {flags['channel']}", target.folder.running()
-    writer, api_key = replace(target, edge=None)._writer_and_key()  # --edge alone keeps the usual writer
+    writer, api_key = replace(target, edge=None).writer_and_key()  # --edge alone keeps the usual writer
     if writer is None or api_key is None:
         fix = (
             f"give --writer and set {API_KEY}, or run this in the folder of `tailrace dev`; or --skip message"
         )
         yield title, [Finding("writer", "fail", "sending it needs a writer and its API key", fix)]
         return
-    edges = dev.edges if dev and not target.edge else [target._edge()]
+    edges = dev.edges if dev and not target.edge else [target.edge_address()]
     key = secret(TOKEN_SECRET)
     # A token signed with the folder's secret is sent only to the edges of that `tailrace dev`.
     if not key and dev and {*edges} <= {*dev.edges} and target.folder.secret_file(TOKEN_SECRET).exists():

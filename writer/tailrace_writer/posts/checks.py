@@ -1,0 +1,46 @@
+"""A client's post, which an edge sends to /v1/publish: the checks that it passes before it is stored."""
+
+from msgspec import Struct
+
+from tailrace_shared.config.settings import InForce
+from tailrace_shared.http.author import HEADER, Author, check_post
+from tailrace_shared.http.request import Request
+from tailrace_shared.model.digests import digest
+from tailrace_shared.model.problems import Problem, quoted
+from tailrace_shared.streams.append.appender import Appender
+from tailrace_shared.streams.append.call import Append
+from tailrace_shared.streams.append.posts import is_stored
+from tailrace_shared.streams.log import Log
+from tailrace_writer.publish.routes import Target
+
+from .filters import Question, judge
+from .rate_limit import rate_limited
+
+
+class Posts(Struct):
+    in_force: InForce
+    log: Log
+    appender: Appender
+
+    def admit(self, request: Request) -> Target:
+        """The edge has made the same checks, but perhaps by an older config."""
+        author, channel = Author.parse(request.headers.get(HEADER)), request.channel()
+        rule = self.in_force.settings.rules.of(channel)
+        check_post(channel, rule, request.parameter("event"))
+        if rule.publish == "token" and not author.granted:
+            raise Problem("forbidden", f"posting to {quoted(channel)} needs a token")
+        return Target(channel, rule, rule.post_bytes, author)
+
+    async def accept(self, request: Request, author: Author, append: Append) -> None:
+        """Apply the rate limit and then the filter, which may replace the body. Raises the refusal."""
+        rule = append.rule
+        append.from_client = True
+        if append.key and author.sender is None:
+            append.key = digest(b"anonymous", append.key)  # or a client could use up a backend's keys
+        # A post that is sent again because its answer was lost has passed these checks already.
+        if (rule.rate_limit or rule.filter_url) and not await is_stored(self.log, append):
+            await self.appender.require_room(append)
+            event, key = request.parameter("event"), request.idempotency_key()
+            question = Question(append.channel.decode(), author.sender, author.address, event, key)
+            async with rate_limited(self.log, rule, author):
+                await judge(self.in_force.settings, append, question)
