@@ -11,6 +11,7 @@ from tailrace_edge.hub.hub import Hub
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.telemetry import metrics
 
+from .alarms import Alarms
 from .expiries import Expiries
 from .memory import SubscriptionMemory
 from .opening import Openings
@@ -32,6 +33,7 @@ class Registry:
         self.draining = False
         self.count = 0
         self.expiries: Expiries[Session] = Expiries()
+        self.alarms = Alarms()
         self.openings = Openings(hub.clock)
         self.memory = SubscriptionMemory(self)
         self._buckets: list[dict[Session, None]] = [{} for _ in range(_BUCKETS)]
@@ -52,6 +54,7 @@ class Registry:
         if self._buckets[hash(session) % _BUCKETS].pop(session, False) is None:
             self.count -= 1
             self.openings.discard(session)
+            self.alarms.cancel(session)
             metrics.CONNECTIONS.add(-1, session.transport)
             metrics.CLOSES.add(1, reason)
 
@@ -65,6 +68,7 @@ class Registry:
             self.now = time.monotonic()
             self.hub.expire()
             self.openings.expire()
+            self.alarms.ring(self.now)
             for session in self.expiries.due(time.time()):
                 session.review(expired=True)
             quiet_since = self.now - self.heartbeat

@@ -20,7 +20,7 @@ Format = Callable[[Event], bytes]  # a wire format: one event in, the bytes that
 
 class StreamSession(Session):
     __slots__ = ("chunked", "format", "sink", "wants")
-    headers: ClassVar[bytes] = b""
+    headers: bytes = b""  # a subclass whose sessions differ gives it a slot
     PING: ClassVar[bytes]
 
     def __init__(
@@ -99,7 +99,7 @@ class StreamSession(Session):
         self.sink.write(chunk(last_words) if self.chunked else last_words)
         self.sink.close()
 
-    def received(self, message: bytes | None) -> None:
+    def received(self, message: bytes, binary: bool) -> None:
         """Only a WebSocket's client can speak."""
 
     def pinged(self, pong: bytes) -> None:

@@ -31,6 +31,7 @@ class Located(Struct, Generic[L]):
     request: Request
     match: re.Match[str]  # of the location's path
     client: str  # the address, looking through trusted proxies
+    own: Mapping[str, str] = {}  # the protocol's own variables
 
     def is_allowed(self) -> bool:
         """Whether the client is in one of the location's `allow` networks."""
@@ -39,14 +40,14 @@ class Located(Struct, Generic[L]):
     def fill(self, template: Template) -> str:
         return "".join([part if isinstance(part, str) else self.value(part) for part in template])
 
-    def channels(self, separator: str = "") -> list[str]:
+    def channels(self, separator: str = "", templates: tuple[Template, ...] = ()) -> list[str]:
         """The channels that the request names, which may be none, repeated or not valid.
 
         A separator in a variable's value repeats the whole template, so "site:{channel}" makes "site:a" and
         "site:b" of "a,b". Splitting the filled text, as nginx does, would let a client drop the prefix.
         """
         names = []
-        for template in self.location.channel:
+        for template in templates or self.location.channel:
             choices = [[part] if isinstance(part, str) else self._split(part, separator) for part in template]
             if sum([len(each) > 1 for each in choices]) > 1:
                 raise Problem("bad_channel", f"only one part of a channel's name may hold {separator!r}")
@@ -84,6 +85,8 @@ class Located(Struct, Generic[L]):
                 return _host(request)
             case "method":
                 return request.method.decode()
+            case "own":
+                return self.own.get(name, "")
             case _:
                 return self.client
 

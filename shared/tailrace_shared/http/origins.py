@@ -32,7 +32,7 @@ class Origins:
         self.patterns = [] if "*" in patterns else patterns
         self._named = [pattern for pattern in patterns if pattern != "*"]
 
-    def _names(self, origin: str) -> bool:
+    def names(self, origin: str) -> bool:
         return (is_origin(origin) or origin == "null") and any(matches(each, origin) for each in self._named)
 
     def check(self, request: Request) -> None:
@@ -41,14 +41,14 @@ class Origins:
             self.require(origin.decode("latin-1"))
 
     def require(self, origin: str) -> None:
-        if self.patterns and not self._names(origin):
+        if self.patterns and not self.names(origin):
             raise Problem("forbidden", f"the origin {quoted(origin)} is not on this edge's allow-list")
 
     def headers(self, request: Request) -> bytes:
         if not self._named:
             return _ANY
         origin = request.headers.get(b"origin", b"")
-        if self._names(origin.decode("latin-1")):
+        if self.names(origin.decode("latin-1")):
             return _VARY + b"access-control-allow-origin: %b\r\n" % origin + _CREDENTIALS + _EXPOSE
         return _VARY if self.patterns else _VARY + _ANY
 

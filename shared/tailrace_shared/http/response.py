@@ -81,4 +81,4 @@ class Pending(Struct, eq=False):
             abandoned()
 
 
-Outcome = Response | Pending | Stream | Coroutine[Any, Any, Response]
+Outcome = Response | Pending | Stream | Coroutine[Any, Any, Response | Pending | Stream]

@@ -164,12 +164,12 @@ def failure(error: Exception) -> Response:
     return refusal(as_problem(error))
 
 
-def _give_up(task: asyncio.Task[None], work: Coroutine[Any, Any, Response]) -> None:
+def _give_up(task: asyncio.Task[None], work: Coroutine[Any, Any, Response | Pending | Stream]) -> None:
     task.cancel()
     task.add_done_callback(lambda _: work.close())  # it may never have begun
 
 
-async def _resolve(pending: Pending, work: Coroutine[Any, Any, Response]) -> None:
+async def _resolve(pending: Pending, work: Coroutine[Any, Any, Response | Pending | Stream]) -> None:
     try:
         response = await work
     except Exception as error:

@@ -20,15 +20,16 @@ class Stream(Protocol):
     """A response with no set end. On a WebSocket it writes whole frames."""
 
     @property
-    def headers(self) -> bytes: ...
+    def headers(self) -> bytes:
+        """At a location they go into a WebSocket's handshake too, where they may choose a subprotocol."""
 
     def attach(self, sink: Sink, chunked: bool) -> None:
         """With `chunked` the stream writes whole HTTP chunks, so that subscribers share the framing too."""
 
     def writable(self) -> None: ...
 
-    def received(self, message: bytes | None) -> None:
-        """A WebSocket's text message, or None for a binary one."""
+    def received(self, message: bytes, binary: bool) -> None:
+        """A WebSocket's message."""
 
     def pinged(self, pong: bytes) -> None:
         """A frame that carries no message has come, and `pong` is the answer owed, if any."""

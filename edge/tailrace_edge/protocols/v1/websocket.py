@@ -51,9 +51,9 @@ class WebSocket(StreamSession):
     def farewell(self, code: Closing, reason: str) -> bytes:
         return close_frame(code, reason)
 
-    def received(self, message: bytes | None) -> None:
+    def received(self, message: bytes, binary: bool) -> None:
         allowed = self._count_frame()
-        self._converse().received(message, allowed)
+        self._converse().received(None if binary else message, allowed)
 
     def pinged(self, pong: bytes) -> None:
         if self._count_frame() and pong:

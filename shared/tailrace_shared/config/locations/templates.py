@@ -19,7 +19,8 @@ class Variable(Struct, frozen=True):
 Template = tuple[str | Variable, ...]
 
 
-def template(value: object) -> Template:
+def template(value: object, own: tuple[str, ...] = ()) -> Template:
+    """`own` names further variables, which the protocol gives in `Located.own`."""
     parts: list[str | Variable] = []
     for literal, field, spec, conversion in Formatter().parse(values.text(value)):
         if literal:
@@ -27,15 +28,17 @@ def template(value: object) -> Template:
         if spec or conversion:
             raise ValueError("a variable takes no ':' or '!'; write a literal brace as {{ or }}")
         if field is not None:
-            parts.append(_variable(field.strip()))
+            parts.append(_variable(field.strip(), own))
     return tuple(parts)
 
 
-def _variable(field: str) -> Variable:
+def _variable(field: str, own: tuple[str, ...]) -> Variable:
+    if field.lower() in own:
+        return Variable("own", field.lower())
     if field.lower() in _WHOLE:
         return Variable(field.lower())
     if (named := _NAMED.fullmatch(field)) is None:
-        known = ", ".join((*_WHOLE, "arg.NAME", "header.NAME", "cookie.NAME", "path.GROUP"))
+        known = ", ".join((*_WHOLE, *own, "arg.NAME", "header.NAME", "cookie.NAME", "path.GROUP"))
         raise ValueError(f"{{{field}}} is not one of the variables {known}")
     source, name = named[1].lower(), named[2]
     return Variable(source, name if source == "path" else name.lower())  # as in nginx, case does not matter

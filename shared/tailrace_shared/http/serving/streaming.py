@@ -21,7 +21,7 @@ def begin_stream(connection: Socket, request: Request, stream: Stream, service: 
     # Without chunks some clients wait for a full buffer, and take a cut stream for a whole one.
     chunked = request.takes_chunks and not request.websocket
     if request.websocket:
-        connection.preface = switching(request)
+        connection.preface = switching(request, stream.headers)
         connection.owner = WebSocket(connection, stream, service.limits)
     else:
         framing, connection.trailer = (_CHUNKED, _LAST_CHUNK) if chunked else (b"", b"")

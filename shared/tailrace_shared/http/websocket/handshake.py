@@ -52,10 +52,12 @@ def _subprotocol_line(offered: bytes) -> bytes:
     return b""
 
 
-def switching(request: Request) -> bytes:
-    """The answer to a good handshake."""
+def switching(request: Request, own: bytes = b"") -> bytes:
+    """The answer to a good handshake. A location's stream has its `own` header lines."""
     headers, block = request.headers, _SWITCHING
-    if offered := headers.get(b"sec-websocket-protocol"):
+    if request.cors is not None:
+        block += request.cors + own
+    elif offered := headers.get(b"sec-websocket-protocol"):
         block += _subprotocol_line(offered)
     hasher = _SHA1.copy()  # making a new hasher is slower: OpenSSL looks the algorithm up
     hasher.update(headers[b"sec-websocket-key"] + _SALT)

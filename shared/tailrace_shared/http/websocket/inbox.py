@@ -31,7 +31,7 @@ class Inbox(Struct, eq=False):
             if not reader.fragmented:  # a ping between fragments does not extend the deadline
                 self.clear()
             if opcode is Opcode.TEXT or opcode is Opcode.BINARY:
-                stream.received(payload if opcode is Opcode.TEXT else None)
+                stream.received(payload, opcode is Opcode.BINARY)
             elif opcode is Opcode.CLOSE:
                 if reader.broken:
                     sink.cause = "misbehaved"

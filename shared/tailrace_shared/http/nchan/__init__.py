@@ -1,0 +1,1 @@
+"""What edge and writer share of Nchan's protocol."""

@@ -1,0 +1,51 @@
+"""Which channels a request at an Nchan location names."""
+
+from collections.abc import Sequence
+
+from tailrace_shared.config.locations.nchan import NchanLocation
+from tailrace_shared.config.locations.templates import Template
+from tailrace_shared.config.settings import Settings
+from tailrace_shared.http.locations import Located
+from tailrace_shared.model.names import NAME_BYTES, matches
+from tailrace_shared.model.problems import Problem, quoted
+
+NO_CHANNEL = "No channel id provided."
+
+
+def channel_ids(located: Located[NchanLocation], publishing: bool) -> list[str]:
+    """As the application knows them: without their group, in the request's order, and each once."""
+    location = located.location
+    templates = (publishing and location.publisher_channel_id) or location.channel
+    for template in templates:
+        if (size := len(located.fill(template).encode())) > (most := location.max_channel_id_length):
+            raise Problem("forbidden", f"the channel ID is {size} bytes long, and the limit is {most}")
+    if not (ids := located.channels(location.channel_id_split_delimiter, templates)):
+        raise Problem("not_found", NO_CHANNEL)
+    return list(dict.fromkeys(ids))
+
+
+def channels(located: Located[NchanLocation], settings: Settings, publishing: bool) -> list[str]:
+    """Their names in the log, where a group is the prefix "GROUP/". `Rules.of` checks the rest of a name."""
+    ids, group = channel_ids(located, publishing), located.fill(located.location.channel_group)
+    if len(ids) > (most := settings.limits.channels_per_connection):
+        raise Problem("forbidden", f"a request may name {most} channels, and this names {len(ids)}")
+    if group == "m" or "/" in group:
+        raise Problem("forbidden", f"{quoted(group)} cannot be a group")
+    names = [f"{group}/{each}" if group else _outside_groups(each, settings.locations) for each in ids]
+    if (size := max([len(name.encode()) for name in names])) > NAME_BYTES:
+        raise Problem("forbidden", f"the channel's name is {size} bytes long, and the limit is {NAME_BYTES}")
+    return names
+
+
+def _outside_groups(name: str, locations: Sequence[object]) -> str:
+    """An ID that would pass for a group's channel gets one more slash in front, which no group has."""
+    first, slash, _ = name.lstrip("/").partition("/")
+    if slash and any(
+        isinstance(each, NchanLocation) and _fits(each.channel_group, first) for each in locations
+    ):
+        return "/" + name
+    return name
+
+
+def _fits(group: Template, text: str) -> bool:
+    return matches("".join([part if isinstance(part, str) else "*" for part in group]), text)
