@@ -55,7 +55,7 @@ class Edge:
         keys = KeySet(own.jwks) if own.jwks else None
         verifier = Verifier(in_force, keys, own.token_audience, own.token_issuer)
         fetcher = Fetcher(open_blobs(options.blobs, options.prefix), limits.blob_bytes, BUDGET.evict_stalled)
-        reader = Reader(log, fetcher, limits.tail_bytes)
+        reader = Reader(log, fetcher, limits.tail_bytes, lambda: in_force.settings.needs_watermarks)
         self.origins = own.origins
         self._drain_seconds = own.drain
         self._services = services = Services(
@@ -64,6 +64,7 @@ class Edge:
             proxies=own.proxies,
             origins=own.origins,
             registry=Registry(reader.hub, limits.connections, own.heartbeat),
+            watermarks=reader.watermarks,
             admission=AdmissionQueue(reader.is_behind),
             history=History(log, fetcher, in_force),
             forwarder=Forwarder(own.writer, in_force),

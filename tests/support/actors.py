@@ -3,10 +3,12 @@
 import json
 
 from tailrace_edge.follow.schedule import abandon_read, begin_read, recheck, take_peek
+from tailrace_edge.follow.watermarks import given_until
 from tailrace_edge.hub.hub import Hub
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.stream import StreamSession
-from tailrace_shared.model.positions import parse_position
+from tailrace_shared.model.chain import ID_LAG_MS
+from tailrace_shared.model.positions import AfterEventId, Since, parse_position
 
 from .model import is_message
 
@@ -45,6 +47,7 @@ class Edge:
     def ring(self):
         if self._changed():
             self.recheck()
+        self.hub.heard = self.log.now - ID_LAG_MS
 
     def peek(self):
         """A ring and its peek leave Redis. Reads may overtake them."""
@@ -99,13 +102,15 @@ class Client:
     def __init__(self, log, primaries=None):
         self.log = log
         self.primaries = primaries or [log]
-        self.session = self.cursor = self.greeting = None
-        self.slow = False
+        self.session = self.cursor = self.greeting = self.start = None
+        self.slow = self.timed = False
         self.seen = set()
         self.gaps = 0
         self.after_gap = False
 
     def attach(self, registry, wants):
+        self.start = wants[0][2]
+        self.timed |= isinstance(self.start, Since)
         self.session = Lines(registry, wants, None, lambda event: event.json + b"\n")
         self.session.attach(self, chunked=False)
 
@@ -132,10 +137,28 @@ class Client:
         if event["type"] == "subscribed":
             assert self.cursor in (None, at)
             self.greeting = event
+            if isinstance(self.start, Since) and len(self.primaries) == 1:
+                self.check_time(self.start.ms, at)
+        elif isinstance(self.start, AfterEventId) and at == self.cursor:
+            assert event["type"] == "gap"  # the ID was not found
+            self.start = None
         else:
             assert at > self.cursor, "repeated, out of order, or a position that goes back"
             getattr(self, f"on_{event['type']}")(event, at)
         self.cursor = at
+
+    def check_time(self, ms, at):
+        """It starts after nothing that it asked for, unless an erasure follows, or at the time itself."""
+        if at.n and ms > 0:
+            passed = {each for each in self.log.published if ms <= each.ms and each <= at}
+            assert not passed - self.log.withdrawn, "it starts too late"
+
+    def check_watermark(self):
+        """Whatever is stored up to the watermark is behind the client's cursor."""
+        for subscriber in self.session.subscribers if self.session and self.cursor else ():
+            time = given_until(subscriber, self.session.registry.hub.heard)
+            owed = [each.id for each in self.log.messages() if each.id > self.cursor]
+            assert subscriber.locating or all(at.ms > time for at in owed), "the watermark is too high"
 
     def on_message(self, event, at):
         assert self.log.published[event["data"]] == at
@@ -154,9 +177,11 @@ class Client:
     def on_gap(self, event, at):
         self.gaps, self.after_gap = self.gaps + 1, True
         if event["reason"] == "reset":
-            assert any(log.may_have_forgotten for log in self.primaries), "a reset, though nothing was lost"
+            doubted = self.timed and not self.cursor.n  # a time may be from before the log began
+            assert doubted or any(log.may_have_forgotten for log in self.primaries), "a needless reset"
             return
-        assert event["missed"] == at.n - self.cursor.number or self.log.withdrawn
+        uncounted = self.timed and not self.cursor.n and event["missed"] is None
+        assert uncounted or event["missed"] == at.n - self.cursor.number or self.log.withdrawn
         holders = [log for log in self.primaries if any(entry.id == at for entry in log.past)]
         assert not all(at in [each.id for each in log.messages()] for log in holders), (
             "it skipped a kept message"

@@ -5,9 +5,9 @@ test_model.py holds it to the real scripts.
 
 from copy import copy
 
-from tailrace_shared.model import records
+from tailrace_shared.model import records, verbatim
 from tailrace_shared.model.chain import HEAD_GRACE_MS, Entry, Stretch
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import AfterEventId, Oldest, Position, Since
 
 ORIGIN = Position(0, 0)
 
@@ -55,16 +55,22 @@ class Channel:
         self.past.append(entry)
         return at
 
-    def publish(self, *paddings):
+    def publish(self, *paddings, event_id=None):
         """One message for each padding, in one call."""
         for padding in paddings or [0]:
-            record = records.pack(records.JSON, b"%d%b" % (len(self.published), b" " * padding))
+            body = b"%d%b" % (len(self.published), b" " * padding)
+            record = records.pack(records.JSON, body, verbatim.labels(None, None, event_id))
             self.published.append(self.append(record))
         self.trim()
 
     def messages(self):
         """Those that the rule shows."""
         return [entry for entry in self._retained() if is_message(entry)]
+
+    def labelled(self, event_id):
+        """The ID of the newest message with this event ID that a subscriber may be given."""
+        offered = filter(is_message, reversed(self._retained(burst=True)))
+        return next((e.id for e in offered if verbatim.from_record(e.record).event_id == event_id), None)
 
     def retract(self, entry):
         stored = [each for each in self.entries if each.record]
@@ -118,6 +124,15 @@ class Channel:
         return bool(self.entries) and self._stretch(self.entries[-1:])
 
     def _read(self, start, count, burst):
+        if isinstance(start, Since):
+            later = [entry for entry in self._retained(burst) if entry.id.ms >= start.ms][:count]
+            return self._stretch(later and _between(self._from(later[0]), 0, later))
+        if isinstance(start, AfterEventId):
+            if (found := self.labelled(start.event_id)) is None:
+                return self._stretch([])
+            return self._stretch(self._read(found, count, burst).entries, found)
+        if isinstance(start, Oldest):
+            return self._newest(self._retained(), max(1, len(self.messages()) - start.nth + 1), count)
         if not isinstance(start, Position):
             return self._newest(self._retained(), start.count, count)
         after = start.in_log()

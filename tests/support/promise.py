@@ -2,11 +2,11 @@
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.model.chain import HEAD_GRACE_MS
-from tailrace_shared.model.positions import EVERYTHING, NOW, Last
+from tailrace_shared.model.positions import EVERYTHING, NOW, AfterEventId, Last, Oldest, Since
 
 from .actors import Client, Edge
 from .model import Channel
@@ -91,6 +91,30 @@ class Promise(RuleBasedStateMachine):
         client = self.clients[who]
         client.detach()
         client.attach(self.edges[edge].registry, [("c", self.log.rule, client.cursor or start)])
+
+    @rule(
+        edge=EDGES,
+        agos=st.lists(st.sampled_from([-5000, 0, 1, 2, 601, 5001, 10**13]), min_size=1, max_size=3),
+    )
+    def come_anew_by_time(self, edge, agos):
+        for who, ago in enumerate(agos):
+            self.come_anew(who, edge, Since(self.log.now - ago))
+
+    @rule(who=CLIENTS, edge=EDGES, start=st.sampled_from([Oldest(2), AfterEventId("a")]))
+    def come_anew(self, who, edge, start):
+        self.clients[who].detach()
+        self.clients[who] = Client(self.log, self.primaries)
+        self.connect(who, edge, start)
+
+    @rule()
+    def publish_with_an_event_id(self):
+        self.log.publish(event_id="a")
+
+    @invariant()
+    def no_watermark_passes_what_is_owed(self):
+        """Two primaries have two clocks, and a time cannot tell them apart."""
+        for client in self.clients[:4] if len(self.primaries) == 1 else ():
+            client.check_watermark()
 
     @rule(who=CLIENTS)
     def disconnect(self, who):

@@ -67,6 +67,8 @@ class Peer(Client):
 
 
 class Crowd(Promise):
+    come_anew = come_anew_by_time = publish_with_an_event_id = None  # they would take the crowd's steps
+
     def __init__(self, sockets):
         super().__init__()
         self.sockets, self.peers = sockets, []

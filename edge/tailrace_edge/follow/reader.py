@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from functools import partial
 
 import anyio
@@ -16,6 +17,7 @@ from tailrace_shared.streams.read.doorbell import Doorbell
 from tailrace_shared.streams.read.stretches import Read, read, read_again
 
 from .schedule import ReadQueue, abandon_read, begin_read, recheck, take_peek
+from .watermarks import Watermarks
 
 SLICE = 512  # subscribers served in one turn of the event loop: about 3 ms of plain streams
 CHANNELS_A_CALL = 200
@@ -26,8 +28,11 @@ REFRESH_EMPTY_SECONDS = 1800
 
 
 class Reader:
-    def __init__(self, log: Log, fetcher: Fetcher, tail_bytes: int) -> None:
+    def __init__(
+        self, log: Log, fetcher: Fetcher, tail_bytes: int, needs_watermarks: Callable[[], bool]
+    ) -> None:
         self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes)
+        self.watermarks = Watermarks(self.hub, needs_watermarks)
         self._log = log
         self._fetcher = fetcher
         self._fetching: set[asyncio.Task[None]] = set()
@@ -45,6 +50,7 @@ class Reader:
                     log, partitions, partial(recheck, hub), self._missed, self._lost, self._offer
                 )
                 tasks.start_soon(doorbell.run)
+                tasks.start_soon(self.watermarks.follow, doorbell)
                 tasks.start_soon(self._read, *self._queues[group], doorbell)
             while True:
                 await asyncio.sleep(REFRESH_EMPTY_SECONDS)

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 from tailrace_edge.hub.feed import Feed
 from tailrace_edge.hub.hub import Hub
-from tailrace_shared.model.chain import Stretch, is_known
-from tailrace_shared.model.positions import Position, Start
+from tailrace_shared.model.chain import ID_LAG_MS, Stretch, is_known
+from tailrace_shared.model.positions import Position, Since, Start
 
 _LEAST_REPLAYS = 20  # in each call, so that new messages cannot starve them
 _NEAR_ENTRIES = 900  # under what one read brings
+_NEAR_MS = 3600 * 1000
 
 
 class ReadQueue:
@@ -37,10 +38,19 @@ def _first(queue: OrderedDict[Feed, None], most: int) -> list[Feed]:
     return [queue.popitem(last=False)[0] for _ in range(min(most, len(queue)))]
 
 
+def whole_until(feed: Feed, heard: int) -> int:
+    """No entry up to this time lies beyond the feed's position. `heard` is `Hub.heard`."""
+    if feed.stale or (feed.own_read and feed.reading is not None):
+        return feed.whole_at
+    return max(heard, feed.read_at - ID_LAG_MS)
+
+
 def recheck(hub: Hub, channels: Iterable[bytes]) -> None:
     """These channels may have changed."""
     for channel in channels:
         if (feed := hub.feeds.get(channel)) is not None:
+            if hub.heard:
+                feed.whole_at = whole_until(feed, hub.heard)
             feed.stale = True
             if feed.reading is None:
                 hub.need_read(feed)
@@ -53,6 +63,7 @@ def begin_read(hub: Hub, feed: Feed) -> Start | None:
     if feed.stale and feed.position is not None and not (feed.own_read and feed.wanted):
         feed.reading, feed.own_read, feed.stale = feed.position, True, False
     elif feed.wanted:
+        feed.whole_at = whole_until(feed, hub.heard)  # the read may find that the feed is behind
         feed.reading, feed.own_read = _earliest_near(next(iter(feed.wanted)), feed.wanted), False
         feed.stale = feed.stale and feed.position is not None  # any first read brings the head
     return feed.reading
@@ -60,6 +71,8 @@ def begin_read(hub: Hub, feed: Feed) -> Start | None:
 
 def _earliest_near(first: Start, others: Iterable[Start]) -> Start:
     """One read serves everyone whose position it passes, so start with those a little further back."""
+    if isinstance(first, Since):
+        return Since(min(at.ms for at in others if isinstance(at, Since) and first.ms - at.ms < _NEAR_MS))
     if not isinstance(first, Position):
         return first
     return min(at for at in others if isinstance(at, Position) and 0 <= first.n - at.n < _NEAR_ENTRIES)

@@ -48,6 +48,7 @@ class FanOut:
         """A new subscriber's first page, or None if `Client.located` will get it after a read."""
         if page := page or subscriber.feed.following(subscriber.position, self._now):
             subscriber.position, subscriber.locating = page.start, False
+            subscriber.replay_end = subscriber.feed.head
         else:
             self._wait_for_read(subscriber.feed, [subscriber])
         return page

@@ -8,7 +8,7 @@ from msgspec import Struct
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.model.chain import is_level
 from tailrace_shared.model.events import Event, Page
-from tailrace_shared.model.positions import Position, Start
+from tailrace_shared.model.positions import NOW, Position, Since, Start
 
 from .tail import Tail
 
@@ -30,6 +30,7 @@ class Subscriber(Struct, eq=False, gc=False):  # `Hub.leave` and `Session.closed
     position: Start
     locating: bool = True  # `position` is still only where the client asked to start
     live: bool = False  # from `FanOut.start` until it leaves
+    replay_end: Position | None = None  # the channel's head when it was located
 
 
 class Feed(Struct, eq=False):
@@ -49,6 +50,7 @@ class Feed(Struct, eq=False):
     own_read: bool = False  # the latest read was from the feed's position, and not for `wanted`
     answered_at: float = -float("inf")  # when a read last came back
     read_at: int = 0  # Redis's time in that read, in ms
+    whole_at: int = 0  # `schedule.whole_until`, from before the feed was last due for a read
 
     fanning_out: bool = False  # a round over all subscribers is under way
     news: list[Event] = []  # read since that round began, so another must follow
@@ -57,8 +59,12 @@ class Feed(Struct, eq=False):
     def following(self, start: Start, now: Callable[[], float]) -> Page | None:
         """What follows `start`, or None if only the log can say. `now` gives Redis's time, in ms."""
         if not isinstance(start, Position):
-            behind = self.stale or (self.own_read and self.reading is not None)
-            return None if start.count or self.position is None or behind else Page(self.position)
+            if self.position is None or self.stale or (self.own_read and self.reading is not None):
+                return None
+            if start == NOW or (isinstance(start, Since) and start.ms > self.position.ms):
+                return Page(self.position)
+            at = self.tail.before(start.ms) if self.tail and isinstance(start, Since) else None
+            return None if at is None else self.following(at, now)
         page = None if self.tail is None or start == self.position else self.tail.following(start)
         if page is None:
             return Page(start) if self.is_level(start) else None

@@ -6,8 +6,9 @@ from itertools import takewhile
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.chain import Stretch, follow, is_known
-from tailrace_shared.model.events import Event, Page
+from tailrace_shared.model.events import Page
 from tailrace_shared.model.positions import NOW, Position, Start
+from tailrace_shared.model.starts import Passed, ending_at, sharing_empty
 
 from .fan_out import FanOut, Round
 from .feed import Client, Feed, Subscriber
@@ -28,6 +29,7 @@ class Hub:
         """`need_read` asks for `finish_read`, and `need_step` for `FanOut.step`, both to be called later."""
         self.feeds: dict[bytes, Feed] = {}
         self.unused: dict[Feed, float] = {}  # with when the last subscriber left
+        self.heard = 0  # Redis's time up to which every ring has been heard, if `Watermarks` keeps track
         self.clock = clock
         self.need_read = need_read
         self.tails = Tails(clock, tail_bytes)
@@ -71,16 +73,18 @@ class Hub:
             return
         feed.answered_at, feed.read_at = self.clock(), stretch.now
         self.fan_out.skew = stretch.now - feed.answered_at * 1000
+        if not isinstance(asked, Position):
+            stretch = sharing_empty(stretch, feed.position, feed.rule.keep_for)
         page = follow(feed.name, asked, stretch, feed.rule.keep_for)
         if not feed.own_read:
-            page = self._share(feed, asked, page, stretch)
+            page = self._share(feed, page, stretch)
         elif page.events:
             self._advance(feed, page, stretch.head)
         position = feed.position or stretch.head
         feed.head = stretch.head if stretch.head.n or position.n else position
         feed.stale = feed.stale or position != feed.head
         if feed.wanted:
-            self._release(feed, asked, page, feed.head)
+            self._release(feed, Passed(feed.name, asked, page, stretch, feed.rule.keep_for), feed.head)
         if feed.ahead and not feed.stale:
             self.fan_out.queue(Round(feed, list(feed.ahead)))
             feed.ahead = None
@@ -103,20 +107,14 @@ class Hub:
         if not feed.fanning_out:
             self.fan_out.begin(feed)
 
-    def _share(self, feed: Feed, asked: Start, page: Page, stretch: Stretch) -> Page:
+    def _share(self, feed: Feed, page: Page, stretch: Stretch) -> Page:
         """Keep what others can use of a read that was made for some subscribers."""
         position = feed.position = feed.position or stretch.head
         if page.end.n == stretch.head.n == position.n == 0 and page.end != position:
-            if not is_known(position, stretch, feed.rule.keep_for):
-                feed.stale = True  # Redis was flushed, so the feed's position would cost these a gap
-                return page
-            # Each read of an empty channel gives a new position. The feed's is as good, and is shared.
-            if not isinstance(asked, Position):
-                return Page(position)
-            told = [event for event in page.events if event.json]
-            at = told[-1].id if told else asked
-            return Page(asked, [*told, Event(at, position)] if at < position else told)
-        if page.events and (feed.tail is None or feed.tail.size < TAIL_BYTES) and stretch.head == position:
+            if is_known(position, stretch, feed.rule.keep_for):
+                return ending_at(position, page)
+            feed.stale = True  # Redis was flushed, so the feed's position would cost these a gap
+        elif page.events and (feed.tail is None or feed.tail.size < TAIL_BYTES) and stretch.head == position:
             feed.tail = feed.tail or Tail()
             feed.tail.prepend(page.events, position)
             if not feed.fanning_out:
@@ -124,18 +122,11 @@ class Hub:
             self.tails.count(feed)
         return page
 
-    def _release(self, feed: Feed, asked: Start, page: Page, head: Position) -> None:
+    def _release(self, feed: Feed, passed: Passed, head: Position) -> None:
         """Serve everyone who waited for a read from a position that this read has passed."""
-        passed = {event.prev: index for index, event in enumerate(page.events) if event.type != b"gap"}
         for start in list(feed.wanted):
-            if start in (asked, NOW):
-                found: Page | None = page if start == asked else Page(head)
-            elif isinstance(start, Position) and start in passed:
-                found = Page(start, page.events[passed[start] :])
-            elif start == feed.position or (feed.tail is not None and start in feed.tail.after):
-                found = None
-            else:
-                continue
-            self.fan_out.queue(Round(feed, list(feed.wanted.pop(start)), start, found))
+            found = Page(head) if start == NOW else passed.page_from(start)
+            if found or start == feed.position or (feed.tail is not None and start in feed.tail.after):
+                self.fan_out.queue(Round(feed, list(feed.wanted.pop(start)), start, found))
         if not feed.wanted:
             feed.wanted.clear()  # an emptied dict keeps its table

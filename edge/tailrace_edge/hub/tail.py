@@ -1,5 +1,6 @@
 """A feed's most recent events: an unbroken run that ends at the feed's position."""
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 
@@ -30,6 +31,11 @@ class Tail:
                 del self._pages[next(iter(self._pages))]
             page = self._pages[position] = Page(position, events)
         return page
+
+    def before(self, ms: int) -> Position | None:
+        """The last position before a time, if the tail leads on from there with no gap."""
+        at = bisect_left(self._order, Position(ms, 0)) - 1
+        return self._order[at] if at >= 0 and self.after[self._order[at]].type != b"gap" else None
 
     def append(self, page: Page) -> None:
         self._pages = {page.start: page}

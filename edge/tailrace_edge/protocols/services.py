@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from tailrace_edge.auth.access import Access
+from tailrace_edge.follow.watermarks import Watermarks
 from tailrace_edge.posts.forwarder import Forwarder
 from tailrace_edge.sessions.registry import Registry
 from tailrace_shared.config.settings import InForce
@@ -18,6 +19,7 @@ class Services(Struct, frozen=True):
     proxies: Proxies
     origins: Origins
     registry: Registry
+    watermarks: Watermarks
     admission: AdmissionQueue
     history: History
     forwarder: Forwarder

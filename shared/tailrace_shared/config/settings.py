@@ -34,6 +34,11 @@ class Settings(Struct, frozen=True, dict=True):
         """Only Nchan's subscribers are told a message's content type, so other sites do not store it."""
         return any(each.protocol == "nchan" and each.on_edge for each in self.locations)
 
+    @cached_property
+    def needs_watermarks(self) -> bool:
+        """Only the push stream module's subscribers resume several channels by one time."""
+        return any(each.protocol == "push-stream" and each.on_edge for each in self.locations)
+
 
 class InForce(Struct):
     """Read `settings` at each use and keep no rule or secret, so that one assignment replaces them all."""

@@ -11,13 +11,15 @@ from msgspec import Struct
 
 from . import events, records
 from .events import Event, Large, Page
-from .positions import Position, Start
+from .positions import AfterEventId, Position, Since, Start
 
 # A channel's head outlives its messages by this much, so that a quiet channel is not taken for a lost one.
 HEAD_GRACE_MS = 25 * 3600 * 1000
 # How far another primary's clock may be ahead of this one's. A position that is further ahead is reset
 # to the head, or its reader would get nothing but gaps until that time came.
 CLOCK_SLACK_MS = 30_000
+# Entries up to this long before Redis's clock are all stored: a primary uses only every other ms in IDs.
+ID_LAG_MS = 2
 
 
 class Entry(Struct, gc=False):
@@ -37,7 +39,7 @@ class Stretch(Struct, gc=False):
     born: int  # when entry 1 was stored; `now` if there is none
     since: int  # the partition has lost nothing from this time on
     entries: Sequence[Entry]  # in order, as far as the read's budget went
-    start: Position | None = None  # the position that a `Last` resolved to
+    start: Position | None = None  # the position that a count or an event ID resolved to
     older: bool = False  # whether messages precede `start`
     refers: bool = False  # whether any entry refers to a blob
     cut: bool = False  # whether entries were taken off the end, to wait for their blobs
@@ -46,9 +48,33 @@ class Stretch(Struct, gc=False):
 def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:
     """The page that takes a reader on from `start`. It is empty only at the head, or if `stretch.cut`."""
     if isinstance(start, Position):
-        known = is_known(start, stretch, keep_for)
-    else:
-        start, known = stretch.start or stretch.head, True
+        return _follow(name, start, stretch, is_known(start, stretch, keep_for))
+    if isinstance(start, Since):
+        return _follow_since(name, start.ms, stretch, keep_for)
+    if isinstance(start, AfterEventId) and stretch.start is None:
+        return Page(stretch.head, [events.gap(name, stretch.head, stretch.head, b"trimmed")])
+    return _follow(name, stretch.start or stretch.head, stretch, True)
+
+
+def _follow_since(name: bytes, ms: int, stretch: Stretch, keep_for: int | None) -> Page:
+    """`stretch` holds what is kept from `ms` on, with the tombstones that lead up to it."""
+    at, head = Position(max(ms, 0), 0), stretch.head
+    if ms > head.ms:
+        return Page(head)
+    if ms <= stretch.born:
+        if ms > 0 and not is_known(at, stretch, keep_for):
+            return _follow(name, at, stretch, False)  # an earlier life of the channel may have been lost
+        return _follow(name, Position(stretch.born, 0) if head.n else head, stretch, True)
+    first = next((entry for entry in stretch.entries if entry.id.ms >= ms), None)
+    if first is not None and (first.prev.ms < ms or first.record[:1] == records.ERASURE):
+        return _follow(name, first.prev, stretch, True)
+    page = _follow(name, at, stretch, False)
+    # A time does not say how many entries came before it, so the missed ones cannot be counted.
+    gaps = [events.gap(name, at, gap.id, b"trimmed") for gap in page.events[:1]]
+    return Page(at, [*gaps, *page.events[1:]])
+
+
+def _follow(name: bytes, start: Position, stretch: Stretch, known: bool) -> Page:
     at, steps = start, []
     for entry in stretch.entries:
         if entry.id <= at:

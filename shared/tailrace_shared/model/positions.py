@@ -60,7 +60,28 @@ class Last(Struct, frozen=True, gc=False):
     count: int
 
 
-Start = Position | Last
+class Oldest(Struct, frozen=True, gc=False):
+    """The place before the `nth` oldest message, from 1, or before the newest if there are fewer."""
+
+    nth: int
+
+
+class Since(Struct, frozen=True, gc=False):
+    """The place before whatever was stored from `ms` on. A gap follows, unless all of that is surely kept.
+
+    The epoch means the channel's beginning, and a time in the future means now.
+    """
+
+    ms: int
+
+
+class AfterEventId(Struct, frozen=True, gc=False):
+    """The place after the newest message with this event ID. If there is none, the head, and a gap there."""
+
+    event_id: str
+
+
+Start = Position | Last | Oldest | Since | AfterEventId
 
 NOW = Last(0)
 EVERYTHING = Last(10**13)

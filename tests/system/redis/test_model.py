@@ -13,7 +13,7 @@ from tailrace_shared.config.rules import Rule, Rules
 from tailrace_shared.config.settings import InForce, Secrets, Settings
 from tailrace_shared.connections.connection import Script
 from tailrace_shared.model.chain import HEAD_GRACE_MS, follow
-from tailrace_shared.model.positions import EVERYTHING, Last, Position
+from tailrace_shared.model.positions import EVERYTHING, AfterEventId, Last, Oldest, Position, Since
 from tailrace_shared.streams.append.appender import Appender
 from tailrace_shared.streams.append.call import Append
 from tailrace_shared.streams.log import Log
@@ -30,6 +30,7 @@ pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 START = 4_000_000_000_000  # so far ahead that Redis expires nothing by itself
 STEPS = 200
+EVENT_IDS = ["a", '"a']
 KINDS = {"message", "retracted", "silent", "reset", "trimmed"}
 RULES = {
     "all": {},
@@ -73,7 +74,8 @@ class Both:
 
     async def publish(self):
         model, done = self.model, asyncio.Event()
-        model.publish(*self.random.choices([0, 0, 60], k=(count := self.random.randint(1, 4))))
+        paddings = self.random.choices([0, 0, 60], k=(count := self.random.randint(1, 4)))
+        model.publish(*paddings, event_id=self.random.choice([None, None, *EVENT_IDS]))
         appends = [Append(b"c", self.rule, entry.record) for entry in model.past[-count:]]
         self.appender.submit(appends, done.set)
         await done.wait()
@@ -124,13 +126,17 @@ class Both:
         model, log, rule, random = self.model, self.log, self.rule, self.random
         at, count = self.position(), random.choice([1, 2, 50])
         last, before = random.choice([Last(0), Last(1), Last(3), EVERYTHING]), random.choice([None, at])
-        live = await stretches.read(log, [stretches.Read(b"c", rule, start) for start in (at, last)])
+        since = Since(random.choice([at.ms, at.ms, at.ms + 1, random.choice([-1, 0, 10**30])]))
+        other = random.choice([Oldest(1), Oldest(2), Oldest(32), *map(AfterEventId, [*EVENT_IDS, "\ud800"])])
+        live = await stretches.read(log, [stretches.Read(b"c", rule, s) for s in (at, last, since, other)])
         history = await stretches.read_history(log, b"c", rule, at, count)
         page = await stretches.read_history(log, b"c", rule, stretches.Before(before), count, 10**6)
         kinds = set()
         for what, start, real, modelled in [
             ("a subscriber's read", at, live[0], model.read(at, 1000)),
             ("a start", last, live[1], model.read(last, 1000)),
+            ("a time", since, live[2], model.read(since, 1000)),
+            ("another start", other, live[3], model.read(other, 1000)),
             ("history after", at, history, model.read(at, count, burst=False)),
             (f"history before {before}", EVERYTHING, page, model.read_back(before, count)),
         ]:

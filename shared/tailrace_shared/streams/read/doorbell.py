@@ -21,7 +21,7 @@ from tailrace_shared.model.chain import Stretch
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
 from tailrace_shared.streams.scripts import load_script
 
-from .stretches import stretch_of
+from .stretches import position, stretch_of
 
 _BLOCK_MS = 1000
 # FLUSHALL wakes no blocked reader, so the last ring seen is checked this often.
@@ -30,7 +30,7 @@ _RINGS_AT_ONCE = 200
 _LISTEN = (b"XREAD", b"COUNT", b"%d" % _RINGS_AT_ONCE, b"BLOCK", b"%d" % _BLOCK_MS, b"STREAMS")
 PEEK_RECORD_BYTES = 8192
 PEEK_CHANNELS = 8  # more channels at once share the cost of an ordinary read
-_PEEK = load_script("read/peek")
+_PEEK, _RINGS = load_script("read/peek"), load_script("read/rings")
 _PEEK_LIMITS = [b"%d" % n for n in (PEEK_RECORD_BYTES, PEEK_RECORD_BYTES * PEEK_CHANNELS, PEEK_CHANNELS)]
 _LONGEST_PAUSE = 64  # wakes
 
@@ -86,12 +86,27 @@ class Doorbell:
         self._served = False  # whether the last wake's peek was of use
         self._connection: Connection | None = None
         self._check_at = 0.0
+        self._blocking = False  # then all that `_seen` covers has been passed on
 
     @property
     def free(self) -> Connection | None:
         """The doorbell's connection, in the moment between a ring and the next blocking read."""
         connection = self._connection
         return connection if connection is not None and connection.corked else None
+
+    async def last_rings(self) -> tuple[int, dict[bytes, bytes]]:
+        """Redis's time in ms, and each doorbell's last ring at that time."""
+        primary = self._log.primary(next(iter(self._partitions.values())))
+        now, *rings = await primary.run(_RINGS, list(self._partitions), ())
+        return now, dict(zip(self._partitions, rings, strict=True))
+
+    def has_heard(self, rings: dict[bytes, bytes]) -> bool:
+        """Whether the listener has been told of these rings, and of all before them."""
+        seen = self._seen
+        return self._blocking and all(
+            ring and bell in seen and (seen[bell] == ring or position(seen[bell]) > position(ring))
+            for bell, ring in rings.items()
+        )
 
     async def run(self) -> None:
         while True:
@@ -150,12 +165,14 @@ class Doorbell:
             commands.append(self._peek_start + pack_argument(last_rings))
         # Reads for the previous rings go first, on this connection. A useful peek usually leaves none.
         rings, *peek = connection.pipeline(commands, last=not self._served)
+        self._blocking = True
         try:
             newest = await self._peeked(peek[0]) if peek else {}
             return await rings, newest
         except Refused as error:
             raise connection.explain(error) from None
         finally:
+            self._blocking = False
             rings.cancel()  # or asyncio would log its failure, when the peek has failed first
 
     async def _peeked(self, reply: asyncio.Future[Any]) -> dict[bytes, Stretch]:

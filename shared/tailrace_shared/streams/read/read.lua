@@ -4,6 +4,9 @@
 -- ARGV: the bytes allowed for a channel and for the call; then for each channel a mode, an ID, a count, its retention.
 --   after: up to `count` entries that follow the ID
 --   last:  entries from the `count`th newest message on
+--   oldest: entries from the `count`th oldest message on
+--   since: up to `count` entries from the ID's time on
+--   label: up to `count` entries that follow the newest message with this last label, given in place of an ID
 --   page:  the newest `count` messages before the ID (or '+'), fewer if they would not fit
 -- Returns the time, then for each channel that the call's bytes reached: a failure's reason, 0 if its partition
 -- has to be opened, or {head, born, since, start, older, entries, tombstones, evicted}; entries are ID, prev, record.

@@ -3,6 +3,7 @@
 --include lua/channel
 --include lua/retention
 --include lua/vouch
+--include read/starts
 
 local PAGE_ENTRIES = 1000
 local BLOB_SHARE = 16 -- a page may refer to this many times its bytes
@@ -70,6 +71,11 @@ local function read(keys, mode, id, count, retention)
   if not head then return {'', now, since, '', 0, {}, {}, stale} end
 
   local from, to, bytes, start, older = nil, head.id, allowed, '', 0
+  if mode == 'label' then
+    local entry, searched = last_labelled(keys, head, retention, id)
+    left = left - searched
+    if entry then mode, id, ms, n, start = 'after', entry.id, entry.ms, entry.n, entry.id else count = 0 end
+  end
   if mode == 'after' then
     local cutoff = retention and retention[1].cutoff or 0
     if n == 0 then
@@ -78,12 +84,15 @@ local function read(keys, mode, id, count, retention)
       from = ms < cutoff and string.format('%d', cutoff) or '(' .. id
     end
     if from and retention then from, n = past_hidden(keys, head, retention, from, n) end
+  elseif mode == 'since' then
+    local entry = first_since(keys, head, retention, ms)
+    if entry then from, n = entry.id, before_tombstones(keys, entry.n - 1, 0) end
   elseif count > 0 then
     local first = oldest_shown(keys, head, retention)
     local last = first and last_entry(keys, id == '+' and id or '(' .. id)
     local there = last and last.n >= first.n and messages_between(keys, first.n, last.n) or 0
     if there > 0 then
-      count = math.min(count, there)
+      count = mode == 'oldest' and math.max(1, there - count + 1) or math.min(count, there)
       local entry = nth_newest(keys, head, count, first, last)
       while mode == 'page' and count > 1 and last.offset + last.size - entry.offset > allowed do
         count = math.floor(count / 2)
@@ -108,7 +117,7 @@ local function read(keys, mode, id, count, retention)
     elseif from ~= entries[1] then
       entries, last = collect(keys, head, from, to, count, bytes)
     end
-    n = from and select(2, split(from)) - 1
+    n = from and before_tombstones(keys, select(2, split(from)) - 1, n)
   end
   if last then
     local _, last_n = split(last)

@@ -10,8 +10,9 @@ from tailrace_shared.connections.connection import Argument, Connection, Refused
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.chain import Entry, Stretch
-from tailrace_shared.model.positions import Position, Start
+from tailrace_shared.model.positions import AfterEventId, Oldest, Position, Since, Start
 from tailrace_shared.model.records import REFERENCES
+from tailrace_shared.model.verbatim import event_id_label
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.rule_sets import spelled
 from tailrace_shared.streams.scripts import load_script
@@ -21,6 +22,7 @@ PAGE_ENTRIES = 1000
 CALL_BYTES = 2 * 1024 * 1024  # bounds how long one call blocks Redis, and then this process's loop
 _READ = load_script("read/read")
 _UNLINKED = Position(0, 0)
+_LATEST_MS = 2**50  # as in lua/channel.lua
 
 
 class Read(Struct, gc=False):
@@ -84,6 +86,13 @@ def _arguments(rule: Rule, start: Start | Before, count: int, burst: int) -> tup
         # Redis refuses a range that ends before 0-0.
         end = b"+" if start.end is None else bytes(max(start.end, Position(0, 1)))
         return b"page", end, count, spelled(rule)
+    if isinstance(start, Since):
+        return b"since", b"%d-0" % min(max(start.ms, 0), _LATEST_MS), count, spelled(rule, burst)
+    if isinstance(start, AfterEventId):
+        label = event_id_label(start.event_id.encode(errors="replace").decode())  # a client's text
+        return b"label", label, count, spelled(rule, burst)
+    if isinstance(start, Oldest):
+        return b"oldest", b"+", max(start.nth, 1), spelled(rule)
     return b"last", b"+", start.count, spelled(rule)
 
 
