@@ -1,0 +1,1 @@
+"""What edge and writer share of the push stream module's protocol."""
