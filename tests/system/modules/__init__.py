@@ -1,0 +1,1 @@
+"""Tailrace beside the nginx modules that it replaces."""
