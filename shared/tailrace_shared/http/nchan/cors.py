@@ -8,7 +8,7 @@ from tailrace_shared.http.response import Response
 from tailrace_shared.model.names import matches
 from tailrace_shared.model.problems import Problem, quoted
 
-_NO_LIST = Origins()
+_NO_LIST = Origins(())
 _CREDENTIALS = b"access-control-allow-credentials: true\r\n"
 _SUBSCRIBER_HEADERS = b"If-None-Match, If-Modified-Since, Content-Type, Cache-Control, X-EventSource-Event"
 # NchanSubscriber.js sends a saved ID as Etag, and EventSource polyfills send Last-Event-ID.
