@@ -13,6 +13,7 @@ from tailrace_edge.auth.tokens import Verifier
 from tailrace_edge.browser.serving import client_blueprint
 from tailrace_edge.follow.reader import Reader
 from tailrace_edge.posts.forwarder import Forwarder
+from tailrace_edge.protocols.nchan import routes as nchan
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.protocols.v1.routes import V1
 from tailrace_edge.sessions.registry import Registry
@@ -79,7 +80,9 @@ class Edge:
 
     def locations(self) -> Locations:
         services = self._services
-        protocols: dict[str, Protocol] = {}
+        protocols: dict[str, Protocol] = {
+            "nchan": partial(nchan.admit, services),
+        }
         return Locations(services.in_force, services.proxies, protocols, True)
 
     def blueprints(self) -> list[Blueprint]:

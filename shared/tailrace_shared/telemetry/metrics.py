@@ -6,7 +6,7 @@ from tailrace_shared.model.problems import STATUS
 
 from .instruments import Histogram, Instrument
 
-_TRANSPORTS = ("ws", "sse", "poll", "iframe")
+_TRANSPORTS = ("ws", "sse", "poll", "iframe", "stream")
 _CLOSE_REASONS = ("client", "finished", "drain", "busy", "stalled", "evicted", "misbehaved", "token")
 _RESULTS = ("stored", "repeated", "failed")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)

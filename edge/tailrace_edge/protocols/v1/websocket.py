@@ -1,11 +1,11 @@
 """The WebSocket: events out, one to a text frame, and commands in."""
 
-import time
 from collections.abc import Mapping, Sequence
 
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.services import Services
+from tailrace_edge.sessions.frame_rate import count_frame
 from tailrace_edge.sessions.session import Want
 from tailrace_edge.sessions.stream import StreamSession
 from tailrace_shared.http.websocket.frames import Closing, close_frame, frame
@@ -14,12 +14,9 @@ from tailrace_shared.model.events import PING, Event, Page
 from . import formats
 from .conversation import Conversation
 
-# In seconds' worth of `commands_per_second`: how much may come at once, and how much ends the connection.
-_BURST, _FLOOD = 2, 6
-
 
 class WebSocket(StreamSession):
-    __slots__ = ("_rate_met_at", "address", "conversation", "services")
+    __slots__ = ("address", "conversation", "rate_met_at", "services")
     PING = frame(PING)
 
     def __init__(
@@ -30,7 +27,7 @@ class WebSocket(StreamSession):
         self.services = services
         self.address = address
         self.conversation: Conversation | None = None  # only while a command waits or is unanswered
-        self._rate_met_at = 0.0  # when the frames so far will have averaged out at the allowed rate
+        self.rate_met_at = 0.0
 
     def preamble(self) -> bytes:
         return b"" if self.conversation is None else self.conversation.subscribed()
@@ -75,9 +72,4 @@ class WebSocket(StreamSession):
         return self.conversation
 
     def _count_frame(self) -> bool:
-        """Whether the frame is within the rate. A client that goes on long after being told is closed."""
-        rate, now = self.services.in_force.settings.limits.commands_per_second, time.monotonic()
-        self._rate_met_at = max(self._rate_met_at, now) + 1 / rate
-        if self._rate_met_at > now + _FLOOD:
-            self.dismiss(Closing.MISBEHAVED, f"far more than {rate} commands a second")
-        return self._rate_met_at <= now + _BURST
+        return count_frame(self, self.services.in_force.settings.limits.commands_per_second)

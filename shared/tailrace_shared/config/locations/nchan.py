@@ -89,14 +89,15 @@ def _separator(value: object) -> str:
     return text if not text or text.endswith("\n") else text + "\n"
 
 
-def _heartbeat(value: object) -> tuple[str, ...]:
+def _heartbeat(value: object) -> tuple[object, ...]:
     if len(texts := values.list_of(values.text)(value)) != 2:
         raise ValueError('it must be what the client sends and what it gets back, such as ["PING", "PONG"]')
     return texts
 
 
 def _origins(value: object) -> tuple[str, ...]:
-    origins = [each.removesuffix("/") for each in " ".join(values.list_of(_line)(value)).lower().split()]
+    words = " ".join(map(str, values.list_of(_line)(value))).lower().split()
+    origins = [each.removesuffix("/") for each in words]
     if not origins or not all(re.fullmatch(r"\*|null|[a-z][\w+.-]*://[][\w.:*-]+", each) for each in origins):
         raise ValueError('it must list origins such as "https://example.com", or be "*"')
     return tuple(origins)
@@ -153,7 +154,7 @@ class NchanLocation(Location, frozen=True, kw_only=True, eq=False):
     max_channel_id_length: int = 1024
     max_channel_subscribers: int = 0
     subscribe_existing_channels_only: bool = False
-    store_messages: bool = True  # if not, only a subscriber with a position gets what came before it
+    store_messages: bool = True
     subscriber_first_message: int = 1  # the nth oldest; 0 is the next to come, and -n the nth newest
     subscriber_last_message_id: tuple[Template, ...] = (
         (Variable("header", "last-event-id"),),

@@ -12,15 +12,15 @@ _PLAIN = b"content-type: text/plain\r\n"
 
 
 def refused(problem: Problem) -> Response:
-    """Where Nchan has an answer of its own, the cause goes in a header."""
     if problem.code == "forbidden":
-        response = Response(403, b"", b"")
-    elif problem.code == "bad_cursor":
-        response = Response(400, b"Message ID invalid", _PLAIN)
-    elif problem.detail == NO_CHANNEL:
-        response = Response(404, NO_CHANNEL.encode(), _PLAIN)
-    else:
-        return refusal(problem)
+        return bare(403, problem)
+    if problem.code == "bad_cursor":
+        return bare(400, problem, b"Message ID invalid")
+    return bare(404, problem, NO_CHANNEL.encode()) if problem.detail == NO_CHANNEL else refusal(problem)
+
+
+def bare(status: int, problem: Problem, text: bytes = b"") -> Response:
+    """The body is Nchan's, so the cause goes in a header."""
     metrics.REFUSALS.add(1, problem.code)
-    response.headers += b"tailrace-problem: %b\r\n" % problem.detail.encode("unicode_escape")
-    return response
+    cause = b"tailrace-problem: %b\r\n" % problem.detail.encode("unicode_escape")
+    return Response(status, text, _PLAIN + cause if text else cause)

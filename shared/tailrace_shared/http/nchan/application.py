@@ -19,7 +19,7 @@ from tailrace_shared.http.response import Response
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.telemetry import metrics
 
-from .answers import refused
+from .answers import bare, refused
 from .channels import channel_ids
 
 logger = structlog.get_logger()
@@ -33,6 +33,7 @@ _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encod
 _NOT_SENT = _HOP_BY_HOP | {b"host", b"content-length", b"expect", b"accept-encoding", b"proxy-authorization"}
 _NOT_RETURNED = _HOP_BY_HOP | {b"content-length", b"content-encoding", b"date", b"server"}
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_IN_QUERY = "%&=+/?:@,;!$'()*[]"
 _DOTS = re.compile(r"[/\\]\.\.?([/\\;]|\Z)")
 
 _under_way = 0
@@ -59,7 +60,7 @@ async def authorize(located: Located[NchanLocation]) -> Response | None:
     try:
         answer = await call(located, location.authorize_url, location.authorize_headers)
     except Problem as problem:
-        return refused(problem)
+        return bare(502, problem) if problem.code == "unavailable" else refused(problem)
     if 200 <= answer.status < 300:
         return None
     if not located.own["nchan_subscriber_type"] and not located.request.websocket:
@@ -110,11 +111,13 @@ def _target(located: Located[NchanLocation], template: Template) -> bytes:
         if isinstance(part, str):
             target += part
         elif "?" in target:
-            target += quote(located.value(part), safe="%&=+" if part.source == "query" else "")
+            target += quote(located.value(part), safe=_IN_QUERY if part.source == "query" else "")
         else:
             target += quote(located.value(part), safe="/" if part.source == "uri" else "")
     if len(template) > 1 and _DOTS.search(unquote(target.partition("?")[0])):
         raise Problem("forbidden", "the request would lead out of the application's path")
+    if "?" not in target and (query := located.request.target.partition(b"?")[2]):
+        target += "?" + quote(query, safe=_IN_QUERY)  # as in a subrequest of nginx
     if len(target) > _TARGET_BYTES:
         raise Problem("url_too_long", f"the application's URL would be over {_TARGET_BYTES} bytes long")
     return (target if target.startswith("/") else "/" + target).encode()

@@ -25,12 +25,15 @@ class Closing(IntEnum):
 
 
 def frame(payload: bytes, first_byte: int = _FINAL | Opcode.TEXT) -> bytes:
-    size = len(payload)
+    return frame_header(len(payload), first_byte) + payload
+
+
+def frame_header(size: int, first_byte: int) -> bytes:
     if size < 126:
-        return b"%c%c%b" % (first_byte, size, payload)
+        return b"%c%c" % (first_byte, size)
     if size < 65536:
-        return struct.pack("!BBH", first_byte, 126, size) + payload
-    return struct.pack("!BBQ", first_byte, 127, size) + payload
+        return struct.pack("!BBH", first_byte, 126, size)
+    return struct.pack("!BBQ", first_byte, 127, size)
 
 
 def close_frame(code: int, reason: str = "") -> bytes:

@@ -1,0 +1,1 @@
+"""Nchan's protocol, at subscriber and pubsub locations."""

@@ -1,0 +1,89 @@
+"""The streams that frame their messages in an HTTP body: EventSource and multipart."""
+
+import random
+import secrets
+from collections.abc import Sequence
+
+from tailrace_edge.sessions.registry import Registry
+from tailrace_edge.sessions.session import Want
+from tailrace_shared.config.locations.nchan import NchanLocation
+from tailrace_shared.http.websocket.frames import Closing
+from tailrace_shared.model.events import Event
+
+from . import formats
+from .formats import Wire
+from .streams import NchanStream
+from .visit import Visit
+
+
+class EventStream(NchanStream):
+    __slots__ = ()
+
+    transport = "sse"
+    headers = b"content-type: text/event-stream; charset=utf-8\r\n" + NchanStream.headers
+
+    def preamble(self) -> bytes:
+        if self.location.eventsource_ping_interval:
+            self._ping_later()
+        return b": hi\n\n"
+
+    def ending(self, status: bytes) -> bytes:
+        return b":%b: %b\n\n" % (status[:3], status)
+
+    def farewell(self, code: Closing, reason: str) -> bytes:
+        """An EventSource retries a stream that ends. The ID is for one that has had no message yet."""
+        id = self.last_id()
+        retry = b": %b\nretry: %d\n" % (reason.encode(), random.randrange(250, 2000))
+        return b"%bid: %b\n\n" % (retry, id) if id else retry
+
+    def _ping_later(self) -> None:
+        self.registry.alarms.set(self, self.location.eventsource_ping_interval / 1000, EventStream._ping)
+
+    def _ping(self) -> None:
+        location = self.location
+        fields = (
+            (":", location.eventsource_ping_comment),
+            ("event: ", location.eventsource_ping_event),
+            ("data: ", location.eventsource_ping_data),
+        )
+        lines = "".join([f"{name}{value}\n" for name, value in fields if value]) or ":\n"
+        self.aside(lines.encode() + b"\n")
+        self._ping_later()
+
+
+class MultipartStream(NchanStream):
+    """Each client has its own boundary. Were it shared, one client could publish it to the others."""
+
+    __slots__ = ("_boundary", "_gaps", "headers")
+
+    SHARES_BYTES = False
+
+    def __init__(
+        self,
+        registry: Registry,
+        wants: Sequence[Want],
+        location: NchanLocation,
+        wire: Wire,
+        visit: Visit | None,
+    ) -> None:
+        NchanStream.__init__(self, registry, wants, location, wire, visit)
+        boundary = secrets.token_hex(16).encode()
+        self.headers = b"content-type: multipart/mixed; boundary=%b\r\n%b" % (boundary, NchanStream.headers)
+        self._boundary = b"\r\n--" + boundary
+        self._gaps: tuple[Event, ...] = ()
+
+    def preamble(self) -> bytes:
+        return self._boundary.lstrip()
+
+    def gap(self, id: bytes, event: Event) -> bytes:
+        self._gaps += (event,)
+        return b""
+
+    def around(self, head: bytes) -> tuple[bytes, bytes]:
+        """A gap is told in the headers of the part that follows it."""
+        if self._gaps:
+            head, self._gaps = head[:-2] + formats.gap_line(self._gaps) + b"\r\n", ()
+        return head, self._boundary
+
+    def ending(self, status: bytes) -> bytes:
+        return b"--\r\n" if self.cursor is not None else self.preamble() + b"--\r\n"

@@ -1,0 +1,89 @@
+"""The WebSocket: a message to a frame, out and, at a pubsub location, in."""
+
+from collections.abc import Sequence
+
+from websockets.frames import CloseCode, Opcode
+
+from tailrace_edge.protocols.services import Services
+from tailrace_edge.sessions.frame_rate import count_frame
+from tailrace_edge.sessions.session import Want
+from tailrace_shared.config.locations.nchan import NchanLocation
+from tailrace_shared.http.locations import Located
+from tailrace_shared.http.websocket.frames import Closing, close_frame, frame
+
+from . import formats
+from .streams import GONE, NchanStream
+from .visit import Visit
+
+_META = b"ws+meta.nchan"
+_PING = frame(b"", 0x80 | Opcode.PING)
+
+
+class WebSocket(NchanStream):
+    __slots__ = ("_awaits_pong", "_services", "rate_met_at")
+
+    transport = "ws"
+    headers = b""
+    WIRE = formats.WEBSOCKET
+
+    def __init__(
+        self, services: Services, wants: Sequence[Want], location: NchanLocation, visit: Visit | None
+    ) -> None:
+        NchanStream.__init__(self, services.registry, wants, location, self.WIRE, visit)
+        self._services = services
+        self._awaits_pong = False
+        self.rate_met_at = 0.0
+
+    def preamble(self) -> bytes:
+        if self.location.websocket_ping_interval:
+            self._ping_later()
+        return b""
+
+    def ending(self, status: bytes) -> bytes:
+        if status == GONE:
+            return close_frame(CloseCode.GOING_AWAY, status.decode())
+        return close_frame(CloseCode.NORMAL_CLOSURE, (status[:4] + status).decode())  # as Nchan has it
+
+    def farewell(self, code: Closing, reason: str) -> bytes:
+        return close_frame(code, reason)
+
+    def received(self, message: bytes, binary: bool) -> None:
+        heartbeat = self.location.websocket_client_heartbeat
+        if heartbeat and message == heartbeat[0].encode():
+            self._answer(frame(heartbeat[1].encode()))
+        else:
+            self.dismiss(Closing.MISBEHAVED, "Publishing not allowed.")
+
+    def pinged(self, pong: bytes) -> None:
+        self._awaits_pong = False
+        self._answer(pong)
+
+    def _answer(self, data: bytes) -> None:
+        """A client that does not read gets no answers, which would only pile up."""
+        if count_frame(self, self._services.in_force.settings.limits.commands_per_second) and data:
+            self.aside(data)
+
+    def _ping_later(self) -> None:
+        self.registry.alarms.set(self, self.location.websocket_ping_interval / 1000, WebSocket._ping)
+
+    def _ping(self) -> None:
+        # A client that is behind cannot see a ping yet, and the limit on stalls covers it.
+        if self._awaits_pong and not self.full:
+            self.end("stalled", b"")
+            return
+        self._awaits_pong = not self.full
+        self.aside(_PING)
+        self._ping_later()
+
+
+class MetaWebSocket(WebSocket):
+    __slots__ = ()
+
+    headers = b"sec-websocket-protocol: %b\r\n" % _META
+    WIRE = formats.META_WEBSOCKET
+
+
+def kind_for(located: Located[NchanLocation]) -> type[WebSocket]:
+    """As in Nchan, only the first subprotocol that is offered counts."""
+    offered = located.request.headers.get(b"sec-websocket-protocol", b"")
+    return MetaWebSocket if offered.partition(b",")[0].strip() == _META else WebSocket

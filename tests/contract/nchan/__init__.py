@@ -1,0 +1,1 @@
+"""Nchan's protocol on an edge."""
