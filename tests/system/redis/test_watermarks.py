@@ -38,7 +38,7 @@ async def subscribed(stack, needed):
     session = Lines(Registry(reader.hub, 10, 25), wants, None, lambda event: event.json + b"\n")
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(reader.run)
-        session.attach(sink := Sink())
+        session.attach(sink := Sink(), False)
         await until(lambda: len(sink.lines) == 2)
         yield reader.watermarks, session.subscribers, sink.lines
         tasks.cancel_scope.cancel()
