@@ -108,11 +108,13 @@ class Locations(Struct):
         path = _normal_path(request.path)
         for location in locations:
             if (match := location.path.search(path)) and _has_host(location, request):
+                located = Located(location, request, match, self._proxies.client(request))
+                if any(located.fill(variable) != text for variable, text in location.when):
+                    continue
                 if location.on_edge != self._on_edge:
                     server = "the edges" if location.on_edge else "the writer"
                     raise Problem("not_found", f"this is a {location.role} location, served by {server}")
                 request.cors = b""
-                located = Located(location, request, match, self._proxies.client(request))
                 if self._on_edge and location.allow is not None and not located.is_allowed():
                     raise Problem("forbidden", "this location does not allow the client's address")
                 return self._protocols[location.protocol](located)

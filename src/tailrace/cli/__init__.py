@@ -18,6 +18,7 @@ _COMMANDS = {
     "history": ("history", "Print a channel's stored messages."),
     "export": ("transfer", "Write channels, with their IDs, to a file."),
     "import": ("transfer", "Read an export into Redis."),
+    "migrate": ("migrate", "Make a config from an nginx.conf for Nchan or push stream."),
     "trim": ("trim", "Delete now what a shortened rule hides."),
     "token": ("token", "Sign a token for subscribing or posting."),
     "doctor": ("doctor", "Check this host, Redis and delivery, and print the fixes."),

@@ -30,6 +30,12 @@ def _regex(value: object) -> re.Pattern[str]:
         raise ValueError(f"it is not a regular expression: {error}") from None
 
 
+def _conditions(value: object) -> tuple[tuple[Template, str], ...]:
+    if not isinstance(value, dict) or not all(isinstance(each, str) for each in value.values()):
+        raise ValueError('it must be a table of variables and their values, such as {"arg.mode" = "live"}')
+    return tuple((template(f"{{{variable}}}"), text) for variable, text in value.items())
+
+
 class Location(Struct, frozen=True, kw_only=True, eq=False):
     """Each protocol's subclass adds its own keys, named after the module's directives."""
 
@@ -39,6 +45,7 @@ class Location(Struct, frozen=True, kw_only=True, eq=False):
         "path": _path,
         "path_regex": _regex,
         "host": values.list_of(lambda name: values.text(name).strip().lower()),
+        "when": _conditions,
         "channel": values.list_of(template),
         "allow": values.list_of(lambda network: ip_network(values.text(network).strip(), strict=False)),
     }
@@ -46,6 +53,7 @@ class Location(Struct, frozen=True, kw_only=True, eq=False):
     role: str
     path: re.Pattern[str]  # from `path` or `path_regex`
     host: tuple[str, ...] = ()  # patterns for the Host header; none is any host
+    when: tuple[tuple[Template, str], ...] = ()  # a request matches only if its variables have these values
     channel: tuple[Template, ...] = ((CHANNEL,),)
     # On a writer these callers need no API key. On an edge only they are served, unless this is None.
     allow: tuple[IPv4Network | IPv6Network, ...] | None = None
