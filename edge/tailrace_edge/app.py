@@ -14,6 +14,7 @@ from tailrace_edge.browser.serving import client_blueprint
 from tailrace_edge.follow.reader import Reader
 from tailrace_edge.posts.forwarder import Forwarder
 from tailrace_edge.protocols.nchan import routes as nchan
+from tailrace_edge.protocols.push_stream.routes import PushStream
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.protocols.v1.routes import V1
 from tailrace_edge.sessions.registry import Registry
@@ -82,6 +83,7 @@ class Edge:
         services = self._services
         protocols: dict[str, Protocol] = {
             "nchan": partial(nchan.admit, services),
+            "push-stream": PushStream(services).route,
         }
         return Locations(services.in_force, services.proxies, protocols, True)
 

@@ -11,11 +11,11 @@ from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
-from tailrace_shared.model import jsontext
+from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.chain import Stretch, follow
 from tailrace_shared.model.cursors import start_in
 from tailrace_shared.model.events import Event, listed, lost
-from tailrace_shared.model.positions import EVERYTHING, Position, Start, parse_position
+from tailrace_shared.model.positions import EVERYTHING, Last, Position, Start, parse_position
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.read.stretches import PAGE_ENTRIES, Before, read_history
@@ -34,6 +34,11 @@ class History:
         self._in_force = in_force
         patience = in_force.settings.limits.request_seconds
         self._large: defaultdict[int, Queues] = defaultdict(lambda: Queues(patience))
+
+    async def has_any(self, channel: str, rule: Rule) -> bool:
+        """Whether the channel holds a message."""
+        stretch = await read_history(self._log, channel.encode(), rule, Last(1), 1)
+        return any(entry.record[:1] not in (b"", records.ERASURE) for entry in stretch.entries)
 
     async def answer(self, request: Request, channel: str, rule: Rule) -> Response:
         request.refuse_raw()

@@ -9,7 +9,8 @@ from tailrace_shared.telemetry import metrics
 EXPIRED = b"expires: Thu, 01 Jan 1970 00:00:01 GMT\r\ncache-control: no-cache, no-store, must-revalidate\r\n"
 _CORS = (
     b"access-control-allow-origin: %b\r\naccess-control-allow-methods: %b\r\n"
-    b"access-control-allow-headers: If-Modified-Since,If-None-Match,Etag,Event-Id,Event-Type,Last-Event-Id\r\n"
+    b"access-control-allow-headers: "
+    b"If-Modified-Since,If-None-Match,Etag,Event-Id,Event-Type,Last-Event-Id\r\n"
 )
 
 

@@ -1,0 +1,1 @@
+"""The push stream module's protocol, for subscribers."""

@@ -1,0 +1,92 @@
+"""Where a request asks to start in its channels."""
+
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+from werkzeug.http import parse_date
+
+from tailrace_shared.config.locations.push_stream import PushStreamLocation
+from tailrace_shared.config.locations.templates import Variable
+from tailrace_shared.http.locations import Located
+from tailrace_shared.model.names import check_label
+from tailrace_shared.model.positions import NOW, AfterEventId, Last, Position, Since, Start
+
+from . import tags
+
+_TIME_HEADER = (Variable("header", "if-modified-since"),)
+_CLIENT_ARGUMENTS = re.compile(rb"[?&]tag=[^&]*&time=[^&]*&eventid=")
+_CACHE_BUSTER = re.compile(rb"[?&]_=[0-9]")
+
+
+class Asked(Struct, frozen=True, gc=False):
+    """What a request says of its position."""
+
+    place: tags.Place | None  # one that we handed out
+    second: int | None
+    tag: str
+    event_id: str
+
+    def starts(self, backtracks: Mapping[str, int]) -> dict[str, Start]:
+        """Our own position outranks `.bN`, which a client may keep in its URL for ever."""
+        if (place := self.place) is not None:
+            one_of_several = isinstance(place, Position) and len(backtracks) > 1  # the client added a channel
+            return dict.fromkeys(backtracks, Since(place.ms) if one_of_several else place)
+        start: Start = NOW
+        if self.second is not None:
+            start = Since(self.second * 1000)
+        elif self.event_id:
+            start = AfterEventId(check_label(self.event_id, "event ID"))
+        return {name: Last(count) if count else start for name, count in backtracks.items()}
+
+
+def asked(located: Located[PushStreamLocation]) -> Asked:
+    location = located.location
+    time, tag = located.fill(location.last_received_message_time), ""
+    event_id = located.fill(location.last_event_id)
+    # An EventSource that reconnects by itself repeats its first URL, so its header is the newer.
+    place = tags.place_of_event_id(located.request.header(b"last-event-id") or event_id)
+    if (second := _second(time) if time else None) is not None:
+        tag = located.fill(location.last_received_message_tag)
+        place = place or tags.place(second, tag)
+        if not tag and _has_arguments(location) and _hides_tags(location):
+            second += 1  # as the module does, since this client would get the same second for ever
+    return Asked(place, second, tag, event_id)
+
+
+def is_pushstream_js(located: Located[PushStreamLocation]) -> bool:
+    target = located.request.target
+    return b"eventid=" in target and bool(_CLIENT_ARGUMENTS.search(target) and _CACHE_BUSTER.search(target))
+
+
+def takes_bookmarks(located: Located[PushStreamLocation]) -> bool:
+    """Whether the client is pushstream.js, and will echo the time and tag of a message that it ignores."""
+    location = located.location
+    return (
+        is_pushstream_js(located)
+        and b"if-modified-since" not in located.request.headers
+        and _has_arguments(location)
+        and _shows_position(location.message_template)
+    )
+
+
+def _shows_position(template: str) -> bool:
+    has_keys = "<script" in template.lower() or ('"time"' in template and '"tag"' in template)
+    return has_keys and all(token in template for token in ("~id~", "~time~", "~tag~"))
+
+
+def _has_arguments(location: PushStreamLocation) -> bool:
+    return location.last_received_message_time != _TIME_HEADER
+
+
+def _hides_tags(location: PushStreamLocation) -> bool:
+    return "~time~" in location.message_template and "~tag~" not in location.message_template
+
+
+def _second(text: str) -> int | None:
+    """Whatever is not a date is no position: pushstream.js begins with "null"."""
+    try:
+        date = parse_date(text) or parse_date(text.replace("+", " "))
+    except OverflowError:
+        return None
+    return None if date is None else max(0, int(date.timestamp()))

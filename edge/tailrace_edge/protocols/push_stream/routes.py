@@ -1,0 +1,134 @@
+"""A request at a subscriber location: its checks, and the choice of its transport."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import cast
+
+from tailrace_edge.protocols.services import Services
+from tailrace_edge.sessions.session import Want
+from tailrace_shared.config.locations.push_stream import Padding, PushStreamLocation
+from tailrace_shared.http.locations import Located
+from tailrace_shared.http.push_stream.answers import EXPIRED, allow_origins, refused
+from tailrace_shared.http.push_stream.channels import channels
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Outcome, Pending, Response
+from tailrace_shared.http.routes import Route
+from tailrace_shared.http.stream import Stream
+from tailrace_shared.model.problems import Problem
+
+from . import formats, resuming, streams, websocket
+from .formats import format_of
+from .poll import MultiPoll, Poll, Terms
+from .resuming import Asked
+
+_CALLBACK = re.compile(r"(?=.{1,200}\Z)[A-Za-z_$][\w$]*(\.[A-Za-z_$][\w$]*)*", re.ASCII)
+_NO_HANDSHAKE = (
+    "Don't have at least one of the mandatory headers: "
+    "Connection, Upgrade, Sec-WebSocket-Key and Sec-WebSocket-Version"
+)
+
+Here = Located[PushStreamLocation]
+
+
+class PushStream:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def route(self, located: Here) -> Route | Response:
+        request, is_socket = located.request, located.location.transports == ("websocket",)
+        if not is_socket:
+            allow_origins(located, b"GET")
+            if request.method == b"OPTIONS":
+                return Response(200, b"", b"")
+        if request.method != b"GET":
+            return Response(405, b"", b"allow: GET\r\n" + (b"" if is_socket else EXPIRED))
+        if is_socket != request.websocket:
+            return refused(Problem("bad_request", _NO_HANDSHAKE if is_socket else "This is not a WebSocket."))
+        return Route(b"GET", request.path, partial(self._subscribe, located), websocket=is_socket)
+
+    def _subscribe(self, located: Here, request: Request) -> Outcome:
+        try:
+            asked = resuming.asked(located)
+            wants = self._wants(located, asked)
+            if located.location.authorized_channels_only:
+                return self._open_if_stored(located, asked, wants)
+            return self._open(located, asked, wants)
+        except Problem as problem:
+            return _refusal(request, problem)
+
+    def _wants(self, located: Here, asked: Asked) -> list[Want]:
+        settings, location = self._services.in_force.settings, located.location
+        starts = asked.starts(channels(located, settings.limits.channels_per_connection))
+        wants = [(name, settings.rules.of(name), start) for name, start in starts.items()]
+        most, hub = location.max_subscribers_per_channel, self._services.registry.hub
+        if most and any(hub.count(name.encode()) >= most for name in starts):
+            raise Problem("forbidden", "Subscribers limit per channel has been exceeded.")
+        if location.wildcard_channel_max_qtd is not None:
+            wildcards = sum([_is_wildcard(location, name) for name in starts])
+            if wildcards > location.wildcard_channel_max_qtd or wildcards == len(starts):
+                raise Problem("forbidden", "Subscribed too much wildcard channels.")
+        return wants
+
+    async def _open_if_stored(
+        self, located: Here, asked: Asked, wants: Sequence[Want]
+    ) -> Response | Pending | Stream:
+        try:
+            return self._open(located, asked, await self._stored(located.location, wants))
+        except Problem as problem:
+            return _refusal(located.request, problem)
+
+    async def _stored(self, location: PushStreamLocation, wants: Sequence[Want]) -> Sequence[Want]:
+        """None of them if Redis cannot say, for which each transport has its way to say "come back"."""
+        try:
+            for name, rule, _ in wants:
+                if not _is_wildcard(location, name) and not await self._services.history.has_any(name, rule):
+                    raise Problem("forbidden", "Subscriber could not create channels.")
+        except Problem as problem:
+            if problem.status != 503:
+                raise
+            return []
+        return wants
+
+    def _open(self, located: Here, asked: Asked, wants: Sequence[Want]) -> Pending | Stream:
+        services, location, request = self._services, located.location, located.request
+        transport, bookmarks = location.transports[0], resuming.takes_bookmarks(located)
+        if transport == "websocket":
+            return websocket.WebSocket(services, wants, format_of(formats.WebSocket, location), bookmarks)
+        modes = (transport, request.headers.get(b"x-nginx-pushstream-mode", b"").lower().decode("latin-1"))
+        if "polling" in modes or "long-polling" in modes:
+            callback = _callback(request)
+            wire = cast(formats.Polled, format_of(formats.Jsonp if callback else formats.Polled, location))
+            waits, is_js = "long-polling" in modes, resuming.is_pushstream_js(located)
+            terms = Terms(wire, asked, waits, callback, is_js, bookmarks)
+            return (MultiPoll if len(wants) > 1 else Poll)(services, wants, terms).answer
+        if transport == "eventsource":
+            events = format_of(formats.EventSource, location, _padding(located))
+            return streams.EventStream(services, wants, events, bookmarks)
+        if b"streamid=" in request.target:
+            # Chromium tells neither a frame nor its parent that a chunked document was cut off.
+            request.takes_chunks = False
+        return streams.Stream(
+            services, wants, format_of(formats.Format, location, _padding(located)), bookmarks
+        )
+
+
+def _refusal(request: Request, problem: Problem) -> Response | Stream:
+    return websocket.Refusal(problem) if request.websocket else refused(problem)
+
+
+def _is_wildcard(location: PushStreamLocation, name: str) -> bool:
+    return bool(location.wildcard_channel_prefix) and name.startswith(location.wildcard_channel_prefix)
+
+
+def _callback(request: Request) -> bytes:
+    name = request.parameter("callback") if b"callback=" in request.target else None
+    if name is not None and not _CALLBACK.fullmatch(name):
+        raise Problem("bad_parameter", "The callback must be a plain name.")
+    return (name or "").encode()
+
+
+def _padding(located: Here) -> Padding | None:
+    paddings = located.location.padding_by_user_agent
+    agent = located.fill(located.location.user_agent) if paddings else ""
+    return next((each for each in paddings if agent and each.agent.search(agent)), None)
