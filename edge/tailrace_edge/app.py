@@ -13,10 +13,12 @@ from tailrace_edge.auth.tokens import Verifier
 from tailrace_edge.browser.serving import client_blueprint
 from tailrace_edge.follow.reader import Reader
 from tailrace_edge.posts.forwarder import Forwarder
+from tailrace_edge.posts.locations import LocationPosts
 from tailrace_edge.protocols.nchan import routes as nchan
 from tailrace_edge.protocols.push_stream.routes import PushStream
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.protocols.v1.routes import V1
+from tailrace_edge.sessions.census import Reporter
 from tailrace_edge.sessions.registry import Registry
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
@@ -58,6 +60,7 @@ class Edge:
         verifier = Verifier(in_force, keys, own.token_audience, own.token_issuer)
         fetcher = Fetcher(open_blobs(options.blobs, options.prefix), limits.blob_bytes, BUDGET.evict_stalled)
         reader = Reader(log, fetcher, limits.tail_bytes, lambda: in_force.settings.needs_watermarks)
+        forwarder = Forwarder(own.writer, in_force)
         self.origins = own.origins
         self._drain_seconds = own.drain
         self._services = services = Services(
@@ -69,11 +72,12 @@ class Edge:
             watermarks=reader.watermarks,
             admission=AdmissionQueue(reader.is_behind),
             history=History(log, fetcher, in_force),
-            forwarder=Forwarder(own.writer, in_force),
+            forwarder=forwarder,
+            publisher=LocationPosts(in_force, forwarder, own.proxies),
         )
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
-            partial(answer_counts, log, reader.hub.count),
+            partial(answer_counts, log, reader.hub.count, Reporter(services.registry).report),
         ]
 
     def routes(self) -> list[Route]:

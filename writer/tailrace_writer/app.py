@@ -10,11 +10,12 @@ from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.history import History
-from tailrace_shared.http.locations import Locations
+from tailrace_shared.http.locations import Locations, Protocol
 from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.append.appender import Appender
+from tailrace_shared.streams.census import Census
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.retention.rule_sets import Retention
@@ -22,15 +23,21 @@ from tailrace_shared.streams.room import Room
 
 from .admin.routes import Admin, admin_routes
 from .jobs.sweep import Sweep
+from .locations.channels import Channels
+from .locations.listing import Lister
+from .locations.nchan import Nchan
+from .locations.push_stream import PushStream
+from .locations.relay import Relay
 from .posts.checks import Posts
 from .publish.large import Offloader
-from .publish.routes import Publishing, publish_routes
+from .publish.routes import Publishing, Storing, publish_routes
 
 
 class WriterOptions(Struct, frozen=True):
     wait_replicas: int
     blob_threshold: int  # bytes
     blob_grace: float  # seconds
+    proxies: Proxies
 
 
 def run_writer(options: Options, in_force: InForce, own: WriterOptions) -> int:
@@ -47,10 +54,18 @@ class Writer:
         fetcher = Fetcher(blobs, in_force.settings.limits.blob_bytes, BUDGET.evict_stalled)
         moderator = Moderator(log, retention, own.wait_replicas)
         self._large = Offloader(log, appender, blobs, own.blob_threshold) if blobs else None
-        self._publishing = Publishing(in_force, appender, self._large, Posts(in_force, log, appender))
+        storing, census = Storing(appender, self._large), Census(log, in_force)
+        self._channels = channels = Channels(in_force, log, storing, moderator, census)
+        self._publishing = Publishing(
+            in_force, storing, Posts(in_force, log, appender), Relay(channels).answer
+        )
         self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
-        self._locations = Locations(in_force, Proxies(), {}, False)
-        self._tasks = retention.run, Sweep(log, retention, room, blobs, own.blob_grace).run, fetcher.run
+        self._nchan = Nchan(channels, own.proxies)
+        push_stream = PushStream(channels, Lister(log, in_force, census), own.proxies)
+        protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
+        self._locations = Locations(in_force, own.proxies, protocols, False)
+        sweep = Sweep(log, retention, room, blobs, own.blob_grace)
+        self._tasks = retention.run, sweep.run, fetcher.run, census.run
 
     def routes(self) -> list[Route]:
         return [*publish_routes(self._publishing), *admin_routes(self._admin)]
@@ -65,7 +80,7 @@ class Writer:
         return self._tasks
 
     async def drain(self) -> None:
-        """A writer holds no clients."""
+        self._nchan.drain()
 
     def is_busy(self) -> bool:
-        return bool(self._large and self._large.tasks)
+        return bool(self._channels.tasks or (self._large and self._large.tasks))

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Coroutine
+from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
 import structlog
 from msgspec import Struct
 
+from tailrace_shared.config.limits import MIB
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.author import HEADER, Author
@@ -16,6 +18,8 @@ from tailrace_shared.http.client import NoAnswer, Outgoing
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.names import check_event, check_key
 from tailrace_shared.model.problems import STATUS, Problem
+
+T = TypeVar("T")
 
 logger = structlog.get_logger()
 
@@ -46,14 +50,14 @@ class _Refusal(Struct):
     retry_after: int | None = None
 
 
-def _writer_seconds(rule: Rule) -> float:
+def writer_seconds(rule: Rule) -> float:
     return WRITER_SECONDS + (rule.filter_timeout / 1000 if rule.filter_url else 0)
 
 
 def check_age(request: Request, rule: Rule) -> None:
     """Refuse a resend whose key may be forgotten by the time it reaches Redis."""
     age = request.seconds("age", 0, OLDEST_AGE)
-    if age and age + _writer_seconds(rule) >= rule.dedupe_for / 1000:
+    if age and age + writer_seconds(rule) >= rule.dedupe_for / 1000:
         raise Problem(
             "too_late",
             f"the first try, {age:.0f} s ago, may have been stored, "
@@ -84,37 +88,46 @@ class Forwarder:
     async def send(self, post: Post) -> Receipt:
         if (size := len(post.body)) > post.rule.post_bytes:
             raise Problem("too_large", f"the post is {size} bytes, and the limit is {post.rule.post_bytes}")
-        in_flight = _InFlight(deadline := asyncio.timeout(None))
-        try:
-            async with deadline:
-                BUDGET.hold(in_flight, _CALL_BYTES + len(post.body), excused=True)
-                return await self._send(post)
-        except TimeoutError:
-            raise Problem("unavailable", f"{REASON} with the same key") from None
-        finally:
-            BUDGET.release(in_flight)
-
-    async def _send(self, post: Post) -> Receipt:
-        keys = self._in_force.settings.secrets.edge_keys
-        if self._writer is None or not keys:
-            missing = "--writer" if self._writer is None else "TAILRACE_EDGE_KEY"
-            raise Problem("unavailable", f"this edge takes no posts: it was started without {missing}")
         # In the query, where no proxy will tidy a name's slashes and dots.
         query = {"channel": post.channel} | ({"event": check_event(post.event)} if post.event else {})
-        path = self._writer.url.raw_path.rstrip(b"/")
-        target = b"%b/v1/publish?%b" % (path, urlencode(query, quote_via=quote).encode())
-        headers = {b"authorization": b"Bearer " + keys[0], HEADER: post.author.header()}
+        headers = {HEADER: post.author.header()}
         if post.traceparent:
             headers[b"traceparent"] = post.traceparent
         if post.content_type:
             headers[b"content-type"] = post.content_type
         if post.key and (key := check_key(post.key).encode().strip()):
             headers[b"idempotency-key"] = key
-        seconds = _writer_seconds(post.rule)
+        status, receipt = await self.call(query, headers, post.body, writer_seconds(post.rule), Receipt)
+        return Receipt(receipt.id, status == 200)
+
+    async def call(
+        self, query: dict[str, str], headers: dict[bytes, bytes], body: bytes, seconds: float, kind: type[T]
+    ) -> tuple[int, T]:
+        """POST to the writer's /v1/publish. Returns the status and the answer, or raises the refusal."""
+        in_flight = _InFlight(deadline := asyncio.timeout(None))
         try:
-            answer = await self._writer.send("POST", target, headers, post.body, seconds=seconds, most=65536)
+            async with deadline:
+                BUDGET.hold(in_flight, _CALL_BYTES + len(body), excused=True)
+                return await self._call(query, headers, body, seconds, kind)
+        except TimeoutError:
+            raise Problem("unavailable", f"{REASON} with the same key") from None
+        finally:
+            BUDGET.release(in_flight)
+
+    async def _call(
+        self, query: dict[str, str], headers: dict[bytes, bytes], body: bytes, seconds: float, kind: type[T]
+    ) -> tuple[int, T]:
+        keys = self._in_force.settings.secrets.edge_keys
+        if self._writer is None or not keys:
+            missing = "--writer" if self._writer is None else "TAILRACE_EDGE_KEY"
+            raise Problem("unavailable", f"this edge takes no posts: it was started without {missing}")
+        path = self._writer.url.raw_path.rstrip(b"/")
+        target = b"%b/v1/publish?%b" % (path, urlencode(query, quote_via=quote).encode())
+        headers = {b"authorization": b"Bearer " + keys[0], **headers}
+        try:
+            answer = await self._writer.send("POST", target, headers, body, seconds=seconds, most=MIB)
             if answer.status in (200, 201):
-                return Receipt(msgspec.json.decode(answer.body, type=Receipt).id, answer.status == 200)
+                return answer.status, msgspec.json.decode(answer.body, type=kind)
             refusal = msgspec.json.decode(answer.body, type=_Refusal)
         except NoAnswer as error:
             raise _unavailable(str(error)) from None

@@ -11,6 +11,7 @@ from tailrace_shared.http.admission import AdmissionQueue
 from tailrace_shared.http.history import History
 from tailrace_shared.http.origins import Origins
 from tailrace_shared.http.proxies import Proxies
+from tailrace_shared.http.publishers import Publisher
 
 
 class Services(Struct, frozen=True):
@@ -23,3 +24,4 @@ class Services(Struct, frozen=True):
     admission: AdmissionQueue
     history: History
     forwarder: Forwarder
+    publisher: Publisher  # for locations

@@ -50,6 +50,9 @@ class Rules:
         self.all = rules
         self.of = lru_cache(maxsize=4096)(self._of)
 
+    def covers(self, channel: str) -> bool:
+        return first_match(self.all, channel) is not None
+
     def _of(self, channel: str) -> Rule:
         """Raises for an invalid name, and for one that no rule matches."""
         if (rule := first_match(self.all, check_channel(channel))) is None:

@@ -35,6 +35,10 @@ def check_post(channel: str, rule: Rule, event: str | None) -> None:
     """What a rule asks of any client's post, whoever sends it."""
     if rule.publish == "backend":
         raise Problem("forbidden", f"only a backend may publish to {quoted(channel)}")
+    check_client_event(channel, rule, event)
+
+
+def check_client_event(channel: str, rule: Rule, event: str | None) -> None:
     if rule.client_events is not None and event not in rule.client_events:
         if rule.client_events == UNNAMED_ONLY:
             detail = f"a post to {quoted(channel)} may have no event name: its rule lists no client_events"

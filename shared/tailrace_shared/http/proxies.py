@@ -1,6 +1,7 @@
 """A client's address. Anyone can send X-Forwarded-For, so it counts only from the operator's proxies."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -10,6 +11,21 @@ from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import SetupError
 
 logger = structlog.get_logger()
+
+Address = IPv4Address | IPv6Address
+# Each header that shows that a proxy has passed a request on. The first three are read for its client.
+_CLIENT_HEADERS = (b"x-forwarded-for", b"x-real-ip", b"forwarded")
+_FORWARDING = frozenset(
+    (
+        *_CLIENT_HEADERS,
+        *(b"via", b"x-forwarded", b"forwarded-for", b"x-original-forwarded-for", b"x-original-for"),
+        *(b"x-forwarded-host", b"x-forwarded-proto", b"x-forwarded-port", b"x-forwarded-server"),
+        *(b"x-forwarded-scheme", b"x-forwarded-ssl", b"x-forwarded-prefix", b"x-forwarded-by"),
+        *(b"client-ip", b"x-client-ip", b"x-cluster-client-ip", b"true-client-ip", b"cf-connecting-ip"),
+        *(b"fastly-client-ip", b"fly-client-ip", b"x-azure-clientip", b"x-envoy-external-address"),
+    )
+)
+_FOR = re.compile(r'(?:\A|;)\s*for="?([^";]*)', re.IGNORECASE)
 
 
 class Proxies:
@@ -29,7 +45,7 @@ class Proxies:
         # Each proxy appends its peer's address. What precedes the trusted proxies' hops may be forged.
         for hop in reversed(forwarded.decode("latin-1").split(",")):
             peer, earlier = _parse(client), _parse(hop.strip()[:64])
-            if peer is None or earlier is None or not any(peer in network for network in self._trusted):
+            if peer is None or earlier is None or not self._trusts(peer):
                 break
             client = str(earlier)
         if client is request.peer:
@@ -37,6 +53,34 @@ class Proxies:
                 self._suspected.clear()
             self._suspected.add(client)
         return client
+
+    def vouched(self, request: Request) -> Sequence[Address]:
+        """For access: every address that may be the client's, or none if the client cannot be known.
+
+        A proxy sets one header and passes the others on as the client wrote them, so each of them counts.
+        """
+        headers, peer = request.headers, _parse(request.peer)
+        if peer is None or _FORWARDING.isdisjoint(headers):
+            return [] if peer is None else [peer]
+        if not self._trusts(peer):
+            return []
+        named = [self._named_by(name, headers[name]) for name in _CLIENT_HEADERS if name in headers]
+        if len(known := [each for each in named if each is not None]) < len(named):
+            return []
+        return [each for each in known if not self._trusts(each)] or known
+
+    def _named_by(self, name: bytes, value: bytes) -> Address | None:
+        """The last hop that is no trusted proxy."""
+        address = None
+        for hop in reversed(value.decode("latin-1").split(",")):
+            if name == b"forwarded":
+                hop = found[1] if (found := _FOR.search(hop)) else ""
+            if (address := _parse(hop.strip()[:64])) is None or not self._trusts(address):
+                break
+        return address
+
+    def _trusts(self, address: Address) -> bool:
+        return any(address in network for network in self._trusted)
 
     def counted(self, address: str) -> None:
         """Call when a post counts against `address`, to warn the operator if that looks like a proxy."""
@@ -50,7 +94,7 @@ class Proxies:
 
 
 @lru_cache(maxsize=1024)
-def _parse(text: str) -> IPv4Address | IPv6Address | None:
+def _parse(text: str) -> Address | None:
     if text.startswith("["):  # some proxies add the port
         text = text[1:].partition("]")[0]
     elif text.count(":") == 1:

@@ -12,6 +12,9 @@ class Sink(Protocol):
     def write(self, data: bytes) -> bool:
         """Take all of `data`. False means that some is queued, and that `Stream.writable` will be called."""
 
+    def read(self, wanted: bool) -> None:
+        """Stop taking what the client sends, or go on."""
+
     def close(self) -> None:
         """End the connection after what was written."""
 

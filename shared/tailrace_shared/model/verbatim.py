@@ -56,6 +56,13 @@ def labels(content_type: str | None, event_type: str | None = None, event_id: st
     return text
 
 
+def without_content_type(text: bytes) -> bytes:
+    """A record's labels, for a body that has been replaced."""
+    if b',"content_type":' not in text or (found := _LABELS.decode(b"{%b}" % text[1:]).content_type) is None:
+        return text
+    return b"".join(text.rsplit(labels(found), 1))
+
+
 def event_id_label(event_id: str) -> bytes:
     """It is a record's last label, which is how read/starts.lua finds it."""
     return b',"event_id":' + jsontext.encode(event_id)

@@ -5,6 +5,9 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 
+import msgspec
+from msgspec import Struct
+
 from tailrace_shared.connections.errors import NoRoom, Unavailable
 
 from .log import Log
@@ -12,18 +15,42 @@ from .log import Log
 _ANSWER_SECONDS = 1
 # A question is "ASKER CHANNEL", and its answers go to TOPIC:ASKER. Releases run together during an upgrade,
 # so none of this may change.
-_TOPIC = "census"
+TOPIC = "census"
+SURVEY = b"*"  # which no channel's name has: in its place comes this, and a `Survey` in MessagePack
 
 
-async def answer_counts(log: Log, count: Callable[[bytes], int]) -> None:
+class Survey(Struct):
+    number: int = 0
+    channels: set[str] = set()
+    patterns: list[str] = []  # for further channels
+    most: int = 0  # of those
+
+
+class Report(Struct):
+    """One edge worker's answer to a `Survey`."""
+
+    number: int
+    worker: bytes
+    pid: int
+    uptime: int  # seconds
+    connections: int
+    counts: dict[str, int]  # of the channels that it holds
+    whole: bool  # no channel that fits the patterns is left out
+
+
+async def answer_counts(log: Log, count: Callable[[bytes], int], report: Callable[[Survey], Report]) -> None:
     """An edge's part, for as long as it runs."""
     await log.opened.wait()
-    topic = log.bus.topic(_TOPIC)
+    topic = log.bus.topic(TOPIC)
 
     async def answer(question: bytes) -> None:
         asker, _, channel = question.partition(b" ")
-        with suppress(Unavailable):
-            await log.bus.publish(topic + b":" + asker, count(channel))
+        with suppress(Unavailable, msgspec.DecodeError):
+            if channel.startswith(SURVEY):
+                text = msgspec.msgpack.encode(report(msgspec.msgpack.decode(channel[1:], type=Survey)))
+            else:
+                text = b"%d" % count(channel)
+            await log.bus.publish(topic + b":" + asker, text)
 
     async with asyncio.TaskGroup() as answers:
         await log.bus.listen(topic, lambda question: answers.create_task(answer(question)), log.report)
@@ -33,7 +60,7 @@ async def count_subscribers(log: Log, channel: bytes) -> int | None:
     """The subscribers on all edges that answer in time. None if Redis is too full to carry the question."""
 
     async def attempt() -> int | None:
-        topic, asker, total = log.bus.topic(_TOPIC), secrets.token_hex(8).encode(), 0
+        topic, asker, total = log.bus.topic(TOPIC), secrets.token_hex(8).encode(), 0
         with suppress(NoRoom):
             async with log.bus.subscribe(topic + b":" + asker) as answers:
                 edges = await log.bus.publish(topic, asker + b" " + channel)

@@ -14,6 +14,9 @@ from tailrace_shared.config.settings import InForce, Options, Secrets, Settings
 from tailrace_shared.model.problems import SetupError
 
 _EDGE_PORT, _WRITER_PORT, _METRICS_PORT = 8080, 8081, 9090
+_trusted_proxy_flag = flag(
+    "--trusted-proxy", multiple=True, metavar="CIDR", help="Believe X-Forwarded-For from these. Repeatable."
+)
 
 
 class _Seconds(click.ParamType):  # type: ignore[type-arg]
@@ -69,9 +72,7 @@ def _listed(given: tuple[str, ...]) -> list[str]:
 @flag(
     "--allow-origin", multiple=True, metavar="ORIGIN", help="Serve only pages from these origins. Repeatable."
 )
-@flag(
-    "--trusted-proxy", multiple=True, metavar="CIDR", help="Believe X-Forwarded-For from these. Repeatable."
-)
+@_trusted_proxy_flag
 @flag("--jwks", metavar="URL_OR_FILE", help="Public keys for RS256 and ES256 tokens.")
 @flag("--token-audience", metavar="AUD", help="What a token's aud must hold. If unset, it must have none.")
 @flag("--token-issuer", metavar="ISS", help="Refuse tokens with another iss.")
@@ -123,6 +124,7 @@ def edge(**flags: Any) -> None:
     type=_Seconds(1),
     help="Delete our own blob that no message refers to once it is this old.",
 )
+@_trusted_proxy_flag
 def writer(**flags: Any) -> None:
     """Take publishes, and append them to Redis.
 
@@ -132,6 +134,7 @@ def writer(**flags: Any) -> None:
     Example:
       TAILRACE_API_KEY=$(openssl rand -hex 32) tailrace writer --config rules.toml
     """
+    from tailrace_shared.http.proxies import Proxies
     from tailrace_writer.app import WriterOptions, run_writer
     from tailrace_writer.posts.filters import signing_key
 
@@ -144,5 +147,10 @@ def writer(**flags: Any) -> None:
         )
     hook_keys = [signing_key(secret) for secret in strong_secrets("TAILRACE_HOOK_SECRET")]
     options, in_force = _load(flags, _WRITER_PORT, Secrets(api_keys, edge_keys, hook_keys), writing=True)
-    own = WriterOptions(flags["wait_replicas"], parse_threshold(flags["blob_threshold"]), flags["blob_grace"])
+    own = WriterOptions(
+        wait_replicas=flags["wait_replicas"],
+        blob_threshold=parse_threshold(flags["blob_threshold"]),
+        blob_grace=flags["blob_grace"],
+        proxies=Proxies(_listed(flags["trusted_proxy"])),
+    )
     sys.exit(run_writer(options, in_force, own))

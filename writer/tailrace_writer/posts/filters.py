@@ -19,6 +19,7 @@ from tailrace_shared.http.client import Answer, NoAnswer, Outgoing
 from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.problems import Problem, SetupError
+from tailrace_shared.model.verbatim import without_content_type
 from tailrace_shared.streams.append.call import Append
 
 logger = structlog.get_logger()
@@ -79,7 +80,9 @@ async def judge(settings: Settings, post: Append, question: Question) -> None:
         client = _client_for(rule.filter_url)
         answer = await client.send("POST", None, headers, text, seconds=rule.filter_timeout / 1000, most=most)
         if answer.status != 204:
-            post.record = records.pack(*_replacement(rule, answer, settings.limits), labels)
+            post.record = records.pack(
+                *_replacement(rule, answer, settings.limits), without_content_type(labels)
+            )
     except NoAnswer as error:
         logger.warning("a filter gave no verdict", rule=rule.match, cause=str(error), every=10)
         if rule.filter_failure != "allow":

@@ -11,7 +11,7 @@ from structlog.contextvars import bound_contextvars
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.secrets import is_among
 from tailrace_shared.config.settings import InForce, Secrets
-from tailrace_shared.http import bodies, codings
+from tailrace_shared.http import bodies, codings, relayed
 from tailrace_shared.http.author import Author
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import Pending, Response
@@ -56,15 +56,30 @@ def is_edge(request: Request, secrets: Secrets) -> bool:
     raise Problem("unauthorized", "the API key is wrong")
 
 
-class Publishing(Struct):
-    in_force: InForce
+class Storing(Struct):
     appender: Appender
     large: Offloader | None  # None without a blob store
+
+    def submit(self, appends: Sequence[Append], done: Callable[[], None], trace: Trace) -> None:
+        if trace is not None and (traceparent := trace.appending()):
+            for append in appends:
+                append.record = records.with_trace(append.record, traceparent)
+        large = self.large
+        store = large if large is not None and any(map(large.is_large, appends)) else self.appender
+        store.submit(appends, done)
+
+
+class Publishing(Struct):
+    in_force: InForce
+    storing: Storing
     posts: PostHandler
+    relay: Callable[[Request, Trace], Outcome]  # for what an edge passes on from a location
 
     def admit(self, request: Request[Target | None]) -> int:
         settings = self.in_force.settings
         if is_edge(request, settings.secrets):
+            if relayed.HEADER in request.headers:
+                return settings.limits.message_bytes + relayed.envelope_bytes(settings.limits)
             request.admitted = self.posts.admit(request)
         elif request.rest or request.channels():
             channel = request.channel()
@@ -80,7 +95,7 @@ class Publishing(Struct):
             most = limits.batch_bytes if target is None else target.most_bytes
             request.body = codings.decoded(coding, request.body, most)
         if target is None:
-            return self._publish_batch(request, trace)
+            return (self.relay if relayed.HEADER in headers else self._publish_batch)(request, trace)
         content_type = headers.get(b"content-type", b"")
         # A post's type is not kept: no filter sees it, and text/html would make a post a page.
         if settings.keeps_content_types and target.author is None:
@@ -127,12 +142,8 @@ class Publishing(Struct):
 
     def _submit(self, appends: Sequence[Append], respond: Callable[[], Response], trace: Trace) -> Pending:
         """Store `appends`, and answer with `respond()` when each has its outcome."""
-        if trace is not None and (traceparent := trace.appending()):
-            for append in appends:
-                append.record = records.with_trace(append.record, traceparent)
-        pending, large = Pending(), self.large
-        store = large if large is not None and any(map(large.is_large, appends)) else self.appender
-        store.submit(appends, lambda: pending.resolve(respond()))
+        pending = Pending()
+        self.storing.submit(appends, lambda: pending.resolve(respond()), trace)
         return pending
 
 

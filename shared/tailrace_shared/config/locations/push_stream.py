@@ -87,6 +87,9 @@ class PushStreamLocation(Location, frozen=True, kw_only=True, eq=False):
         "wildcard_channel_max_qtd": values.count,
         "max_channel_id_length": values.count,
         "max_subscribers_per_channel": values.count,
+        "admin": values.switch,
+        "store_messages": values.switch,
+        "channel_info_on_publish": values.switch,
     }
 
     transports: tuple[str, ...] = ("streaming",)
@@ -113,6 +116,9 @@ class PushStreamLocation(Location, frozen=True, kw_only=True, eq=False):
     wildcard_channel_max_qtd: int | None = None
     max_channel_id_length: int | None = None
     max_subscribers_per_channel: int | None = None  # in one worker
+    admin: bool = False  # a publisher may DELETE
+    store_messages: bool = True  # unlike the module: here the channel's rule says what is kept
+    channel_info_on_publish: bool = True
 
     def __post_init__(self) -> None:
         if len(self.transports) != 1:

@@ -3,9 +3,11 @@
 -- KEYS: the caller's call record; then for each channel its five keys, its partition's list of channels with a surplus
 --   if it has a retention, its list of blobs if any record refers to one, and a key for each keyed message.
 -- ARGV: the call's number, this Redis's name, the format version, 1 if there is room for no record; then for each
---   channel its name, its retention, dedupe_for ('' if no message has a key), 1 if the list of blobs is given, its
+--   channel its name, its retention, dedupe_for ('' if no message has a key), 1 if the list of blobs is given, how
+--   many of its messages come up to the last that has store_messages off ('' if the channel is not to be counted), its
 --   number of messages, their records ('' where there is no room) and, if any has a key, their digests ('' for none).
 -- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
+-- Then comes a line for each channel that is counted: how many messages a new subscriber can get.
 -- Returns nil, having done nothing, if a partition has to be opened first.
 --include lua/channel
 --include lua/retention
@@ -30,7 +32,7 @@ local channels, partitions, key, at = {}, {}, 2, 5
 while at <= #ARGV do
   local keys = channel_keys(key)
   local channel = {name = ARGV[at], keys = keys, key = key + 5, retention = retention_of(ARGV[at + 1]),
-                   dedupe_for = ARGV[at + 2], from = at + 5, count = tonumber(ARGV[at + 4])}
+                   dedupe_for = ARGV[at + 2], unstored = tonumber(ARGV[at + 4]), from = at + 6, count = tonumber(ARGV[at + 5])}
   if channel.retention then channel.surplus, channel.key = KEYS[channel.key], channel.key + 1 end
   if ARGV[at + 3] == '1' then channel.blobs, channel.key = KEYS[channel.key], channel.key + 1 end
   if not partitions[keys.bell] then
@@ -118,10 +120,12 @@ local function append_all(channel)
     end
   end
   if head.n > before then
+    if (channel.unstored or 0) > 0 then head.unstored = math.min(head.n, before + channel.unstored) end
     local retention = binding(head, channel.retention)
     save_head(channel.keys, head, retention and retention.keep_for or 0)
     if retention and select(2, trim(channel.keys, head, retention)) then redis.call('HSET', channel.surplus, channel.name, 0) end
   end
+  channel.head = head
 end
 
 for _, channel in ipairs(channels) do
@@ -130,6 +134,13 @@ for _, channel in ipairs(channels) do
   if not failure then failure = select(2, pcall(append_all, channel)) end
   for i = answered + 1, owed do answers[i] = '!' .. reason_of(failure) end
   answered = owed
+end
+
+for _, channel in ipairs(channels) do
+  if channel.unstored then
+    local done, count = pcall(count_stored, channel.keys, channel.head, channel.retention)
+    answers[#answers + 1] = string.format('%d', done and count or 0)
+  end
 end
 
 local answer = table.concat(answers, '\n')

@@ -24,6 +24,7 @@ WAIT_MS = 1000
 _APPEND = load_script("append/append")
 _APPEND_FULL = load_script("append/append_full")
 _RECORD, _KEY, _BLOB, _FROM_CLIENT = map(attrgetter, ("record", "key", "blob", "from_client"))
+_COUNTED = attrgetter("counted")
 _NOBODY, _BACKENDS, _EVERYONE = range(3)  # whose messages Redis has room for
 
 
@@ -37,6 +38,9 @@ class Append(Struct, gc=False):
     content: bytes = b""  # a digest that tells a repeat from another message under the same key
     blob: str = ""  # the blob that `record` refers to
     from_client: bool = False
+    counted: bool = False  # it is to learn `retained`
+    unstored: bool = False  # only a subscriber with a position gets it, or what precedes it; needs `counted`
+    retained: int = 0  # how many messages a new subscriber can get
     id: bytes = b""
     repeated: bool = False
     problem: Problem | None = None
@@ -55,6 +59,17 @@ async def replicated(connection: Connection, replicas: int) -> None:
     """Wait for replicas to have all that was written on this connection."""
     if replicas and (have := await connection.call(b"WAIT", replicas, WAIT_MS)) < replicas:
         raise Unavailable(f"{have} of the {replicas} replicas needed have confirmed a write")
+
+
+def _last_unstored(appends: list[Append]) -> int:
+    return max([number if append.unstored else 0 for number, append in enumerate(appends, 1)])
+
+
+def _take_counts(by_channel: ByChannel, lines: list[bytes]) -> None:
+    counted = [some for some in by_channel.values() if any(map(_COUNTED, some))]
+    for some, line in zip(counted, lines, strict=True):
+        for append in some:
+            append.retained = int(line)
 
 
 class Caller:
@@ -76,8 +91,10 @@ class Caller:
         self._calls += 1
         appends = list(chain(*by_channel.values()))
         answer = await self._ask(by_channel, cost_of(size, len(appends), len(by_channel)))
-        stored = len(appends)
-        for append, line in zip(appends, answer.split(b"\n"), strict=False):
+        stored, lines = len(appends), answer.split(b"\n")
+        if len(lines) > stored:
+            _take_counts(by_channel, lines[stored:])
+        for append, line in zip(appends, lines, strict=False):
             if line[0] not in b"=?#!":
                 append.id = line
             else:
@@ -149,7 +166,9 @@ class Caller:
                 keys.append(names.surplus(partition))
             if listed := any(map(_BLOB, some)):
                 keys.append(names.blobs(partition))
-            arguments += (channel, retention, rule.dedupe_for if keyed else b"", int(listed), len(some))
+            dedupe_for = rule.dedupe_for if keyed else b""
+            unstored = _last_unstored(some) if any(map(_COUNTED, some)) else b""
+            arguments += (channel, retention, dedupe_for, int(listed), unstored, len(some))
             if room_for == _EVERYONE:
                 arguments += map(_RECORD, some)
             else:

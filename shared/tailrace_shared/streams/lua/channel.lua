@@ -2,7 +2,7 @@
 --include lua/clock
 
 local HEAD_GRACE = 25 * 3600 * 1000 -- as HEAD_GRACE_MS in chain.py
-local ERASURE = 'd\n\n' -- the record, as records.py packs it
+local ERASURE = 'd\n\n' -- the record, as records.py packs it; a text for subscribers may follow
 local RINGS_KEPT = 1000 -- an edge that falls further behind rereads its channels
 
 -- A channel's five keys, from KEYS[at] on: its partition's record and doorbell, its state, its stream and its notes.
@@ -91,17 +91,18 @@ end
 
 -- A channel's state: the last ID, when entry 1 was stored, the bytes ever stored, the largest record, the keep_for
 -- that the keys expire by, the Redis that wrote the state, the old partition's `since` if the channel was imported,
--- and a floor if there is one (see retention.lua). Returns nil for a channel that was never used, or is forgotten.
+-- a floor if there is one (see retention.lua), and the number of the last message that was published with
+-- store_messages off. Returns nil for a channel that was never used, or is forgotten.
 local function load_head(keys)
   local text = redis.call('GET', keys.head)
   if text then
-    local id, born, total, largest, keep_for, server, since, limits, floor =
-      string.match(text, '^(%d+-%d+) (%d+) (%d+) (%d+) (%d+) (%S+) ?(%d*) ?f?([%d/]*):?(%d*)')
+    local id, born, total, largest, keep_for, server, since, limits, floor, unstored =
+      string.match(text, '^(%d+-%d+) (%d+) (%d+) (%d+) (%d+) (%S+) ?(%d*) ?f?([%d/]*):?(%d*) ?u?(%d*)')
     local ms, n = split(id or '')
     if id and math.max(ms, n) <= 2 ^ 50 then
       return {id = id, ms = ms, n = n, born = tonumber(born), total = tonumber(total), largest = tonumber(largest),
               keep_for = tonumber(keep_for), server = server, since = tonumber(since),
-              floor = tonumber(floor), floor_limits = limits}
+              floor = tonumber(floor), floor_limits = limits, unstored = tonumber(unstored)}
     end
   end
   local last = last_entry(keys, '+') -- the state alone may have been evicted
@@ -163,6 +164,7 @@ local function save_head(keys, head, keep_for, erased)
   local text = string.format('%s %d %d %d %d %s', head.id, head.born, head.total, head.largest, keep_for, head.server)
   if head.since then text = string.format('%s %d', text, head.since) end
   if head.floor then text = string.format('%s f%s:%d', text, head.floor_limits, head.floor) end
+  if head.unstored then text = string.format('%s u%d', text, head.unstored) end
   if keep_for > 0 then
     local stored = split(head.id)
     local expiry = stored + keep_for
@@ -178,7 +180,11 @@ local function save_head(keys, head, keep_for, erased)
   end
 end
 
+local function is_erasure(record)
+  return string.sub(record or '', 1, #ERASURE) == ERASURE
+end
+
 local function is_erased(keys, head)
   local last = head.largest <= #ERASURE and redis.pcall('XRANGE', keys.stream, head.id, head.id)[1]
-  return last and last[2][6] == ERASURE
+  return last and is_erasure(last[2][6])
 end

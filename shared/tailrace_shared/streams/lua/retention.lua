@@ -59,6 +59,19 @@ local function oldest_shown(keys, head, retention)
   return oldest_where(keys, head, first, function(entry) return fits(keys, head, retention[1], entry) end)
 end
 
+-- The oldest entry that a subscriber with no position can get, or nil. History also shows those before it.
+local function oldest_stored(keys, head, retention)
+  if head.unstored == head.n then return nil end
+  local first = oldest_shown(keys, head, retention)
+  if not head.unstored then return first end
+  return oldest_where(keys, head, first, function(entry) return entry.n > head.unstored end)
+end
+
+local function count_stored(keys, head, retention)
+  local first = oldest_stored(keys, head, retention)
+  return first and messages_between(keys, first.n, head.n) or 0
+end
+
 -- The retention to trim and expire a channel by, or nil if nothing may go. A channel that was there before
 -- `held_before` had no rule until then, and so kept everything.
 local function binding(head, retention)

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- Delete a channel's entries. Its state stays for HEAD_GRACE, and one entry tells subscribers.
 -- KEYS: the channel's five, its copy (see purge.lua), the call's idempotency key.
--- ARGV: this Redis's name, the channel's name, its retention, the ms for which to remember the key.
+-- ARGV: this Redis's name, the channel's name, its retention, the ms for which to remember the key, 1 to add the entry
+--   even to an empty channel, the text for subscribers.
 -- Returns 1.
 --include lua/channel
 --include lua/retention
@@ -11,11 +12,12 @@ if redis.call('SET', KEYS[7], 'erased', 'PX', ARGV[4], 'GET') then return 1 end
 
 local function erase(keys, retention)
   local head = load_head(keys)
-  if not head or is_erased(keys, head) then return end
+  if ARGV[5] ~= '1' and (not head or is_erased(keys, head)) then return end
   ring(keys.bell, ARGV[2])
   redis.call('UNLINK', keys.stream, keys.notes, KEYS[6])
-  head.largest, head.floor = 0, nil
-  local id = assert(add(keys, advance(head, ARGV[1], redis.call('HGET', keys.meta, 'primary')), ERASURE))
+  head = advance(head, ARGV[1], redis.call('HGET', keys.meta, 'primary'))
+  local id = assert(add(keys, head, ERASURE .. ARGV[6]))
+  head.largest, head.floor, head.unstored = #ERASURE, nil, nil -- `is_erased` goes by that size, and a text is short
   redis.call('ZADD', keys.notes, head.n, id)
   save_head(keys, head, retention and retention.keep_for or 0, true)
 end

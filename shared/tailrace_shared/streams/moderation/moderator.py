@@ -32,13 +32,19 @@ class Moderator:
         partition, record = await self._partition(channel), records.pack(records.RETRACTION, bytes(target))
         return await self._write(_RETRACT, channel, [self._log.keys.purges(partition)], bytes(target), record)
 
-    async def erase(self, channel: bytes, rule: Rule, key: str | None) -> None:
-        """A repeat under the same `key` erases nothing. Without a key, only our own retries are safe."""
+    async def erase(
+        self, channel: bytes, rule: Rule, key: str | None, always: bool = False, text: bytes = b""
+    ) -> None:
+        """A repeat under the same `key` erases nothing. Without a key, only our own retries are safe.
+
+        With `always`, the subscribers of an empty channel are told too. Those of push stream get `text`.
+        """
         # No channel's name has a `*`, so this is no message's key.
         attempt = digest(b"*erase", channel, key.encode() if key else secrets.token_bytes(16))
         partition = await self._partition(channel)
         keys = [self._log.keys.copy(partition, channel), self._log.keys.dedupe(partition, attempt)]
-        await self._write(_ERASE, channel, keys, max(rule.dedupe_for if key else 0, _OWN_RETRIES_MS))
+        remembered = max(rule.dedupe_for if key else 0, _OWN_RETRIES_MS)
+        await self._write(_ERASE, channel, keys, remembered, int(always), text)
 
     async def describe(self, channel: bytes, rule: Rule) -> tuple[int, str | None]:
         """How many messages the channel retains, and its last ID."""

@@ -88,7 +88,7 @@ local function read(keys, mode, id, count, retention)
     local entry = first_since(keys, head, retention, ms)
     if entry then from, n = entry.id, before_tombstones(keys, entry.n - 1, 0) end
   elseif count > 0 then
-    local first = oldest_shown(keys, head, retention)
+    local first = (mode == 'page' and oldest_shown or oldest_stored)(keys, head, retention)
     local last = first and last_entry(keys, id == '+' and id or '(' .. id)
     local there = last and last.n >= first.n and messages_between(keys, first.n, last.n) or 0
     if there > 0 then

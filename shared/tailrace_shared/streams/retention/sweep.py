@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -41,20 +41,25 @@ class Swept(Struct):
     fault: Damaged | None = None
 
 
-async def sweep_channels(log: Log, retention: Retention) -> AsyncIterator[Swept]:
-    """Apply the rules to every stored channel. A channel may come twice."""
+async def scan_channels(log: Log, keys_a_call: int) -> AsyncGenerator[list[bytes]]:
+    """Every stored channel, a few at a time. Some may come twice. The caller's work is paced too."""
     for group in log.group_of_each_primary():
         cursor, server = None, None
         while cursor != b"0":
             primary, pace = log.primary(group), Pace()
             if (connection := await primary.connection()).server != server:
                 cursor, server = b"0", connection.server  # a cursor means nothing to another Redis
-            options = b"MATCH", log.keys.state_pattern(), b"COUNT", CHANNELS_A_CALL
+            options = b"MATCH", log.keys.state_pattern(), b"COUNT", keys_a_call
             cursor, keys = await primary.call(b"SCAN", cursor or 0, *options)
-            swept = await apply_rules(log, retention, filter(None, map(log.keys.channel_of, keys)))
+            yield list(filter(None, map(log.keys.channel_of, keys)))
             await pace.rest()
-            for each in swept:
-                yield each
+
+
+async def sweep_channels(log: Log, retention: Retention) -> AsyncIterator[Swept]:
+    """Apply the rules to every stored channel. A channel may come twice."""
+    async for names in scan_channels(log, CHANNELS_A_CALL):
+        for each in await apply_rules(log, retention, names):
+            yield each
 
 
 async def apply_rules(

@@ -12,6 +12,6 @@ for i, text in ipairs(ARGV) do
   local keys = channel_keys(5 * i - 4)
   local head, raw = load_head(keys), redis.call('XRANGE', keys.stream, '-', '+', 'COUNT', 1)[1]
   local shown = head and oldest_shown(keys, head, retention_of(text))
-  answers[i + 1] = {raw and entry_of(raw).n or NONE, raw and raw[2][6] == ERASURE and 1 or 0, shown and shown.n or NONE}
+  answers[i + 1] = {raw and entry_of(raw).n or NONE, raw and is_erasure(raw[2][6]) and 1 or 0, shown and shown.n or NONE}
 end
 return answers

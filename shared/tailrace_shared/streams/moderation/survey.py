@@ -1,0 +1,34 @@
+"""What the log knows of channels' info."""
+
+import asyncio
+from collections.abc import Sequence
+
+from tailrace_shared.config.rules import Rules
+from tailrace_shared.model.channel_info import ChannelInfo
+from tailrace_shared.model.positions import parse_position
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.retention.rule_sets import spelled
+from tailrace_shared.streams.scripts import load_script
+
+_SURVEY = load_script("moderation/survey")
+
+
+async def stored_info(log: Log, rules: Rules, channels: Sequence[str]) -> list[ChannelInfo]:
+    """The channels' info, without their subscribers."""
+    infos = [ChannelInfo(channel) for channel in channels]
+
+    async def fill(group: int, some: list[ChannelInfo]) -> None:
+        keys = [key for info in some for key in log.keys.of(info.channel.encode())]
+        answers = await log.primary(group).run(
+            _SURVEY, keys, [spelled(rules.of(each.channel)) for each in some]
+        )
+        for info, (messages, last, in_use) in zip(some, answers, strict=True):
+            info.messages, info.in_use = messages, bool(in_use)
+            info.head = parse_position(last.decode()) if last else None
+
+    async def attempt() -> None:
+        groups = log.grouped(infos, lambda info: info.channel.encode())
+        await asyncio.gather(*(fill(group, some) for group, some in groups.items()))
+
+    await log.with_retries(attempt)
+    return infos

@@ -1,0 +1,1 @@
+"""Publishers and statistics at the locations of Nchan and the push stream module."""
