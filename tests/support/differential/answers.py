@@ -19,10 +19,17 @@ class Difference(NamedTuple):
         return all(re.fullmatch(want, text, re.DOTALL) for want, text in zip(self[1:], found, strict=True))
 
 
-def assert_same(theirs, ours, allowed):
-    """Fails on a difference that `allowed` does not name, and on a row of `allowed` that did not occur."""
+def differences(theirs, ours):
+    """Each part that differs, and its two texts. Where a step's statuses differ, the rest of it follows."""
     pairs = [(key, theirs.get(key, ABSENT), ours.get(key, ABSENT)) for key in theirs | ours]
     found = [(key, left, right) for key, left, right in pairs if left != right]
+    parted = {key.removesuffix("/status") for key, *_ in found if key.endswith("/status")}
+    return [each for each in found if each[0].endswith("/status") or each[0].rpartition("/")[0] not in parted]
+
+
+def assert_same(theirs, ours, allowed):
+    """Fails on a difference that `allowed` does not name, and on a row of `allowed` that did not occur."""
+    found = differences(theirs, ours)
     faults = [
         f"{key}\n    module: {left[:600]!r}\n  tailrace: {right[:600]!r}"
         for key, left, right in found
@@ -32,7 +39,7 @@ def assert_same(theirs, ours, allowed):
     # Scripts that broke off in the same way on both sides would otherwise pass for equal.
     faults += [f"{key}: {text}" for key, text in theirs.items() if key.endswith("/broke off")]
     if faults:
-        raise AssertionError("\n".join([f"{len(faults)} faults in {len(pairs)} compared parts:", *faults]))
+        raise AssertionError("\n".join([f"{len(faults)} faults in {len(theirs)} compared parts:", *faults]))
 
 
 def save(answers, path):
