@@ -127,7 +127,7 @@ async def test_a_gap_is_told_in_a_header(stack):
     first = await stack.edge.request("GET", f"/poll/{channel}.b1")
     await say(stack, channel, *"12345")
     late = await stack.edges[1].request("GET", f"/poll/{channel}", headers=echo(first))
-    assert (texts(late), late.headers["tailrace-gap"]) == ([*"345"], "true")
+    assert (texts(late), late.headers["tailrace-gap"]) == ([*"345"], "2")
 
 
 @pytest.mark.parametrize("others", ["", "/open:quiet"])
@@ -140,3 +140,16 @@ async def test_only_a_live_erasure_ends_a_long_poll(stack, others):
     assert [(each["id"], each["text"]) for each in objects((await poll).text)] == [(-2, "Gone")]
     await say(stack, channel, "two")
     assert texts(await stack.edge.request("GET", f"/lp/{channel}{others}", headers=echo(before))) == ["two"]
+
+
+@pytest.mark.parametrize("others", ["", "/open:quiet"])
+async def test_a_date_in_the_future_loses_nothing(stack, others):
+    target = f"/lp/{(channel := unique())}{others}"
+    poll = await waiting(
+        stack, channel, target, headers={"If-Modified-Since": formatdate(2**33, usegmt=True)}
+    )
+    await say(stack, channel, "one")
+    first = await poll
+    assert texts(first) == ["one"]
+    await say(stack, channel, "two")
+    assert texts(await stack.edges[1].request("GET", target, headers=echo(first))) == ["two"]

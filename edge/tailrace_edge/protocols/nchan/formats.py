@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from email.utils import formatdate
 from functools import cache, lru_cache
 
-import msgspec
 from websockets.frames import Opcode
 
-from tailrace_shared.http.websocket.frames import frame, frame_header
+from tailrace_edge.sessions.gaps import gap_pong
+from tailrace_shared.http.websocket.frames import frame_header
 from tailrace_shared.model import nchan_ids, records
 from tailrace_shared.model.events import Event, Page, encode
 from tailrace_shared.model.verbatim import Verbatim, from_record
@@ -83,7 +83,7 @@ class _WebSocket(Wire):
 
     def gap(self, id: bytes, event: Event) -> bytes:
         """Every data frame would reach the page as a message. A pong that nobody asked for is ignored."""
-        return frame(b"gap: %b" % missed([event]), 0x80 | Opcode.PONG)
+        return gap_pong(event)
 
 
 class _MetaWebSocket(_WebSocket):
@@ -133,19 +133,6 @@ def id_lines(id: bytes, compound: bool, etag: bytes = b"Etag") -> bytes:
 @lru_cache(maxsize=64)
 def _date(seconds: bytes) -> bytes:
     return formatdate(int(seconds), usegmt=True).encode()
-
-
-class _Gap(msgspec.Struct):
-    missed: int | None
-
-
-def missed(gaps: Sequence[Event]) -> bytes:
-    counts = [msgspec.json.decode(gap.json, type=_Gap).missed for gap in gaps]
-    return b"unknown" if None in counts else b"%d" % sum(filter(None, counts))
-
-
-def gap_line(gaps: Sequence[Event]) -> bytes:
-    return b"Tailrace-Gap: %b\r\n" % missed(gaps) if gaps else b""
 
 
 def _is_text(event: Event, content: bytes) -> bool:

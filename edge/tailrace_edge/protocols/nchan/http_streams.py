@@ -4,13 +4,13 @@ import random
 import secrets
 from collections.abc import Sequence
 
+from tailrace_edge.sessions.gaps import gap_line
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import Want
 from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model.events import Event
 
-from . import formats
 from .formats import Wire
 from .streams import NchanStream
 from .visit import Visit
@@ -82,7 +82,7 @@ class MultipartStream(NchanStream):
     def around(self, head: bytes) -> tuple[bytes, bytes]:
         """A gap is told in the headers of the part that follows it."""
         if self._gaps:
-            head, self._gaps = head[:-2] + formats.gap_line(self._gaps) + b"\r\n", ()
+            head, self._gaps = head[:-2] + gap_line(self._gaps) + b"\r\n", ()
         return head, self._boundary
 
     def ending(self, status: bytes) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.sessions.erasures import erased
+from tailrace_edge.sessions.gaps import gap_line
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, Want
 from tailrace_shared.config.locations.nchan import NchanLocation
@@ -45,7 +46,7 @@ class Answers:
 
     def position(self, id: bytes, gaps: Sequence[Event]) -> bytes:
         lines = formats.id_lines(id, self._location.subscriber_compound_etag_message_id, self._etag)
-        return lines + formats.gap_line(gaps) + _EXPOSE_GAP if gaps else lines
+        return lines + gap_line(gaps) + _EXPOSE_GAP if gaps else lines
 
     def messages(self, id: bytes, messages: Sequence[Event], gaps: Sequence[Event] = ()) -> Sequence[bytes]:
         """The header lines, and then the pieces of the body."""

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 from websockets.frames import Opcode
 
+from tailrace_edge.sessions.gaps import gap_pong
 from tailrace_shared.config.locations.push_stream import Padding, PushStreamLocation
 from tailrace_shared.http.push_stream.answers import EXPIRED
 from tailrace_shared.http.websocket.frames import frame
@@ -29,7 +30,6 @@ class Format:
     """The stream's. The other transports change parts of it."""
 
     content_type: str | None = None  # if not the location's
-    gap = b""  # nothing that a client of this transport is sure to ignore
 
     def __init__(self, location: PushStreamLocation, padding: Padding | None) -> None:
         self.location, self._padding = location, padding
@@ -41,6 +41,7 @@ class Format:
         if padding is not None and self.header:
             self.header += self._pad(padding.header - len(self.header))
         self.footer = self._enclose(location.footer_template.encode()) if location.footer_template else b""
+        self.event = self._event  # bound once, and not for each session
         self._finish()
 
     def _finish(self) -> None:
@@ -53,6 +54,10 @@ class Format:
 
     def _enclose(self, text: bytes) -> bytes:
         return text
+
+    def _gap(self, gap: Event) -> bytes:
+        """A stream has no place that its client is sure to ignore."""
+        return b""
 
     def _pad(self, missing: int) -> bytes:
         """Like the module's, it comes in hundreds of bytes, up to the largest size that is asked for."""
@@ -75,10 +80,10 @@ class Format:
     def spell(self, message: Message, place: tags.Place) -> bytes:
         return self.framed(message, self.parts(message), tags.tag(place, message.second))
 
-    def event(self, event: Event) -> bytes:
+    def _event(self, event: Event) -> bytes:
         """For all subscribers of that channel alone. Whom an erasure concerns is the session's to say."""
         if event.type != b"message":
-            return self.gap if event.type == b"gap" else b""
+            return self._gap(event) if event.type == b"gap" else b""
         return self.spell(self.message(event), tags.exact(event.id))
 
     def message(self, event: Event) -> Message:
@@ -102,7 +107,6 @@ class Format:
 
 class EventSource(Format):
     content_type = "text/event-stream; charset=utf-8"
-    gap = b": gap\n"
 
     def _finish(self) -> None:
         self.headers += _UNBUFFERED
@@ -114,7 +118,10 @@ class EventSource(Format):
         return Template(template, replace(opening_context("", template, ""), one_line=True))
 
     def _enclose(self, text: bytes) -> bytes:
-        return b"".join([b": %b\n" % line for line in _lines(text)])
+        return b"".join([b": %b\n" % line.removeprefix(b": ") for line in _lines(text)])
+
+    def _gap(self, gap: Event) -> bytes:
+        return b": gap\n"
 
     def _filler(self, size: int) -> bytes:
         return b":" * (size - 1) + b"\n"
@@ -146,7 +153,6 @@ class EventSource(Format):
 
 class WebSocket(Format):
     content_type = ""
-    gap = frame(b"gap", _FINAL | Opcode.PING)
 
     def _finish(self) -> None:
         self.headers = EXPIRED
@@ -154,6 +160,9 @@ class WebSocket(Format):
 
     def _enclose(self, text: bytes) -> bytes:
         return frame(text) if text else b""
+
+    def _gap(self, gap: Event) -> bytes:
+        return gap_pong(gap)
 
     def framed(self, message: Message, parts: list[bytes], tag: bytes) -> bytes:
         data = tag.join(parts)

@@ -10,13 +10,13 @@ from msgspec import Struct
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.sessions.erasures import erased
+from tailrace_edge.sessions.gaps import gap_line
 from tailrace_edge.sessions.opening import OPENING_BYTES, OPENING_SECONDS
 from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, Want, position_of
-from tailrace_shared.http.budget import BUDGET, REASON
+from tailrace_shared.http.budget import BUDGET, REASON, SMALL_BYTES
 from tailrace_shared.http.push_stream.answers import refused
 from tailrace_shared.http.response import Pending, Response
 from tailrace_shared.http.websocket.frames import Closing
-from tailrace_shared.model.counted import joined
 from tailrace_shared.model.events import Event, Page
 from tailrace_shared.model.positions import Since
 from tailrace_shared.model.problems import Problem
@@ -24,8 +24,7 @@ from tailrace_shared.telemetry import metrics
 
 from . import tags
 from .formats import Polled
-from .resuming import Asked
-from .streams import earliest
+from .resuming import Asked, earliest, not_ahead
 
 _BUSY_SECONDS = 1  # before pushstream.js is told to come back, which it does at once
 
@@ -44,14 +43,15 @@ class Terms(Struct, frozen=True, gc=False):
 class Poll(Session):
     """On one channel. With no `wants`, the client is told to come back."""
 
-    __slots__ = ("_gap", "_started", "answer", "terms")
+    __slots__ = ("_gaps", "_started", "answer", "terms")
     transport = "poll"
 
     def __init__(self, services: Services, wants: Sequence[Want], terms: Terms) -> None:
         Session.__init__(self, services.registry, None)  # super() is slower
         self.deliver, self.terms = self._deliver, terms
         self.answer = Pending(self.closed)
-        self._started = self._gap = False
+        self._started = False
+        self._gaps: tuple[Event, ...] = ()
         self.begin(wants) if wants else self.turn_away(Closing.BUSY, NO_LOG)
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
@@ -69,7 +69,7 @@ class Poll(Session):
         if terms.bookmarks and terms.asked.second is None:
             self._hand_out_position()  # or else whatever is published between two polls would be lost
         elif not terms.waits and not self._has_news():
-            moved = self._gap or not all(each.feed.is_level(each.position) for each in self.subscribers)
+            moved = self._gaps or not all(each.feed.is_level(each.position) for each in self.subscribers)
             self.finish() if moved else self._resolve(Response(304, b"", self._own_position()))
 
     def _hand_out_position(self) -> None:
@@ -81,9 +81,10 @@ class Poll(Session):
     @staticmethod
     def _deliver(subscribers: list[Subscriber], page: Page) -> None:
         kinds, gone = {event.type for event in page.events}, set(erased(subscribers, page))
+        gaps = tuple([event for event in page.events if event.type == b"gap"])
         for subscriber in subscribers:
             poll = cast(Poll, subscriber.client)
-            poll._gap |= b"gap" in kinds
+            poll._gaps += gaps
             if b"message" in kinds or subscriber in gone:
                 poll._take(subscriber, page, subscriber in gone)
 
@@ -123,12 +124,15 @@ class Poll(Session):
         wire, callback = self.terms.wire, self.terms.callback
         if callback:
             body = (callback, b"([", *body, b"]);")
-        first, *rest = joined([wire.header, *body, wire.footer]) or [b""]
+        pieces = [wire.header, *body, wire.footer]
+        if sum(map(len, pieces)) <= SMALL_BYTES:
+            return Response(200, b"".join(pieces), headers)
+        first, *rest = filter(None, pieces)  # left apart, so that a page that clients share is not copied
         return Response(200, first, headers, rest)
 
     def _headers(self, place: tags.Place, second: int) -> bytes:
         lines = b"last-modified: %b\r\netag: W/%b\r\n" % (tags.date(second), tags.tag(place, second))
-        return self.terms.wire.headers + lines + (b"tailrace-gap: true\r\n" if self._gap else b"")
+        return self.terms.wire.headers + lines + gap_line(self._gaps)
 
     def _own_position(self) -> bytes:
         """The headers with the caller's position, which pushstream.js forgets unless it is repeated."""
@@ -191,6 +195,10 @@ class MultiPoll(Poll):
         self._room = OPENING_BYTES
         super().__init__(services, wants, terms)
 
+    def opened(self, pages: Mapping[Subscriber, Page]) -> None:
+        self._floor = not_ahead(self._floor, self.registry.hub)
+        super().opened(pages)
+
     def _hand_out_position(self) -> None:
         if self._awaited is None:
             self._await(max([position_of(each).ms for each in self.subscribers]))
@@ -231,7 +239,7 @@ class MultiPoll(Poll):
             self._respond_empty(place, reason)
             return
         body = [piece for each in messages for piece in (wire.separator, wire.spell(each, place))]
-        self._respond(body[1:], place, max([each.second for each in messages]), reason)
+        self._respond([b"".join(body[1:])], place, max([each.second for each in messages]), reason)
 
     def closed(self, reason: str = "client") -> None:
         super().closed(reason)

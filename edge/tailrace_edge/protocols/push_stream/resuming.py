@@ -1,11 +1,13 @@
 """Where a request asks to start in its channels."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from werkzeug.http import parse_date
 
+from tailrace_edge.hub.hub import Hub
+from tailrace_edge.sessions.session import Want
 from tailrace_shared.config.locations.push_stream import PushStreamLocation
 from tailrace_shared.config.locations.templates import Variable
 from tailrace_shared.http.locations import Located
@@ -15,6 +17,7 @@ from tailrace_shared.model.positions import NOW, AfterEventId, Last, Position, S
 from . import tags
 
 _TIME_HEADER = (Variable("header", "if-modified-since"),)
+_LAST_SECOND = 10**11 - 2  # any later date is as good, and might not be spelled
 _CLIENT_ARGUMENTS = re.compile(rb"[?&]tag=[^&]*&time=[^&]*&eventid=")
 _CACHE_BUSTER = re.compile(rb"[?&]_=[0-9]")
 
@@ -54,6 +57,16 @@ def asked(located: Located[PushStreamLocation]) -> Asked:
     return Asked(place, second, tag, event_id)
 
 
+def earliest(wants: Sequence[Want]) -> int:
+    """A time, in ms, before which the client wants nothing in any channel."""
+    return min([start.ms if isinstance(start, Since) else 0 for _, _, start in wants])
+
+
+def not_ahead(ms: int, hub: Hub) -> int:
+    """A client's clock may be fast, and a position in the future would lose what comes before then."""
+    return min(ms, int(hub.clock() * 1000 + hub.fan_out.skew))
+
+
 def is_pushstream_js(located: Located[PushStreamLocation]) -> bool:
     target = located.request.target
     return b"eventid=" in target and bool(_CLIENT_ARGUMENTS.search(target) and _CACHE_BUSTER.search(target))
@@ -89,4 +102,4 @@ def _second(text: str) -> int | None:
         date = parse_date(text) or parse_date(text.replace("+", " "))
     except OverflowError:
         return None
-    return None if date is None else max(0, int(date.timestamp()))
+    return None if date is None else min(max(0, int(date.timestamp())), _LAST_SECOND)

@@ -17,6 +17,7 @@ from tailrace_shared.model.positions import Since
 
 from . import tags
 from .formats import Format
+from .resuming import earliest, not_ahead
 from .templates import Message
 
 _Spelled = tuple[Event, Message | None, list[bytes]]  # an event, and its message in parts if it has one
@@ -26,7 +27,7 @@ class Stream(StreamSession):
     """With no `wants`, the client is told to come back."""
 
     __slots__ = ("_bookmarks", "_since", "_started", "services", "wire")
-    transport = "iframe"
+    transport = "stream"
 
     def __init__(self, services: Services, wants: Sequence[Want], wire: Format, bookmarks: bool) -> None:
         StreamSession.__init__(self, services.registry, wants, None, wire.event)  # super() is slower
@@ -43,6 +44,7 @@ class Stream(StreamSession):
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
         self._started, location = True, self.wire.location
+        self._since = self._since and not_ahead(self._since, self.registry.hub)
         self.write(self.wire.header + self.wire.bookmark(self._place(), self._bookmarks))
         if location.ping_message_interval:
             self.registry.alarms.set(self, location.ping_message_interval / 1000, Stream._ping_if_quiet)
@@ -141,11 +143,6 @@ class Stream(StreamSession):
 class EventStream(Stream):
     __slots__ = ()
     transport = "sse"
-
-
-def earliest(wants: Sequence[Want]) -> int:
-    """A time, in ms, before which the client wants nothing in any channel."""
-    return min([start.ms if isinstance(start, Since) else 0 for _, _, start in wants])
 
 
 def _spelled(wire: Format, page: Page) -> list[_Spelled]:

@@ -1,7 +1,12 @@
 """The WebSocket: the stream in frames, and text frames in."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
+from tailrace_edge.protocols.services import Services
+from tailrace_edge.sessions.frame_rate import count_frame
+from tailrace_edge.sessions.session import Want
 from tailrace_shared.http.push_stream.answers import EXPIRED
 from tailrace_shared.http.stream import Sink
 from tailrace_shared.http.websocket.frames import Closing, close_frame
@@ -9,6 +14,7 @@ from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.telemetry import metrics
 
+from .formats import Format
 from .streams import Stream
 
 _CLOSE = b"\x88\x00"  # the module gives no code
@@ -16,8 +22,12 @@ _EXPLAIN_CHARACTERS = 80  # a close frame holds little
 
 
 class WebSocket(Stream):
-    __slots__ = ()
+    __slots__ = ("rate_met_at",)
     transport = "ws"
+
+    def __init__(self, services: Services, wants: Sequence[Want], wire: Format, bookmarks: bool) -> None:
+        Stream.__init__(self, services, wants, wire, bookmarks)
+        self.rate_met_at = 0.0
 
     def finish(self) -> None:
         self.end("finished", self.last_words() + _CLOSE)
@@ -28,9 +38,18 @@ class WebSocket(Stream):
     def received(self, message: bytes, binary: bool) -> None:
         if binary:
             self.finish()
+        else:
+            self._take(message)
+
+    def _take(self, text: bytes) -> None:
+        """As in the module, text is dropped where publishing is not allowed."""
+        self._is_within_rate()
+
+    def _is_within_rate(self) -> bool:
+        return count_frame(self, self.services.in_force.settings.limits.commands_per_second)
 
     def pinged(self, pong: bytes) -> None:
-        if pong and not self.full:
+        if self._is_within_rate() and pong and not self.full:
             self.full = not self.sink.write(pong)
 
 

@@ -1,0 +1,114 @@
+"""Text stays where a push stream template puts it, and a place survives the time and tag that carry it."""
+
+import json
+import re
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tailrace_edge.protocols.push_stream import formats, tags
+from tailrace_edge.protocols.push_stream.templates import Message
+from tailrace_shared.config.locations.push_stream import PushStreamLocation
+from tailrace_shared.model.positions import Position, Since
+
+_PIECES = [*"\"'`\\\n\r\0<>/{}$u \u2028é%", "</script>", "<!--", "}{", "\\u00", '\\"', "\r\n"]
+nasty = st.lists(st.sampled_from(_PIECES), max_size=8).map("".join)
+OBJECT = '{"id":~id~,"channel":"~channel~","text":"~text~","type":"~event-type~"}'
+BARE = '{"id":~id~,"text":~text~}'
+HTML = {"default_type": "text/html"}
+
+
+def spelled(template, text, kind=formats.Format, label="c", **keys):
+    location = PushStreamLocation(role="subscriber", path=re.compile(""), message_template=template, **keys)
+    message = Message(1, label.encode(), text.encode(), 1, event_type=label.encode())
+    return kind(location, None).spell(message, Position(1000, 1)).decode()
+
+
+@given(nasty, nasty, st.sampled_from([OBJECT, BARE]))
+def test_nothing_breaks_a_polls_object(text, label, template):
+    body = spelled(template, text, formats.Polled, label)
+    assert "}{" not in body and "\r\n" not in body
+    assert json.loads(body).keys() == json.loads(re.sub("~[a-z-]+~", "0", template)).keys()
+
+
+@given(nasty.filter(lambda text: "\\" not in text), st.sampled_from([formats.Polled, formats.Jsonp]))
+def test_text_without_escapes_of_its_own_arrives_unchanged(text, kind):
+    assert json.loads(spelled(OBJECT, text, kind))["text"] == text
+
+
+@given(nasty, st.sampled_from([OBJECT, BARE, "~text~", "~text~\n", "~id~\n~text~"]))
+def test_nothing_ends_an_event_or_adds_a_field(text, template):
+    *lines, blank, end = re.split(r"\r\n|[\r\n]", spelled(template, text, formats.EventSource))
+    assert (blank, end) == ("", "")
+    assert {line.partition(": ")[0] for line in lines[2:]} == {"data"}
+
+
+@given(nasty, nasty, st.sampled_from("\"'`"))
+def test_nothing_leaves_a_scripts_string(text, label, quote):
+    script = spelled(f"<script>/* it's */p({quote}~channel~~text~{quote});</script>", text, label=label)
+    inside = script.removeprefix(f"<script>/* it's */p({quote}").removesuffix(f"{quote});</script>")
+    ends = quote + "$" * (quote == "`")
+    assert re.fullmatch(rf"(?:[^{ends}\\<\r\n\u2028]|\\[^<\r\n\u2028])*", inside)
+
+
+@given(nasty)
+def test_nothing_adds_markup_to_a_page(text):
+    seen = []
+
+    class Parser(HTMLParser):
+        def handle_starttag(self, tag, attrs):
+            seen.append((tag, *dict(attrs)))
+
+    Parser().feed(spelled('<p title="~text~">~text~</p><hr>', text + "<b>", **HTML))
+    assert seen == [("p", "title"), ("hr",)]
+
+
+@pytest.mark.parametrize(
+    ("template", "text", "expected"),
+    [
+        ("~text~", '<a "b">\n\\', '<a "b">\n\\'),
+        ('[~channel~] "~text~"', '"', '[c] """'),
+        ('{"t":"~text~"}', "a%20b <i>", '{"t":"a%20b <i>"}'),
+        ('{"t":"~text~"}', r"say \"hi\"\n\u00e9", r'{"t":"say \"hi\"\n\u00e9"}'),
+        ('{"t":"~text~"}', "C:\\dir\\", r'{"t":"C:\\dir\\"}'),
+        ('{"t":~text~}', '{"a": [1, "<b>"]}', '{"t":{"a": [1, "<b>"]}}'),
+        ('{"t":~text~}', '1,"id":-2', r'{"t":"1,\"id\":-2"}'),
+        ('~size~|{"t":"~text~"}|~text~', '"', r'1|{"t":"\""}|"'),
+        ("{t:'~text~'}", "it's", r"{t:'it\'s'}"),
+        ("p('~text~');", r"it\'s", r"p('it\'s');"),
+        ("<script>p(~text~)</script>", "alert(1)", '<script>p("alert(1)")</script>'),
+        ("<script>p(~text~)</script>", '["</script>"]', r'<script>p(["\u003c/script>"])</script>'),
+        ("<script>p('<~text~')</script>", "/script>", r"<script>p('\u003c/script>')</script>"),
+        ("<script>//~text~\n</script>", "\nf()", "<script>// f  \n</script>"),
+    ],
+)
+def test_each_token_is_escaped_for_where_it_stands(template, text, expected):
+    assert spelled(template, text) == expected
+
+
+def test_the_context_comes_also_from_the_transport_the_type_and_the_header():
+    assert spelled("~text~", "alert(1)", formats.Jsonp) == '"alert(1)"'
+    assert spelled("~text~", '{"a":1}', formats.Jsonp) == '{"a":1}'
+    assert spelled("~text~", "<b>", **HTML) == "&lt;b>"
+    assert spelled("~text~", '["<b>"]', **HTML) == r'["\u003cb>"]'
+    assert spelled("x=~text~;", "f()", header_template="<script>") == 'x="f()";'
+
+
+@given(st.integers(0, 10**13), st.integers(0, 10**11 - 1), st.integers(0, 10**10), st.booleans())
+def test_a_place_survives_a_double(ms, n, any_second, later):
+    for place, second in [(Position(ms, n), ms // 1000 + later), (Since(ms), any_second)]:
+        tag = tags.tag(place, second)
+        assert tags.place(second, f"W/{float(tag):.0f}") == place
+        assert tags.place_of_event_id(tags.event_id(second, tag).decode()) == place
+
+
+def test_a_stand_in_resumes_after_its_time():
+    stand_in = Position(5000, 9).onward_to(Position(4000, 3))
+    assert tags.exact(stand_in) == Since(stand_in.ms + 1)
+
+
+@pytest.mark.parametrize("tag", ["0", "W/7", "999999999", "", "null", "9" * 16, "٣" * 16])
+def test_another_servers_tag_is_no_place(tag):
+    assert tags.place(1_800_000_000, tag) is None
