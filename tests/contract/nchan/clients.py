@@ -6,7 +6,9 @@ from email.utils import parsedate_to_datetime
 
 import anyio
 import httpx
+import pytest
 from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed
 
 from tests.support import PATIENCE, eventually
 
@@ -65,6 +67,12 @@ def socket(edge, path, **options):
 async def frame(websocket):
     with anyio.fail_after(PATIENCE):
         return await websocket.recv()
+
+
+async def closing(websocket):
+    with pytest.raises(ConnectionClosed) as closed:
+        await frame(websocket)
+    return closed.value.rcvd.code, closed.value.rcvd.reason
 
 
 def _resuming(path, id):

@@ -147,6 +147,12 @@ async def test_only_the_sites_own_and_listed_pages_act_with_its_cookies(stack, g
         assert calls.pop().headers.get("cookie") == cookie
 
 
+async def test_another_sites_page_cannot_read_the_channel_that_a_cookie_names(get, channel):
+    cookie = {"Cookie": f"inbox={channel}"}
+    assert (await get("/mine", cookie)).content == b"1"
+    assert (await get("/mine", OTHER_SITE | cookie)).status_code == 403
+
+
 async def test_the_application_hears_streams_come_and_go(stack, get, channel, calls):
     await get(f"/watched/{channel}")
     async with websocket(stack.edge, f"/watched/{channel}") as take:

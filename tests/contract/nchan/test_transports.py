@@ -3,9 +3,9 @@
 import asyncio
 import re
 import signal
+from itertools import product
 
 import pytest
-from websockets.exceptions import ConnectionClosed
 
 from tests.support import RawHttp, unique
 from tests.support.raw_streams import HANDSHAKE
@@ -14,6 +14,7 @@ from .clients import (
     EVENTSOURCE,
     MULTIPART,
     WITH_IDS,
+    closing,
     echo,
     eventsource,
     frame,
@@ -26,12 +27,6 @@ from .clients import (
 )
 
 pytestmark = pytest.mark.anyio
-
-
-async def closing(websocket):
-    with pytest.raises(ConnectionClosed) as closed:
-        await frame(websocket)
-    return closed.value.rcvd.code, closed.value.rcvd.reason
 
 
 async def test_a_long_poll_waits_and_its_answer_cannot_run_as_a_page(stack, channel):
@@ -116,6 +111,23 @@ async def test_one_clients_boundary_is_plain_text_to_another(stack, channel):
         assert (await take())[1] == text
 
 
+@pytest.mark.parametrize("client", WITH_IDS)
+@pytest.mark.parametrize("count", [1, 2])
+async def test_a_client_that_falls_behind_misses_nothing(stack, client, count):
+    channels, bodies = [unique() for _ in range(count)], [b"%d" % digit * 900_000 for digit in range(9)]
+    async with client(stack.edge, "/sub/" + ",".join(channels)) as take:
+        await publish(stack, channels[0], *bodies, b"last")
+        assert [(await take())[1] for _ in range(10)] == [*bodies, b"last"]
+
+
+async def test_messages_from_blobs_reach_every_transport(build_stack, config, tmp_path):
+    stack = build_stack(config=config + '[limits]\nmessage_bytes = "2MiB"', flags=["--blobs", tmp_path])
+    await publish(stack, channel := unique(), *(bodies := [b"a" * 1_500_000, b"b"]))
+    for client, path in product(WITH_IDS, [f"/sub/{channel}", f"/sub/{unique()},{channel}"]):
+        async with client(stack.edge, path) as take:
+            assert [(await take())[1] for _ in bodies] == bodies
+
+
 async def test_streams_time_out(stack, channel):
     await publish(stack, channel, b"1")
     path = f"/brief/{channel}"
@@ -134,7 +146,7 @@ async def test_pings_go_on_and_a_socket_that_does_not_answer_is_closed(stack, ch
             assert [await body.until(b"\n\n") for _ in range(2)] == [
                 b":hush\nevent: ping\ndata: beat\n\n"
             ] * 2
-        deaf.read_until(b"\r\n\r\n\x89\x00")
+        deaf.read_until(b"\r\n\r\n\x89\x00\x88\x0a\x03\xe8410 Gone")
         assert deaf.is_closed()
 
 

@@ -104,7 +104,7 @@ async def test_an_unstored_message_reaches_only_those_with_a_position(stack, ask
 async def test_bad_requests_store_nothing(stack, ask, channel):
     assert (await ask.post("/pub/", content="x")).text == "No channel id provided."
     assert (await ask.post(f"/pub/{channel},no-rule", content="x")).status_code == 404
-    assert (await ask.post(f"/pub/{channel}{'x' * 300}", content="x")).status_code == 403
+    assert (await ask.post(f"/pub/{channel}{'x' * 1024}", content="x")).status_code == 403
     assert (await ask.patch(f"/pub/{channel}")).status_code == 403
     bomb = {"content": gzip.compress(bytes(300_000)), "headers": {"Content-Encoding": "gzip"}}
     assert (await ask.post(f"/pub/{channel}", **bomb)).status_code == 413

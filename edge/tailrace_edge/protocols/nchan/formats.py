@@ -99,6 +99,10 @@ class _Multipart(Wire):
     def head(self, id: bytes, event: Event, content: bytes) -> bytes:
         return b"\r\n%b%b\r\n" % (id_lines(id, self._compound), type_line(event))
 
+    def parts(self, page: Page) -> Sequence[bytes]:
+        """To be joined by a boundary."""
+        return [*map(self, page.events), b""]
+
 
 raw, eventsource, multipart = cache(_Raw), cache(_EventSource), cache(_Multipart)
 WEBSOCKET, META_WEBSOCKET = _WebSocket(), _MetaWebSocket()

@@ -3,13 +3,16 @@
 import random
 import secrets
 from collections.abc import Sequence
+from typing import Any
 
+from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.sessions.gaps import gap_line
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import Want
 from tailrace_shared.config.locations.nchan import NchanLocation
+from tailrace_shared.http.budget import SMALL_BYTES
 from tailrace_shared.http.websocket.frames import Closing
-from tailrace_shared.model.events import Event
+from tailrace_shared.model.events import Event, Page
 
 from .formats import Wire
 from .streams import NchanStream
@@ -74,6 +77,19 @@ class MultipartStream(NchanStream):
 
     def preamble(self) -> bytes:
         return self._boundary.lstrip()
+
+    @staticmethod
+    def write_each(subscribers: list[Subscriber], page: Page) -> None:
+        """As a rule the clients of a lone channel differ only in the boundary."""
+        plain = all(event.type == b"message" and len(event.record) <= SMALL_BYTES for event in page.events)
+        others = []
+        for subscriber in subscribers:
+            session: Any = subscriber.client
+            if plain and len(session.subscribers) == 1 and not session._gaps:
+                session.write(session._boundary.join(page.wrapped(session.format.parts)))
+            else:
+                others.append(subscriber)
+        NchanStream.write_each(others, page)
 
     def gap(self, id: bytes, event: Event) -> bytes:
         self._gaps += (event,)

@@ -38,11 +38,13 @@ class Answers:
         self.seconds = location.subscriber_timeout / 1000
         self._location = location
         self._etag = location.subscriber_message_id_custom_etag_header.title().encode()
+        # Old clients need the browser's cache to echo an ID. A shared cache would bypass the application.
+        self._caching = _VARY + b"cache-control: private\r\n" * bool(location.authorize_url)
         self._exposed = b"access-control-expose-headers: Last-Modified, %b, Content-Type\r\n" % self._etag
 
     def usual_lines(self, cors: bytes | None) -> bytes:
         """Of every answer, refusals too."""
-        return cors + self._exposed + _VARY if cors else _VARY
+        return cors + self._exposed + self._caching if cors else self._caching
 
     def position(self, id: bytes, gaps: Sequence[Event]) -> bytes:
         lines = formats.id_lines(id, self._location.subscriber_compound_etag_message_id, self._etag)

@@ -9,7 +9,7 @@ from tailrace_edge.sessions.session import Want
 from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.http.admission import FEW_PARAMETERS
 from tailrace_shared.http.locations import Located
-from tailrace_shared.http.nchan import application, cors
+from tailrace_shared.http.nchan import application, cors, publishing
 from tailrace_shared.http.nchan.answers import refused
 from tailrace_shared.http.nchan.channels import channels
 from tailrace_shared.http.request import Request
@@ -20,6 +20,7 @@ from tailrace_shared.model.problems import Problem, quoted
 
 from . import formats, websocket
 from .existence import require_existing
+from .handshakes import Handshake
 from .http_streams import EventStream, MultipartStream
 from .poll import Poll, answers_at
 from .starts import starts
@@ -39,6 +40,8 @@ def admit(services: Services, located: Located[NchanLocation]) -> Route | Respon
             return Route(b"GET", request.path, _Subscription.of(services, located, transport).answer)
         if request.method == b"OPTIONS":
             return cors.options(located)
+        if not request.websocket and located.location.publishes_by("http"):
+            return publishing.route(located, services.publisher)
         raise Problem("forbidden", "none of this location's transports takes the request")
     except Problem as problem:
         return refused(problem)
@@ -48,7 +51,7 @@ def _transport(location: NchanLocation, request: Request) -> str | None:
     """The first that fits, in Nchan's order."""
     allowed = location.transports
     if request.websocket:
-        return "websocket" if "websocket" in allowed else None
+        return "websocket" if "websocket" in allowed or location.publishes_by("websocket") else None
     accept = request.headers.get(b"accept", b"")
     if "eventsource" in allowed and b"text/event-stream" in accept:
         return "eventsource"
@@ -74,6 +77,9 @@ class _Subscription(Struct):
     @classmethod
     def of(cls, services: Services, located: Located[NchanLocation], transport: str) -> "_Subscription":
         settings = services.in_force.settings
+        if transport not in located.location.transports:  # a WebSocket that only publishes
+            services.publisher.most_bytes(channels(located, settings, publishing=True))
+            return cls(services, located, transport, [], "")
         names = channels(located, settings, publishing=False)
         places, id = starts(located, len(names))
         wants = list(zip(names, map(settings.rules.of, names), places, strict=True))
@@ -92,13 +98,15 @@ class _Subscription(Struct):
         if location.authorize_url and (refusal := await application.authorize(self._described())):
             return refusal
         try:
-            if location.subscribe_existing_channels_only:
+            if location.subscribe_existing_channels_only and self.wants:
                 await require_existing(self.services.registry, self.wants)
         except Problem as problem:
             return refused(problem)
         return self._enter()
 
     def _described(self) -> Located[NchanLocation]:
+        if not self.wants:
+            return application.described(self.located, publisher="websocket")
         kind = _SUBSCRIBER_TYPES.get(self.transport, self.transport)
         return application.described(self.located, subscriber=kind, message_id=self.id)
 
@@ -119,10 +127,12 @@ class _Subscription(Struct):
     def _stream(self) -> Stream:
         located, services, wants = self.located, self.services, self.wants
         location, visit = located.location, None
-        if location.subscribe_url or location.unsubscribe_url:
+        publishes = self.transport == "websocket" and location.publishes_by("websocket")
+        handshake = Handshake.of(located) if publishes and wants else None
+        if location.subscribe_url or location.unsubscribe_url or (publishes and handshake is None):
             visit = Visit(self._described(), services.forwarder)
         if self.transport == "websocket":
-            return websocket.kind_for(located)(services, wants, location, visit)
+            return websocket.kind_for(located)(services, wants, location, visit, handshake)
         if self.transport == "chunked":
             return NchanStream(services.registry, wants, location, formats.raw(""), visit)
         located.request.takes_chunks = False  # Nchan's clients may read these straight from the socket

@@ -67,14 +67,16 @@ class NchanStream(StreamSession):
         if self.SHARES_BYTES and not (len(self.wants) > 1 and self.format.has_ids):
             StreamSession.attach(self, sink, chunked)
             return
-        self.sink, self.chunked, self.deliver = sink, False, _write_each
+        self.sink, self.chunked, self.deliver = sink, False, self.write_each
         wants, self.wants = self.wants, ()
         self.begin(wants)
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
-        if self.deliver is _write_each:
+        if self.deliver is self.write_each:
             self.cursor = Cursor([page.start for page in pages.values()])
         self.write(self.preamble())
+        if not pages:
+            return
         if self.location.subscriber_timeout:
             self.registry.alarms.set(self, self.location.subscriber_timeout / 1000, NchanStream._time_out)
         if self.visit is not None:
@@ -103,6 +105,18 @@ class NchanStream(StreamSession):
             subscribers = _end_erased(subscribers, gone)
         if subscribers:
             StreamSession.write_page(format, subscribers, page)
+
+    @staticmethod
+    def write_each(subscribers: list[Subscriber], page: Page) -> None:
+        gone = erased(subscribers, page)
+        kept, ended = _until_erasure(page) if gone else page, set(gone)
+        for subscriber in subscribers:
+            session: Any = subscriber.client
+            if subscriber.live:
+                number = session.subscribers.index(subscriber)
+                session.write_own([(number, kept if subscriber in ended else page)])
+        if gone:
+            _end_erased(subscribers, gone)
 
     def write_own(self, pages: Iterable[tuple[int, Page]]) -> None:
         """A long message's content is shared with other clients, and not copied."""
@@ -138,7 +152,7 @@ class NchanStream(StreamSession):
 
     def last_id(self) -> bytes:
         """Where the client stands, or nothing before that is known."""
-        if self.cursor is not None:
+        if self.cursor is not None and len(self.subscribers) > 1:
             return self.cursor.id()
         if not self.subscribers or not all(each.live for each in self.subscribers):
             return b""
@@ -157,18 +171,6 @@ class NchanStream(StreamSession):
             self.visit = None
             visit.left(self.last_id())
         StreamSession.closed(self, reason)
-
-
-def _write_each(subscribers: list[Subscriber], page: Page) -> None:
-    gone = erased(subscribers, page)
-    kept, ended = _until_erasure(page) if gone else page, set(gone)
-    for subscriber in subscribers:
-        session: Any = subscriber.client
-        if subscriber.live:
-            number = session.subscribers.index(subscriber)
-            session.write_own([(number, kept if subscriber in ended else page)])
-    if gone:
-        _end_erased(subscribers, gone)
 
 
 def _until_erasure(page: Page) -> Page:

@@ -1,6 +1,7 @@
 """The WebSocket: a message to a frame, out and, at a pubsub location, in."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from websockets.frames import CloseCode, Opcode
 
@@ -9,9 +10,12 @@ from tailrace_edge.sessions.frame_rate import count_frame
 from tailrace_edge.sessions.session import Want
 from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.http.locations import Located
+from tailrace_shared.http.nchan.publishing import frames
+from tailrace_shared.http.publishers import FrameQueue
 from tailrace_shared.http.websocket.frames import Closing, close_frame, frame
 
 from . import formats
+from .handshakes import Handshake
 from .streams import GONE, NchanStream
 from .visit import Visit
 
@@ -20,17 +24,24 @@ _PING = frame(b"", 0x80 | Opcode.PING)
 
 
 class WebSocket(NchanStream):
-    __slots__ = ("_awaits_pong", "_services", "rate_met_at")
+    __slots__ = ("_awaits_pong", "_publishing", "_services", "rate_met_at")
 
     transport = "ws"
     headers = b""
     WIRE = formats.WEBSOCKET
 
     def __init__(
-        self, services: Services, wants: Sequence[Want], location: NchanLocation, visit: Visit | None
+        self,
+        services: Services,
+        wants: Sequence[Want],
+        location: NchanLocation,
+        visit: Visit | None,
+        handshake: Handshake | None,
     ) -> None:
+        """To publish, it needs a `handshake` or a `visit`. With no `wants`, it only publishes."""
         NchanStream.__init__(self, services.registry, wants, location, self.WIRE, visit)
         self._services = services
+        self._publishing: Handshake | FrameQueue | None = handshake  # a queue from the first message on
         self._awaits_pong = False
         self.rate_met_at = 0.0
 
@@ -49,10 +60,20 @@ class WebSocket(NchanStream):
 
     def received(self, message: bytes, binary: bool) -> None:
         heartbeat = self.location.websocket_client_heartbeat
+        self._awaits_pong = False  # the pong may be behind many messages
         if heartbeat and message == heartbeat[0].encode():
             self._answer(frame(heartbeat[1].encode()))
+        elif self.location.publishes_by("websocket"):
+            self._frames().put(message, binary)
         else:
             self.dismiss(Closing.MISBEHAVED, "Publishing not allowed.")
+
+    def _frames(self) -> FrameQueue:
+        if isinstance(kept := self._publishing, FrameQueue):
+            return kept
+        located = kept.located(self.location) if kept else cast(Visit, self.visit).located
+        self._publishing = frames(located, self._services.publisher, self.sink, reply=not self.subscribers)
+        return self._publishing
 
     def pinged(self, pong: bytes) -> None:
         self._awaits_pong = False
@@ -69,7 +90,7 @@ class WebSocket(NchanStream):
     def _ping(self) -> None:
         # A client that is behind cannot see a ping yet, and the limit on stalls covers it.
         if self._awaits_pong and not self.full:
-            self.end("stalled", b"")
+            self.end("stalled", close_frame(CloseCode.NORMAL_CLOSURE, GONE.decode()))
             return
         self._awaits_pong = not self.full
         self.aside(_PING)

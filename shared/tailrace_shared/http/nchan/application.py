@@ -120,6 +120,7 @@ def _target(located: Located[NchanLocation], template: Template) -> bytes:
         target += "?" + quote(query, safe=_IN_QUERY)  # as in a subrequest of nginx
     if len(target) > _TARGET_BYTES:
         raise Problem("url_too_long", f"the application's URL would be over {_TARGET_BYTES} bytes long")
+    target = target.removesuffix("?")
     return (target if target.startswith("/") else "/" + target).encode()
 
 

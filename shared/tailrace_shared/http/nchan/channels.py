@@ -1,15 +1,18 @@
 """Which channels a request at an Nchan location names."""
 
+import re
 from collections.abc import Sequence
 
 from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.config.locations.templates import Template
 from tailrace_shared.config.settings import Settings
 from tailrace_shared.http.locations import Located
+from tailrace_shared.model.digests import digest
 from tailrace_shared.model.names import NAME_BYTES, matches
 from tailrace_shared.model.problems import Problem, quoted
 
 NO_CHANNEL = "No channel id provided."
+_DIGESTED = re.compile(r"~~[\w-]{20}\Z").search
 
 
 def channel_ids(located: Located[NchanLocation], publishing: bool) -> list[str]:
@@ -32,9 +35,19 @@ def channels(located: Located[NchanLocation], settings: Settings, publishing: bo
     if group == "m" or "/" in group:
         raise Problem("forbidden", f"{quoted(group)} cannot be a group")
     names = [f"{group}/{each}" if group else _outside_groups(each, settings.locations) for each in ids]
-    if (size := max([len(name.encode()) for name in names])) > NAME_BYTES:
-        raise Problem("forbidden", f"the channel's name is {size} bytes long, and the limit is {NAME_BYTES}")
-    return names
+    return list(map(_storable, names))
+
+
+def _storable(name: str) -> str:
+    """Nchan takes longer IDs than the log does, and `*`. Such a name keeps its start and ends in a digest.
+
+    So does a name that already looks like that, or it could be used to reach the other's channel.
+    """
+    data = name.encode()
+    if len(data) <= NAME_BYTES and "*" not in name and not ("~~" in name and _DIGESTED(name)):
+        return name
+    end = "~~" + digest(data).decode()
+    return data[: NAME_BYTES - len(end)].decode(errors="ignore").replace("*", "_") + end
 
 
 def _outside_groups(name: str, locations: Sequence[object]) -> str:

@@ -1,6 +1,7 @@
 """Which pages may use an Nchan location, and the CORS lines that tell a browser so."""
 
-from tailrace_shared.config.locations.nchan import SUBSCRIBER_TRANSPORTS, NchanLocation
+from tailrace_shared.config.locations.nchan import SUBSCRIBER_TRANSPORTS, Headers, NchanLocation
+from tailrace_shared.config.locations.templates import Template
 from tailrace_shared.http.locations import Located
 from tailrace_shared.http.origins import Origins, is_origin
 from tailrace_shared.http.request import Request
@@ -21,7 +22,7 @@ def admit_origin(located: Located[NchanLocation], origins: Origins = _NO_LIST) -
     allowed = location.access_control_allow_origin
     if (sent := request.headers.get(b"origin")) is None:
         # A script element or a frame sends cookies too, but no Origin.
-        if request.headers.get(b"sec-fetch-site") == b"cross-site" and _sees_cookies(location):
+        if request.headers.get(b"sec-fetch-site") == b"cross-site" and _acts_on_cookies(located):
             _forget_credentials(request)
         return
     origin = sent.decode("latin-1")
@@ -33,11 +34,9 @@ def admit_origin(located: Located[NchanLocation], origins: Origins = _NO_LIST) -
     else:
         origins.require(origin)
         listed = origins.names(origin)
-    if not listed and _sees_cookies(location) and not _is_own(origin, request):
+    if not listed and _acts_on_cookies(located) and not _is_own(origin, request):
         if not allowed:
-            detail = (
-                f"the application sees cookies, so access_control_allow_origin must list {quoted(origin)}"
-            )
+            detail = f"this location uses cookies, so access_control_allow_origin must list {quoted(origin)}"
             raise Problem("forbidden", detail)
         _forget_credentials(request)  # "*" lets any page in, but not as the browser's user
     request.cors = b"%baccess-control-allow-origin: %b\r\n" % (
@@ -61,14 +60,24 @@ def options(located: Located[NchanLocation]) -> Response:
     return Response(200, b"", lines)
 
 
-def _sees_cookies(location: NchanLocation) -> bool:
-    """Whether the application, in judging a request, can take it for its user's."""
-    if not location.authorize_url:
-        return False
-    templates = dict(location.authorize_headers)
-    parts = [part for each in (location.authorize_url, *templates.values()) for part in each]
-    named = any(not isinstance(part, str) and "cookie" in (part.source, part.name) for part in parts)
-    return named or "cookie" not in templates
+def _acts_on_cookies(located: Located[NchanLocation]) -> bool:
+    """Whether the request can act as the browser's user: with the application, or in naming a channel."""
+    location = located.location
+    if _sends_cookies(location.authorize_url, location.authorize_headers):
+        return True
+    return b"cookie" in located.request.headers and (
+        _names_a_cookie(*location.channel, *location.publisher_channel_id, location.channel_group)
+        or _sends_cookies(location.publisher_upstream_url, location.publisher_upstream_headers)
+    )
+
+
+def _sends_cookies(url: Template, headers: Headers) -> bool:
+    return bool(url) and ("cookie" not in dict(headers) or _names_a_cookie(url, *dict(headers).values()))
+
+
+def _names_a_cookie(*templates: Template) -> bool:
+    parts = [part for template in templates for part in template if not isinstance(part, str)]
+    return any("cookie" in (part.source, part.name) for part in parts)
 
 
 def _forget_credentials(request: Request) -> None:
