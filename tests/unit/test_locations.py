@@ -22,7 +22,7 @@ def locate(target, *tables, headers=None):
     parsed = config(*tables)
     in_force = InForce(Settings(parsed.rules, parsed.limits, Secrets(), parsed.locations))
     locations = Locations(in_force, Proxies(), {"nchan": lambda located: located}, True)
-    return locations.find(Request(b"GET", target, headers or {}, "10.0.0.1", False))
+    return locations.find(Request(b"GET", target, headers or {}, "10.0.0.1", False, True))
 
 
 @pytest.mark.parametrize(
@@ -80,3 +80,10 @@ def test_an_edge_serves_only_the_networks_that_a_location_allows():
 def test_a_wrong_location_is_refused_with_its_cause(table, cause):
     with pytest.raises(SetupError, match=cause):
         config(table)
+
+
+def test_a_location_with_when_takes_only_the_requests_that_have_its_values():
+    live = SUBSCRIBER + 'path = "/s"\nchannel = "live"\nwhen = {"arg.mode" = "on"}'
+    rest = SUBSCRIBER + 'path = "/s"\nchannel = "rest"'
+    assert locate(b"/s?mode=on", live, rest).channels() == ["live"]
+    assert locate(b"/s?mode=off", live, rest).channels() == locate(b"/s", live, rest).channels() == ["rest"]

@@ -16,8 +16,9 @@ Network = IPv4Network | IPv6Network
 MODULE_NAMES = nchan.NAMES | push_stream.NAMES
 _ALL: list[Network] = [ip_network("0.0.0.0/0"), ip_network("::/0")]
 _LOOPBACK: list[Network] = [ip_network("127.0.0.0/8"), ip_network("::1")]
+MOST_NETWORKS = 1000  # left by `deny`: a request is tried against each in turn
 _RESTRICTS = "it restricts access"
-_DIVERTS = {"return", "rewrite", "break", "proxy_pass", *nchan.GUARDS, *push_stream.GUARDS}
+_DIVERTS = {"return", "rewrite", "break", "proxy_pass", *RESTRICTING, *nchan.GUARDS, *push_stream.GUARDS}
 
 
 def restrictions(scope: Scope, paths: Paths, carried_ifs: list[Directive]) -> Iterator[NotCarried]:
@@ -25,6 +26,8 @@ def restrictions(scope: Scope, paths: Paths, carried_ifs: list[Directive]) -> It
     for name, harmless in RESTRICTING.items():
         if (directive := scope.get(name)) and directive.value.lower() != harmless:
             yield NotCarried(directive, _RESTRICTS)
+    for directive in scope.location.all("try_files"):
+        yield NotCarried(directive, "it turns requests away from the location")
     for block in scope.blocks:
         yield from _unknown(block)
     for directive in scope.script():
@@ -58,25 +61,26 @@ def add_allow(draft: Draft) -> None:
     draft.take("allow", "deny")
     rules = draft.scope.nearest("allow", "deny")
     allowed: list[Network] = []
-    undecided = _ALL
+    denied: list[tuple[Network, Directive]] = []
     for rule in rules:
-        for network in _networks(draft, rule):
-            if rule.name == "allow":
-                allowed += _within(undecided, network)
-            undecided = [rest for each in undecided for rest in _without(each, network)]
+        if rule.name == "allow":
+            allowed += _except(_networks(draft, rule), denied)
+        else:
+            denied += [(network, rule) for network in _networks(draft, rule)]
+        if rule.value == "all":
+            break
+    is_open = not any(rule.value == "all" for rule in rules)
+    location = draft.scope.location
     if draft.keys["role"] in ("subscriber", "pubsub"):
-        if any(rule.name == "deny" for rule in rules):
-            draft.keys["allow"] = _spelled(allowed + undecided)
-        return
-    if not any(rule.name == "allow" for rule in rules):
-        allowed = [part for network in _LOOPBACK for part in _within(undecided, network)]
-        said = "it has no allow, so only loopback is allowed"
-    else:
+        if not denied:
+            return
+        allowed += _except(_ALL, denied) if is_open else []
+        draft.report.remark(location, "behind a proxy, its allow needs the edges' --trusted-proxy")
+    elif is_open:
         said = "it has no deny all, and yet only the networks of its allow are carried"
-    if undecided:
-        draft.report.remark(
-            draft.scope.location, f"{said}; add other callers to allow, or give them the API key"
-        )
+        if not any(rule.name == "allow" for rule in rules):
+            allowed, said = _except(_LOOPBACK, denied), "it has no allow, so only loopback is allowed"
+        draft.report.remark(location, f"{said}; add other callers to allow, or give them the API key")
     draft.keys["allow"] = _spelled(allowed)
 
 
@@ -90,9 +94,12 @@ def _networks(draft: Draft, rule: Directive) -> list[Network]:
         raise NotCarried(rule, "it names no address or network") from None
 
 
-def _within(networks: list[Network], other: Network) -> list[Network]:
-    """Of two networks that overlap, one holds the other."""
-    return [max(each, other, key=lambda one: one.prefixlen) for each in networks if each.overlaps(other)]
+def _except(networks: list[Network], denied: list[tuple[Network, Directive]]) -> list[Network]:
+    for other, rule in denied:
+        networks = [rest for each in networks for rest in _without(each, other)]
+        if len(networks) > MOST_NETWORKS:
+            raise NotCarried(rule, f"it takes over {MOST_NETWORKS} networks to allow the rest; see --ignore")
+    return networks
 
 
 def _without(network: Network, other: Network) -> list[Network]:
@@ -104,5 +111,5 @@ def _without(network: Network, other: Network) -> list[Network]:
 
 
 def _spelled(networks: list[Network]) -> list[str]:
-    ordered = sorted(networks, key=lambda each: (each.version, int(each.network_address)))
+    ordered = sorted(set(networks), key=lambda each: (each.version, int(each.network_address)))
     return [str(each.network_address if each.num_addresses == 1 else each) for each in ordered]

@@ -39,9 +39,9 @@ def _locations(entries: list[Entry]) -> Iterator[str]:
             ordered = {**entry.paths.key(), **{name: keys[name] for name in _FIRST if name in keys}, **keys}
             yield _comment(origin) + _table("[[locations]]", ordered)
         if not entry.drafts:
-            why = "is left out" if entry.left_out else "did not give these paths to a module"
+            why = "it is left out" if entry.left_out else "neither module did"
             closed = {"protocol": protocol, "role": "subscriber", "channel": "closed", "allow": []}
-            comment = _comment(f"{origin} {why}. This entry keeps the later ones from serving them.")
+            comment = _comment(origin) + _comment(f"Closed, so that no later location serves it: {why}.")
             yield comment + _table("[[locations]]", {**entry.paths.key(), **host, **closed})
 
 

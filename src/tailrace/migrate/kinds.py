@@ -10,7 +10,7 @@ from .directives import Directive
 # Each restricts access, unless it has the value that is given here.
 RESTRICTING = {
     **dict.fromkeys(("auth_basic", "auth_request", "auth_jwt", "ssl_verify_client", "modsecurity"), "off"),
-    **dict.fromkeys(("internal", "limit_except", "valid_referers", "secure_link", "try_files"), None),
+    **dict.fromkeys(("internal", "limit_except", "valid_referers", "secure_link"), None),
     **dict.fromkeys(("secure_link_md5", "secure_link_secret", "js_access", "perl"), None),
     **{f"{phase}_by_lua{form}": None for phase in ("access", "rewrite") for form in ("", "_block", "_file")},
     "satisfy": "all",
@@ -20,7 +20,7 @@ RESTRICTING = {
 _REASONS = {
     "listen": "the servers take --bind; if only this address kept callers out, keep it in the front",
     "set_real_ip_from real_ip_*": "give the servers --trusted-proxy",
-    "ssl_* http2* http3* quic_* gzip* brotli* zstd* add_header add_trailer more_*_headers expires "
+    "ssl_* http2* http3* quic_* gzip* brotli* zstd* add_header add_trailer more_set_headers more_clear_headers expires "
     "limit_req* limit_conn* limit_rate*": "keep it in the nginx in front",
     "nchan_redis_* nchan_use_redis nchan_storage_engine": "the servers take one --redis for all",
     "nchan_*_memory_size *_max_reserved_memory push_stream_shared_memory_size nchan_message_temp_path "

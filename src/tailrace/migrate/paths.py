@@ -56,8 +56,8 @@ class Paths(Struct, frozen=True):
         return self.start.startswith(other.start) or other.start.startswith(self.start)
 
     def usual(self) -> "Paths":
-        """Without the paths that match only because an expression is not anchored."""
-        return replace(self, start=max(self.start, self.usual_start, key=len))
+        """Without the paths that match only because an expression is not anchored, or ignores case."""
+        return replace(self, start=self.usual_start) if self.usual_start.startswith(self.start) else self
 
 
 class Choice(Struct, frozen=True):
@@ -74,7 +74,8 @@ def choices(server: Scope) -> list[Choice]:
 
 def regex_paths(pcre: str, ignore_case: bool, within: Paths) -> Paths:
     """Raises ValueError."""
-    paths = replace(_around(pcre, ignore_case, within), usual_start=literal_start(pcre, ignore_case))
+    usual = "/" + literal_start(pcre).removeprefix("/")
+    paths = replace(_around(pcre, ignore_case, within), usual_start=usual)
     paths = replace(paths, regexes=(*within.regexes, translated(pcre, ignore_case)))
     try:
         re.compile(paths.regex)

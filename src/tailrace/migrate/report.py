@@ -31,7 +31,7 @@ class Report:
     def leave_out(self, location: Directive, causes: list[NotCarried]) -> None:
         for cause in causes:
             self.drop(cause.directive, cause.reason)
-        names = ", ".join(f"{each.directive.name} at {each.directive.place}" for each in causes)
+        names = ", ".join(f"{each.directive.name} at {each.directive.place}" for each in causes[:5])
         self.remark(location, f"LEFT OUT because of {names}")
         self.left_out.append(location)
 

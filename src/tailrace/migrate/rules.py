@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tailrace_shared.config.limits import MIB, MOST_MESSAGE_BYTES, Limits
-from tailrace_shared.model.names import NAME_BYTES, covers
+from tailrace_shared.model.names import covers
 
 from . import amounts
 from .draft import Draft, Retention
@@ -27,8 +27,9 @@ def keep_modules_apart(drafts: list[Draft]) -> None:
 
 def rules(drafts: list[Draft]) -> list[dict[str, object]]:
     """In Nchan a channel took the retention of its latest publisher. Here it has one: the longest."""
+    groups = {as_pattern(draft.keys["channel_group"]) for draft in drafts if "channel_group" in draft.keys}
     publishers = [
-        (pattern, draft) for draft in drafts if draft.publishes for pattern in _patterns(draft, True)
+        (pattern, draft) for draft in drafts if draft.publishes for pattern in _patterns(draft, groups, True)
     ]
     storing = [(pattern, draft) for pattern, draft in publishers if draft.retention.messages != 0]
     kept: dict[str, Retention] = {}
@@ -38,7 +39,7 @@ def rules(drafts: list[Draft]) -> list[dict[str, object]]:
         if not any(covers(each, pattern) for each, _ in storing):
             kept[pattern] = UNSTORED
     for draft in drafts:
-        for pattern in _patterns(draft, False) if draft.keys["role"] != "statistics" else ():
+        for pattern in _patterns(draft, groups, False) if draft.keys["role"] != "statistics" else ():
             if not any(covers(each, pattern) for each in kept):
                 kept[pattern] = UNSTORED if draft.retention.messages == 0 else draft.retention
     posting = [(pattern, draft) for pattern, draft in publishers if draft.keys["role"] == "pubsub"]
@@ -59,7 +60,7 @@ def rules(drafts: list[Draft]) -> list[dict[str, object]]:
     return tables or [{"match": "*"}]
 
 
-def _patterns(draft: Draft, publishing: bool) -> Iterator[str]:
+def _patterns(draft: Draft, groups: set[str], publishing: bool) -> Iterator[str]:
     keys = draft.keys
     channels = (publishing and keys.get("publisher_channel_id")) or keys["channel"]
     group = as_pattern(keys.get("channel_group", ""))
@@ -67,9 +68,16 @@ def _patterns(draft: Draft, publishing: bool) -> Iterator[str]:
         name = as_pattern(template)
         if draft.kind.protocol == "push-stream":
             name = re.sub(r"\.b[0-9*]+\Z", "", name) or "*"
-        # A group that a request leaves empty is no group.
-        for each in [f"{group}/{name}"] * bool(group) + [name] * (not group.strip("*")):
-            yield re.sub(r"\*+", "*", each)[: NAME_BYTES + 1]
+        names = [f"{group}/{name}"] if group else []
+        if not group.strip("*"):  # a group that a request leaves empty is no group
+            names.append(name)
+            # An ID that would pass for a group's channel gets a slash in front.
+            passes = re.search(r"[*/]", name) and any(
+                _may_meet(name.lstrip("/"), f"{each}/") for each in groups
+            )
+            if passes and draft.kind.protocol == "nchan" and not name.startswith("*"):
+                names.append(f"/{name}")
+        yield from (re.sub(r"\*+", "*", each) for each in names)
 
 
 def _may_meet(first: str, second: str) -> bool:

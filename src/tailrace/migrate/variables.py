@@ -105,6 +105,8 @@ class Variables:
         if name in self._values:
             return self._values[name]
         source, _, rest = name.partition("_")
+        if source == "arg" and "args" in self._values:  # `set $args` replaces the query
+            return None
         if rest and source in ("arg", "cookie"):
             return f"{{{source}.{rest}}}"
         if rest and source == "http":

@@ -1,0 +1,1 @@
+"""A migrated config beside a real nginx, and behind one."""
