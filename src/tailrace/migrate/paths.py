@@ -110,20 +110,18 @@ def _level(scope: Scope, within: Paths) -> tuple[list[Choice], list[Choice]]:
     ]
     fallbacks: list[Choice] = []
     prefixes = sorted([each for each in locations if each[0] in ("", "^~")], key=lambda each: -len(each[1]))
-    for modifier, name, inner in prefixes:
-        # A longer prefix without ^~ comes later in the list, and yet takes its paths away from this one.
-        longer = [
-            other for kind, other, _ in prefixes if not kind and other != name and other.startswith(name)
-        ]
-        paths = Paths(name, but=(*longer, *[each for each in within.but if each.startswith(name)]))
-        nested, nested_prefixes = _level(inner, paths)
-        decisive += [each for each in nested if not each.paths.start.startswith(paths.but)]
-        rest = [each for each in nested_prefixes if not each.paths.start.startswith(paths.but)]
-        fallbacks += [
-            *rest,
-            Choice(paths if modifier else replace(paths, but=paths.but[len(longer) :]), inner),
-        ]
+    plain = [name for modifier, name, _ in prefixes if not modifier]
     shielded = tuple(name for modifier, name, _ in prefixes if modifier)
+    for modifier, name, inner in prefixes:
+        # A longer prefix may come later in the list, and yet takes its paths away from this one.
+        outer = tuple(each for each in within.but if each.startswith(name))
+        longer = [each for _, each, _ in prefixes if each != name and each.startswith(name)]
+        but = (*longer, *outer)
+        nested, nested_prefixes = _level(inner, Paths(name, but=but))
+        decisive += [each for each in nested if not each.paths.start.startswith(but)]
+        fallbacks += [each for each in nested_prefixes if not each.paths.start.startswith(but)]
+        later = [each for each in longer if each in plain] if modifier else []
+        fallbacks.append(Choice(Paths(name, but=(*later, *outer)), inner))
     expressions = [
         choice
         for modifier, name, inner in locations
@@ -134,10 +132,7 @@ def _level(scope: Scope, within: Paths) -> tuple[list[Choice], list[Choice]]:
         first = [each for each in fallbacks if _is_shielded(each, scope)]
         return [*decisive, *first, *expressions], [each for each in fallbacks if each not in first]
     # A nested ^~ shields only from its own level's expressions, so it cannot simply go before them.
-    return [
-        *decisive,
-        *_outside(expressions, shielded, [name for kind, name, _ in prefixes if not kind]),
-    ], fallbacks
+    return [*decisive, *_outside(expressions, shielded, plain)], fallbacks
 
 
 def _is_shielded(choice: Choice, server: Scope) -> bool:

@@ -35,8 +35,10 @@ def rules(drafts: list[Draft]) -> list[dict[str, object]]:
     kept: dict[str, Retention] = {}
     for pattern in dict.fromkeys(pattern for pattern, _ in storing):
         kept[pattern] = _longest([draft for each, draft in storing if each == pattern], pattern)
-    for pattern, _ in publishers:
-        if not any(covers(each, pattern) for each, _ in storing):
+    for pattern, draft in publishers:
+        group = draft.keys.get("channel_group")
+        alike = [each for each, other in storing if bool(other.keys.get("channel_group")) == bool(group)]
+        if pattern not in kept and not any(covers(each, pattern) for each in alike):
             kept[pattern] = UNSTORED
     for draft in drafts:
         for pattern in _patterns(draft, groups, False) if draft.keys["role"] != "statistics" else ():
@@ -44,10 +46,7 @@ def rules(drafts: list[Draft]) -> list[dict[str, object]]:
                 kept[pattern] = UNSTORED if draft.retention.messages == 0 else draft.retention
     posting = [(pattern, draft) for pattern, draft in publishers if draft.keys["role"] == "pubsub"]
     tables = []
-    # Whatever covers a pattern has no more text than it, and so comes later.
-    for pattern in sorted(
-        kept, key=lambda each: ("/" not in each, -len(each.replace("*", "")), each.count("*"))
-    ):
+    for pattern in sorted(kept, key=_narrowest_first):
         retention = kept[pattern]
         table: dict[str, object] = {
             "match": pattern,
@@ -58,6 +57,11 @@ def rules(drafts: list[Draft]) -> list[dict[str, object]]:
             table["post_bytes"] = amounts.spelled_size(max(sizes))
         tables.append(table)
     return tables or [{"match": "*"}]
+
+
+def _narrowest_first(pattern: str) -> tuple[bool, int, int]:
+    """Groups come first. Whatever covers a pattern has no more text than it, and so comes later."""
+    return "/" not in pattern, -len(pattern.replace("*", "")), pattern.count("*")
 
 
 def _patterns(draft: Draft, groups: set[str], publishing: bool) -> Iterator[str]:

@@ -28,16 +28,15 @@ def all_entries(root: Directive, report: Report) -> list[Entry]:
     servers = [each for each in servers if any(entry.drafts or entry.left_out for entry in each.entries)]
     for server in servers:
         rivals = [each for each in servers if each is not server and not each.addresses & server.addresses]
-        if server not in defaults or any(
-            _clash(server, each) for each in rivals if _names(each) != _names(server)
-        ):
+        clashes = any(_clash(server, each) for each in rivals if _names(each) != _names(server))
+        if server not in defaults or clashes:
             _name(server, report, is_default=server in defaults)
         report.carry(*server.block.all("server_name"))
+    groups = [(server, hosts) for server in servers for hosts in _by_rank(server.hosts) or [()]]
+    if any("*" in name for server in servers for name in server.hosts):  # it might take a default's own names
+        groups += [(each, hosts) for each in servers if not each.hosts for hosts in _by_rank(_names(each))]
     # nginx takes an exact name, then the longest wildcard. Where only `listen` differed, guards go first.
-    groups = sorted(
-        [(server, hosts) for server in servers for hosts in _by_rank(server.hosts)],
-        key=lambda group: (_rank(group[1]), not any(entry.guards for entry in group[0].entries)),
-    )
+    groups.sort(key=lambda group: (_rank(group[1]), not any(entry.guards for entry in group[0].entries)))
     for index, (server, hosts) in enumerate(groups):
         for later, later_hosts in groups[index + 1 :]:
             alike = hosts == later_hosts or set(hosts) & set(later_hosts)
@@ -109,7 +108,7 @@ def _rank(hosts: tuple[str, ...]) -> tuple[int, int]:
 
 def _by_rank(hosts: tuple[str, ...]) -> list[tuple[str, ...]]:
     exact = tuple(each for each in hosts if "*" not in each)
-    return [*filter(None, [exact, *[(each,) for each in hosts if "*" in each]])] or [()]
+    return [*filter(None, [exact, *[(each,) for each in hosts if "*" in each]])]
 
 
 def _share_hosts(first: tuple[str, ...], later: tuple[str, ...]) -> bool:

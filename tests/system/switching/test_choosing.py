@@ -55,8 +55,9 @@ def compare(nginx, folder, port, config, hosts, paths):
     assert len(chosen) > len(hosts)
 
 
-def test_locations_in_random_nests(nginx, tmp_path):
-    port, random, numbers = free_port(), Random(1), count()
+@pytest.mark.parametrize("seed", range(2))
+def test_locations_in_random_nests(nginx, tmp_path, seed):
+    port, random, numbers = free_port(), Random(seed), count()
     hosts = [f"site{number}" for number in range(40)]
     servers = [
         f"server {{ listen 127.0.0.1:{port}; server_name {host};\n{locations(random, numbers)} }}"

@@ -42,7 +42,7 @@ def test_includes_are_followed_in_order_from_the_first_files_folder(migrate, tmp
     [
         (f"server {{\nlocation /s {{ {SUB} }}", 'nginx.conf:2: unexpected end of file, expecting "}"'),
         (f"location /s {{ {SUB}\nfrob x }} deny all;", 'nginx.conf:2: a ";" is missing before "}"'),
-        (f"location /s {{ {SUB} }}\ndeny all", "nginx.conf:2: invalid number of arguments"),
+        (f"location /s {{ {SUB} }}\ndeny all", "nginx.conf:2: unexpected end"),
         (f"location /s {{ {SUB} }}\nauth_basic 'x;", "nginx.conf:2: unexpected end"),
         (
             f"gzip on\ndeny all; location /s {{ {SUB} }}",

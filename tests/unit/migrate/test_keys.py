@@ -14,7 +14,7 @@ PUB = "nchan_publisher; nchan_channel_id $arg_id;"
         (r"~* ^/SUB/(?<room>[[:alpha:]]+)/", "nchan_channel_id room:$room;", ["room:a"]),
         (r"~/sub/(?'x'.)", 'nchan_channel_id "{${x}}";', ["{a}"]),
         ("/sub", "nchan_channel_id $http_x_user-$cookie_team all;", ["ann-red", "all"]),
-        ("/sub", "set $a u$arg_id; set $b $a.$a; set $a no; nchan_channel_id $b;", ["u7.u7"]),
+        ("/sub", "set $a u$arg_id; set $b $a.$a; set $a no; nchan_channel_id $b $a;", ["u7.u7", "no"]),
         ("/sub", "set $push_channel_id $arg_id;", ["7"]),
         ("/sub", "nchan_channel_id x; nchan_sub_channel_id y;", ["y"]),
         ("/sub", 'nchan_channel_id_split_delimiter "."; nchan_channel_id $arg_id.all;', ["7", "all"]),
