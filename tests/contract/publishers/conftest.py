@@ -34,7 +34,7 @@ rate_limit = "none"
 NCHAN = {
     "pub": 'allow = "127.0.0.1"\nchannel_id_split_delimiter = ","\n'
     'websocket_client_heartbeat = ["PING", "PONG"]',
-    "keyed": "",
+    "keyed": 'websocket_ping_interval = "50ms"',
     "far": 'allow = ["192.0.2.0/24", "2001:db8::/32"]',
     "unstored": "store_messages = false",
     "named": 'eventsource_event = "fixed"\ntransports = "http"',

@@ -1,8 +1,10 @@
 """Nchan's publishers on the writer."""
 
+import asyncio
 import gzip
 import json
 import re
+from contextlib import closing
 from functools import partial
 from xml.etree import ElementTree
 
@@ -10,7 +12,7 @@ import pytest
 import websockets
 import yaml
 
-from tests.support import API_KEY, eventually, unique
+from tests.support import API_KEY, PATIENCE, eventually, unique
 
 pytestmark = pytest.mark.anyio
 
@@ -181,3 +183,14 @@ async def test_a_websocket_message_has_a_limit(connect, channel):
         await socket.wait_closed()
     assert socket.close_code == 1009
     assert re.search("limit of 262144 bytes", socket.close_reason)
+
+
+async def test_an_idle_websocket_is_pinged(stack, channel):
+    reader, writer = await asyncio.open_connection("127.0.0.1", stack.writer.port)
+    with closing(writer):
+        writer.write(
+            f"GET /keyed/{channel} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {API_KEY}\r\n"
+            "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+            f"Sec-WebSocket-Key: {'A' * 22}==\r\n\r\n".encode()
+        )
+        await asyncio.wait_for(reader.readuntil(b"\r\n\r\n\x89\x00\x89\x00"), PATIENCE)

@@ -31,3 +31,21 @@ async def test_a_changed_rule_reaches_every_primary_and_its_blobs_go(tmp_path, b
         for channel in channels:
             assert await stack.stored(channel) == [new]
         assert [node.call("ACL", "LOG") for node in cluster.nodes] == [[]] * len(cluster.nodes)
+
+
+async def test_push_streams_statistics_cover_every_primary(tmp_path, build_stack):
+    config = RULE + "".join(
+        f'[[locations]]\npath = "/{role}"\nprotocol = "push-stream"\nrole = "{role}"\n'
+        'channel = "{arg.id}"\n'
+        for role in ("publisher", "statistics")
+    )
+    user = ["--user", *SETUSER[2:], "+cluster|slots"]
+    with RedisCluster(tmp_path, password="administrator", flags=user) as cluster:
+        cluster.url = as_user(cluster.url)
+        stack = build_stack(redis=cluster, config=config, env={"TAILRACE_REDIS_PASSWORD": PASSWORD})
+        channels = sorted(channel_in(partition) for partition in range(PARTITIONS))
+        async with WebSocket(stack.edge).subscribe(*channels):
+            await stack.writer.request("POST", f"/publisher?id={'/'.join(channels)}", content="x")
+            infos = (await stack.writer.request("GET", "/statistics?id=ALL")).json()["infos"]
+        assert [list(each.values()) for each in infos] == [[channel, 1, 1, 1] for channel in channels]
+        assert [node.call("ACL", "LOG") for node in cluster.nodes] == [[]] * len(cluster.nodes)

@@ -80,13 +80,14 @@ class Channels(Struct):
         return self._with_subscribers(infos, counted)
 
     async def describe(self, located: Located[Any] | None, channels: Sequence[str]) -> list[ChannelInfo]:
-        return (await self._describe(channels))[0]
+        """Without `located` it is for a client, who must not set every edge to work at any rate it likes."""
+        return (await self._describe(channels, exact=located is not None))[0]
 
     async def delete(
         self, located: Located[Any] | None, channels: Sequence[str], text: bytes = b""
     ) -> list[ChannelInfo]:
         """A channel with no messages is erased too if it may have subscribers: that is what ends them."""
-        infos, counted = await self._describe(channels)
+        infos, counted = await self._describe(channels, exact=True)
         for info in infos:
             held = info.channel in counted.counts or not counted.unanimous
             if held or info.head is not None:
@@ -94,9 +95,9 @@ class Channels(Struct):
                 await self.moderator.erase(info.channel.encode(), rule, None, held, text)
         return infos
 
-    async def _describe(self, channels: Sequence[str]) -> tuple[list[ChannelInfo], Round]:
+    async def _describe(self, channels: Sequence[str], exact: bool) -> tuple[list[ChannelInfo], Round]:
         infos = await stored_info(self.log, self.in_force.settings.rules, channels)
-        counted = await self.census.count(channels, exact=True)
+        counted = await self.census.count(channels, exact)
         return self._with_subscribers(infos, counted), counted
 
     def _with_subscribers(self, infos: list[ChannelInfo], counted: Round) -> list[ChannelInfo]:

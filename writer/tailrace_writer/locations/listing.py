@@ -22,6 +22,7 @@ MOST_LISTED = 10_000
 SCAN_SECONDS = 15
 MOST_SCANS = 4  # running or waiting
 _KEYS_A_CALL = 200
+_REST = 2  # times as long as the work took: less than the sweep's, since someone is waiting
 _RECENT_SECONDS = 1  # or ten times as long as the scan took
 _GLANCE_SECONDS = 0.05
 
@@ -108,7 +109,7 @@ class Lister:
             fitting = {name for name in names if chosen(scope.patterns, name) and "/" not in name}
             return [name for name in fitting - seen if rules.covers(name)]
 
-        async with aclosing(scan_channels(self._log, _KEYS_A_CALL)) as batches:
+        async with aclosing(scan_channels(self._log, _KEYS_A_CALL, _REST)) as batches:
             async for batch in batches:
                 seen.update(names := unseen(name.decode(errors="replace") for name in batch))
                 for info in await stored_info(self._log, rules, names):

@@ -1,11 +1,13 @@
 """Nchan's publishers, by HTTP and WebSocket: the same at the writer's locations and at an edge's."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 from http import HTTPStatus
 
 from msgspec import Struct
 from msgspec.structs import replace
+from websockets.frames import Opcode
 
 from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.http import codings
@@ -25,6 +27,7 @@ from .answers import refused
 from .channels import channels
 from .info import format_for
 
+_PING = frame(b"", 0x80 | Opcode.PING)
 _METHODS = (b"GET", b"HEAD", b"POST", b"PUT", b"DELETE")
 
 
@@ -44,6 +47,8 @@ class _Target(Struct):
         names = channels(located, publisher.in_force.settings, publishing=True)
         if location.authorize_url or location.publisher_upstream_url:
             located = application.described(located, publisher=transport)
+            if transport == "websocket":  # to Nchan, such a publisher is a subscriber too
+                located.own = {**located.own, "nchan_subscriber_type": transport}
         return cls(located, publisher, names, publisher.most_bytes(names))
 
     def info(self, infos: Sequence[ChannelInfo], status: int) -> Response:
@@ -136,6 +141,7 @@ class Socket:
     ) -> None:
         self._located = _Target.of(located, publisher, "websocket").located
         self._publisher = publisher
+        self._timer: asyncio.TimerHandle | None = None
         self._everyone = set() if everyone is None else everyone
         offered = located.request.headers.get(b"sec-websocket-protocol", b"").partition(b",")[0].strip()
         self.headers = b"sec-websocket-protocol: %b\r\n" % offered if offered == b"ws+meta.nchan" else b""
@@ -148,7 +154,12 @@ class Socket:
     def attach(self, sink: Sink, chunked: bool) -> None:
         self._sink, self._frames = sink, frames(self._located, self._publisher, sink, reply=True)
         self._everyone.add(self._frames)
-        sink.write(b"")  # the handshake goes out with the first write
+        self._ping_after(b"")  # the handshake goes out with the first write
+
+    def _ping_after(self, data: bytes) -> None:
+        self._sink.write(data)
+        if (interval := self._located.location.websocket_ping_interval) and not self._sink.ending:
+            self._timer = asyncio.get_running_loop().call_later(interval / 1000, self._ping_after, _PING)
 
     def received(self, message: bytes, binary: bool) -> None:
         heartbeat = self._located.location.websocket_client_heartbeat
@@ -165,3 +176,5 @@ class Socket:
 
     def closed(self, reason: str) -> None:
         self._everyone.discard(self._frames)
+        if self._timer is not None:
+            self._timer.cancel()

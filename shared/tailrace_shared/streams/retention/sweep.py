@@ -22,13 +22,14 @@ _OLD_RINGS = load_script("retention/old_rings")
 
 
 class Pace:
-    """Rests between calls, so that a chore takes at most a tenth of Redis's time."""
+    """Rests between calls, so that a chore takes at most a tenth of Redis's time, unless `rest` is less."""
 
-    def __init__(self) -> None:
+    def __init__(self, rest: int = _REST) -> None:
+        self._rest = rest
         self._working_since = time.monotonic()
 
     async def rest(self) -> None:
-        await asyncio.sleep(min(1, _REST * (time.monotonic() - self._working_since)))
+        await asyncio.sleep(min(1, self._rest * (time.monotonic() - self._working_since)))
         self._working_since = time.monotonic()
 
 
@@ -41,12 +42,12 @@ class Swept(Struct):
     fault: Damaged | None = None
 
 
-async def scan_channels(log: Log, keys_a_call: int) -> AsyncGenerator[list[bytes]]:
+async def scan_channels(log: Log, keys_a_call: int, rest: int = _REST) -> AsyncGenerator[list[bytes]]:
     """Every stored channel, a few at a time. Some may come twice. The caller's work is paced too."""
     for group in log.group_of_each_primary():
         cursor, server = None, None
         while cursor != b"0":
-            primary, pace = log.primary(group), Pace()
+            primary, pace = log.primary(group), Pace(rest)
             if (connection := await primary.connection()).server != server:
                 cursor, server = b"0", connection.server  # a cursor means nothing to another Redis
             options = b"MATCH", log.keys.state_pattern(), b"COUNT", keys_a_call
