@@ -1,14 +1,14 @@
 """Pages that run the browser client, on an origin that is neither the edge's nor a secure one."""
 
-import asyncio
 import re
-from contextlib import suppress
 from importlib.resources import files
 
 import pytest
 
 from tailrace_edge.browser.bundle import bundle
 from tests.support import PATIENCE, Site
+from tests.support.proxies import canned
+from tests.support.proxy import HangUp, Proxy
 
 SOURCE = files("tailrace_edge") / "browser"
 
@@ -36,70 +36,33 @@ window.post = (...what) => client.publish(...what).catch(describe);
 window.outcome = (...what) => client.publish(...what).then(() => "stored", (e) => [e.code, e.mayBeStored]);
 </script>"""
 
-BAD_GATEWAY = b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
-
-class Network:
-    """A TCP proxy to an edge that misbehaves on the routes named in its sets, such as "ws" or "publish"."""
+class Network(Proxy):
+    """The proxy to an edge, misbehaving on the routes named in its sets, such as "ws" or "publish"."""
 
     def __init__(self, edge):
-        self.edge = edge
         self.blocked = set()  # answered 502
         self.buffered = set()  # the edge's answer never arrives
         self.routes = []  # of every request so far
         self.targets = []  # the same, in full
         self.lose = None  # an answer that matches is lost, once, with its connection
-        self._clients, self._frozen, self._tasks = set(), set(), set()
+        super().__init__(edge)
 
-    async def __aenter__(self):
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
-        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
-        return self
+    def on_request(self, connection, data):
+        if line := re.match(rb"(?:GET|POST|OPTIONS) (/v1/(\w+)\S*)", data):
+            connection.route = line[2].decode()
+            blocked = connection.route in self.blocked  # before a test sees the request, and unblocks
+            self.targets.append(line[1].decode())
+            self.routes.append(connection.route)
+            if blocked:
+                connection.answer(canned(502, b""))
+        return data
 
-    async def __aexit__(self, *_):
-        self._server.close()
-        self.cut()
-        await asyncio.gather(*self._tasks)
-
-    def cut(self):
-        for client in self._clients:
-            client.transport.abort()
-
-    def freeze(self):
-        """Open connections stay open, and carry nothing more."""
-        self._frozen |= self._clients
-
-    async def _serve(self, requests, client):
-        self._clients.add(client)
-        self._tasks.add(asyncio.current_task())
-        answers, edge = await asyncio.open_connection("127.0.0.1", self.edge.port)
-        route = None
-
-        async def answer():
-            with suppress(ConnectionError):
-                while data := await answers.read(65536):
-                    if self.lose and re.search(self.lose, data):
-                        self.lose = None
-                        break
-                    if client not in self._frozen and route not in self.buffered:
-                        client.write(data)
-            if client not in self._frozen:
-                client.close()
-
-        answering = asyncio.create_task(answer())
-        with suppress(ConnectionError):
-            while data := await requests.read(65536):
-                if line := re.match(rb"(?:GET|POST|OPTIONS) /v1/(\w+)\S*", data):
-                    self.targets.append(line[0].split()[1].decode())
-                    self.routes.append(route := line[1].decode())
-                    if route in self.blocked:
-                        client.write(BAD_GATEWAY)
-                        break
-                if client not in self._frozen:
-                    edge.write(data)
-        answering.cancel()
-        edge.close()
-        client.close()
+    def on_reply(self, connection, data):
+        if self.lose and re.search(self.lose, data):
+            self.lose = None
+            raise HangUp
+        return b"" if getattr(connection, "route", None) in self.buffered else data
 
 
 class Tab:
@@ -152,8 +115,8 @@ def site():
 
 
 @pytest.fixture
-async def network(stack):
-    async with Network(stack.edge) as network:
+def network(stack):
+    with Network(stack.edge) as network:
         yield network
 
 

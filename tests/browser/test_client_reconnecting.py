@@ -21,7 +21,7 @@ async def test_it_resumes_after_a_frozen_connection_502s_and_going_offline(stack
     await tab.follow(one, two)
     await tab.reaches()
 
-    network.freeze()
+    network.silence()
     await stack.publish(one, ["frozen"])
     assert await tab.data(one, 1) == ["frozen"]
 

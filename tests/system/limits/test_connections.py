@@ -10,9 +10,9 @@ from contextlib import AsyncExitStack, ExitStack
 
 import pytest
 
-from tailrace_shared.process.server import GRACE_SECONDS
 from tests.support import RULES, STREAMS, RawHttp, WebSocket, eventually, problem, route, wait_until
 from tests.support.raw_streams import RawStream
+from tests.support.servers import GRACE
 
 pytestmark = [pytest.mark.anyio, pytest.mark.interpreter]
 
@@ -119,4 +119,4 @@ async def test_a_client_that_pipelines_behind_a_stream_and_leaves_is_forgotten(b
         stream.send(stream.request("GET", "/healthz"))
     await subscribers(stack, channel, 0)
     stack.edge.send_signal(signal.SIGTERM)
-    assert stack.edge.wait(GRACE_SECONDS) == 0  # a connection that was not let go would be waited for
+    assert stack.edge.wait(GRACE) == 0  # a connection that was not let go would be waited for
