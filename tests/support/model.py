@@ -1,6 +1,6 @@
 """A channel as plain Python, which gives the I/O-free core its input and knows the right answers.
 
-test_model.py holds it to the real scripts.
+tests/unit/test_redis_model.py holds it to the real scripts.
 """
 
 from copy import copy
