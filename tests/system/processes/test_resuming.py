@@ -1,4 +1,4 @@
-"""The promise under churn: clients come and go while an edge is killed."""
+"""The promise under churn: clients come and go, on both lanes, while an edge is killed."""
 
 import asyncio
 import random
@@ -8,6 +8,7 @@ import pytest
 import websockets
 
 from tests.support import TRANSPORTS, Ended, eventually
+from tests.support.witnesses import both_lanes
 
 pytestmark = pytest.mark.anyio
 
@@ -45,8 +46,8 @@ class Client:
                 self.cursor = event.id
 
 
-async def test_every_client_gets_every_message_once_and_in_order(build_stack, lane, channel):
-    stack = build_stack(lane=lane, edges=2)
+async def test_every_client_gets_every_message_once_and_in_order(build_stack, channel):
+    stack = both_lanes(build_stack())
     restless = [Client(kind, channel, f"{SEED}{kind.name}{n}") for kind in TRANSPORTS for n in range(2)]
     # These stay on the first edge until it dies, so the kill is sure to cut somebody off.
     settled = [Client(kind, channel, SEED, restless=False) for kind in TRANSPORTS]
