@@ -11,6 +11,9 @@ from .ports import free_port
 from .process import Process
 from .waiting import PATIENCE
 
+# Other commands may open a blob store or download Redis, and those libraries can fail without certificates.
+_CLIENT_COMMANDS = {"publish", "history", "tail"}
+
 
 class Terminal:
     def __init__(self, folder, env=None):
@@ -19,7 +22,8 @@ class Terminal:
 
     def start(self, *words, env=None, **streams):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-        environment = clean_environment(NO_CERTIFICATES | self.env | (env or {}))
+        cheaper = NO_CERTIFICATES if _CLIENT_COMMANDS.intersection(words[:1]) else {}
+        environment = clean_environment(cheaper | self.env | (env or {}))
         return start(tailrace(*words), cwd=self.folder, env=environment, **streams)
 
     def run(self, *words, stdin=b"", status=0, env=None):
