@@ -3,7 +3,7 @@
 The service admits every request, so blueprints share its limits, CORS, and answers to OPTIONS and mistakes.
 """
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 
 import quart
 from werkzeug.exceptions import HTTPException
@@ -35,11 +35,7 @@ def create_app(blueprints: Iterable[quart.Blueprint]) -> quart.Quart:
 
 
 def as_quart(response: Response) -> quart.Response:
-    async def pieces() -> AsyncIterator[bytes]:
-        for piece in (response.body, *response.rest):
-            yield piece
-
-    result = quart.Response(pieces(), response.status)
+    result = quart.Response(response.body, response.status)
     result.headers.clear()
     for line in response.headers.decode("latin-1").splitlines():
         result.headers.add(*line.split(": ", 1))

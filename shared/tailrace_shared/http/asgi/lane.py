@@ -59,6 +59,7 @@ class AsgiLane:
     def _start(self, route: Route | None, request: Request) -> Pending:
         """Without a `route` from the table, a blueprint answers."""
         pending = Pending()
+        pieces: list[bytes] = []  # of the response's body
         state: Any = {}
         if route is None:
             # The connection drops the body of the answer to a HEAD, and needs its length.
@@ -66,17 +67,15 @@ class AsgiLane:
             target, headers = request.target, request.headers | _HOST
         else:
             method, target, headers = "GET", TABLE_PATH.encode(), _HOST
-            state["ask_table"] = partial(self._ask_table, route, request, pending)
+            state["ask_table"] = partial(self._ask_table, route, request, pending, pieces)
         start = events.Request(0, list(headers.items()), "1.1", method, target, state)
-        task = asyncio.create_task(self._run(start, request.peer, pending))
+        task = asyncio.create_task(self._run(start, request.peer, pending, pieces))
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
         return pending
 
-    async def _run(self, start: events.Request, peer: str, pending: Pending) -> None:
-        """The body's pieces are collected by reference, so a page that clients share is not copied."""
+    async def _run(self, start: events.Request, peer: str, pending: Pending, pieces: list[bytes]) -> None:
         response = Response(500)
-        pieces: list[bytes] = []
 
         async def collect(event: events.Event) -> None:
             if isinstance(event, events.Response):
@@ -95,7 +94,9 @@ class AsgiLane:
             await stream.handle(start)
             await stream.handle(events.EndBody(0))
 
-    async def _ask_table(self, route: Route, request: Request, pending: Pending) -> Response:
+    async def _ask_table(
+        self, route: Route, request: Request, pending: Pending, pieces: list[bytes]
+    ) -> Response:
         """A stream is not sent through Quart: it takes the connection over, as on the fast lane."""
         answers: asyncio.Queue[Response | Stream] = asyncio.Queue()
         asked = Pending()
@@ -110,6 +111,7 @@ class AsgiLane:
         if pending.gone:
             give_up()
         if isinstance(answer := await answers.get(), Response):
-            return answer
+            pieces += (answer.body, *answer.rest)  # Hypercorn would copy a large message for each client
+            return Response(answer.status, b"", answer.headers)
         pending.resolve(answer)
         return _NEVER_SENT
