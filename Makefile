@@ -48,7 +48,7 @@ test-slow: $(VENV)/.has-local $(VENV)/.has-load $(VENV)/.has-test $(VENV)/.has-b
 # How asyncio ends servers and tasks changed after 3.11, and how strictly certificates are checked.
 test-python313: $(VENV)/.has-local
 	python=$$($(BIN)/python .ci/find-python 3.13) && \
-	  $(MAKE) test PYTHON="$$python" VENV=$(VENV)/python313 ARGS="-m interpreter $(ARGS)"
+	  $(MAKE) test PYTHON="$$python" VENV=$(VENV)/python313 ARGS="-n 3 -m interpreter $(ARGS)"
 
 SEED ?= 1
 FAULTS ?= 75
