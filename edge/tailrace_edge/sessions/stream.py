@@ -47,7 +47,10 @@ class StreamSession(Session):
         self.begin(wants)
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
-        data = self.preamble()
+        self.greet(pages, self.preamble())
+
+    def greet(self, pages: Mapping[Subscriber, Page], data: bytes) -> None:
+        """Write `data` and the `subscribed` events, and start the subscribers."""
         for subscriber, page in pages.items():
             data += self.render(subscriber, greeting(subscriber, page))
         self.write(data)

@@ -13,6 +13,8 @@ def write_all(sinks: Sequence[Sink], data: bytes) -> set[Sink]:
 
     Python runs several times slower just after a system call, so the sends are made from one loop in C.
     """
+    if len(sinks) == 1:  # setting up the loop would add a twentieth to a lone delivery
+        return set() if sinks[0].write(data) else {*sinks}
     full: set[Sink] = set()
     idle, raws = [], []
     for sink in sinks:

@@ -21,6 +21,10 @@ async def test_above_nine_tenths_clients_are_refused_and_the_backend_goes_on(bui
     posters = [kind(stack.edge) for kind in POSTERS]
     await stack.publish("c:ballast", ["x" * 500_000] * 20)
     first = await posters[0].post("c:1", "early", key="k")
+    await eventually(  # or the memory in use would fall back below nine tenths
+        lambda: stack.redis.call("INFO", "memory")["mem_clients_normal"] < 250_000,
+        "Redis to free the buffer that brought the ballast",
+    )
     fill_to(stack, 0.93)
 
     async def refused():

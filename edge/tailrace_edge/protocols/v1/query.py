@@ -11,12 +11,11 @@ _HEADER_SPELLINGS = frozenset({"lasteventid", "last-event-id", "last_event_id", 
 
 
 def requested(request: Request, limits: Limits) -> dict[str, Start]:
-    named = request.channels()
+    named, has_query = request.channels(), len(request.target) > len(request.path)
     header = request.header(b"last-event-id") if b"last-event-id" in request.headers else None
-    if header is None and len(request.target) > len(request.path):
-        header = _header_in_query(request)
-    if header is None and len(named) < 2 and not _names_a_start(request):
+    if header is None and len(named) < 2 and not (has_query and _names_a_start(request)):
         return {named[0]: NOW} if named else {}
+    header = header or _header_in_query(request)
     channels = list(dict.fromkeys(named))
     check_count(len(channels), limits)
     # An EventSource reconnects to its first URL, so the header is the newer of the two.
@@ -41,10 +40,7 @@ def _header_in_query(request: Request) -> str | None:
 
 
 def _names_a_start(request: Request) -> bool:
-    if len(request.target) == len(request.path):
-        return False
-    given = dict(request.query)
-    return "after" in given or "last" in given
+    return any(key in ("after", "last") or key.lower() in _HEADER_SPELLINGS for key, _ in request.query)
 
 
 def _from_query(request: Request, named: list[str], channels: list[str]) -> dict[str, Start]:

@@ -45,8 +45,8 @@ class V1:
 
     def _websocket(self, request: Request) -> Outcome:
         wants, credential = self._wants(request, 0)
-        address = self._services.proxies.client(request)
-        return WebSocket(self._services, wants, credential, address, request.wants_raw())
+        services = self._services
+        return WebSocket(services, wants, credential, services.proxies.client(request), request.wants_raw())
 
     def _sse(self, request: Request) -> Outcome:
         raw = request.wants_raw()

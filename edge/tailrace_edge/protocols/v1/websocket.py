@@ -32,13 +32,12 @@ class WebSocket(StreamSession):
         self.conversation: Conversation | None = None  # only while a command waits or is unanswered
         self._rate_met_at = 0.0  # when the frames so far will have averaged out at the allowed rate
 
-    def preamble(self) -> bytes:
-        return b"" if self.conversation is None else self.conversation.subscribed()
-
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
-        StreamSession.opened(self, pages)
-        if self.conversation is not None:
-            self.conversation.proceed()
+        if (conversation := self.conversation) is None:
+            self.greet(pages, b"")
+        else:
+            self.greet(pages, conversation.subscribed())
+            conversation.proceed()
 
     def not_opened(self, subscribers: list[Subscriber]) -> None:
         if self.conversation is None or not self.conversation.not_subscribed(subscribers[0]):

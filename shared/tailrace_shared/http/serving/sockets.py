@@ -74,8 +74,9 @@ class Sockets:
     def uncork(self) -> None:
         corked, self.corked = self.corked, None
         for each in corked or ():
-            if each.preface:
-                each.write(b"")
+            if each.preface and each.backlog is None and not each.ending:
+                data, each.preface = each.preface, b""
+                each.send(data)
 
     def expire(self) -> None:
         now = time.monotonic()
