@@ -21,7 +21,8 @@ local function compare(keys, n)
   local head = load_head(keys)
   if not head then return 0 end
   local last = redis.call('XRANGE', keys.stream, head.id, head.id)[1]
-  local digest = last and not blob_of(last[2][6]) and redis.sha1hex(last[2][6]) or ''
+  local record = last and (is_erasure(last[2][6]) and ERASURE or last[2][6]) -- an export has no erasure's text
+  local digest = record and not blob_of(record) and redis.sha1hex(record) or ''
   return {head.id, head.born, head.server, n < head.n and id_numbered(keys, head, n) or '', digest}
 end
 
