@@ -36,7 +36,7 @@ NCHAN = {
     'websocket_client_heartbeat = ["PING", "PONG"]',
     "keyed": 'websocket_ping_interval = "50ms"',
     "far": 'allow = ["192.0.2.0/24", "2001:db8::/32"]',
-    "unstored": "store_messages = false",
+    "unstored": "store_messages = false\nclient_max_body_size = 10",
     "named": 'eventsource_event = "fixed"\ntransports = "http"',
     "upstream": 'publisher_upstream_url = "@SITE@/upstream"\nupstream_timeout = "1s"',
     "guarded": 'authorize_url = "@SITE@/authorize"\nauthorize_headers = {X-Id = "{nchan_channel_id}"}',
@@ -44,7 +44,8 @@ NCHAN = {
 PUSH_STREAM = {
     "push": 'role = "publisher"\nallow = "127.0.0.1"',
     "admin": 'role = "publisher"\nadmin = true\nallowed_origins = "*"',
-    "quiet": 'role = "publisher"\nstore_messages = false\nchannel_info_on_publish = false',
+    "quiet": 'role = "publisher"\nstore_messages = false\n'
+    "channel_info_on_publish = false\nclient_max_body_size = 10",
     "stats": 'role = "statistics"\nwildcard_channel_prefix = "wild"',
 }
 for name, keys in NCHAN.items():

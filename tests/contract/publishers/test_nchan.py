@@ -108,6 +108,7 @@ async def test_bad_requests_store_nothing(stack, ask, channel):
     assert (await ask.post(f"/pub/{channel},no-rule", content="x")).status_code == 404
     assert (await ask.post(f"/pub/{channel}{'x' * 1024}", content="x")).status_code == 403
     assert (await ask.patch(f"/pub/{channel}")).status_code == 403
+    assert (await ask.post(f"/unstored/{channel}", content="x" * 11)).status_code == 413
     bomb = {"content": gzip.compress(bytes(300_000)), "headers": {"Content-Encoding": "gzip"}}
     assert (await ask.post(f"/pub/{channel}", **bomb)).status_code == 413
     assert await stack.stored(channel) == []

@@ -84,6 +84,7 @@ async def test_a_channel_that_was_deleted_with_a_text_is_unknown(stack, ask, cha
 
 
 async def test_a_publisher_may_store_nothing_and_be_told_nothing(ask, channel):
+    assert (await ask.post(f"/quiet?id={channel}", content="x" * 11)).status_code == 413
     response = await ask.post(f"/quiet?id={channel}", content="x")
     assert (response.status_code, response.text) == (200, "")
     assert (await ask.get(f"/stats?id={channel}")).json() == info(channel, 1, 0)

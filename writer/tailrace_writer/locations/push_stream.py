@@ -58,7 +58,7 @@ class PushStream(Struct):
         if request.method == b"DELETE":
             most = DELETION_TEXT_BYTES
         handle = partial(_explained, partial(self._publisher, names, most), located)
-        return Route(request.method, request.path, handle, lambda _: most)
+        return Route(request.method, request.path, handle, lambda _: min(most, location.client_max_body_size))
 
     def _names(self, located: _Located) -> list[str]:
         return list(channels(located, self._channels.in_force.settings.limits.channels_per_connection))

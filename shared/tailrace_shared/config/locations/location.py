@@ -7,6 +7,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from tailrace_shared.config import values
+from tailrace_shared.config.limits import MOST_MESSAGE_BYTES
 from tailrace_shared.config.tables import Readers
 
 from .templates import Template, Variable, template
@@ -48,6 +49,7 @@ class Location(Struct, frozen=True, kw_only=True, eq=False):
         "when": _conditions,
         "channel": values.list_of(template),
         "allow": values.list_of(lambda network: ip_network(values.text(network).strip(), strict=False)),
+        "client_max_body_size": values.size,
     }
 
     role: str
@@ -57,6 +59,7 @@ class Location(Struct, frozen=True, kw_only=True, eq=False):
     channel: tuple[Template, ...] = ((CHANNEL,),)
     # On a writer these callers need no API key. On an edge only they are served, unless this is None.
     allow: tuple[IPv4Network | IPv6Network, ...] | None = None
+    client_max_body_size: int = MOST_MESSAGE_BYTES  # of a publisher's request; the other limits apply too
 
     @property
     def on_edge(self) -> bool:

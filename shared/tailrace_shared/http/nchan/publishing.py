@@ -84,7 +84,8 @@ def route(located: Located[NchanLocation], publisher: Publisher) -> Route | Resp
         target = _Target.of(located, publisher, "http")
     except Problem as problem:
         return refused(problem)
-    return Route(request.method, request.path, partial(_answer, target), lambda _: target.most)
+    most = min(target.most, located.location.client_max_body_size)
+    return Route(request.method, request.path, partial(_answer, target), lambda _: most)
 
 
 async def _answer(target: _Target, request: Request) -> Response:
