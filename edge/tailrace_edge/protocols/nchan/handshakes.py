@@ -1,5 +1,7 @@
 """What an idle pubsub socket keeps of its handshake. The whole request would double the socket's memory."""
 
+from functools import lru_cache
+
 from msgspec import Struct
 
 from tailrace_shared.config.locations.nchan import NchanLocation
@@ -14,10 +16,9 @@ _FROM_HEADERS = ("header", "cookie", "host")
 class Handshake(Struct, gc=False):
     target: bytes
     uri: str | None  # None where it is the target's own path
-    client: str
 
-    @classmethod
-    def of(cls, located: Located[NchanLocation]) -> "Handshake | None":
+    @staticmethod
+    def of(located: Located[NchanLocation]) -> "Handshake | None":
         """None where publishing needs the headers too."""
         location, request = located.location, located.request
         if location.publisher_upstream_url or b"content-type" in request.headers:
@@ -26,10 +27,13 @@ class Handshake(Struct, gc=False):
         if any(isinstance(part, Variable) and part.source in _FROM_HEADERS for part in parts):
             return None
         uri = None if located.match.string.encode() == request.path else located.match.string
-        return cls(request.target, uri, located.client) if len(request.target) <= _SHORT_BYTES else None
+        return _shared(request.target, uri) if len(request.target) <= _SHORT_BYTES else None
 
-    def located(self, location: NchanLocation) -> Located[NchanLocation]:
-        request = Request(b"GET", self.target, {}, self.client, websocket=True, takes_chunks=True)
+    def located(self, location: NchanLocation, client: str) -> Located[NchanLocation]:
+        request = Request(b"GET", self.target, {}, client, websocket=True, takes_chunks=True)
         match = location.path.search(self.uri or request.path.decode())
         assert match is not None
-        return Located(location, request, match, self.client)
+        return Located(location, request, match, client)
+
+
+_shared = lru_cache(maxsize=1024)(Handshake)  # as a rule, a channel's clients have one URL

@@ -132,7 +132,7 @@ class _Subscription(Struct):
         if location.subscribe_url or location.unsubscribe_url or (publishes and handshake is None):
             visit = Visit(self._described(), services.forwarder)
         if self.transport == "websocket":
-            return websocket.kind_for(located)(services, wants, location, visit, handshake)
+            return websocket.kind_for(located)(services, wants, located, visit, handshake)
         if self.transport == "chunked":
             return NchanStream(services.registry, wants, location, formats.raw(""), visit)
         located.request.takes_chunks = False  # Nchan's clients may read these straight from the socket

@@ -24,7 +24,7 @@ _PING = frame(b"", 0x80 | Opcode.PING)
 
 
 class WebSocket(NchanStream):
-    __slots__ = ("_awaits_pong", "_publishing", "_services", "rate_met_at")
+    __slots__ = ("_address", "_awaits_pong", "_publishing", "_services", "rate_met_at")
 
     transport = "ws"
     headers = b""
@@ -34,13 +34,14 @@ class WebSocket(NchanStream):
         self,
         services: Services,
         wants: Sequence[Want],
-        location: NchanLocation,
+        located: Located[NchanLocation],
         visit: Visit | None,
         handshake: Handshake | None,
     ) -> None:
         """To publish, it needs a `handshake` or a `visit`. With no `wants`, it only publishes."""
-        NchanStream.__init__(self, services.registry, wants, location, self.WIRE, visit)
+        NchanStream.__init__(self, services.registry, wants, located.location, self.WIRE, visit)
         self._services = services
+        self._address = located.client if handshake else ""
         self._publishing: Handshake | FrameQueue | None = handshake  # a queue from the first message on
         self._awaits_pong = False
         self.rate_met_at = 0.0
@@ -71,7 +72,7 @@ class WebSocket(NchanStream):
     def _frames(self) -> FrameQueue:
         if isinstance(kept := self._publishing, FrameQueue):
             return kept
-        located = kept.located(self.location) if kept else cast(Visit, self.visit).located
+        located = kept.located(self.location, self._address) if kept else cast(Visit, self.visit).located
         self._publishing = frames(located, self._services.publisher, self.sink, reply=not self.subscribers)
         return self._publishing
 
