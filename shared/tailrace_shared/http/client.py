@@ -27,6 +27,10 @@ class NoAnswer(Exception):
     """The request failed, and may or may not have arrived. The text never holds the URL."""
 
 
+class TooSlow(NoAnswer):
+    """The time ran out."""
+
+
 class Answer(Struct):
     status: int
     headers: httpx.Headers
@@ -68,7 +72,7 @@ class Outgoing:
             async with asyncio.timeout(seconds), self._slots:
                 return await self._exchange(request, most)
         except TimeoutError:
-            raise NoAnswer(f"no answer within {seconds:g} seconds") from None
+            raise TooSlow(f"no answer within {seconds:g} seconds") from None
         except (httpx.HTTPError, OSError) as error:
             raise NoAnswer(f"{type(error).__name__}: {error}") from None
         finally:

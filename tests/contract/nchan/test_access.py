@@ -112,9 +112,9 @@ async def test_the_applications_refusal_is_passed_on(get, channel):
     assert response.headers["www-authenticate"] == "Basic"
 
 
-@pytest.mark.parametrize("verdict", ["hang up", "hang", "ramble"])
-async def test_nobody_is_let_in_without_the_applications_answer(get, channel, verdict):
-    assert (await get(f"/guarded/{channel}", {"X-Verdict": verdict})).status_code == 502
+@pytest.mark.parametrize(("verdict", "status"), [("hang up", 502), ("hang", 504), ("ramble", 502)])
+async def test_nobody_is_let_in_without_the_applications_answer(get, channel, verdict, status):
+    assert (await get(f"/guarded/{channel}", {"X-Verdict": verdict})).status_code == status
 
 
 async def test_a_request_cannot_reshape_the_call(get, channel, calls):

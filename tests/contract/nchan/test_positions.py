@@ -63,7 +63,9 @@ async def test_an_old_servers_id_or_a_bare_date_starts_from_its_second(stack, ch
         date = formatdate(at, usegmt=True)
         assert await status(If_Modified_Since=date) == expected
         assert await status(If_Modified_Since=date, If_None_Match="32767") == expected
-        assert await status(Last_Event_ID=f"{at}:3,[0],-") == expected
+        assert await status(Last_Event_ID=f"{at}:3") == expected
+        twice = await stack.edge.request("GET", f"/interval/{channel},{channel}?last_event_id={at}:[0],-")
+        assert twice.status_code == expected
     assert await status(If_Modified_Since="Thu, 01 Jan 1970 00:00:00 GMT", If_None_Match="0") == 200
     assert await status(If_Modified_Since="soon", Last_Event_ID="no colon") == 200
 
@@ -85,7 +87,7 @@ async def test_a_compound_id_in_a_header_and_an_argument_of_the_sites_choice(sta
         assert (await stack.edge.request("GET", f"/compound/{channel}", **options)).content == b"2"
 
 
-@pytest.mark.parametrize("id", ["x:1", "1:[1],[2]", "1:1,2", "1:]1[", "9" * 30 + ":1"])
+@pytest.mark.parametrize("id", ["x:1", "1:[1],[2]", "1:1,2", "1:1,[2]", "1:]1[", "9" * 30 + ":1"])
 async def test_a_bad_id_is_refused(stack, channel, id):
     response = await stack.edge.request("GET", f"/sub/{channel}", headers={"Last-Event-ID": id})
     assert (response.status_code, response.text) == (400, "Message ID invalid")

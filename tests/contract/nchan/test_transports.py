@@ -37,6 +37,7 @@ async def test_a_long_poll_waits_and_its_answer_cannot_run_as_a_page(stack, chan
     assert (response.content, response.headers["content-type"]) == (b'{"a": 1}', "application/json")
     assert response.headers["vary"] == "If-None-Match, If-Modified-Since"
     assert response.headers["content-security-policy"] == "sandbox"
+    assert response.headers["content-encoding"] == "identity"
     assert response.headers["x-content-type-options"] == "nosniff"
 
 

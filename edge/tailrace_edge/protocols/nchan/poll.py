@@ -40,6 +40,8 @@ class Answers:
         self._etag = location.subscriber_message_id_custom_etag_header.title().encode()
         # Old clients need the browser's cache to echo an ID. A shared cache would bypass the application.
         self._caching = _VARY + b"cache-control: private\r\n" * bool(location.authorize_url)
+        # A proxy that compresses drops an unquoted Etag, and the client would then echo its last but one.
+        self._with_body = INERT + b"content-encoding: identity\r\n" * (self._etag == b"Etag")
         self._exposed = b"access-control-expose-headers: Last-Modified, %b, Content-Type\r\n" % self._etag
 
     def usual_lines(self, cors: bytes | None) -> bytes:
@@ -52,7 +54,7 @@ class Answers:
 
     def messages(self, id: bytes, messages: Sequence[Event], gaps: Sequence[Event] = ()) -> Sequence[bytes]:
         """The header lines, and then the pieces of the body."""
-        lines = self.position(id, gaps) + INERT
+        lines = self.position(id, gaps) + self._with_body
         if len(messages) == 1:
             return lines + formats.type_line(messages[0]), _body(messages[0])
         pieces: list[bytes] = []
@@ -107,7 +109,8 @@ class Poll(Session):
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
         self._cursor = Cursor([page.start for page in pages.values()])
-        if passed := self._take(enumerate(pages.values())):
+        if news := [(number, page) for number, page in enumerate(pages.values()) if page.events]:
+            passed = self._take(news)
             deliveries.count(Page(passed[0].prev, passed), 1)
         if not self.subscribers:
             return

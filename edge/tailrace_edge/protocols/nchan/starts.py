@@ -8,18 +8,23 @@ from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.http.locations import Located
 from tailrace_shared.model import nchan_ids
 from tailrace_shared.model.positions import EVERYTHING, NOW, Last, Oldest, Since, Start
+from tailrace_shared.model.problems import Problem
 
 _LATEST_SECONDS = 9_999_999_999
 
 
 def starts(located: Located[NchanLocation], channels: int) -> tuple[list[Start], str]:
     """Each channel's start, and the ID that they come from, if any."""
+    location = located.location
     for text in _ids(located):
         if isinstance(found := nchan_ids.parse(text, channels), list):
             return [*found], text
         if found is not None:
+            # Nchan's own ID has a tag for each mention of a channel.
+            if "," in text and text.count(",") >= len(located.channels(location.channel_id_split_delimiter)):
+                raise Problem("bad_cursor", "the ID has more tags than the request has channels")
             return [Since(found * 1000) if found else EVERYTHING] * channels, text
-    return [_first_message(located.location)] * channels, ""
+    return [_first_message(location)] * channels, ""
 
 
 def _ids(located: Located[NchanLocation]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tailrace_shared.config.locations.nchan import Headers, NchanLocation
 from tailrace_shared.config.locations.templates import Template
 from tailrace_shared.http.budget import BUDGET
-from tailrace_shared.http.client import Answer, NoAnswer, Outgoing
+from tailrace_shared.http.client import Answer, NoAnswer, Outgoing, TooSlow
 from tailrace_shared.http.locations import Located
 from tailrace_shared.http.request import options
 from tailrace_shared.http.response import Response
@@ -60,7 +60,9 @@ async def authorize(located: Located[NchanLocation]) -> Response | None:
     try:
         answer = await call(located, location.authorize_url, location.authorize_headers)
     except Problem as problem:
-        return bare(502, problem) if problem.code == "unavailable" else refused(problem)
+        if isinstance(problem.__cause__, NoAnswer):
+            return bare(504 if isinstance(problem.__cause__, TooSlow) else 502, problem)
+        return refused(problem)
     if 200 <= answer.status < 300:
         return None
     if not located.own["nchan_subscriber_type"] and not located.request.websocket:
@@ -98,7 +100,7 @@ async def call(
         logger.warning(
             "a location's application did not answer", host=base.hostname, cause=str(error), every=10
         )
-        raise Problem("unavailable", "the application did not answer") from None
+        raise Problem("unavailable", "the application did not answer") from error
     finally:
         _under_way -= 1
         BUDGET.add(-size)

@@ -19,12 +19,14 @@ def channel_ids(located: Located[NchanLocation], publishing: bool) -> list[str]:
     """As the application knows them: without their group, in the request's order, and each once."""
     location = located.location
     templates = (publishing and location.publisher_channel_id) or location.channel
-    for template in templates:
-        if (size := len(located.fill(template).encode())) > (most := location.max_channel_id_length):
+    for text in (ids := [located.fill(template) for template in templates]):
+        if (size := len(text.encode())) > (most := location.max_channel_id_length):
             raise Problem("forbidden", f"the channel ID is {size} bytes long, and the limit is {most}")
-    if not (ids := located.channels(location.channel_id_split_delimiter, templates)):
+    if (delimiter := location.channel_id_split_delimiter) and delimiter in "".join(ids):
+        ids = located.channels(delimiter, templates)
+    if not any(ids):
         raise Problem("not_found", NO_CHANNEL)
-    return list(dict.fromkeys(ids))
+    return list(dict.fromkeys(filter(None, ids)))
 
 
 def channels(located: Located[NchanLocation], settings: Settings, publishing: bool) -> list[str]:
