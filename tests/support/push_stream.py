@@ -41,6 +41,12 @@ _LOCATIONS = {
     },
     "jsonp": {"transports": "long-polling", "message_template": JSON, **_ARGUMENTS},
     "poll": {"transports": "polling", "message_template": JSON, "channel_deleted_message_text": "Gone"},
+    "ws-brief": {
+        "transports": "websocket",
+        "header_template": "H",
+        "footer_template": "F",
+        "subscriber_connection_ttl": "100ms",
+    },
     "ws": {"transports": "websocket", "message_template": JSON, **_ARGUMENTS},
     "ws-pub": {"transports": "websocket", "message_template": JSON, "websocket_allow_publish": True},
     "guarded": {
@@ -50,6 +56,8 @@ _LOCATIONS = {
         "wildcard_channel_max_qtd": 1,
         "max_channel_id_length": 30,
     },
+    "both": {"role": "pubsub", "transports": "polling"},
+    "pub": {"role": "publisher", "admin": True},
     "single": {"max_subscribers_per_channel": 1},
 }
 

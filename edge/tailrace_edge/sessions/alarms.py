@@ -11,26 +11,33 @@ Action = Callable[[Any], None]
 
 
 class Alarms:
+    """Kept by action, of which there are few, so that an alarm adds no object to an idle connection."""
+
     def __init__(self) -> None:
-        self._due: Expiries[tuple[object, Action]] = Expiries()
-        self._times: dict[object, dict[Action, float]] = {}
+        self._by_action: dict[Action, tuple[Expiries[object], dict[object, float]]] = {}
 
     def set(self, session: S, seconds: float, action: Callable[[S], None]) -> None:
-        """Call `action(session)` once, unless the session closes first. This replaces an earlier time."""
-        times = self._times.setdefault(session, {})
-        if action in times:
-            self._due.remove((session, action), times[action])
-        times[action] = time.monotonic() + seconds
-        self._due.add((session, action), times[action])
+        """Call `action(session)` once, unless the session closes first. This replaces an earlier time.
+
+        `action` is a class's function, and never one made for the session.
+        """
+        if action not in self._by_action:
+            self._by_action[action] = Expiries(), {}
+        due, times = self._by_action[action]
+        if session in times:
+            due.remove(session, times[session])
+        times[session] = time.monotonic() + seconds
+        due.add(session, times[session])
 
     def cancel(self, session: object) -> None:
-        if session in self._times:
-            for action, when in self._times.pop(session).items():
-                self._due.remove((session, action), when)
+        for due, times in self._by_action.values():
+            if session in times:
+                due.remove(session, times.pop(session))
 
     def ring(self, now: float) -> None:
-        for session, action in self._due.due(now):
-            # An earlier action may have closed the session, or set this alarm anew.
-            if (times := self._times.get(session)) and times.get(action, now) < now:
-                del times[action]
-                action(session)
+        for action, (due, times) in list(self._by_action.items()):
+            for session in due.due(now):
+                # An earlier action may have closed the session, or set this alarm anew.
+                if times.get(session, now) < now:
+                    del times[session]
+                    action(session)

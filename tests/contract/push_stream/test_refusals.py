@@ -6,6 +6,8 @@ import pytest
 from websockets.asyncio.client import connect
 
 from tests.support.push_stream import say, streaming
+from tests.support.raw_http import RawHttp
+from tests.support.raw_streams import HANDSHAKE
 from tests.support.stack import unique
 
 pytestmark = pytest.mark.anyio
@@ -61,3 +63,11 @@ async def test_a_refused_websocket_is_upgraded_and_then_closed(stack):
     explain = "Channel id not authorized for this method."
     assert socket.close_code == 1008
     assert json.loads(socket.close_reason) == {"http_status": 403, "explain": explain}
+
+
+@pytest.mark.parametrize(("version", "expected"), [("8", b" 101 "), ("7", b"sec-websocket-version: 8, 13")])
+def test_an_old_handshake_is_judged_as_the_module_judges_it(stack, version, expected):
+    with RawHttp(stack.edge) as client:
+        request = client.request("GET", "/ws/open:a", HANDSHAKE | {"Sec-WebSocket-Version": version})
+        client.send(request.replace(b"HTTP/1.1\r\nHost: localhost", b"HTTP/1.0"))
+        assert expected in client.read_until(b"\r\n\r\n")

@@ -142,3 +142,8 @@ async def test_a_drain_ends_every_transport_cleanly_with_a_position(build_stack,
     assert (by_header.text, by_argument.text[:12]) == ("cb([]);", 'cb([{"id":-3')
     await say(stack, channel, "after")
     assert '"after"' in (await stack.edge.request("GET", f"/lp/{channel}", headers=echo(by_header))).text
+
+
+async def test_a_websockets_header_and_footer_are_frames(stack):
+    async with connect(f"{stack.edge.ws_url}/ws-brief/{unique()}", proxy=None) as socket:
+        assert [each async for each in socket] == ["H", "F"]

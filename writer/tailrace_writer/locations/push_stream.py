@@ -15,17 +15,17 @@ from tailrace_shared.http.locations import Located
 from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.push_stream.answers import EXPIRED, allow_origins, refused
 from tailrace_shared.http.push_stream.channels import ALL, channels, named
+from tailrace_shared.http.push_stream.info import Facts, Format, format_for
+from tailrace_shared.http.push_stream.posts import posted
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import Response
 from tailrace_shared.http.routes import Route
 from tailrace_shared.model.channel_info import ChannelInfo
 from tailrace_shared.model.problems import Problem
-from tailrace_shared.model.verbatim import Verbatim
 
 from . import gate
 from .channels import Channels
 from .listing import Lister, Listing, Scope
-from .push_stream_info import Facts, Format, format_for
 
 DELETION_TEXT_BYTES = 64 * 1024
 _Located = Located[PushStreamLocation]
@@ -67,15 +67,12 @@ class PushStream(Struct):
         request = located.request
         if request.method == b"GET":
             return await self._info(located, await self._channels.describe(located, names))
-        body = codings.decoded(request.headers.get(codings.HEADER, b""), request.body, most)
         if request.method == b"DELETE":
+            body = codings.decoded(request.headers.get(codings.HEADER, b""), request.body, most)
             if not any(each.exists for each in await self._channels.delete(located, names, body)):
                 return Response(404, b"", EXPIRED)
             return Response(200, b"", EXPIRED + b"x-nginx-pushstream-explain: Channel deleted.\r\n")
-        if not body:
-            raise Problem("bad_request", "Empty post requests are not allowed.")
-        message = Verbatim(None, body, request.header(b"event-type"), request.header(b"event-id"))
-        infos = await self._channels.publish(located, names, message)
+        infos = await self._channels.publish(located, names, posted(request, most))
         if not located.location.channel_info_on_publish:
             return Response(200, b"", EXPIRED)
         return await self._info(located, infos)

@@ -106,7 +106,7 @@ class Format:
 
 
 class EventSource(Format):
-    content_type = "text/event-stream; charset=utf-8"
+    content_type: str | None = "text/event-stream; charset=utf-8"
 
     def _finish(self) -> None:
         self.headers += _UNBUFFERED
@@ -182,6 +182,12 @@ class Polled(Format):
     def listed(self, page: Page) -> Sequence[bytes]:
         messages = [encode(event, self.event) for event in page.events if event.type == b"message"]
         return joined([piece for each in messages for piece in (self.separator, each)][1:])
+
+
+class PolledEvents(EventSource, Polled):
+    """An EventSource location, asked for a poll by the mode header."""
+
+    content_type = None
 
 
 class Jsonp(Polled):

@@ -45,12 +45,12 @@ class Asked(Struct, frozen=True, gc=False):
 
 def asked(located: Located[PushStreamLocation]) -> Asked:
     location = located.location
-    time, tag = located.fill(location.last_received_message_time), ""
+    time = located.fill(location.last_received_message_time)
+    tag = located.fill(location.last_received_message_tag)
     event_id = located.fill(location.last_event_id)
     # An EventSource that reconnects by itself repeats its first URL, so its header is the newer.
     place = tags.place_of_event_id(located.request.header(b"last-event-id") or event_id)
     if (second := _second(time) if time else None) is not None:
-        tag = located.fill(location.last_received_message_tag)
         place = place or tags.place(second, tag)
         if not tag and _has_arguments(location) and _hides_tags(location):
             second += 1  # as the module does, since this client would get the same second for ever

@@ -17,16 +17,12 @@ from tailrace_shared.http.routes import Route
 from tailrace_shared.http.stream import Stream
 from tailrace_shared.model.problems import Problem
 
-from . import formats, resuming, streams, websocket
+from . import formats, posting, resuming, streams, websocket
 from .formats import format_of
 from .poll import MultiPoll, Poll, Terms
 from .resuming import Asked
 
 _CALLBACK = re.compile(r"(?=.{1,200}\Z)[A-Za-z_$][\w$]*(\.[A-Za-z_$][\w$]*)*", re.ASCII)
-_NO_HANDSHAKE = (
-    "Don't have at least one of the mandatory headers: "
-    "Connection, Upgrade, Sec-WebSocket-Key and Sec-WebSocket-Version"
-)
 
 Here = Located[PushStreamLocation]
 
@@ -37,14 +33,20 @@ class PushStream:
 
     def route(self, located: Here) -> Route | Response:
         request, is_socket = located.request, located.location.transports == ("websocket",)
-        if not is_socket:
-            allow_origins(located, b"GET")
+        takes_posts = located.location.role == "pubsub"
+        methods = b"GET, POST, PUT" if takes_posts else b"GET"
+        if not is_socket or (takes_posts and request.method != b"GET"):
+            allow_origins(located, methods)
             if request.method == b"OPTIONS":
                 return Response(200, b"", b"")
+        if takes_posts and request.method in (b"POST", b"PUT"):
+            return posting.route(self._services, located)
         if request.method != b"GET":
-            return Response(405, b"", b"allow: GET\r\n" + (b"" if is_socket else EXPIRED))
-        if is_socket != request.websocket:
-            return refused(Problem("bad_request", _NO_HANDSHAKE if is_socket else "This is not a WebSocket."))
+            return Response(405, b"", b"allow: %b\r\n%b" % (methods, b"" if is_socket else EXPIRED))
+        if is_socket and (objection := websocket.objection(request)) is not None:
+            return objection
+        if request.websocket and not is_socket:
+            return refused(Problem("bad_request", "This is not a WebSocket."))
         return Route(b"GET", request.path, partial(self._subscribe, located), websocket=is_socket)
 
     def _subscribe(self, located: Here, request: Request) -> Outcome:
@@ -94,11 +96,15 @@ class PushStream:
         services, location, request = self._services, located.location, located.request
         transport, bookmarks = location.transports[0], resuming.takes_bookmarks(located)
         if transport == "websocket":
-            return websocket.WebSocket(services, wants, format_of(formats.WebSocket, location), bookmarks)
+            frames = format_of(formats.WebSocket, location)
+            if location.websocket_allow_publish or location.role == "pubsub":
+                return websocket.PublishingWebSocket(services, wants, frames, bookmarks, located)
+            return websocket.WebSocket(services, wants, frames, bookmarks)
         modes = (transport, request.headers.get(b"x-nginx-pushstream-mode", b"").lower().decode("latin-1"))
         if "polling" in modes or "long-polling" in modes:
             callback = _callback(request)
-            wire = cast(formats.Polled, format_of(formats.Jsonp if callback else formats.Polled, location))
+            kind = formats.PolledEvents if transport == "eventsource" else formats.Polled
+            wire = cast(formats.Polled, format_of(formats.Jsonp if callback else kind, location))
             waits, is_js = "long-polling" in modes, resuming.is_pushstream_js(located)
             terms = Terms(wire, asked, waits, callback, is_js, bookmarks)
             return (MultiPoll if len(wants) > 1 else Poll)(services, wants, terms).answer

@@ -26,13 +26,13 @@ _Spelled = tuple[Event, Message | None, list[bytes]]  # an event, and its messag
 class Stream(StreamSession):
     """With no `wants`, the client is told to come back."""
 
-    __slots__ = ("_bookmarks", "_since", "_started", "services", "wire")
+    __slots__ = ("_bookmarks", "_since", "services", "started", "wire")
     transport = "stream"
 
     def __init__(self, services: Services, wants: Sequence[Want], wire: Format, bookmarks: bool) -> None:
         StreamSession.__init__(self, services.registry, wants, None, wire.event)  # super() is slower
         self.services, self.wire = services, wire
-        self._bookmarks, self._started = bookmarks, False
+        self._bookmarks, self.started = bookmarks, False
         self._since = earliest(wants) if len(wants) > 1 else None  # on several channels, the last position
 
     @property
@@ -43,7 +43,7 @@ class Stream(StreamSession):
         super().begin(wants) if wants else self.turn_away(Closing.BUSY, NO_LOG)
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
-        self._started, location = True, self.wire.location
+        self.started, location = True, self.wire.location
         self._since = self._since and not_ahead(self._since, self.registry.hub)
         self.write(self.wire.header + self.wire.bookmark(self._place(), self._bookmarks))
         if location.ping_message_interval:
@@ -133,7 +133,7 @@ class Stream(StreamSession):
     def last_words(self) -> bytes:
         """Even a client that is turned away gets the header, or pushstream.js would stay away a minute."""
         wire = self.wire
-        if not self._started:
+        if not self.started:
             return wire.header + wire.footer
         if self._since is None or not self.subscribers:
             return wire.footer

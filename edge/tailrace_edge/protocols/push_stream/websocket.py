@@ -1,17 +1,27 @@
 """The WebSocket: the stream in frames, and text frames in."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.sessions.frame_rate import count_frame
 from tailrace_edge.sessions.session import Want
-from tailrace_shared.http.push_stream.answers import EXPIRED
+from tailrace_shared.config.locations.push_stream import PushStreamLocation
+from tailrace_shared.http.locations import Located
+from tailrace_shared.http.publishers import FrameQueue
+from tailrace_shared.http.push_stream.answers import EXPIRED, refused
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Response
 from tailrace_shared.http.stream import Sink
 from tailrace_shared.http.websocket.frames import Closing, close_frame
 from tailrace_shared.model import jsontext
+from tailrace_shared.model.events import Page
 from tailrace_shared.model.problems import Problem
+from tailrace_shared.model.verbatim import Verbatim
 from tailrace_shared.telemetry import metrics
 
 from .formats import Format
@@ -19,6 +29,24 @@ from .streams import Stream
 
 _CLOSE = b"\x88\x00"  # the module gives no code
 _EXPLAIN_CHARACTERS = 80  # a close frame holds little
+# Keeping the real request would double an idle connection's size.
+_NO_REQUEST: Request = Request(b"GET", b"", {}, "", websocket=True, takes_chunks=False)
+_NO_HANDSHAKE = (
+    "Don't have at least one of the mandatory headers: "
+    "Connection, Upgrade, Sec-WebSocket-Key and Sec-WebSocket-Version"
+)
+
+
+def objection(request: Request) -> Response | None:
+    """Like the module, we take HTTP/1.0, and version 8, whose frames are the same."""
+    request.handshake_judged = True
+    version = request.headers.get(b"sec-websocket-version")
+    if not request.websocket or version is None or b"sec-websocket-key" not in request.headers:
+        return refused(Problem("bad_request", _NO_HANDSHAKE))
+    if version not in (b"8", b"13"):
+        problem = Problem("bad_request", "Version not supported. Supported versions: 8, 13")
+        return refused(problem, EXPIRED + b"sec-websocket-version: 8, 13\r\n")
+    return None
 
 
 class WebSocket(Stream):
@@ -51,6 +79,58 @@ class WebSocket(Stream):
     def pinged(self, pong: bytes) -> None:
         if self._is_within_rate() and pong and not self.full:
             self.full = not self.sink.write(pong)
+
+
+class PublishingWebSocket(WebSocket):
+    """Each text frame goes to every channel of the connection."""
+
+    __slots__ = ("_frames", "_located", "_names", "_ready")
+
+    def __init__(
+        self,
+        services: Services,
+        wants: Sequence[Want],
+        wire: Format,
+        bookmarks: bool,
+        located: Located[PushStreamLocation],
+    ) -> None:
+        WebSocket.__init__(self, services, wants, wire, bookmarks)
+        self._located = replace(located, request=_NO_REQUEST)
+        self._names = [name for name, _, _ in wants]  # frames may still wait when the subscribers are gone
+        self._frames: FrameQueue | None = None
+        self._ready: asyncio.Event | None = None  # only if a frame comes before the positions are known
+
+    def _take(self, text: bytes) -> None:
+        if not text or not self.subscribers:
+            self._is_within_rate()
+            return
+        if self._frames is None:
+            self._ready = None if self.started else asyncio.Event()
+            self._frames = FrameQueue(self.services.publisher, self.sink, self._publish, closing)
+        self._frames.put(text, False)
+
+    async def _publish(self, body: bytes, binary: bool) -> None:
+        if self._ready is not None:
+            await self._ready.wait()  # or the sender might not get its own message
+        if self._names:
+            await self.services.publisher.publish(self._located, self._names, Verbatim(None, body))
+
+    def opened(self, pages: Mapping[Subscriber, Page]) -> None:
+        super().opened(pages)
+        self._release()
+
+    def unsubscribe(self, subscriber: Subscriber) -> None:
+        super().unsubscribe(subscriber)
+        self._names = [each.feed.channel for each in self.subscribers]
+
+    def closed(self, reason: str = "client") -> None:
+        super().closed(reason)
+        self._frames = None  # it refers back to us, and cycles are seldom collected
+        self._release()
+
+    def _release(self) -> None:
+        if self._ready is not None:
+            self._ready.set()
 
 
 class Refusal(Struct):

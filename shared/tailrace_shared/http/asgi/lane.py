@@ -22,6 +22,7 @@ from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import Pending, Response
 from tailrace_shared.http.routes import Route, Service
 from tailrace_shared.http.stream import Stream
+from tailrace_shared.http.websocket import handshake
 
 from .app import TABLE_PATH, create_app
 from .parser import objection
@@ -46,6 +47,8 @@ class AsgiLane:
     def admit(self, request: Request, block_bytes: int) -> tuple[Route, int] | Response:
         """As `Service.admit`, but the route is called from Quart's view."""
         verdict = objection(request) or self.service.admit(request, block_bytes)
+        if request.websocket and not request.handshake_judged:
+            verdict = handshake.objection(request) or verdict
         if isinstance(verdict, Response) or verdict[0] is self._blueprint:
             return verdict
         route, most = verdict

@@ -7,7 +7,6 @@ import h11
 from tailrace_shared.http.request import Request, options
 from tailrace_shared.http.response import Response, refusal
 from tailrace_shared.http.routes import too_large
-from tailrace_shared.http.websocket import handshake
 from tailrace_shared.model.problems import Problem
 
 
@@ -66,10 +65,10 @@ def _request(parsed: h11.Request, peer: str) -> Request:
 
 
 def objection(request: Request) -> Response | None:
-    """The refusal of a broken handshake, or of a body whose end a proxy may see elsewhere (RFC 9112, 6.1)."""
+    """The refusal of a body whose end a proxy may see elsewhere (RFC 9112, 6.1)."""
     if b"transfer-encoding" in request.headers:
         if b"content-length" in request.headers:
             return refusal(Problem("bad_request", "send Content-Length or Transfer-Encoding, not both"))
         if not request.takes_chunks:
             return refusal(Problem("bad_request", "HTTP/1.0 has no Transfer-Encoding"))
-    return handshake.objection(request) if request.websocket else None
+    return None
