@@ -2,6 +2,8 @@
 
 import re
 
+from tailrace_shared.config.locations.nchan import CALL_VARIABLES
+
 from . import amounts
 from .directives import Directive
 from .draft import Draft
@@ -15,10 +17,6 @@ CALLS = {
     "nchan_subscribe_request": "subscribe",
     "nchan_unsubscribe_request": "unsubscribe",
 }
-_OWN = (
-    *("nchan_channel_id", "nchan_channel_id1", "nchan_channel_id2", "nchan_channel_id3", "nchan_channel_id4"),
-    *("nchan_subscriber_type", "nchan_publisher_type", "nchan_message_id", "nchan_prev_message_id"),
-)
 _FORWARDED = {"proxy_add_x_forwarded_for": "{remote_addr}", "scheme": "{header.x-forwarded-proto}"}
 _FRAMING = ("connection", "content-length", "transfer-encoding", "upgrade", "te", "expect", "keep-alive")
 # What only describes the connection, so that no application lets a client in for the lack of it.
@@ -43,19 +41,18 @@ def add_calls(draft: Draft) -> None:
         elif call != "publisher_upstream" and draft.keys["role"] != "publisher":
             with draft.dispensable():
                 _add(draft, directive, call)
-    headers = {name.lower(): value for name, value in draft.keys.get("authorize_headers", {}).items()}
-    named = "cookie" in " ".join([draft.keys.get("authorize_url", ""), *headers.values()])
-    listed = set(draft.keys.get("access_control_allow_origin", ())) - {"*"}
-    authorize = draft.scope.get("nchan_authorize_request")
-    if authorize and "authorize_url" in draft.keys and (named or "cookie" not in headers) and not listed:
-        advice = "other sites' pages are let in only if access_control_allow_origin lists their origin"
-        draft.report.remark(authorize, f"authorize_url sees cookies, so {advice}")
+
+
+def sees_cookies(draft: Draft, call: str) -> bool:
+    url = draft.keys.get(f"{call}_url", "")
+    headers = {name.lower(): value for name, value in draft.keys.get(f"{call}_headers", {}).items()}
+    return bool(url) and ("cookie" not in headers or "cookie" in " ".join([url, *headers.values()]))
 
 
 def _add(draft: Draft, directive: Directive, call: str) -> None:
     if len(directive.args) != 1:
         raise NotCarried(directive, 'it takes one value; is a ";" missing?')
-    variables = draft.variables.changed({name: f"{{{name}}}" for name in _OWN} | _FORWARDED)
+    variables = draft.variables.changed({name: f"{{{name}}}" for name in CALL_VARIABLES} | _FORWARDED)
     uri = variables.template(directive, directive.value)
     target, captures = _target(draft, directive, uri)
     scope, block = target.scope, target.scope.location
@@ -123,12 +120,12 @@ def _url(
         raise NotCarried(proxy_pass, "only a fixed host and port can be called")
     scheme, host, path = written.groups()
     if "$" not in proxy_pass.value or not path:
-        # Nchan gives a subrequest the client's query, and nginx passes that on unless variables make the URL.
         prefix = literal(modifier_and_name(target.scope.location)[1])
         path = path + uri.removeprefix(prefix) if path else uri
-        path += "?{query}" * ("?" not in path)
     elif path.startswith("{request_uri}"):
         path = "{uri}?{query}" + path.removeprefix("{request_uri}")
+    elif "?" not in path:
+        path += "?"  # where variables make the URL, nginx does not add the client's query
     return scheme + _address(draft, host) + path, host
 
 

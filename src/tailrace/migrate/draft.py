@@ -14,7 +14,7 @@ from .directives import Directive
 from .paths import Choice
 from .report import NotCarried, Report
 from .scope import Scope
-from .variables import Variables, as_pattern, literal
+from .variables import Variables, literal
 
 
 class Retention(Struct, frozen=True):
@@ -77,8 +77,8 @@ class Draft(Struct):
         if separator:
             templates = [part for each in templates for part in _split(each, literal(separator))]
         templates = [each for each in templates if each]
-        if not templates or any("*" in as_pattern(each, "") for each in templates):
-            raise NotCarried(directive, 'a channel needs a name, and one without "*"')
+        if not templates:
+            raise NotCarried(directive, "it is always empty")
         return templates[0] if len(templates) == 1 else templates
 
 

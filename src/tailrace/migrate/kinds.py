@@ -20,8 +20,9 @@ RESTRICTING = {
 _REASONS = {
     "listen": "the servers take --bind; if only this address kept callers out, keep it in the front",
     "set_real_ip_from real_ip_*": "give the servers --trusted-proxy",
-    "ssl_* http2* http3* quic_* gzip* brotli* zstd* add_header add_trailer more_set_headers more_clear_headers expires "
+    "ssl_* http2* http3* quic_* add_header add_trailer more_set_headers more_clear_headers expires "
     "limit_req* limit_conn* limit_rate*": "keep it in the nginx in front",
+    "gzip* brotli* zstd*": "turn it off for these locations in the front, where it would drop a poll's Etag",
     "nchan_redis_* nchan_use_redis nchan_storage_engine": "the servers take one --redis for all",
     "nchan_*_memory_size *_max_reserved_memory push_stream_shared_memory_size nchan_message_temp_path "
     "*_channel_timeout push_stream_channel_inactivity_time": "Redis holds what the rules keep",

@@ -1,7 +1,7 @@
 """Nchan's directives, under all of their names, as the keys of a location."""
 
 from . import amounts
-from .calls import CALLS, add_calls
+from .calls import CALLS, add_calls, sees_cookies
 from .directives import Directive
 from .draft import Draft, Key, Retention, count, switch, template, text, time
 from .report import NotCarried
@@ -109,7 +109,21 @@ def fill(draft: Draft) -> bool:
     draft.copy(_KEYS)
     _retention(draft)
     add_calls(draft)
+    _ask_for_origins(draft)
     return True
+
+
+def _ask_for_origins(draft: Draft) -> None:
+    if set(draft.keys.get("access_control_allow_origin", ())) - {"*"}:
+        return
+    advice = "other sites' pages are let in only if access_control_allow_origin lists their origin"
+    for name in ("nchan_authorize_request", "nchan_publisher_upstream_request"):
+        if (directive := draft.scope.get(name)) and sees_cookies(draft, CALLS[name]):
+            draft.report.remark(directive, f"{CALLS[name]}_url sees cookies, so {advice}")
+    if "{cookie." in str(
+        [draft.keys.get(key) for key in ("channel", "publisher_channel_id", "channel_group")]
+    ):
+        draft.report.remark(draft.scope.location, f"a cookie names its channel, so {advice}")
 
 
 def _transports(draft: Draft) -> tuple[list[str], list[str]]:

@@ -69,7 +69,7 @@ def _patterns(draft: Draft, groups: set[str], publishing: bool) -> Iterator[str]
     channels = (publishing and keys.get("publisher_channel_id")) or keys["channel"]
     group = as_pattern(keys.get("channel_group", ""))
     for template in [channels] if isinstance(channels, str) else channels:
-        name = as_pattern(template)
+        name = as_pattern(template) + "*" * ("*" in template)  # a name with "*" is stored with a digest
         if draft.kind.protocol == "push-stream":
             name = re.sub(r"\.b[0-9*]+\Z", "", name) or "*"
         names = [f"{group}/{name}"] if group else []

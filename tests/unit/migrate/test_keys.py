@@ -127,10 +127,11 @@ def test_two_modules_keep_their_own_channels(migrate):
 @pytest.mark.parametrize(
     ("uri", "target", "url"),
     [
-        ("/auth", "= /auth { proxy_pass http://app/check;", "http://10.0.0.5:81/check?{query}"),
-        ("/auth", "/au { proxy_pass http://app;", "http://10.0.0.5:81/auth?{query}"),
-        ("/auth/$arg_id", "/auth/ { proxy_pass https://a.test/x/;", "https://a.test/x/{arg.id}?{query}"),
+        ("/auth", "= /auth { proxy_pass http://app/check;", "http://10.0.0.5:81/check"),
+        ("/auth", "/au { proxy_pass http://app;", "http://10.0.0.5:81/auth"),
+        ("/auth/$arg_id", "/auth/ { proxy_pass https://a.test/x/;", "https://a.test/x/{arg.id}"),
         ("/auth/b", "~ ^/auth/(.) { proxy_pass http://a.test/$1?c=$arg_id;", "http://a.test/b?c={arg.id}"),
+        ("/auth", "/auth { proxy_pass http://a.test/$arg_id;", "http://a.test/{arg.id}?"),
     ],
 )
 def test_a_subrequest_is_followed_to_the_application(migrate, uri, target, url):
@@ -152,5 +153,10 @@ def test_origins_need_no_list_without_cookies_or_if_they_have_one(migrate, call,
     result = migrate(f"""location = /up {{ proxy_pass http://a.test; {call} }}
         location /ps {{ nchan_pubsub; nchan_channel_id c; {own}
             nchan_authorize_request /up; nchan_publisher_upstream_request /up; }}""")
-    assert result.locations[0]["publisher_upstream_url"] == "http://a.test/up?{query}"
+    assert result.locations[0]["publisher_upstream_url"] == "http://a.test/up"
     assert "cookies" not in result.said
+
+
+def test_a_cookie_that_names_the_channel_needs_the_origins_listed(migrate):
+    result = migrate("location /sub { nchan_subscriber; nchan_channel_id $cookie_user; }")
+    assert "nginx.conf:1: location /sub: a cookie names its channel" in result.said
