@@ -24,7 +24,8 @@ from .subscriber_count import SURVEY, TOPIC, Report, Survey
 PATIENCE_SECONDS = 0.5
 SHARED_SECONDS = 0.1
 _FRESH_FOR_A_CHANNEL = 20  # counts a second, after which they are shared
-_FRESH_ROUNDS = 100  # a second, after which edges are asked for all their channels at once
+_FRESH_IN_A_ROW = 100  # counts with no pause, after which edges are asked for all their channels at once
+_PAUSE_SECONDS = 0.02
 _TABLE_CHANNELS = 2000  # an edge that holds more is still asked channel by channel
 _SEEN_CHANNELS = 10_000
 _REPORT = msgspec.msgpack.Decoder(Report)
@@ -63,6 +64,8 @@ class Census:
         self._prompt: set[bytes] = set()  # the workers that are waited for
         self._listeners: int | None = None  # how many there were when one last missed a round
         self._seen: OrderedDict[str, float] = OrderedDict()
+        self._in_a_row = 0
+        self._counted_at = 0.0
         self._begin_second(0)
 
     def _begin_second(self, now: float) -> None:
@@ -70,7 +73,6 @@ class Census:
         self._asked: Counter[str] = Counter()
         self._latest: dict[str, Round] = {}
         self._table: Round | None = None
-        self._first_round = self._rounds
 
     async def run(self) -> None:
         """Listen for reports, on a connection that a site without locations never opens."""
@@ -92,12 +94,15 @@ class Census:
         """A round that covers `channels`. With `exact`, it began after this call."""
         if (now := time.monotonic()) > self._second_ends:
             self._begin_second(now)
+        paused = now > self._counted_at + _PAUSE_SECONDS and (self._asking is None or self._asking.done())
+        self._in_a_row = 1 if paused else self._in_a_row + 1
         if exact or (found := self._shared(channels, now)) is None:
             found = self._next = self._next or Round(Survey())
             found.survey.channels.update(channels)
             if self._asking is None or self._asking.done():
                 self._asking = asyncio.create_task(self._ask_in_turn(), context=Context())
             await found.ended.wait()
+        self._counted_at = time.monotonic()
         for channel in channels:
             if channel in found.counts:
                 self._seen[channel] = now
@@ -116,7 +121,12 @@ class Census:
         return found
 
     def _shared(self, channels: Sequence[str], now: float) -> Round | None:
-        if (table := self._table) is not None and now < table.stale_at and table.whole:
+        if (
+            self._in_a_row > _FRESH_IN_A_ROW
+            and (table := self._table)
+            and now < table.stale_at
+            and table.whole
+        ):
             return table
         self._asked[first := channels[0]] += 1
         if self._asked[first] > _FRESH_FOR_A_CHANNEL and (latest := self._latest.get(first)):
@@ -126,7 +136,7 @@ class Census:
     async def _ask_in_turn(self) -> None:
         while (current := self._next) is not None:
             self._next, survey = None, current.survey
-            if self._rounds - self._first_round > _FRESH_ROUNDS and (not self._table or self._table.whole):
+            if self._in_a_row > _FRESH_IN_A_ROW and (not self._table or self._table.whole):
                 survey.patterns, survey.most = ["*"], _TABLE_CHANNELS
             await self._ask(current)
             self._latest.update(dict.fromkeys(survey.channels, current))

@@ -48,9 +48,9 @@ async def test_a_publish_is_202_without_subscribers_and_201_with(ask, ws, channe
 
 async def test_channel_info_comes_in_the_first_known_format(ask):
     channel = unique("three")
-    for _ in range(5):
-        info = (await ask.post(f"/pub/{channel}", content="x")).json()
-    assert info["messages"] == 3
+    for path, count in [("pub", 1), ("unstored", 0), ("pub", 1), ("pub", 2), ("pub", 3), ("pub", 3)]:
+        info = (await ask.post(f"/{path}/{channel}", content="x")).json()
+        assert info["messages"] == count
 
     async def get(accept, subtype):
         response = await ask.get(f"/pub/{channel}", headers={"Accept": accept})

@@ -68,6 +68,11 @@ local function oldest_stored(keys, head, retention)
 end
 
 local function count_stored(keys, head, retention)
+  local rule = retention and retention[1]
+  if rule and head.no_notes and rule.bytes == 0 and not head.floor then -- the usual publish, spared a search
+    local first = first_entry(keys, string.format('%d', rule.cutoff))
+    return first and math.min(rule.messages, head.n - first.n + 1, head.n - (head.unstored or 0)) or 0
+  end
   local first = oldest_stored(keys, head, retention)
   return first and messages_between(keys, first.n, head.n) or 0
 end
