@@ -122,8 +122,6 @@ def _url(
     if "$" not in proxy_pass.value or not path:
         prefix = literal(modifier_and_name(target.scope.location)[1])
         path = path + uri.removeprefix(prefix) if path else uri
-    elif path.startswith("{request_uri}"):
-        path = "{uri}?{query}" + path.removeprefix("{request_uri}")
     elif "?" not in path:
         path += "?"  # where variables make the URL, nginx does not add the client's query
     return scheme + _address(draft, host) + path, host

@@ -12,7 +12,7 @@ from tailrace_shared.model.problems import SetupError
 from .directives import Directive, read_directives
 from .document import document
 from .report import Report
-from .rules import keep_modules_apart, limits, rules
+from .rules import add_body_limits, keep_modules_apart, limits, rules
 from .servers import all_entries
 
 
@@ -30,6 +30,7 @@ def migrate(path: Path, ignored: Collection[str] = ()) -> Migration:
     entries = all_entries(root, report)
     drafts = list({id(draft): draft for entry in entries for draft in entry.drafts}.values())
     keep_modules_apart(drafts)
+    add_body_limits(drafts)
     config = document(str(path), limits(drafts), rules(drafts), entries)
     try:
         parse_config(config)

@@ -25,6 +25,15 @@ def keep_modules_apart(drafts: list[Draft]) -> None:
                 draft.keys["channel_group"] = f"nchan:{group}" if group else "nchan"
 
 
+def add_body_limits(drafts: list[Draft]) -> None:
+    """`message_bytes` is the largest that any location takes, so the others say their own."""
+    publishers = [draft for draft in drafts if draft.publishes]
+    most = max(map(_body_bytes, publishers), default=0)
+    for draft in publishers:
+        if _body_bytes(draft) < most:
+            draft.keys["client_max_body_size"] = amounts.spelled_size(_body_bytes(draft))
+
+
 def rules(drafts: list[Draft]) -> list[dict[str, object]]:
     """In Nchan a channel took the retention of its latest publisher. Here it has one: the longest."""
     groups = {as_pattern(draft.keys["channel_group"]) for draft in drafts if "channel_group" in draft.keys}

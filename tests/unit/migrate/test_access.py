@@ -54,7 +54,7 @@ def test_a_servers_guard_counts_for_its_locations(migrate, guard):
         f"auth_basic staff; location /sub {{ {SUB} auth_basic off; }}",
         f"location /admin {{ auth_basic staff; auth_ldap x; }} location /sub {{ {SUB} }}",
         f"rewrite ^/old/(.*) /new/$1; try_files $uri =404; location /sub {{ {SUB} }}",
-        f"server {{ listen 80; return 301 https://a.test; }} server {{ listen 127.0.0.1:443; location /sub {{ {SUB} }} }}",
+        f"server {{ return 301 /; }} server {{ listen 127.0.0.1:443; location /sub {{ {SUB} }} }}",
     ],
 )
 def test_a_guard_that_does_not_apply_is_only_reported(migrate, config):

@@ -87,7 +87,8 @@ def test_publishers_with_different_retention(migrate):
         location /a { nchan_publisher; nchan_channel_id $arg_id; nchan_message_buffer_length 3; }
         location /b { nchan_publisher; nchan_channel_id $arg_id; nchan_message_timeout 1d; }
         location /c { nchan_publisher; nchan_channel_id news:$arg_id; nchan_message_buffer_length 99; }
-        location /d { nchan_publisher; nchan_channel_id $arg_id; nchan_channel_group g; nchan_store_messages off; }
+        location /d { nchan_publisher; nchan_channel_id $arg_id; nchan_channel_group g;
+            nchan_store_messages off; }
         location /e { nchan_publisher; nchan_channel_id log; nchan_message_timeout 0; }""")
     assert [result.kept(name) for name in ("x", "news:x", "log")] == [
         (10, 86400),
@@ -105,6 +106,7 @@ def test_v1_stays_closed_and_no_posting_default_is_in_the_way(migrate):
     a, b = map(result.settings.rules.of, "ab")
     assert (a.subscribe, a.publish, a.rate_limit, a.client_events) == ("token", "backend", None, None)
     assert (a.post_bytes, b.post_bytes, result.settings.limits.channels_per_connection) == (2**20, 2**15, 255)
+    assert [each.get("client_max_body_size") for each in result.locations] == [None, "32KiB"]
 
 
 @pytest.mark.parametrize(("size", "most"), [("4M", 4 * 2**20), ("0", 16 * 2**20), ("1g", 16 * 2**20)])
@@ -115,7 +117,8 @@ def test_large_bodies_need_blobs(migrate, size, most):
 
 def test_two_modules_keep_their_own_channels(migrate):
     result = migrate(f"""location /n {{ {PUB} }} location /g {{ {PUB} nchan_channel_group $arg_g; }}
-        location /p {{ push_stream_publisher; push_stream_channels_path $arg_id; push_stream_store_messages on; }}""")
+        location /p {{ push_stream_publisher; push_stream_channels_path $arg_id;
+            push_stream_store_messages on; }}""")
     assert [each.get("channel_group") for each in result.locations] == ["nchan", "nchan:{arg.g}", None]
     assert [result.kept(name) for name in ("nchan/a", "nchan:g/a", "a")] == [
         (10, 3600),
