@@ -9,6 +9,7 @@ import requests
 from sseclient import SSEClient
 
 from tests.support import PATIENCE, RawHttp, route, unique
+from tests.support.raw_streams import HANDSHAKE
 
 pytestmark = pytest.mark.anyio
 
@@ -112,3 +113,12 @@ def test_a_stream_ends_when_its_client_closes_its_own_side(stack, channel):
         http.read_until(b"}\n\n")
         http.socket.shutdown(socket.SHUT_WR)
         assert http.is_closed()
+
+
+@pytest.mark.parametrize(("name", "headers", "status"), [("sse", {}, b"200"), ("ws", HANDSHAKE, b"101")])
+def test_a_stream_follows_the_answer_to_a_request_ahead_of_it(stack, channel, name, headers, status):
+    with RawHttp(stack.edge) as http:
+        target = route(name, channel)
+        http.send(http.request("OPTIONS", target) + http.request("GET", target, headers))
+        assert http.response().status_code == 204
+        assert http.read_until(b'"subscribed"').startswith(b"HTTP/1.1 " + status)
