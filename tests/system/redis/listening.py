@@ -63,7 +63,7 @@ async def listening(address, channel):
         assert not task.done()
     finally:
         task.cancel()
-        for primary in (doorbell._primary, *log._primaries.values()):
+        for primary in (doorbell._primary, *map(log.primary, log.groups())):
             primary.close()
         for client in log.topology._clients.values():
             await client.aclose()

@@ -136,9 +136,10 @@ async def test_idle_connections_take_turns_to_ask_one_question_for_all(service, 
     topology, *primaries = primaries
     for primary in primaries:
         await primary.call("PING")
+    connections = [await primary.connection() for primary in primaries]
     for _ in primaries:
         topology.roles.check()
-        await eventually(lambda: all(primary._connection.idle for primary in primaries), "the answer")
+        await eventually(lambda: all(connection.idle for connection in connections), "the answer")
     assert service.old.call("CLIENT", "LIST", "TYPE", "normal").count(b"cmd=info") == len(primaries)
 
 
