@@ -144,6 +144,7 @@ class _Process(Struct):
                 await role.drain()
                 acceptor.close()
                 await self._finish(lambda: bool(service.tasks) or role.is_busy(), server)
+            sockets.abort_all()  # or a request could still be read, and then be cancelled half way
             tasks.cancel_scope.cancel()
         await asgi.app.shutdown()
 

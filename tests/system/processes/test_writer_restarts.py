@@ -61,3 +61,16 @@ async def test_under_traffic_what_is_stored_is_exactly_what_was_acknowledged(bui
     assert stack.writer.wait() == 0
     stored = (await stack.history(channel, limit=1000))["messages"]
     assert {message["id"] for message in stored} == acknowledged
+
+
+async def test_a_publish_that_is_cut_short_gets_no_answer(build_stack, lane, channel):
+    stack = build_stack(lane=lane, edges=0)
+    writer = stack.writer
+    with RawHttp(writer) as waiting, stack.redis.paused():
+        waiting.send(waiting.request("POST", route("publish", channel), body=b"waiting"))
+        await writer.request("GET", "/healthz")
+        writer.send_signal(signal.SIGINT)
+        wait_until(lambda: not is_listening(writer.port), "the writer to stop listening")
+        writer.send_signal(signal.SIGINT)
+        assert waiting.socket.recv(100) == b""
+        assert writer.wait() == 0

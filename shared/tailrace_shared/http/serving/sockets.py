@@ -78,6 +78,10 @@ class Sockets:
                 data, each.preface = each.preface, b""
                 each.send(data)
 
+    def abort_all(self) -> None:
+        for each in list(self.poller.watched.values()):
+            each.abort()
+
     def expire(self) -> None:
         now = time.monotonic()
         for each in [each for each, deadline in self.stalls.items() if deadline <= now]:
