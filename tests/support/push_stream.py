@@ -58,6 +58,7 @@ _LOCATIONS = {
     },
     "both": {"role": "pubsub", "transports": "polling"},
     "pub": {"role": "publisher", "admin": True},
+    "xml": {"default_type": "application/xml"},
     "single": {"max_subscribers_per_channel": 1},
 }
 

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from tailrace_edge.protocols.push_stream import formats, tags
 from tailrace_edge.protocols.push_stream.templates import Message
+from tailrace_shared.config.file import parse_config
 from tailrace_shared.config.locations.push_stream import PushStreamLocation
 from tailrace_shared.model.positions import Position, Since
+from tailrace_shared.model.problems import SetupError
 
 _PIECES = [*"\"'`\\\n\r\0<>/{}$u \u2028é%", "</script>", "<!--", "}{", "\\u00", '\\"', "\r\n"]
 nasty = st.lists(st.sampled_from(_PIECES), max_size=8).map("".join)
@@ -112,3 +114,29 @@ def test_a_stand_in_resumes_after_its_time():
 @pytest.mark.parametrize("tag", ["0", "W/7", "999999999", "", "null", "9" * 16, "٣" * 16])
 def test_another_servers_tag_is_no_place(tag):
     assert tags.place(1_800_000_000, tag) is None
+
+
+def configured(keys):
+    start = '[[channels]]\nmatch = "*"\n[[locations]]\nprotocol = "push-stream"\nrole = "subscriber"\n'
+    return parse_config(f'{start}path = "/{{channel}}"\n{keys}').locations[0]
+
+
+def test_a_header_comes_from_its_file(tmp_path):
+    (path := tmp_path / "head.html").write_bytes(b"\xef\xbb\xbf<body>")
+    assert formats.Format(configured(f'header_template_file = "{path}"'), None).header == b"<body>"
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ('transports = ["polling", "websocket"]', "one transport"),
+        ('header_template_file = "head.html"', "absolute path"),
+        ('padding_by_user_agent = "Old,1"', "HEADER_BYTES"),
+        ('padding_by_user_agent = "Old,1,99999"', "limit of a padding"),
+        ('default_type = "a\\nb"', "content type"),
+        ("wildcard_channel_max_qtd = 1", "needs a wildcard_channel_prefix"),
+    ],
+)
+def test_a_bad_key_is_refused_with_its_cause(keys, cause):
+    with pytest.raises(SetupError, match=cause):
+        configured(keys)

@@ -147,3 +147,9 @@ async def test_a_drain_ends_every_transport_cleanly_with_a_position(build_stack,
 async def test_a_websockets_header_and_footer_are_frames(stack):
     async with connect(f"{stack.edge.ws_url}/ws-brief/{unique()}", proxy=None) as socket:
         assert [each async for each in socket] == ["H", "F"]
+
+
+async def test_published_xml_passes_but_cannot_run(stack):
+    await say(stack, channel := unique(), "<a/>")
+    async with streaming(stack.edge, f"/xml/{channel}.b1") as body:
+        assert (await body.until(">"), body.headers["content-security-policy"]) == ("<a/>", "sandbox")

@@ -35,6 +35,8 @@ class Format:
         self.location, self._padding = location, padding
         content_type = location.default_type if self.content_type is None else self.content_type
         self.headers = b"content-type: %b\r\n%b" % (content_type.encode(), EXPIRED)
+        if "xml" in content_type.lower() and "html" not in content_type.lower():
+            self.headers += b"content-security-policy: sandbox\r\n"  # published XML can hold a script
         header = location.header_template_file or location.header_template
         self._template = self._compile(header, location.message_template, content_type)
         self.header = self._enclose(header.encode())

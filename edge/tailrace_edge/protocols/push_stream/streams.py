@@ -1,7 +1,9 @@
 """The transports that stay open: the stream, EventSource, and the sending half of the WebSocket."""
 
+import math
+import time
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.services import Services
@@ -26,7 +28,7 @@ _Spelled = tuple[Event, Message | None, list[bytes]]  # an event, and its messag
 class Stream(StreamSession):
     """With no `wants`, the client is told to come back."""
 
-    __slots__ = ("_bookmarks", "_since", "services", "started", "wire")
+    __slots__ = ("_bookmarks", "_ends_at", "_since", "services", "started", "wire")
     transport = "stream"
 
     def __init__(self, services: Services, wants: Sequence[Want], wire: Format, bookmarks: bool) -> None:
@@ -46,10 +48,10 @@ class Stream(StreamSession):
         self.started, location = True, self.wire.location
         self._since = self._since and not_ahead(self._since, self.registry.hub)
         self.write(self.wire.header + self.wire.bookmark(self._place(), self._bookmarks))
-        if location.ping_message_interval:
-            self.registry.alarms.set(self, location.ping_message_interval / 1000, Stream._ping_if_quiet)
-        if location.subscriber_connection_ttl:
-            self.registry.alarms.set(self, location.subscriber_connection_ttl / 1000, type(self).finish)
+        ttl = location.subscriber_connection_ttl
+        self._ends_at = time.monotonic() + ttl / 1000 if ttl else math.inf
+        if ttl or location.ping_message_interval:
+            self._sleep((location.ping_message_interval or math.inf) / 1000)
         for subscriber, page in pages.items():
             self.registry.hub.fan_out.start(subscriber, page)
 
@@ -118,11 +120,20 @@ class Stream(StreamSession):
     def ping(self) -> None:
         """The location's interval takes the place of the edge's heartbeat."""
 
-    def _ping_if_quiet(self) -> None:
-        interval = cast(int, self.wire.location.ping_message_interval) / 1000
-        if (wait := self.spoke_at + interval - self.registry.now) <= 0 and not self.full:
-            self.write(self.wire.ping)
-        self.registry.alarms.set(self, wait if wait > 0 else interval, Stream._ping_if_quiet)
+    def _sleep(self, seconds: float) -> None:
+        """One alarm serves the pings and the time limit, to keep an idle connection small."""
+        self.registry.alarms.set(self, min(seconds, self._ends_at - time.monotonic()), Stream._wake)
+
+    def _wake(self) -> None:
+        now, interval = self.registry.now, (self.wire.location.ping_message_interval or math.inf) / 1000
+        if now >= self._ends_at:
+            self.finish()
+        elif now < self.spoke_at + interval:
+            self._sleep(self.spoke_at + interval - now)
+        else:
+            if not self.full:
+                self.write(self.wire.ping)
+            self._sleep(interval)
 
     def finish(self) -> None:
         self.end("finished", self.last_words())
