@@ -104,6 +104,10 @@ def fill(draft: Draft) -> bool:
     if subscribing and publishing:
         if (subscribing, publishing) != (_USUAL_SUBSCRIBING, _USUAL_PUBLISHING):
             draft.keys |= {"transports": subscribing, "publisher_transports": publishing}
+        if "http" in publishing:
+            draft.keys["admin"] = True
+            remark = "as in Nchan, its clients may DELETE channels; remove the key admin to prevent that"
+            draft.report.remark(draft.scope.location, remark)
     elif (subscribing or publishing) not in (_USUAL_SUBSCRIBING, _USUAL_PUBLISHING):
         draft.keys["transports"] = subscribing or publishing
     draft.copy(_KEYS)

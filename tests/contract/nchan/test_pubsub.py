@@ -70,6 +70,13 @@ async def test_delete_ends_the_subscribers_of_a_channel_that_has_had_no_message(
             assert await closing(websocket) == (1001, "410 Gone")
 
 
+async def test_a_client_may_not_delete_unless_the_location_says_so(stack, channel):
+    path = f"/post-only/{channel}"
+    await stack.edge.request("POST", path, content=b"kept")
+    assert (await stack.edge.request("DELETE", path)).status_code == 403
+    assert await stack.stored(channel) == ["kept"]
+
+
 async def test_whom_the_application_refuses_publishes_nothing(stack, channel):
     path, refuse = f"/both-guarded/{channel}", {"X-Verdict": "refuse"}
     assert (await stack.edge.request("POST", path, content=b"1", headers=refuse)).status_code == 403

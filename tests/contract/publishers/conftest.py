@@ -63,6 +63,7 @@ channel = "{path.1}:{arg.id}"
 path = "/pubsub/{channel}"
 protocol = "nchan"
 role = "pubsub"
+admin = true
 channel_id_split_delimiter = ","
 """
 

@@ -60,7 +60,7 @@ async def test_a_websockets_messages_come_back_in_order(stack, channel):
 
 async def test_the_writer_goes_by_its_own_config(build_stack, config):
     location = '[[locations]]\npath = "/{}/{{channel}}"\nprotocol = "nchan"\nrole = "{}"\n'
-    location += 'channel = "{}{{channel}}"\n'
+    location += 'channel = "{}{{channel}}"\nadmin = true\n'
     narrow = location.format("narrow", "pubsub", "open:")
     stack = build_stack(config=config + narrow + location.format("listen", "subscriber", ""), edges=0)
     paths = ["narrow", "listen", "unknown"]

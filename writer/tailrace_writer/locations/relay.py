@@ -105,6 +105,8 @@ def _takes(location: _Open, action: str) -> bool:
         return False
     if isinstance(location, PushStreamLocation):
         return action == "publish" and (location.role == "pubsub" or location.websocket_allow_publish)
+    if action == "delete" and not location.admin:
+        return False
     return location.publishes_by("http") or (action == "publish" and location.publishes_by("websocket"))
 
 

@@ -125,6 +125,7 @@ class NchanLocation(Location, frozen=True, kw_only=True, eq=False):
         "max_channel_subscribers": values.count_or_zero,
         "subscribe_existing_channels_only": values.switch,
         "store_messages": values.switch,
+        "admin": values.switch,
         "subscriber_first_message": _first_message,
         "subscriber_last_message_id": values.list_of(template),
         "subscriber_compound_etag_message_id": values.switch,
@@ -155,6 +156,7 @@ class NchanLocation(Location, frozen=True, kw_only=True, eq=False):
     max_channel_subscribers: int = 0
     subscribe_existing_channels_only: bool = False
     store_messages: bool = True
+    admin: bool = False  # at a pubsub location, a client may DELETE
     subscriber_first_message: int = 1  # the nth oldest; 0 is the next to come, and -n the nth newest
     subscriber_last_message_id: tuple[Template, ...] = (
         (Variable("header", "last-event-id"),),
