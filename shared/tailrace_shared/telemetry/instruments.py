@@ -6,6 +6,7 @@ Every label's values are known in advance, so recording is one addition, and any
 import mmap
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["counter", "gauge", "histogram"]
@@ -39,25 +40,19 @@ class Values:
 VALUES = Values()
 
 
+@dataclass
 class Instrument:
-    def __init__(
-        self,
-        kind: Kind,
-        name: str,
-        meaning: str,
-        label: str = "",
-        values: Iterable[str] = ("",),
-        *,
-        role: str = "",
-        across_workers: Callable[[Iterable[float]], float] = sum,
-    ) -> None:
-        self.kind = kind
-        self.name = f"tailrace_{name}"
-        self.meaning = meaning
-        self.label = label
-        self.role = role  # "edge" or "writer", if only one has it
-        self.slots = {value: VALUES.width + index for index, value in enumerate(values)}
-        self._across_workers = across_workers
+    kind: Kind
+    name: str
+    meaning: str
+    label: str = ""
+    values: Iterable[str] = ("",)  # of the label
+    role: str = ""  # "edge" or "writer", if only one has it
+    across_workers: Callable[[Iterable[float]], float] = sum
+
+    def __post_init__(self) -> None:
+        self.name = f"tailrace_{self.name}"
+        self.slots = {value: VALUES.width + index for index, value in enumerate(self.values)}
         VALUES.instruments.append(self)
         VALUES.width += len(self.slots)
         VALUES.own = [0.0] * VALUES.width
@@ -69,7 +64,7 @@ class Instrument:
         VALUES.own[self.slots[""]] = amount
 
     def total(self, value: str = "") -> float:
-        return self._across_workers(row[self.slots[value]] for row in VALUES.rows)
+        return self.across_workers(row[self.slots[value]] for row in VALUES.rows)
 
 
 class Histogram(Instrument):
