@@ -90,7 +90,7 @@ class AsyncClient(BaseClient[str | Awaitable[str], httpx.AsyncClient, "AsyncSubs
             await anyio.sleep(follower.backoff.delay_after(fault))
 
 
-class AsyncSubscription(BaseSubscription[AsyncGenerator[bool]]):
+class AsyncSubscription(BaseSubscription[AsyncGenerator[bool]], AsyncIterator[Event]):
     """`Subscription`, for `async with` and `async for`, in one task. A cancelled wait loses nothing."""
 
     async def aclose(self) -> None:
@@ -104,9 +104,6 @@ class AsyncSubscription(BaseSubscription[AsyncGenerator[bool]]):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
-
-    def __aiter__(self) -> Self:
-        return self
 
     async def __anext__(self) -> Event:
         if self._closed:

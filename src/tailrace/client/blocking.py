@@ -89,7 +89,7 @@ class Client(BaseClient[str, httpx.Client, "Subscription"]):
             time.sleep(follower.backoff.delay_after(fault))
 
 
-class Subscription(BaseSubscription[Generator[bool]]):
+class Subscription(BaseSubscription[Generator[bool]], Iterator[Event]):
     """An endless iterator of events that reconnects by itself. Made by `Client.subscribe`, for one thread.
 
     `with` waits until it is subscribed, so nothing published inside the block is missed, and closes it after.
@@ -105,9 +105,6 @@ class Subscription(BaseSubscription[Generator[bool]]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> Event:
         if self._closed:
