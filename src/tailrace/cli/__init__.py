@@ -48,7 +48,7 @@ class _LazyGroup(click.Group):
     "tailrace",
     cls=_LazyGroup,
     commands=[click.Command(name, short_help=summary) for name, (_, summary) in _COMMANDS.items()],
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="tailrace", message="tailrace %(version)s")
 def main() -> None:

@@ -21,8 +21,6 @@ from tailrace_shared.config.rules import Rules
 
 
 def _port_option(*names: str, default: int | list[int], help: str = "0 is any free port.") -> Decorator:
-    if default:
-        help += f"  [default: {str(default).strip('[]')}]"
     port, many = click.IntRange(0, 65535), isinstance(default, list)
     return click.option(*names, type=port, metavar="PORT", default=default, multiple=many, help=help)
 
@@ -44,10 +42,8 @@ def _port_option(*names: str, default: int | list[int], help: str = "0 is any fr
     help="Once for each edge; 0 is any free port.",
 )
 @_port_option("--writer-port", default=DEFAULT_STACK.writer_port)
-@_port_option("--redis-port", default=0, help="By default, any free port.")
-@click.option(
-    "--log-level", type=LOG_LEVEL, default="warning", show_default=True, help="Of the writer and the edges."
-)
+@_port_option("--redis-port", default=0)
+@click.option("--log-level", type=LOG_LEVEL, default="warning", help="Of the writer and the edges.")
 def dev(data_dir: Path, config: Path | None, **flags: Any) -> None:
     """Run Redis, a writer, two edges and the demo page on loopback, until Ctrl-C.
 

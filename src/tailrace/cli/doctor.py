@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,16 @@ import click
 import msgspec
 
 from tailrace import sign_token
-from tailrace.cli.flags import blobs_flag, flag, redis_ca_flag
-from tailrace.cli.output import Output, inert
-from tailrace.cli.target import Target, with_target
-from tailrace.doctor.dev_redis import dev_redis
+from tailrace.cli.flags import blobs_flag, choice, flag, redis_ca_flag
+from tailrace.cli.output import Output, inert, styled
+from tailrace.cli.target import Target, reporting_errors, with_target
 from tailrace.doctor.findings import Finding
 from tailrace.doctor.redis_servers import examine_redis
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
 from tailrace.doctor.stray_blobs import examine_blobs
 from tailrace.doctor.system import Host
 from tailrace.local.folder import API_KEY, TOKEN_SECRET
+from tailrace.local.redis_server import dev_redis
 from tailrace_shared.blobs.store import Blobs, check_blobs
 from tailrace_shared.config.redis_url import check_prefix, parse_address
 from tailrace_shared.config.secrets import secret
@@ -32,7 +33,6 @@ Sections = Iterator[tuple[str, Iterable[Finding]]]
 
 _DEFAULT_REDIS = "redis://127.0.0.1:6379"
 _LOOKS = {"ok": ("ok  ", "green"), "warn": ("warn", "yellow"), "fail": ("FAIL", "red")}
-_INTERRUPTED = 130
 
 
 @click.command()
@@ -40,7 +40,6 @@ _INTERRUPTED = 130
     "--connections",
     type=click.IntRange(1, 10**9),
     default=10_000,
-    show_default=True,
     metavar="N",
     help="How many subscribers this host is to hold.",
 )
@@ -56,12 +55,11 @@ _INTERRUPTED = 130
     help=f"As for the servers. By default that of `tailrace dev`, or else {_DEFAULT_REDIS}.",
 )
 @redis_ca_flag
-@flag("--prefix", default="tailrace", show_default=False, help="As for the servers.")
+@flag("--prefix", default="tailrace", help="As for the servers.")
 @flag(
     "--wait-replicas",
     type=click.IntRange(0, 100),
     default=0,
-    show_default=False,
     metavar="N",
     help="As for the writer, which then needs one more command.",
 )
@@ -72,18 +70,17 @@ _INTERRUPTED = 130
     metavar="FILE",
     help="Write here the path of each blob that no writer will delete.",
 )
-@click.option("--channel", default=CHANNEL, show_default=True, help="An unused channel for the test message.")
+@click.option("--channel", default=CHANNEL, help="An unused channel for the test message.")
 @click.option(
     "--timeout",
     type=click.FloatRange(0, 3600, min_open=True),
     default=10,
-    show_default=True,
     metavar="SECONDS",
     help="How long to wait for an answer, or for the message.",
 )
 @click.option(
     "--skip",
-    type=click.Choice(["system", "redis", "message"], case_sensitive=False),
+    type=choice(["system", "redis", "message"]),
     multiple=True,
     help="Leave these checks out. Repeatable.",
 )
@@ -112,20 +109,13 @@ def doctor(target: Target, skip: tuple[str, ...], strict: bool, as_json: bool, *
     if not parts:
         raise click.UsageError("--skip leaves nothing to check.")
     output, verdicts = Output(as_json), Counter[str]()
-    try:
-        for part in parts:
-            for title, findings in part:
-                if not as_json:
-                    output.line(inert(title))
-                for finding in findings:
-                    verdicts[finding.verdict] += 1
-                    output.line(_as_json(title, finding) if as_json else _as_text(finding, output.for_person))
-    except UnicodeError as error:
-        raise click.UsageError("Names and keys must be valid UTF-8.") from error
-    except (SetupError, ValueError) as error:
-        raise click.UsageError(inert(str(error))) from error
-    except KeyboardInterrupt:
-        raise SystemExit(_INTERRUPTED) from None
+    with reporting_errors(SetupError):
+        for title, findings in chain(*parts):
+            if not as_json:
+                output.line(inert(title))
+            for finding in findings:
+                verdicts[finding.verdict] += 1
+                output.line(_as_json(title, finding) if as_json else _as_text(finding, output.for_person))
     if not as_json:
         output.line(f"\n{verdicts['ok']} passed, {verdicts['warn']} warned, {verdicts['fail']} failed.")
     if verdicts["fail"] or (strict and verdicts["warn"]):
@@ -183,7 +173,5 @@ def _as_json(title: str, finding: Finding) -> str:
 
 def _as_text(finding: Finding, for_person: bool) -> str:
     word, colour = _LOOKS[finding.verdict]
-    if for_person and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
-        word = click.style(word, fg=colour)
     fix = f"\n        fix: {inert(finding.fix)}" if finding.fix else ""
-    return f"  {word}  {finding.check}: {inert(finding.found)}{fix}"
+    return f"  {styled(word, colour) if for_person else word}  {finding.check}: {inert(finding.found)}{fix}"

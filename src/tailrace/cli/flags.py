@@ -20,10 +20,10 @@ LOG_LEVEL = choice(["debug", "info", "warning", "error"])
 PATH = click.Path(path_type=Path)
 
 
-def flag(name: str, *names: str, show_default: bool = True, **details: Any) -> Decorator:
+def flag(name: str, *names: str, **details: Any) -> Decorator:
     """An option that is also a variable: --redis is TAILRACE_REDIS."""
     variable = "TAILRACE_" + name.removeprefix("--").replace("-", "_").upper()
-    return click.option(name, *names, envvar=variable, show_envvar=True, show_default=show_default, **details)
+    return click.option(name, *names, envvar=variable, show_envvar=True, **details)
 
 
 def together(*options: Decorator) -> Decorator:

@@ -15,7 +15,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print NDJSON
 # What a terminal would act on: control characters, line separators, and marks that reorder text.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SHORT_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
-_BROKEN_PIPE = 141  # what a shell reports for SIGPIPE
+BROKEN_PIPE = 141  # what a shell reports for SIGPIPE
 _BYTES_SHOWN = 16
 
 
@@ -39,9 +39,9 @@ class Output:
         if not self.for_person:
             self.line(inert(_one_line(event.json)))
             return
-        columns = [_styled(_time_of(event.id), "bright_black"), _styled(event.id, "bright_black")]
+        columns = [styled(_time_of(event.id), "bright_black"), styled(event.id, "bright_black")]
         if self._name_channels:
-            columns.append(_styled(event.channel, "cyan"))
+            columns.append(styled(event.channel, "cyan"))
         self.line("  ".join(filter(None, [*columns, _describe(event)])))
 
     def line(self, text: str) -> None:
@@ -52,7 +52,7 @@ class Output:
             # Otherwise Python would report the same error again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             if isinstance(error, BrokenPipeError):
-                raise SystemExit(_BROKEN_PIPE) from None
+                raise SystemExit(BROKEN_PIPE) from None
             raise click.ClickException(f"Cannot write the output: {error.strerror}.") from error
 
 
@@ -63,16 +63,16 @@ class _Envelope(msgspec.Struct):
 def _describe(event: Event) -> str:
     match event:
         case Message():
-            name = _styled(f"[{event.event}]", "green") if event.event else ""
-            sender = _styled(f"<{event.sender}>", "magenta") if event.sender else ""
+            name = styled(f"[{event.event}]", "green") if event.event else ""
+            sender = styled(f"<{event.sender}>", "magenta") if event.sender else ""
             return " ".join(filter(None, [name, sender, inert(_data_of(event))]))
         case Gap():
             count = "some messages may be" if event.missed is None else event.missed
-            return _styled(f"-- gap: {count} missing ({event.reason}) --", "yellow")
+            return styled(f"-- gap: {count} missing ({event.reason}) --", "yellow")
         case Retracted():
-            return _styled(f"-- {event.target} was retracted --", "yellow")
+            return styled(f"-- {event.target} was retracted --", "yellow")
         case Deleted():
-            return _styled("-- the history was erased --", "yellow")
+            return styled("-- the history was erased --", "yellow")
     return inert(event.json)
 
 
@@ -98,6 +98,6 @@ def _time_of(position: str) -> str:
     return f"{moment:%H:%M:%S}" if moment.date() == datetime.now().date() else f"{moment:%Y-%m-%d %H:%M:%S}"
 
 
-def _styled(text: str, colour: str) -> str:
+def styled(text: str, colour: str) -> str:
     plain = not text or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     return inert(text) if plain else click.style(inert(text), fg=colour)

@@ -1,18 +1,19 @@
-"""What export, import and trim share: finding their Redis, and explaining its faults."""
+"""What export, import and trim share: finding their Redis, and ending on a fault or a signal."""
 
+import os
+import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from tailrace.cli.output import inert
+from tailrace.cli.output import BROKEN_PIPE, inert
 from tailrace.cli.target import NoAnswer
-from tailrace.doctor.dev_redis import dev_redis
 from tailrace.local.folder import DevFolder
-from tailrace.transfer.signals import ending_on_signals
+from tailrace.local.redis_server import dev_redis
 from tailrace.transfer.text import BadInput
 from tailrace_shared.blobs.store import Blobs, Unreachable, check_blobs, open_blobs
 from tailrace_shared.config.redis_url import check_prefix, parse_address
@@ -22,7 +23,8 @@ from tailrace_shared.model.transfer import TransferError
 from tailrace_shared.streams.transfer.pinned import PinnedLog
 from tailrace_shared.telemetry.logs import configure_logs
 
-_BROKEN_PIPE = 141
+_STDERR = 2
+_CLEAR_BAR = "\r\x1b[2K\x1b[?25h"  # and show the cursor again
 
 
 async def open_log(flags: dict[str, Any], create: bool) -> tuple[PinnedLog, Blobs | None]:
@@ -62,7 +64,7 @@ def explained(outcome: str, leftover: Path | None = None) -> Iterator[None]:
         return (click.ClickException if lasting else NoAnswer)(f"{inert(str(cause))}.\n{outcome}")
 
     try:
-        with ending_on_signals(outcome, leftover):
+        with _ending_on_signals(outcome, leftover):
             yield
     except Full:
         raise failure("Redis is out of memory; raise its maxmemory, or make room") from None
@@ -71,6 +73,27 @@ def explained(outcome: str, leftover: Path | None = None) -> Iterator[None]:
     except Unreachable as error:
         raise failure(f"--blobs: {error.cause}", lasting=False) from None
     except BrokenPipeError:
-        raise SystemExit(_BROKEN_PIPE) from None
+        raise SystemExit(BROKEN_PIPE) from None
     except (BadInput, SetupError, TransferError, OSError, UnicodeError) as error:
         raise failure(error) from None
+
+
+@contextmanager
+def _ending_on_signals(last_words: str, leftover: Path | None) -> Iterator[None]:
+    """These commands are safe to kill at any point, so the process just exits.
+
+    asyncio's own Ctrl-C takes effect at the next `await`, which never comes while a pipe is stalled.
+    """
+
+    def end(number: int, frame: object) -> None:
+        with suppress(OSError):
+            if leftover is not None:
+                leftover.unlink(missing_ok=True)
+            os.write(_STDERR, f"{_CLEAR_BAR * os.isatty(_STDERR)}{last_words}\n".encode())
+        os._exit(128 + number)
+
+    with ExitStack() as handlers:
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                handlers.callback(signal.signal, number, signal.signal(number, end))
+        yield

@@ -23,15 +23,15 @@ class NoAnswer(click.ClickException):
 
 
 @contextmanager
-def reporting_errors() -> Iterator[None]:
-    """Turn what the client raises into a message and an exit status."""
+def reporting_errors(mistake: type[Exception] = ValueError) -> Iterator[None]:
+    """Turn what the client raises into a message and an exit status. A `mistake` is a usage error."""
     try:
         yield
     except (TailraceError, OSError) as error:
         raise click.ClickException(inert(str(error))) from error
     except UnicodeError as error:
         raise click.UsageError("Names, keys and cursors must be valid UTF-8.") from error
-    except ValueError as error:
+    except (ValueError, mistake) as error:
         raise click.UsageError(inert(str(error))) from error
     except KeyboardInterrupt:
         raise SystemExit(_INTERRUPTED) from None
@@ -98,7 +98,6 @@ def with_target(*roles: str) -> Decorator:
         "--retry-for",
         type=click.FloatRange(min=0),
         default=3,
-        show_default=True,
         metavar="SECONDS",
         help="How long to keep trying a server that does not answer.",
     )

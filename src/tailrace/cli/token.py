@@ -19,7 +19,7 @@ from tailrace_shared.config.secrets import secret
 @click.option("--subscribe", multiple=True, metavar="PATTERN", help="Channels it may read. Repeatable.")
 @click.option("--publish", multiple=True, metavar="PATTERN", help="Channels it may post to. Repeatable.")
 @click.option("--info", metavar="JSON", help="An object that is shown with each of their posts.")
-@click.option("--expires-in", default="1h", show_default=True, metavar="TIME", help="In s, m, h, d or w.")
+@click.option("--expires-in", default="1h", metavar="TIME", help="In s, m, h, d or w.")
 @data_flag
 def token(data_dir: Path, info: str | None, expires_in: str, **claims: Any) -> None:
     """Print a token signed with TAILRACE_TOKEN_SECRET, or else with the secret of `tailrace dev`.

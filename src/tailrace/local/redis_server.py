@@ -1,4 +1,4 @@
-"""The dev stack's own Redis: which program it is, and how it is set up."""
+"""The dev stack's own Redis: which program it is, how it is set up, and how other commands find it."""
 
 import os
 import re
@@ -12,7 +12,9 @@ from tailrace.local.folder import DevFolder, write_private
 from tailrace.local.ports import HOST, accepts
 from tailrace.local.programs import fetch_program
 from tailrace.local.supervisor import Service
+from tailrace_shared.connections.address import RedisAddress
 
+REDIS_PASSWORD = "TAILRACE_REDIS_PASSWORD"
 _OLDEST = (7, 0)  # scripts with flags
 
 
@@ -48,6 +50,20 @@ def redis_service(program: Path, folder: DevFolder, port: int, password: str) ->
     log.unlink(missing_ok=True)
     environment = {**os.environ, "LC_ALL": "C"}  # Redis will not start in a locale that is not installed
     return Service("Redis", [program, config], environment, partial(accepts, port), log=log)
+
+
+def dev_redis(folder: DevFolder) -> RedisAddress | None:
+    """None if `tailrace dev` was given --redis: an earlier run's port must then not be sent the password."""
+    home = folder.path / "redis"
+    try:
+        *_, pid = re.findall(rb"(?m)^(\d+):M ", (home / "redis.log").read_bytes())
+        if not home.samefile(Path("/proc", pid.decode(), "cwd")):
+            return None
+        [port] = re.findall(rb'(?m)^port "(\d+)"', (home / "redis.conf").read_bytes())
+        password = folder.secret_file(REDIS_PASSWORD).read_text().strip()
+    except (OSError, ValueError):
+        return None
+    return RedisAddress("single", ((HOST, int(port)),), login=("default", password))
 
 
 def _version(program: str) -> tuple[int, int] | None:

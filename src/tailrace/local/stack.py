@@ -10,14 +10,13 @@ from pathlib import Path
 from tailrace.local.demo_rule import with_demo_rule
 from tailrace.local.folder import API_KEY, EDGE_KEY, HOOK_SECRET, TOKEN_SECRET, DevFolder, RunningStack
 from tailrace.local.ports import HOST, accepts, address, answers_ready, claim
-from tailrace.local.redis_server import find_redis, redis_service
+from tailrace.local.redis_server import REDIS_PASSWORD, find_redis, redis_service
 from tailrace.local.supervisor import Service
 from tailrace_shared.config.secrets import secrets
 
 # -P keeps the user's own modules, in the current folder, from shadowing ours.
 _PYTHON = [sys.executable, "-P", "-m"]
 _SECRETS = (API_KEY, EDGE_KEY, TOKEN_SECRET, HOOK_SECRET)
-_REDIS_PASSWORD = "TAILRACE_REDIS_PASSWORD"
 # Any origin is served. Local ones may also send credentials, as htmx does; "null" is a page from a file.
 _ORIGINS = ["*", "null"] + [
     f"{scheme}://{host}{port}"
@@ -70,10 +69,10 @@ def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Cal
     stages = []
     redis, which_redis = options.redis, "the one given with --redis"  # its URL may hold a password
     if redis is None:
-        password = folder.secret(_REDIS_PASSWORD)
+        password = folder.secret(REDIS_PASSWORD)
         stages.append([redis_service(find_redis(report), folder, redis_port, password)])
-        environment = _without(environment, _REDIS_PASSWORD, "TAILRACE_REDIS_CA")
-        environment[_REDIS_PASSWORD] = password
+        environment = _without(environment, REDIS_PASSWORD, "TAILRACE_REDIS_CA")
+        environment[REDIS_PASSWORD] = password
         redis = which_redis = f"redis://{HOST}:{redis_port}"
     environment["TAILRACE_BLOBS"] = environment.get("TAILRACE_BLOBS") or str(folder.path.absolute() / "blobs")
     environment["TAILRACE_REDIS"] = redis  # not a flag, which any user could read in `ps`
@@ -92,7 +91,7 @@ def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Cal
     if options.no_demo:
         return Plan(stages, stack, which_redis, None)
 
-    for_demo = _without(environment, *_SECRETS, _REDIS_PASSWORD, "TAILRACE_REDIS")
+    for_demo = _without(environment, *_SECRETS, REDIS_PASSWORD, "TAILRACE_REDIS")
     for variable in API_KEY, TOKEN_SECRET, HOOK_SECRET:
         for_demo[variable] = given[0].decode() if (given := secrets(variable)) else folder.secret(variable)
     for_demo |= {"TAILRACE_WRITER": stack.writer, "TAILRACE_EDGES": ",".join(stack.edges)}
