@@ -20,15 +20,19 @@ def begin_stream(connection: Socket, request: Request, stream: Stream, service: 
     connection.read(True)
     # Without chunks some clients wait for a full buffer, and take a cut stream for a whole one.
     chunked = request.takes_chunks and not request.websocket
-    # The preface may already hold a corked answer to an earlier request.
     if request.websocket:
-        connection.preface += switching(request)
+        block = switching(request)
         connection.owner = WebSocket(connection, stream, service.limits)
     else:
         framing, connection.trailer = (_CHUNKED, _LAST_CHUNK) if chunked else (b"", b"")
         block, cors = header_block(200, stream.headers, None), service.cors(request)
-        connection.preface += b"%b%b%b%bconnection: close\r\n\r\n" % (block, date, cors, framing)
+        block = b"%b%b%b%bconnection: close\r\n\r\n" % (block, date, cors, framing)
         connection.owner = Streaming(connection, stream)
+    # The answer to an earlier request may still wait, in the preface or in the backlog.
+    if connection.backlog is None:
+        connection.preface += block
+    else:
+        connection.write(block)
     stream.attach(connection, chunked)
 
 
