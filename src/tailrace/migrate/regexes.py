@@ -32,7 +32,7 @@ def translated(pcre: str, ignore_case: bool) -> str:
             re.compile(f"(?:{regex})", re.ASCII)
     except (re.error, FutureWarning, OverflowError, RecursionError) as error:
         raise ValueError(f"Python cannot read its regular expression: {error}") from None
-    return regex
+    return regex or "^"
 
 
 def _piece(found: re.Match[str]) -> str:

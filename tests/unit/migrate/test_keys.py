@@ -10,6 +10,7 @@ PUB = "nchan_publisher; nchan_channel_id $arg_id;"
     ("location", "directives", "channels"),
     [
         ("/sub", "nchan_channel_id $arg_id;", ["7"]),
+        ("~ ''", "nchan_channel_id any;", ["any"]),
         (r"~ /sub/(\w+)/(\w+)$", "nchan_channel_id $2 $1;", ["b", "a"]),
         (r"~* ^/SUB/(?<room>[[:alpha:]]+)/", "nchan_channel_id room:$room;", ["room:a"]),
         (r"~/sub/(?'x'.)", 'nchan_channel_id "{${x}}";', ["{a}"]),
