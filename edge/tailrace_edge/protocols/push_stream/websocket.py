@@ -1,10 +1,10 @@
 """The WebSocket: the stream in frames, and text frames in."""
 
 import asyncio
+import re
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.services import Services
@@ -31,6 +31,7 @@ _CLOSE = b"\x88\x00"  # the module gives no code
 _EXPLAIN_CHARACTERS = 80  # a close frame holds little
 # Keeping the real request would double an idle connection's size.
 _NO_REQUEST: Request = Request(b"GET", b"", {}, "", websocket=True, takes_chunks=False)
+_NO_PATH = next(re.finditer("", ""))
 _NO_HANDSHAKE = (
     "Don't have at least one of the mandatory headers: "
     "Connection, Upgrade, Sec-WebSocket-Key and Sec-WebSocket-Version"
@@ -84,7 +85,7 @@ class WebSocket(Stream):
 class PublishingWebSocket(WebSocket):
     """Each text frame goes to every channel of the connection."""
 
-    __slots__ = ("_frames", "_located", "_names", "_ready")
+    __slots__ = ("_client", "_frames", "_names", "_ready")
 
     def __init__(
         self,
@@ -95,8 +96,8 @@ class PublishingWebSocket(WebSocket):
         located: Located[PushStreamLocation],
     ) -> None:
         WebSocket.__init__(self, services, wants, wire, bookmarks)
-        self._located = replace(located, request=_NO_REQUEST)
-        self._names = [name for name, _, _ in wants]  # frames may still wait when the subscribers are gone
+        self._client = located.client
+        self._names: Sequence[str] = ()  # frames may still wait when the subscribers are gone
         self._frames: FrameQueue | None = None
         self._ready: asyncio.Event | None = None  # only if a frame comes before the positions are known
 
@@ -105,6 +106,7 @@ class PublishingWebSocket(WebSocket):
             self._is_within_rate()
             return
         if self._frames is None:
+            self._names = [each.feed.channel for each in self.subscribers]
             self._ready = None if self.started else asyncio.Event()
             self._frames = FrameQueue(self.services.publisher, self.sink, self._publish, closing)
         self._frames.put(text, False)
@@ -113,7 +115,8 @@ class PublishingWebSocket(WebSocket):
         if self._ready is not None:
             await self._ready.wait()  # or the sender might not get its own message
         if self._names:
-            await self.services.publisher.publish(self._located, self._names, Verbatim(None, body))
+            located = Located(self.wire.location, _NO_REQUEST, _NO_PATH, self._client)
+            await self.services.publisher.publish(located, self._names, Verbatim(None, body))
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
         super().opened(pages)
