@@ -14,6 +14,7 @@ import msgspec
 
 from .checker import check
 from .lineage import Lineage
+from .listening import WAYS
 from .records import Records
 from .run import Run
 from .setups import SETUPS
@@ -23,7 +24,7 @@ def tally(records):
     counts = Counter(faults=len(records.faults))
     for name, channel in records.channels.items():
         log = Lineage(channel, records.faults, records.calms[-1].heads[name])
-        acknowledged = {ack.id for ack in channel.acks}
+        acknowledged = set(map(log.acknowledged, channel.acks))
         counts["messages stored"] += len(log.entries)
         counts["lost by Redis"] += sum(not log.survived(id) for id in log.entries)
         counts["acknowledged"] += len(acknowledged)
@@ -32,6 +33,11 @@ def tally(records):
         counts["starts"] += bool(subscription.events)
         counts["deliveries"] += sum(event.type == "message" for event in subscription.events)
         counts.update(f"{event.text} gaps" for event in subscription.events if event.type == "gap")
+    for listener in records.listeners:
+        types = Counter(event.type for event in listener.events)
+        counts["deliveries"] += types["message"]
+        counts["deliveries on the modules' protocols"] += types["message"]
+        counts["gaps on the modules' protocols"] += types["gap"]
     return counts
 
 
@@ -85,6 +91,7 @@ def main():
     show("Deliveries", deliveries)
     show("In all", totals)
     enough = totals["faults"] >= options.faults and totals["deliveries"] >= options.deliveries
+    enough = enough and all(totals[f"publishes by {way}"] for way in WAYS)
     print("The promise was broken." if totals["violations"] else "Passed." if enough else "Traffic stopped.")
     return bool(totals["violations"]) or not enough
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from .lineage import Lineage
+from .module_checker import check_listener
 from .records import NOTHING, is_stand_in, same_place
 
 # An edge starts a subscription from its feed, which may lag behind Redis. After a calm, a feed with
@@ -35,15 +36,18 @@ def check(records):
         log, calms = logs[each.channel], records.calms
         problems = [*_check_events(each, log, calms), *_check_caught_up(each, calms)]
         found += [Violation(kind, f"{each.subscriber} on {each.channel}", text) for kind, text in problems]
+    for each in records.listeners:
+        problems = check_listener(each, logs, records.calms)
+        found += [Violation(kind, f"{each.subscriber} on {each.channels}", text) for kind, text in problems]
     return found
 
 
 def _check_acks(log, keeps_acknowledged):
     for ack in log.channel.acks:
-        entry = log.entries.get(ack.id)
+        entry = log.entries.get(id := log.acknowledged(ack))
         if entry is None or entry.text != ack.text:
             yield "false acknowledgement", f"{ack}, but Redis stored {entry}"
-        elif not log.survived(ack.id) and (keeps_acknowledged or not log.lost(ack.id)):
+        elif not log.survived(id) and (keeps_acknowledged or not log.lost(id)):
             yield "acknowledged and lost", str(ack)
 
 

@@ -19,18 +19,21 @@ class Connection:
     def on_body(self, chunk):
         self._chunks.append(chunk)
 
+    def on_header(self, name, value):
+        self.headers[name.decode().lower()] = value.decode()
+
     def on_headers_complete(self):
         self._status = self._parser.get_status_code()
 
     def on_message_complete(self):
         self._complete = True
 
-    async def stream(self, method, target, headers=None, body=b""):
+    async def stream(self, method, target, headers=None, body=b"", expected=(200, 201, 202)):
         """Yields the body in pieces. A 503 is a ConnectionError, since both mean "try again"."""
         fields = {"Host": "127.0.0.1", **(headers or {}), **({"Content-Length": len(body)} if body else {})}
         head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
         self._parser = httptools.HttpResponseParser(self)
-        self._chunks, self._status, self._complete = [], None, False
+        self._chunks, self._status, self._complete, self.headers = [], None, False, {}
         self._writer.write(f"{method} {target} HTTP/1.1\r\n{head}\r\n".encode() + body)
         while not self._complete:
             async with asyncio.timeout(SILENCE_SECONDS):
@@ -38,12 +41,12 @@ class Connection:
             if not data:
                 raise ConnectionError("closed")
             self._parser.feed_data(data)
-            if self._status in (200, 201):
+            if self._status in expected:
                 chunks, self._chunks = self._chunks, []
                 yield b"".join(chunks)
         if self._status == 503:
             raise ConnectionError("unavailable")
-        if self._status not in (200, 201):
+        if self._status not in expected:
             raise Surprise(f"{method} {target}: {self._status} {b''.join(self._chunks)}")
 
     async def request(self, *request):

@@ -18,7 +18,9 @@ class Lineage:
         self.entries = {entry.id: entry for entry in channel.entries}
         self._ids = sorted(self.entries)
         self._numbered, children = defaultdict(list), defaultdict(list)
+        self.copies = defaultdict(list)  # the entries that hold each text
         for id in self._ids:
+            self.copies[self.entries[id].text].append(self.entries[id])
             self._numbered[id[1]].append(id)
             children[self.entries[id].prev].append(id)
         # In a depth-first order an entry's descendants come right after it, so ancestry is a range check.
@@ -31,6 +33,11 @@ class Lineage:
             sizes[id] = 1 + sum(sizes[child] for child in children[id])
         self._spans = {id: range(place, place + sizes[id]) for place, id in enumerate(order)}
         self._losses = [(fault, self._first_after(fault.end)) for fault in faults if fault.loses != "nothing"]
+
+    def acknowledged(self, ack):
+        """The ID that an answer stands for."""
+        ids = [ack.id] if ack.id else [entry.id for entry in self.copies.get(ack.text, ())]
+        return max(ids, key=self.survived, default=None)
 
     def place(self, position):
         """The entry that a stand-in stands for, or None if there is none. Any other position is itself."""
@@ -70,6 +77,23 @@ class Lineage:
             fault.start <= by and position[0] <= fault.end and not self.leads_to(position, successor)
             for fault, successor in self._losses
         )
+
+    def had_loss(self, by, after=0):
+        return any(fault.start <= by and after <= fault.end for fault, _ in self._losses)
+
+    def reopened(self, after, by):
+        """Whether the partition was lost, and begun anew, between these times."""
+        return self.had_loss(by) and any(after < opened <= by for opened in self.channel.openings)
+
+    def trimmed_after(self, id, by):
+        """Whether a subscriber could no longer read the entry that follows this one."""
+        following = [each for each in self._numbered.get(id[1] + 1, ()) if self.entries[each].prev == id]
+        return any(each[0] <= by and self.trimmed(each, by, self.channel.burst) for each in following)
+
+    def trimmed_from(self, ms, by):
+        """Likewise for the first entry from that time on."""
+        first = self._first_after(ms - 1)
+        return ms <= first[0] <= by and self.trimmed(first, by, self.channel.burst)
 
     def wiped_between(self, start, end):
         """Whether an entry was stored after `start`, and wiped with everything else before `end`."""

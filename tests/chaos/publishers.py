@@ -16,10 +16,16 @@ from .subscribers import PASSING, websocket
 
 _REPEATS = 0.05  # the share that is sent again although it was acknowledged
 _MOST_AT_ONCE = {"single": 1, "batch": 80, "post": 1, "command": 5}
+# The modules' publishers have no keys. The third way, "nchan_post", goes to a subscribers' location.
+LOCATIONS = {
+    "nchan_pub": 'protocol = "nchan"\nrole = "publisher"\n',
+    "push_pub": 'protocol = "push-stream"\nrole = "publisher"\n',
+}
+ON_WRITERS = ("single", "batch", *LOCATIONS)
 
 
 class Publisher:
-    """`way` is "single" or "batch" with writers' `ports`, and "post" or "command" with edges'."""
+    """`way` names a method. Those in ON_WRITERS need writers' `ports`, and the others edges'."""
 
     def __init__(self, run, name, way, ports, keyed):
         self._run, self._name, self._way, self._ports, self._keyed = run, name, way, ports, keyed
@@ -50,7 +56,9 @@ class Publisher:
         if not self.waiting:
             await asyncio.sleep(self._random.uniform(0, 0.2))
             await self._run.stormy.wait()
-            self.waiting = [self._item() for _ in range(self._random.randint(1, _MOST_AT_ONCE[self._way]))]
+            self.waiting = [
+                self._item() for _ in range(self._random.randint(1, _MOST_AT_ONCE.get(self._way, 10)))
+            ]
         return list(self.waiting)
 
     def _item(self):
@@ -61,7 +69,7 @@ class Publisher:
 
     def _answered(self, item, answer):
         if "id" in answer:
-            ack = Ack(parse_id(answer["id"]), item["data"].rstrip())
+            ack = Ack(answer["id"] and parse_id(answer["id"]), item["data"].rstrip())
             self._run.records.channels[item["channel"]].acks.append(ack)
             self._run.counts["keyless publishes acknowledged"] += not self._keyed
             if not self._keyed or self._random.random() > _REPEATS:
@@ -85,6 +93,23 @@ class Publisher:
 
     async def _post(self, port):
         await self._single(port, credential=None)
+
+    async def _at_location(self, port, location, credential):
+        async with connect(port) as http:
+            for _ in range(50):
+                for item in await self._items():
+                    target, headers = f"/{location}/{item['channel']}", bearer(credential)
+                    await http.request("POST", target, headers, item["data"].encode())
+                    self._answered(item, {"id": None})
+                    self._run.counts[f"publishes by {self._way}"] += 1
+
+    async def _nchan_pub(self, port):
+        await self._at_location(port, self._way, API_KEY)
+
+    _push_pub = _nchan_pub
+
+    async def _nchan_post(self, port):
+        await self._at_location(port, "nchan_ws", None)
 
     async def _batch(self, port):
         async with connect(port) as http:

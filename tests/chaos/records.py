@@ -45,7 +45,7 @@ class Entry(Struct, array_like=True, gc=False):
 
 
 class Ack(Struct, array_like=True, gc=False):
-    id: Id
+    id: Id | None  # None if the answer names no ID
     text: str
 
 
@@ -92,6 +92,32 @@ class Subscription(Struct):
     events: list[Seen] = []
 
 
+class Heard(Struct, array_like=True, gc=False):
+    """What a listener received: a "message" or a "gap". "resumed" is its own return, by a time."""
+
+    at: float
+    type: str
+    text: str = ""
+    channel: str | None = None  # if the message names it
+    number: int | None = None  # the message's, or how many the gap missed, or the time in ms
+    among: int = 0  # for a gap in a poll's header: how many of the next messages it may come after
+
+
+class Listener(Struct):
+    """All that a client of Nchan or of the push stream module received, over all of its connections."""
+
+    subscriber: str
+    channels: list[str]
+    last: int | None = 0  # as a subscription's
+    joined: float = 0
+    placed: float | None = None  # when it first had a position to echo
+    left: float | None = None
+    by_time: bool = False  # its one position for several channels is a time
+    repeats: bool = False  # messages from that time on may come again
+    hears_gaps: bool = True  # its transport has room for them
+    events: list[Heard] = []
+
+
 class Fault(Struct):
     """`loses` is what Redis may have lost by it: nothing, its newest writes, or everything."""
 
@@ -117,3 +143,4 @@ class Records(Struct):
     faults: list[Fault] = []
     calms: list[Calm] = []  # the run ends with one
     surprises: list[str] = []  # answers that the protocol does not allow, and servers' tracebacks
+    listeners: list[Listener] = []

@@ -13,10 +13,11 @@ from tailrace_edge.hub import fan_out
 from tests.support import LANES, Server, eventually
 from tests.support.proxy import Proxy
 
+from . import listening
 from .checker import SETTLED_MS
 from .faults import LINK_FAULTS, SERVER_FAULTS, WORKERS, OtherFaults, RedisFaults, kill_worker
 from .journal import PARTITIONS, transcribe
-from .publishers import Publisher
+from .publishers import ON_WRITERS, Publisher
 from .records import Calm, Channel, Records, now, same_place
 from .setups import SETUPS
 from .subscribers import TRANSPORTS, Subscriber
@@ -41,6 +42,7 @@ SERVERS = (
     ("edge", "fast", 1),
 )
 SUBSCRIBERS = 72
+LISTENERS = 32  # on the modules' protocols
 CROWD = fan_out.CROWD * 3 // 2  # more on one channel of the last edge, so that they are served in bulk
 BULK_PATHS = ("pages written to a crowd at once", "joins without a read")
 BURST_SECONDS = 1  # short, so that those who fall behind still meet trimming
@@ -85,7 +87,7 @@ class Run:
 
     def perform(self, faults, deliveries):
         """Go on until there have been at least so many of both. Returns the records."""
-        (self._folder / "tailrace.toml").write_text(_rules())
+        (self._folder / "tailrace.toml").write_text(_rules() + listening.LOCATIONS)
         with self._setup.redis, self._cleanup:
             for server in SERVERS:
                 self._cleanup.callback(self._launch(*server).kill)
@@ -97,6 +99,7 @@ class Run:
             number, _, path = line.partition(" ")
             self.counts[path] += int(number)
         self.records.surprises += [f"no {path}" for path in BULK_PATHS if not self.counts[path]]
+        self.records.surprises += listening.unserved(self.records)
         transcribe(self._folder / "redis", self.records.channels)
         return self.records
 
@@ -149,10 +152,12 @@ class Run:
             self._edge_ports = {links[edge].port: lane for edge, lane in edges.items()}
             self._add_publishers([links[writer].port for writer in writers])
             self._add_subscribers(range(SUBSCRIBERS // 2))
+            self._add_listeners(range(LISTENERS // 2))
             self._add_crowd(links[list(edges)[-1]].port)
             await self._calm()  # so that these start on empty channels
             latecomers = range(SUBSCRIBERS // 2, SUBSCRIBERS)
             asyncio.get_running_loop().call_later(1, self._add_subscribers, latecomers)
+            asyncio.get_running_loop().call_later(1, self._add_listeners, range(LISTENERS // 2, LISTENERS))
             self._spawn(self._add_visitors())
             while len(self.records.faults) < faults or self.deliveries.total() < deliveries:
                 before = self.deliveries.total()
@@ -173,8 +178,8 @@ class Run:
 
     def _add_publishers(self, writer_ports):
         keyed, keyless = ["single", "post", "command"] * 2 + ["batch"] * 6, ["single", "post", "command"]
-        for number, way in enumerate([*keyed, *keyless, "batch", "batch", "batch"]):
-            ports = writer_ports if way in ("single", "batch") else list(self._edge_ports)
+        for number, way in enumerate([*keyed, *keyless, "batch", "batch", "batch", *listening.WAYS]):
+            ports = writer_ports if way in ON_WRITERS else list(self._edge_ports)
             self._publishers.append(Publisher(self, f"{way}{number}", way, ports, number < len(keyed)))
             self._spawn(self._publishers[-1].publish())
 
@@ -186,6 +191,10 @@ class Run:
             channels = random.sample(list(CHANNELS), random.randint(2, len(CHANNELS)) if turn % 2 else 1)
             for subscriber in self._subscribers(name, transport, channels, _STARTS[turn % 3]):
                 self._spawn(subscriber.listen())
+
+    def _add_listeners(self, numbers):
+        for number in numbers:
+            self._spawn(listening.listener(self, number, self._edge_ports).listen())
 
     def _add_crowd(self, home):
         for number in range(CROWD):
@@ -202,6 +211,8 @@ class Run:
             channels = random.sample(list(CHANNELS), random.randint(1, 2))
             for subscriber in self._subscribers(f"visitor{number}-{transport}", transport, channels, start):
                 self._spawn(subscriber.visit())
+            if number % 2:
+                self._spawn(listening.listener(self, LISTENERS + number // 2, self._edge_ports).visit())
 
     def _subscribers(self, name, transport, channels, start):
         """One, unless it polls with `after=0`: only a one-channel cursor then says where it starts."""
@@ -225,18 +236,23 @@ class Run:
 
     async def _calm(self):
         """Wait for everyone to catch up, and return whether they did. The checker judges for itself."""
-        heads = {}
+        heads, stragglers = {}, None
 
         async def caught_up():
+            nonlocal stragglers
             await asyncio.sleep(0.2)
             if any(publisher.waiting for publisher in self._publishers):
                 return False
             await read_heads()
-            return all(
+            if not all(
                 each.events and same_place(each.events[-1].id, heads[each.channel])
                 for each in self.records.subscriptions
                 if each.left is None
-            )
+            ):
+                return False
+            if stragglers is None or stragglers.heads != heads:
+                stragglers = listening.Stragglers(self.records, self._folder / "redis", heads)
+            return not stragglers.remain()
 
         async def read_heads():
             heads.update(await asyncio.to_thread(lambda: {name: self._setup.head(name) for name in CHANNELS}))

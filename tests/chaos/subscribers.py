@@ -18,35 +18,35 @@ PASSING = (OSError, TimeoutError, EOFError, ConnectionClosed, InvalidMessage)
 TRANSPORTS = ("ws", "sse", "poll", "iframe")
 
 
-def websocket(port, target):
+def websocket(port, target, **options):
     url = f"ws://127.0.0.1:{port}{target}"
     return connect_websocket(
-        url, proxy=None, compression=None, ping_interval=None, open_timeout=SILENCE_SECONDS, close_timeout=0.1
+        url,
+        proxy=None,
+        compression=None,
+        ping_interval=None,
+        open_timeout=SILENCE_SECONDS,
+        close_timeout=0.1,
+        **options,
     )
 
 
-class Subscriber:
-    """`start` is the query that its first connection begins with. `edges` maps a port to its lane.
+class Roamer:
+    """Moves between `edges`, which maps a port to its lane. The method named after `transport` connects.
 
     With a `home`, it returns to that port nine times in ten.
     """
 
-    def __init__(self, run, name, transport, channels, start, edges, home=None):
-        self._home = home
-        self._run, self._transport, self._start, self._edges = run, transport, start, edges
+    def __init__(self, run, name, transport, edges, home=None):
+        self._run, self._transport, self._edges, self._home = run, transport, edges, home
         self._random = run.random(name)
-        self._cursor = None  # the one that SSE and polls hand out
-        self._positions = {}
-        last = None if "after" in start else start.get("last", 0)
-        greeted = transport != "poll" or last is not None
-        self._subscriptions = {each: Subscription(name, each, last, greeted, now()) for each in channels}
-        run.records.subscriptions += self._subscriptions.values()
+        self._records = []
 
     async def visit(self):
         """Stay for a moment, and leave for good."""
         await self._connect(mean_ms=500)
-        for subscription in self._subscriptions.values():
-            subscription.left = now()
+        for record in self._records:
+            record.left = now()
 
     async def listen(self):
         while True:
@@ -72,6 +72,31 @@ class Subscriber:
     def _leaving(self):
         # Never during a calm: a reconnect would rescue a subscriber that its edge had forgotten.
         return self._run.stormy.is_set() and now() > self._leave_at
+
+    async def _pieces(self, port, target, headers, separator):
+        async with connect(port) as http, aclosing(http.stream("GET", target, headers)) as chunks:
+            rest = b""
+            async for chunk in chunks:
+                *pieces, rest = (rest + chunk).split(separator)
+                for piece in pieces:
+                    yield piece
+                    if self._leaving():  # also half way through a page
+                        return
+
+
+class Subscriber(Roamer):
+    """`start` is the query that its first connection begins with."""
+
+    def __init__(self, run, name, transport, channels, start, edges, home=None):
+        super().__init__(run, name, transport, edges, home)
+        self._start = start
+        self._cursor = None  # the one that SSE and polls hand out
+        self._positions = {}
+        last = None if "after" in start else start.get("last", 0)
+        greeted = transport != "poll" or last is not None
+        self._subscriptions = {each: Subscription(name, each, last, greeted, now()) for each in channels}
+        self._records = list(self._subscriptions.values())
+        run.records.subscriptions += self._records
 
     def _note(self, event):
         kind = event["type"]
@@ -111,16 +136,6 @@ class Subscriber:
                 if event.get("status") == 503:
                     return
                 self._note(event)
-
-    async def _pieces(self, port, target, headers, separator):
-        async with connect(port) as http, aclosing(http.stream("GET", target, headers)) as chunks:
-            rest = b""
-            async for chunk in chunks:
-                *pieces, rest = (rest + chunk).split(separator)
-                for piece in pieces:
-                    yield piece
-                    if self._leaving():  # also half way through a page
-                        return
 
     async def _sse(self, port):
         headers = {"Last-Event-ID": self._cursor} if self._cursor else None
