@@ -11,13 +11,19 @@ from pathlib import Path
 import click
 
 from loadtest.bench import report, results
-from loadtest.bench.catalogue import FLAT, GROWTH, NOT_FOR, TABLE, WORKS
+from loadtest.bench.catalogue import AGAINST_V1, FLAT, GROWTH, NOT_FOR, TABLE, WORKS
 from loadtest.bench.loads import LOADS, over
 from loadtest.bench.servers import CORES, SERVERS, Stack
-from loadtest.bench.targets import TARGETS
+from loadtest.bench.targets import LONGER_WORKS, TARGETS
 
 PAGE = Path(__file__).parents[2] / "docs/reference/performance.md"
-GROUPS = {"table": list(TABLE), "growth": [*GROWTH, *FLAT], "loads": list(LOADS), "all": list(WORKS)}
+GROUPS = {
+    "table": list(TABLE),
+    "growth": [*GROWTH, *FLAT],
+    "loads": list(LOADS),
+    "protocols": list(AGAINST_V1),
+    "all": list(WORKS),
+}
 QUART_SHARE = 0.2  # of the load, and for one round: the whole would take most of the run
 
 
@@ -97,7 +103,7 @@ def main(
         known.setdefault(work, {}).update(fresh)
         if file:
             results.save(file, known)
-    if targets := [target for target in TARGETS if target.work in works]:
+    if targets := [target for target in [*TARGETS, *LONGER_WORKS] if target.work in works]:
         click.echo(report.targets_table(measured, targets))
     if scale != 1:
         click.echo(f"Every load was {scale:g} of what its row says, so these verdicts mean little.")

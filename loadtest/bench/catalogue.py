@@ -2,6 +2,10 @@
 
 steady: 10,000 WebSockets on one channel; 16 messages of 131 bytes, 4 a second. It also gives the cost of
     connecting, and idle memory. `sse` and `large` are the same over SSE, and with 4 KB messages.
+same-client: `steady` with the very same requests to both servers, on Nchan's protocol, publishes too.
+nchan-*, push-*: one transport of a module's protocol against /v1's, in two stacks that take short turns:
+    8,000 idle clients, then 2,000 on one channel, and on 200. Nchan's stream is multipart. Both streams are
+    compared with /v1's SSE.
 burst: 5,000 WebSockets; 200 messages at up to 1,000 a second, each sent once the last is acknowledged.
 channels: 1,000 channels of 10; 5,000 messages, 500 a second. For root, its processes run at real-time
     priority on both servers, since the machine's other tasks would decide so short a p99.
@@ -33,6 +37,7 @@ from loadtest.bench.flat import flat
 from loadtest.bench.loads import LOADS, press
 from loadtest.bench.meter import Figures
 from loadtest.bench.pairs import metrics
+from loadtest.bench.protocols import PROTOCOLS, TRANSPORTS, against_v1, same_client
 from loadtest.bench.servers import Stack
 from loadtest.bench.stored import memory, million
 from loadtest.bench.works import audience, churn, fan_out, hold, publishing, resume, small_channels
@@ -50,6 +55,7 @@ TABLE: dict[str, Work] = {
     "varied": partial(publishing, channels=100),
     "batch": partial(publishing, batch=100),
     "resume": resume,
+    "same-client": same_client,
 }
 GROWTH: dict[str, Work] = {
     **{f"connections-{n}": partial(fan_out, clients=n, messages=10) for n in (1500, 5000, 15_000)},
@@ -62,7 +68,12 @@ FLAT: dict[str, Work] = {
     "flat-connections": partial(flat, channel_each=False),
     "flat-channels": partial(flat, channel_each=True),
 }
-OURS_ALONE: dict[str, Work] = {"metrics": metrics, "million": million, "memory": memory}
+AGAINST_V1: dict[str, Work] = {
+    f"{protocol}-{transport}": partial(against_v1, protocol, transport)
+    for protocol in PROTOCOLS
+    for transport in TRANSPORTS
+}
+OURS_ALONE: dict[str, Work] = {"metrics": metrics, "million": million, "memory": memory, **AGAINST_V1}
 WORKS = TABLE | GROWTH | FLAT | {"hold": hold, "churn": churn, "audience": audience} | OURS_ALONE
 WORKS |= {name: partial(press, load) for name, load in LOADS.items()}
 NOT_FOR = {

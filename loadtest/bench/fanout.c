@@ -4,6 +4,7 @@
  *
  * The file holds one HTTP request for each subscriber, each ended by a NUL. Subscriber i follows channel
  * i % CHANNELS from 127.0.0.SOURCE or 127.0.1.SOURCE, and counts as subscribed once it has read the text READY.
+ * With an empty READY they are long polls: each counts once it has asked, and asks again after every answer.
  * Each payload carries @@seq:nanoseconds@@, so any envelope or batching around it is fine.
  * Each command on stdin is answered with a line of JSON that covers the time since the last answer:
  *
@@ -74,6 +75,26 @@ static void count(Conn *c, long seq, long latency) {
   histogram[bucket]++, tally.timed++, delivered++;
 }
 
+static int copy_after(char *to, const char *text, const char *label, const char *ends) {
+  const char *from = strcasestr(text, label);
+  return from && sprintf(to, "%.*s", (int)strcspn(from + strlen(label), ends) % 100, from + strlen(label));
+}
+
+/* The next request echoes /v1's cursor, or else the answer's date and tag. */
+static void poll_again(Conn *c, const char *answer) {
+  char *request = requests[c - conns], *rest = strstr(request, " HTTP/"), text[2048], one[100], other[100];
+  char *body = strstr(answer, "\r\n\r\n");
+  if (!body || !copy_after(one, answer, "content-length: ", "\r") || (long)strlen(body + 4) != atol(one))
+    die("a poll's answer came in pieces");
+  if (copy_after(one, body, "\"cursor\":\"", "\""))
+    snprintf(text, sizeof text, "%.*s?after=%s%s", (int)(rest - request), request, one, rest);
+  else if (copy_after(one, answer, "last-modified: ", "\r") && copy_after(other, answer, "etag: ", "\r"))
+    snprintf(text, sizeof text, "%.*sIf-Modified-Since: %s\r\nIf-None-Match: %s\r\n\r\n", (int)strlen(request) - 2,
+             request, one, other);
+  else die("a poll's answer has no position");
+  put(c, text), c->carried = 0;
+}
+
 static void read_subscriber(Conn *c) {
   static char buffer[READ + MARK + 1];
   memcpy(buffer, c->carry, c->carried);
@@ -96,6 +117,7 @@ static void read_subscriber(Conn *c) {
   if (p == buffer && memmem(buffer + c->carried, got, "\"ping\"", 6)) tally.pings++;
   c->carried = end - p < MARK ? end - p : MARK - 1;
   memcpy(c->carry, end - c->carried, c->carried);
+  if (!*ready_text) poll_again(c, buffer);
 }
 
 static void read_publisher(void) {
@@ -131,6 +153,7 @@ static void connect_all(int in_flight) {
     if (i == n || i - opened >= in_flight) { pump(100); continue; }
     dial(conns + i, sub_port), put(conns + i, requests[i]);
     expected += sent / channels + (i % channels < sent % channels); /* it resumes from the start */
+    if (!*ready_text) conns[i].ready = 1, opened++, pump(i % in_flight ? 0 : 10);
     i++;
   }
 }

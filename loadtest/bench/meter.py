@@ -28,12 +28,18 @@ class Meter:
     """One load process. Its channels are `prefix` followed by 0, 1, 2 and so on."""
 
     def __init__(
-        self, stack: Stack, prefix: str, requests: list[str], channels: int = 1, source: int = 1
+        self,
+        stack: Stack,
+        prefix: str,
+        requests: list[str],
+        channels: int = 1,
+        source: int = 1,
+        polls: bool = False,
     ) -> None:
         file = stack.folder / f"{prefix}-{source}.requests"
         file.write_bytes("".join(f"{request}\0" for request in requests).encode())
         publisher = (stack.pub_port, stack.publish_path + prefix, AUTHORIZATION)
-        arguments = (stack.sub_port, *publisher, channels, source, stack.ready_text, file)
+        arguments = (stack.sub_port, *publisher, channels, source, "" if polls else stack.ready_text, file)
         self.process = stack.spawn(LOAD_CORE, binary(), *arguments, piped=True)
 
     def tell(self, command: str) -> None:

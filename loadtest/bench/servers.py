@@ -37,6 +37,39 @@ match = "*"
 subscribe = "anyone"
 keep_messages = 10000
 """
+# As in nchan.conf. The template says what a page needs to resume, as /v1's envelope does.
+LOCATIONS = {
+    "v1": "",
+    "nchan": """
+[[locations]]
+path = "/sub/{channel}"
+protocol = "nchan"
+role = "subscriber"
+subscriber_first_message = "newest"
+
+[[locations]]
+path = "/pub/{channel}"
+protocol = "nchan"
+role = "publisher"
+""",
+    "push": "".join(
+        f"""
+[[locations]]
+path = "/{path}/{{channel}}"
+protocol = "push-stream"
+role = "subscriber"
+transports = "{transport}"
+message_template = '{{"id":~id~,"channel":"~channel~","text":~text~,"tag":"~tag~","time":"~time~"}}'
+"""
+        for path, transport in (
+            ("ws", "websocket"),
+            ("sse", "eventsource"),
+            ("stream", "streaming"),
+            ("poll", "long-polling"),
+        )
+    ),
+}
+ACCEPTS = {"sse": "text/event-stream", "stream": "multipart/mixed", "poll": "*/*"}
 RECOMMENDED = ("--stream-node-max-bytes", 512)
 WEBSOCKET = (
     "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Key: %s\r\nSec-WebSocket-Version: 13\r\n"
@@ -71,10 +104,15 @@ class Stack(ExitStack):
         self.redis_port, self.sub_port, self.pub_port, self.metrics_port = free_ports(4)
         if self.nchan:
             self.pub_port = self.sub_port
-        self.publish_path = "/pub/" if self.nchan else "/v1/publish/"
-        self.ready_text = "HTTP/1.1" if self.nchan else "subscribed"
+        self.speak("nchan" if self.nchan else "v1")
         self.pids: dict[str, list[int]] = {}
         self._priority: list[str] = []
+
+    def speak(self, protocol: str, publishes: bool = True) -> None:
+        """Choose the subscribers' protocol, and perhaps the publisher's, before `start`."""
+        self.protocol = protocol
+        self.publish_path = "/pub/" if protocol == "nchan" and publishes else "/v1/publish/"
+        self.ready_text = "subscribed" if protocol == "v1" else "HTTP/1.1"
 
     def shield(self) -> bool:
         """Keep the machine's other tasks from interrupting the processes started from now on, if we may."""
@@ -127,7 +165,7 @@ class Stack(ExitStack):
     def _start_tailrace(
         self, measured: str, workers: int, heartbeat: float, metrics: bool | None
     ) -> dict[str, int]:
-        (self.folder / "rules.toml").write_text(RULES)
+        (self.folder / "rules.toml").write_text(RULES + LOCATIONS[self.protocol])
         flags = ["--redis", f"redis://127.0.0.1:{self.redis_port}", "--config", "rules.toml"]
         flags += ["--log-level", "warning", *(["--no-fast-lane"] if self.server == "quart" else [])]
         command = [program("tailrace")]
@@ -196,10 +234,11 @@ class Stack(ExitStack):
         return f"?last_event_id={reply['last_message_id']}" if self.nchan else f"?after={reply['id']}"
 
     def request(self, channel: str, transport: str = "ws", query: str = "") -> str:
-        path = "/sub" if self.nchan else f"/v1/{transport}"
+        ours = "sse" if transport == "stream" else transport
+        path = {"v1": f"/v1/{ours}", "nchan": "/sub", "push": f"/{transport}"}[self.protocol]
         # A key each, as from real clients: the fast lane remembers repeated lines.
         key = b64encode(os.urandom(16)).decode()
-        headers = WEBSOCKET % key if transport == "ws" else "Accept: text/event-stream\r\n"
+        headers = WEBSOCKET % key if transport == "ws" else f"Accept: {ACCEPTS[transport]}\r\n"
         return f"GET {path}/{channel}{query} HTTP/1.1\r\nHost: 127.0.0.1:{self.sub_port}\r\n{headers}\r\n"
 
     def cpu_us(self) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+from loadtest.bench.protocols import PROTOCOLS, TRANSPORTS
 from loadtest.bench.results import Results, Series
 
 DELIVERY, CONNECT = "server_us_per_delivery", "server_us_per_connect"
@@ -68,6 +69,9 @@ TARGETS = [
         "Batches of 100: messages a second", "batch", "publishes_per_s", 8, at_least=True, peer_work="publish"
     ),
     Target("10,000 resume: Redis commands a client", "resume", "commands_per_client", 0.01, absolute=True),
+    Target("One client, on Nchan's protocol: µs a delivery", "same-client", DELIVERY, None),
+    Target("One client, on Nchan's protocol: KB a connection", "same-client", "kb_per_connection", None),
+    Target("One client, on Nchan's protocol: µs to connect", "same-client", CONNECT, None),
 ]
 
 # Shown below the targets, once they have been measured.
@@ -82,4 +86,10 @@ LONGER_WORKS = [
     _ours("15,000 channels against 1,500: ratio of a delivery's CPU", "flat-channels", "delivery_ratio"),
     _ours("A million stored channels against 1,000: ratio of a publish's CPU", "million", "publish_ratio"),
     _ours("Metrics on against off: ratio of a delivery's CPU", "metrics", "one_channel_ratio"),
+    *(
+        _ours(f"{name} {kind} against /v1: ratio of {what}", f"{protocol}-{transport}", figure, bound=1.1)
+        for protocol, name in PROTOCOLS.items()
+        for transport, kind in TRANSPORTS.items()
+        for what, figure in (("a delivery's CPU", "one_channel_ratio"), ("idle memory", "memory_ratio"))
+    ),
 ]

@@ -35,7 +35,7 @@ def scaled(count: int, scale: float, least: int = 1) -> int:
 
 def warm_up(stack: Stack, transport: str = "ws") -> None:
     """These subscribers stay, or the measured ones would reuse their memory."""
-    meter = Meter(stack, "warm", [stack.request("warm0", transport)] * 50)
+    meter = Meter(stack, "warm", [stack.request("warm0", transport)] * 50, polls=transport == "poll")
     meter.connect()
     meter.idle(SETTLE)
     meter.publish(50, 1000)

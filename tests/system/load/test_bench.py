@@ -40,6 +40,8 @@ def require_nchan():
         ("token", "fast", 400),
         ("resume", "fast", 10_000),
         ("resume", "nchan", 10_000),
+        ("same-client", "fast", 400),
+        ("same-client", "nchan", 400),
         ("hold", "fast", 5000),
     ],
 )
@@ -64,6 +66,13 @@ def test_a_pair_of_stacks_is_compared(tmp_path, work, ratios):
     with Stack("fast", tmp_path) as stack:
         figures = WORKS[work](stack, 0.01)
     assert len([name for name in figures if name.endswith("_ratio") and figures[name] > 0]) == ratios
+
+
+@pytest.mark.parametrize("work", ["nchan-stream", "nchan-poll", "push-ws", "push-poll"])
+def test_a_protocol_is_compared_with_v1(tmp_path, work):
+    with Stack("fast", tmp_path) as stack:
+        figures = WORKS[work](stack, 0.02)
+    assert figures["one_channel_ratio"] > 0 and figures["channels_of_ten_ratio"] > 0
 
 
 @pytest.mark.parametrize("work", ["load-frames", "load-pages"])
