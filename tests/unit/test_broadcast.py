@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from tailrace_shared.http.broadcast import write_all
+from tailrace_shared.http.broadcast import write_all, write_pairs
 from tailrace_shared.http.serving.poller import Poller
 from tailrace_shared.http.serving.sockets import Socket, Sockets
 from tests.support import eventually
@@ -76,3 +76,15 @@ async def test_one_write_to_all_tells_which_are_full_and_keeps_each_in_order(pai
         each.close()
     whole = PAGES[0] + PAGES[1]
     assert [await read_to_end(peer) for _, peer in pairs[1:]] == [whole, b"head" + whole, whole]
+
+
+async def test_a_write_of_each_ones_own_bytes_does_the_same(pair):
+    (dead, gone), (slow, _), (prefaced, _), (quick, _) = pairs = [pair(), pair(4096), pair(), pair()]
+    gone.close()
+    prefaced.preface = b"head"
+    sockets = [dead, slow, prefaced, quick]
+    assert [write_pairs(sockets, PAGES) for _ in range(2)] == [{dead, slow}] * 2
+    for each in sockets:
+        each.close()
+    received = [await read_to_end(peer) for _, peer in pairs[1:]]
+    assert received == [PAGES[1] * 2, b"head" + PAGES[2] * 2, PAGES[3] * 2]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.model.chain import is_level
 from tailrace_shared.model.events import Event, Page
-from tailrace_shared.model.positions import NOW, Position, Since, Start
+from tailrace_shared.model.positions import NOW, Last, Position, Since, Start
 
 from .tail import Tail
 
@@ -43,6 +43,7 @@ class Feed(Struct, eq=False):
     head: Position | None = None  # the channel's head at the last read, which may be further on
     tail: Tail | None = None
     greeting: Event | None = None  # the `subscribed` event that those who start at the head share
+    counted: tuple[Last, Position, Position] | None = None  # a count, a head, and where the log then began it
 
     stale: bool = False  # the log may have more than the feed has read
     wanted: dict[Start, dict[Subscriber, None]] = {}  # who waits for a read, by where the read starts
@@ -63,7 +64,10 @@ class Feed(Struct, eq=False):
                 return None
             if start == NOW or (isinstance(start, Since) and start.ms > self.position.ms):
                 return Page(self.position)
-            at = self.tail.before(start.ms) if self.tail and isinstance(start, Since) else None
+            if isinstance(start, Since):
+                at = self.tail.before(start.ms) if self.tail else None
+            else:
+                at = self.counted[2] if self.counted and self.counted[:2] == (start, self.position) else None
             return None if at is None else self.following(at, now)
         page = None if self.tail is None or start == self.position else self.tail.following(start)
         if page is None:

@@ -7,7 +7,7 @@ from tailrace_shared.config.rules import Rule
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.chain import Stretch, follow, is_known
 from tailrace_shared.model.events import Page
-from tailrace_shared.model.positions import NOW, Position, Start
+from tailrace_shared.model.positions import NOW, Last, Position, Start
 from tailrace_shared.model.starts import Passed, ending_at, sharing_empty
 
 from .fan_out import FanOut, Round
@@ -83,6 +83,9 @@ class Hub:
         position = feed.position or stretch.head
         feed.head = stretch.head if stretch.head.n or position.n else position
         feed.stale = feed.stale or position != feed.head
+        # Nchan's clients start at the oldest message, and a crowd of them must not cost a read each.
+        if isinstance(asked, Last) and asked.count and len(feed.subscribers) > 1:
+            feed.counted = asked, stretch.head, page.start
         if feed.wanted:
             self._release(feed, Passed(feed.name, asked, page, stretch, feed.rule.keep_for), feed.head)
         if feed.ahead and not feed.stale:

@@ -1,7 +1,7 @@
-"""The same bytes to many sinks."""
+"""Writing to many sinks at once."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 
 from .serving.sockets import NO_WAIT, Socket
@@ -23,14 +23,36 @@ def write_all(sinks: Sequence[Sink], data: bytes) -> set[Sink]:
             raws.append(sink.raw)
         elif not sink.write(data):
             full.add(sink)
-    sends = map(socket.SocketType.send, raws, repeat(data), repeat(NO_WAIT))
-    counts: list[int | None] = []
-    while len(counts) < len(idle):
-        try:
-            counts.extend(sends)
-        except OSError:
-            counts.append(None)  # `Socket.send` tries again, and handles the error
+    counts = _send(raws, repeat(data))
     if counts.count(len(data)) < len(counts):
         short = ((each, sent) for each, sent in zip(idle, counts, strict=True) if sent != len(data))
         full.update(each for each, sent in short if not each.send(data, sent))
     return full
+
+
+def write_pairs(sinks: Sequence[Sink], datas: Sequence[bytes]) -> set[Sink]:
+    """Likewise, where each sink has bytes of its own."""
+    full: set[Sink] = set()
+    idle, raws, due = [], [], []
+    for sink, data in zip(sinks, datas, strict=True):
+        if type(sink) is Socket and sink.backlog is None and not (sink.ending or sink.preface):
+            idle.append(sink)
+            raws.append(sink.raw)
+            due.append(data)
+        elif not sink.write(data):
+            full.add(sink)
+    if (counts := _send(raws, due)) != list(map(len, due)):
+        sent = zip(idle, due, counts, strict=True)
+        full.update(each for each, data, count in sent if count != len(data) and not each.send(data, count))
+    return full
+
+
+def _send(raws: Sequence[socket.SocketType], datas: Iterable[bytes]) -> list[int | None]:
+    sends = map(socket.SocketType.send, raws, datas, repeat(NO_WAIT))
+    counts: list[int | None] = []
+    while len(counts) < len(raws):
+        try:
+            counts.extend(sends)
+        except OSError:
+            counts.append(None)  # `Socket.send` tries again, and handles the error
+    return counts

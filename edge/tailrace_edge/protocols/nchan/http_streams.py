@@ -3,13 +3,14 @@
 import random
 import secrets
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.sessions.gaps import gap_line
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import Want
 from tailrace_shared.config.locations.nchan import NchanLocation
+from tailrace_shared.http.broadcast import write_pairs
 from tailrace_shared.http.budget import SMALL_BYTES
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model.events import Event, Page
@@ -17,6 +18,8 @@ from tailrace_shared.model.events import Event, Page
 from .formats import Wire
 from .streams import NchanStream
 from .visit import Visit
+
+_BOUNDARY = b"\r\n--tailraceStream%d"  # of 32 characters, as Nchan's is
 
 
 class EventStream(NchanStream):
@@ -57,7 +60,7 @@ class EventStream(NchanStream):
 class MultipartStream(NchanStream):
     """Each client has its own boundary. Were it shared, one client could publish it to the others."""
 
-    __slots__ = ("_boundary", "_gaps", "headers")
+    __slots__ = ("_gaps", "_secret", "_started")
 
     SHARES_BYTES = False
 
@@ -70,26 +73,43 @@ class MultipartStream(NchanStream):
         visit: Visit | None,
     ) -> None:
         NchanStream.__init__(self, registry, wants, location, wire, visit)
-        boundary = secrets.token_hex(16).encode()
-        self.headers = b"content-type: multipart/mixed; boundary=%b\r\n%b" % (boundary, NchanStream.headers)
-        self._boundary = b"\r\n--" + boundary
+        self._secret = 10**17 + secrets.randbelow(
+            9 * 10**17
+        )  # as text, it would add a seventh to an idle connection
         self._gaps: tuple[Event, ...] = ()
+        self._started = False
+
+    @property
+    def headers(self) -> bytes:  # type: ignore[override]
+        return b"content-type: multipart/mixed; boundary=%b\r\n%b" % (
+            _BOUNDARY[4:] % self._secret,
+            NchanStream.headers,
+        )
 
     def preamble(self) -> bytes:
-        return self._boundary.lstrip()
+        self._started = True
+        return _BOUNDARY.lstrip() % self._secret
 
     @staticmethod
     def write_each(subscribers: list[Subscriber], page: Page) -> None:
         """As a rule the clients of a lone channel differ only in the boundary."""
         plain = all(event.type == b"message" and len(event.record) <= SMALL_BYTES for event in page.events)
-        others = []
+        wire = cast(Any, subscribers[0].client).format
+        alike, others = [], []
         for subscriber in subscribers:
             session: Any = subscriber.client
-            if plain and len(session.subscribers) == 1 and not session._gaps:
-                session.write(session._boundary.join(page.wrapped(session.format.parts)))
+            if plain and session.cursor is None and not session._gaps and session.format is wire:
+                alike.append(session)
             else:
                 others.append(subscriber)
-        NchanStream.write_each(others, page)
+        if alike:
+            parts, now = page.wrapped(wire.parts), alike[0].registry.now
+            datas = [(_BOUNDARY % session._secret).join(parts) for session in alike]
+            full = write_pairs([session.sink for session in alike], datas)
+            for session in alike:
+                session.spoke_at, session.full = now, session.sink in full
+        if others:
+            NchanStream.write_each(others, page)
 
     def gap(self, id: bytes, event: Event) -> bytes:
         self._gaps += (event,)
@@ -99,7 +119,7 @@ class MultipartStream(NchanStream):
         """A gap is told in the headers of the part that follows it."""
         if self._gaps:
             head, self._gaps = head[:-2] + gap_line(self._gaps) + b"\r\n", ()
-        return head, self._boundary
+        return head, _BOUNDARY % self._secret
 
     def ending(self, status: bytes) -> bytes:
-        return b"--\r\n" if self.cursor is not None else self.preamble() + b"--\r\n"
+        return b"--\r\n" if self._started else self.preamble() + b"--\r\n"

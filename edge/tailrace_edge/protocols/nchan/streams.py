@@ -49,7 +49,7 @@ class NchanStream(StreamSession):
         StreamSession.__init__(self, registry, wants, None, wire)  # super() is slower
         self.location = location
         self.visit = visit
-        self.cursor: Cursor | None = None  # only where the bytes are this client's own
+        self.cursor: Cursor | None = None  # only where its IDs cover several channels
 
     def ending(self, status: bytes) -> bytes:
         """The last words, where Nchan ends a subscription with `status`."""
@@ -72,7 +72,7 @@ class NchanStream(StreamSession):
         self.begin(wants)
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
-        if self.deliver is self.write_each:
+        if self.deliver is self.write_each and len(pages) > 1:
             self.cursor = Cursor([page.start for page in pages.values()])
         self.write(self.preamble())
         if not pages:
@@ -120,8 +120,7 @@ class NchanStream(StreamSession):
 
     def write_own(self, pages: Iterable[tuple[int, Page]]) -> None:
         """A long message's content is shared with other clients, and not copied."""
-        cursor, wire, pieces = self.cursor, self.format, []
-        assert cursor is not None
+        cursor, wire, pieces = self.cursor or Cursor([position_of(self.subscribers[0])]), self.format, []
         for number, page, index, event in in_time_order(pages):
             cursor.move(number, event.id)
             if event.type == b"gap":
