@@ -24,6 +24,14 @@ Redis's append-only files give every entry that any node ever stored. `checker` 
 - A second copy exists only where Redis lost one of the two, and no ID names two messages.
 - There is no refusal but a 503, and no traceback in a server's log.
 
+Clients of Nchan and the push stream module take part too, on one channel and on several, and the run fails if
+a kind of them gets nothing. Each resumes with only what the real client echoes. `module_checker` requires the
+same of them, as far as their protocols can show it, and with the limits in docs/build/guarantees.md:
+
+- Their gaps name no channel, so a gap counts for each channel in which it would be warranted.
+- A push stream client's plain stream is told no gap, and may skip only what a gap could have covered.
+- On several push stream channels, all but polls may get messages again, from the time that they echoed.
+
 Gaps are judged by when they arrived, so one that was sent too soon passes if its cause had come by then.
 A `reset` passes wherever the position was lost, even if the subscriber had received all the lost messages.
 

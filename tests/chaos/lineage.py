@@ -81,6 +81,9 @@ class Lineage:
     def had_loss(self, by, after=0):
         return any(fault.start <= by and after <= fault.end for fault, _ in self._losses)
 
+    def is_from_failover(self, id):
+        return any(fault.loses == "newest" and fault.start <= id[0] <= fault.end for fault, _ in self._losses)
+
     def reopened(self, after, by):
         """Whether the partition was lost, and begun anew, between these times."""
         return self.had_loss(by) and any(after < opened <= by for opened in self.channel.openings)

@@ -67,13 +67,16 @@ class _Track:
         if forked and not (log.lost(at, by) or log.contested(at, by)):
             return "silent loss"
         skips = to != NOTHING and not log.leads_to(to, at)
-        rivalled = skips and log.contested(to, by)
-        # A time does not say which primary it is from, nor that entries before it were lost.
-        if listener.by_time and (rivalled or not (skips or log.reopened(at[0], by))):
+        if listener.by_time and not (skips or log.reopened(at[0], by)):
+            return None  # it has had all that Redis still holds, and a time cannot show that it has had more
+        # The limit in docs/build/guarantees.md: a time does not say which primary vouched for it.
+        if skips and to[0] < (self._since or 0) and log.is_from_failover(to):
             return None
+        # After a reset, nothing can come from the millisecond of the position, or before it.
+        barred = (forked and to[0] <= at[0] + 1) or log.contested(to, by)
         if listener.hears_gaps and not self.told:
             return "silent loss"
-        if skips and not (rivalled or log.trimmed(to, by, log.channel.burst)):
+        if skips and not (barred or log.trimmed(to, by, log.channel.burst)):
             return "gap too wide" if listener.hears_gaps else "silent loss"
         if at and self.counts and None not in self.counts and not log.had_loss(by, after=at[0]):
             # A gap that carries no position is told again after a reconnect.

@@ -86,6 +86,7 @@ RIGHT = {
     "only the second copy of a text": heard(retried(), *got(A1, A2, A3, A4, B5, B6)),
     "repeats from a time": heard(steady(), *got(A1, A2, A3), resumed(2000), *got(A2, A3, A4, A5), **BY_TIME),
     "a time after a failover": heard(failed_over(), *got(*A), resumed(5001), *got(*B), **BY_TIME),
+    "a time from the other primary": heard(deposed(), *got(*A), resumed(7500), *got(B5, B6), **BY_TIME),
     "a time whose repeats are gone": heard(
         short(), *got(A1, A2, A3), resumed(2000), gap(), *got(A4, A5), **BY_TIME
     ),
@@ -111,6 +112,10 @@ BROKEN = {
         "by a failover": heard(failed_over(), *got(*A, *B)),
         "by a time": heard(steady(), *got(A1, A2), resumed(3500), *got(A4, A5), **BY_TIME),
         "by a time, after a failover": heard(failed_over(), *got(*A), resumed(7500), *got(B5, B6), **BY_TIME),
+        "with two primaries and no resume": heard(deposed(), *got(*A, B5, B6), **BY_TIME),
+        "after the time, with two primaries": heard(
+            deposed(), *got(*A), resumed(6000), *got(B5, B6), **BY_TIME
+        ),
         "by a time, over a flush": heard(flushed(), *got(*A), resumed(5001), *got(*C), **BY_TIME),
     },
     "duplicate": {
