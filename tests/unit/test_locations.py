@@ -87,3 +87,17 @@ def test_a_location_with_when_takes_only_the_requests_that_have_its_values():
     rest = SUBSCRIBER + 'path = "/s"\nchannel = "rest"'
     assert locate(b"/s?mode=on", live, rest).channels() == ["live"]
     assert locate(b"/s?mode=off", live, rest).channels() == locate(b"/s", live, rest).channels() == ["rest"]
+
+
+@pytest.mark.parametrize("target", [b"/open#/../private", b"/open?id=a#b"])
+def test_a_fragment_cannot_lead_past_the_guards_of_an_nginx_in_front(target):
+    with pytest.raises(Problem, match="cannot hold #"):
+        locate(target, SUBSCRIBER + 'path = "/{channel}"')
+
+
+def test_a_proxy_that_is_not_trusted_does_not_lend_its_allowed_address():
+    table = SUBSCRIBER + 'path = "/{channel}"\nallow = "10.0.0.0/8"'
+    assert locate(b"/a", table, headers={b"x-forwarded-for": b"10.0.0.7"}).channels() == ["a"]
+    for forwarded in (b"192.0.2.1", b"10.0.0.7, 192.0.2.1", b"unknown"):
+        with pytest.raises(Problem, match="does not allow"):
+            locate(b"/a", table, headers={b"x-forwarded-for": forwarded})

@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Callable, Mapping
-from ipaddress import ip_address
 from typing import Any, Generic, TypeVar
 from urllib.parse import unquote_to_bytes
 
@@ -32,10 +31,6 @@ class Located(Struct, Generic[L]):
     match: re.Match[str]  # of the location's path
     client: str  # the address, looking through trusted proxies
     own: Mapping[str, str] = {}  # the protocol's own variables
-
-    def is_allowed(self) -> bool:
-        """Whether the client is in one of the location's `allow` networks."""
-        return any(ip_address(self.client) in network for network in self.location.allow or ())
 
     def fill(self, template: Template) -> str:
         return "".join([part if isinstance(part, str) else self.value(part) for part in template])
@@ -105,20 +100,28 @@ class Locations(Struct):
         """The first location that matches decides, even if the other kind of server has it."""
         if not (locations := self._in_force.settings.locations):
             return None
+        if b"#" in request.target:  # nginx stops reading there, so its guards would not see what follows
+            raise Problem("bad_request", "a request's URL cannot hold #; write it as %23")
         path = _normal_path(request.path)
         for location in locations:
             if (match := location.path.search(path)) and _has_host(location, request):
                 located = Located(location, request, match, self._proxies.client(request))
-                if any(located.fill(variable) != text for variable, text in location.when):
+                if any(located.value(variable) != text for variable, text in location.when):
                     continue
                 if location.on_edge != self._on_edge:
                     server = "the edges" if location.on_edge else "the writer"
                     raise Problem("not_found", f"this is a {location.role} location, served by {server}")
                 request.cors = b""
-                if self._on_edge and location.allow is not None and not located.is_allowed():
+                if self._on_edge and not self._allows(location, request):
                     raise Problem("forbidden", "this location does not allow the client's address")
                 return self._protocols[location.protocol](located)
         return None
+
+    def _allows(self, location: Location, request: Request) -> bool:
+        return (networks := location.allow) is None or all(
+            address is not None and any(address in network for network in networks)
+            for address in self._proxies.claimed(request)
+        )
 
 
 def _normal_path(raw: bytes) -> str:

@@ -54,6 +54,11 @@ class Proxies:
             self._suspected.add(client)
         return client
 
+    def claimed(self, request: Request) -> Sequence[Address | None]:
+        """The client, and whom X-Forwarded-For names, so that an untrusted proxy lends nobody its address."""
+        client, forwarded = _parse(self.client(request)), request.headers.get(b"x-forwarded-for")
+        return [client, self._named_by(b"x-forwarded-for", forwarded)] if forwarded else [client]
+
     def vouched(self, request: Request) -> Sequence[Address]:
         """For access: every address that may be the client's, or none if the client cannot be known.
 

@@ -27,4 +27,5 @@ def envelope_bytes(limits: Limits) -> int:
 
 def name_of(location: Location) -> tuple[str, ...]:
     """It stays the same while servers restart with configs in which the location has moved."""
-    return location.protocol, location.path.pattern, *location.host
+    conditions = [f"{each.source}.{each.name}={text}" for each, text in location.when]
+    return location.protocol, location.path.pattern, *location.host, *conditions

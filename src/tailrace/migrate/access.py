@@ -18,7 +18,8 @@ _ALL: list[Network] = [ip_network("0.0.0.0/0"), ip_network("::/0")]
 _LOOPBACK: list[Network] = [ip_network("127.0.0.0/8"), ip_network("::1")]
 MOST_NETWORKS = 1000  # left by `deny`: a request is tried against each in turn
 _RESTRICTS = "it restricts access"
-_DIVERTS = {"return", "rewrite", "break", "proxy_pass", *RESTRICTING, *nchan.GUARDS, *push_stream.GUARDS}
+_PASSES = [f"{name}_pass" for name in ("proxy", "fastcgi", "uwsgi", "scgi", "grpc", "memcached")]
+_DIVERTS = {"return", "rewrite", "break", *_PASSES, *RESTRICTING, *nchan.GUARDS, *push_stream.GUARDS}
 
 
 def restrictions(scope: Scope, paths: Paths, carried_ifs: list[Directive]) -> Iterator[NotCarried]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from urllib.parse import unquote
 
 from msgspec import Struct
 
@@ -17,6 +18,9 @@ from .paths import Choice, Paths, choices
 from .report import NotCarried, Report
 from .scope import Scope
 from .variables import Variables
+
+_V1 = ("ws", "sse", "poll", "iframe", "history", "publish", "channels", "client.js")
+_OWN_PATHS = ("/healthz", "/readyz", *[f"/v1/{name}" for name in _V1])
 
 
 class Entry(Struct, eq=False):
@@ -78,8 +82,19 @@ def _entry(choice: Choice, server: list[Choice], upstreams: Mapping[str, Directi
     for each in ifs:
         if each not in conditions:
             report.drop(each, "only a comparison with = is carried, around the modules' own directives")
+    if taken := _own_paths(choice.paths.usual()):
+        advice = "have the front rewrite those requests, and change the path to match"
+        report.remark(location, f"Tailrace's own routes come first, and take {', '.join(taken)}; {advice}")
     report.carry(location, *conditions)
     return entry
+
+
+def _own_paths(paths: Paths) -> list[str]:
+    """A location for all paths is not meant for these in particular."""
+    if not paths.start.startswith(("/v1", "/healthz", "/readyz")):
+        return []
+    routes = [(own, (Paths(own, exact=True), Paths(f"{own}/"))) for own in _OWN_PATHS]
+    return [own for own, forms in routes if any(map(paths.may_overlap, forms))]
 
 
 def _is_served(scope: Scope) -> bool:
@@ -100,7 +115,10 @@ def _condition(block: Directive, variables: Variables) -> dict[str, str] | None:
         variable = re.fullmatch(r"\{([^{}]+)\}", variables.template(block, block.value))
     except NotCarried:
         return None
-    return {variable[1]: block.args[2]} if variable else None
+    if variable is None:
+        return None
+    is_decoded = variable[1].startswith("arg.")  # nginx compared the query as it was sent
+    return {variable[1]: unquote(block.args[2]) if is_decoded else block.args[2]}
 
 
 def _fill(draft: Draft) -> bool:

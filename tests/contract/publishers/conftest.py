@@ -61,6 +61,13 @@ channel = "{path.1}:{arg.id}"
 
 [[locations]]
 path = "/pubsub/{channel}"
+when = {"arg.side" = "on"}
+protocol = "nchan"
+role = "pubsub"
+channel = "side:{channel}"
+
+[[locations]]
+path = "/pubsub/{channel}"
 protocol = "nchan"
 role = "pubsub"
 admin = true

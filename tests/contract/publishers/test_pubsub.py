@@ -26,6 +26,13 @@ async def test_the_location_opens_a_channel_that_v1_keeps_closed(stack, ask, ws,
     assert await stack.stored(channel) == []
 
 
+async def test_the_writer_tells_apart_locations_that_differ_only_in_when(stack, ask, channel):
+    for query in ("?side=on", ""):
+        assert (await ask.post(f"/pubsub/{channel}{query}", content=f"at {query}")).status_code == 202
+    assert (await stack.stored(f"side:{channel}"), await stack.stored(channel)) == (["at ?side=on"], ["at "])
+    assert (await ask.delete(f"/pubsub/{channel}?side=on")).status_code == 403
+
+
 async def test_the_rules_size_and_rate_apply(stack, ask):
     channel = unique("limited")
     assert (await ask.post(f"/pubsub/{channel}", content="x" * 11)).status_code == 413

@@ -24,6 +24,7 @@ OWN = [
     "internal;",
     "limit_except GET { deny all; }",
     "try_files /open =403;",
+    "if ($cookie_user = '') { fastcgi_pass login; }",
     "if ($arg_id ~ ^staff) { nchan_authorize_request /check; }",
     "if ($arg_id = staff) { access_by_lua_file check.lua; }",
     "nchan_channel_group $remote_user;",
@@ -165,3 +166,16 @@ def test_a_public_server_and_a_private_one_need_no_host(migrate):
         == result.channels("/pub/x?id=a", on_edge=False, host="a.test")
         == ["a"]
     )
+
+
+def test_a_condition_on_an_escaped_argument_still_holds(migrate):
+    result = migrate(f"location /sub {{ {SUB} if ($arg_id = a%20b) {{ nchan_channel_id other; }} }}")
+    assert result.channels("/sub?id=a%20b") == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "said"),
+    [("~ ^/v1/ws/(.+)", True), ("= /v1/publish", True), ("/v1/wsx", False), ("/v1/sub", False), ("/", False)],
+)
+def test_it_says_when_our_own_routes_take_a_locations_paths(migrate, paths, said):
+    assert ("own routes come first" in migrate(f"location {paths} {{ {SUB} }}").said) == said

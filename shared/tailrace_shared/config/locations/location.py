@@ -10,7 +10,7 @@ from tailrace_shared.config import values
 from tailrace_shared.config.limits import MOST_MESSAGE_BYTES
 from tailrace_shared.config.tables import Readers
 
-from .templates import Template, Variable, template
+from .templates import Template, Variable, template, variable
 
 CHANNEL = Variable("channel")
 
@@ -31,10 +31,10 @@ def _regex(value: object) -> re.Pattern[str]:
         raise ValueError(f"it is not a regular expression: {error}") from None
 
 
-def _conditions(value: object) -> tuple[tuple[Template, str], ...]:
+def _conditions(value: object) -> tuple[tuple[Variable, str], ...]:
     if not isinstance(value, dict) or not all(isinstance(each, str) for each in value.values()):
         raise ValueError('it must be a table of variables and their values, such as {"arg.mode" = "live"}')
-    return tuple((template(f"{{{variable}}}"), text) for variable, text in value.items())
+    return tuple((variable(name.strip()), text) for name, text in value.items())
 
 
 class Location(Struct, frozen=True, kw_only=True, eq=False):
@@ -55,7 +55,7 @@ class Location(Struct, frozen=True, kw_only=True, eq=False):
     role: str
     path: re.Pattern[str]  # from `path` or `path_regex`
     host: tuple[str, ...] = ()  # patterns for the Host header; none is any host
-    when: tuple[tuple[Template, str], ...] = ()  # a request matches only if its variables have these values
+    when: tuple[tuple[Variable, str], ...] = ()  # a request matches only if its variables have these values
     channel: tuple[Template, ...] = ((CHANNEL,),)
     # On a writer these callers need no API key. On an edge only they are served, unless this is None.
     allow: tuple[IPv4Network | IPv6Network, ...] | None = None

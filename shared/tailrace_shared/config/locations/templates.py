@@ -28,11 +28,11 @@ def template(value: object, own: tuple[str, ...] = ()) -> Template:
         if spec or conversion:
             raise ValueError("a variable takes no ':' or '!'; write a literal brace as {{ or }}")
         if field is not None:
-            parts.append(_variable(field.strip(), own))
+            parts.append(variable(field.strip(), own))
     return tuple(parts)
 
 
-def _variable(field: str, own: tuple[str, ...]) -> Variable:
+def variable(field: str, own: tuple[str, ...] = ()) -> Variable:
     if field.lower() in own:
         return Variable("own", field.lower())
     if field.lower() in _WHOLE:
