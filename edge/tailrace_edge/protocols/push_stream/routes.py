@@ -33,9 +33,9 @@ class PushStream:
 
     def route(self, located: Here) -> Route | Response:
         request, is_socket = located.request, located.location.transports == ("websocket",)
-        takes_posts = located.location.role == "pubsub"
+        takes_posts = located.location.role == "pubsub" and not is_socket
         methods = b"GET, POST, PUT" if takes_posts else b"GET"
-        if not is_socket or (takes_posts and request.method != b"GET"):
+        if not is_socket:
             allow_origins(located, methods)
             if request.method == b"OPTIONS":
                 return Response(200, b"", b"")
