@@ -161,3 +161,9 @@ async def test_the_application_hears_streams_come_and_go(stack, get, channel, ca
     await eventually(lambda: len(calls) == 2, "both calls")
     assert [call.path for call in calls] == [f"/{word}?channel={quote(channel)}" for word in ("came", "went")]
     assert calls[1].headers["x-message-id"] == id
+
+
+async def test_a_request_uri_that_ends_the_applications_url_arrives_as_it_was_sent(get, channel, calls):
+    assert (await get(path := f"/guarded-by-url/{channel}?token=a%2Fb")).status_code == 200
+    assert [call.path for call in calls] == ["/auth" + path]
+    assert (await get(f"/guarded-by-url/x/%2e%2e/{channel}")).status_code == 403

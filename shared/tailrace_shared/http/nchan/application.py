@@ -114,6 +114,8 @@ def _target(located: Located[NchanLocation], template: Template) -> bytes:
             target += part
         elif "?" in target:
             target += quote(located.value(part), safe=_IN_QUERY if part.source == "query" else "")
+        elif part.source == "request_uri" and part is template[-1]:  # its query can cut nothing off
+            target += quote(located.value(part), safe=_IN_QUERY)
         else:
             target += quote(located.value(part), safe="/" if part.source == "uri" else "")
     if len(template) > 1 and _DOTS.search(unquote(target.partition("?")[0])):
