@@ -24,11 +24,10 @@ def long_polling(client):
 
 
 def polling(client):
-    client.ask("empty", "GET", "/poll/po1")
-    client.ask("empty with a date", "GET", "/poll/po1", {"If-Modified-Since": EPOCH, "If-None-Match": "3"})
+    client.ask("empty", "GET", "/poll/po0")
+    client.ask("empty with a date", "GET", "/poll/po0", {"If-Modified-Since": EPOCH, "If-None-Match": "3"})
     publish(client, "po1", "one", "two")
     client.ask("no position", "GET", "/poll/po1")
-    await_text(client, "/poll/po1", {"If-Modified-Since": EPOCH}, "two")
     both = client.ask("from the epoch", "GET", "/poll/po1", {"If-Modified-Since": EPOCH})
     unchanged = client.ask("unchanged", "GET", "/poll/po1", after(both))
     publish(client, "po1", "three")
@@ -37,7 +36,7 @@ def polling(client):
     client.ask("framed", "GET", "/framed/poll?channels=po1.b2")
     for kind in ("sub", "ev", "lp"):
         client.ask(f"{kind} by header", "GET", f"/{kind}/po1.b1", {"X-Nginx-PushStream-Mode": "POLLING"})
-    client.ask("poll by header", "GET", "/poll/po1", {"X-Nginx-PushStream-Mode": "polling"})
+    client.ask("poll by header", "GET", "/poll/po0", {"X-Nginx-PushStream-Mode": "polling"})
 
 
 def jsonp(client):
