@@ -52,6 +52,7 @@ class Chunk(Struct, gc=False):
     steps: list[Step]
     head: Position | None = None  # set on a channel's last chunk
     first: Position | None = None  # on the last chunk: the oldest entry that the source still had
+    unstored: int = 0  # on the last chunk: the number of the last message that had store_messages off
 
 
 class Existing(Struct, gc=False):

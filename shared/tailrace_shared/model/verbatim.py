@@ -14,6 +14,7 @@ from .problems import Problem, quoted
 
 CONTENT_TYPE_BYTES = 1024
 _HEADER_VALUE = re.compile(rf"[\t\x20-\x7e\x80-\xff]{{0,{CONTENT_TYPE_BYTES}}}")
+_OWN_LABEL = re.compile(rb'[^\n]*,"(?:content_type|event_type|event_id)":"(?:[^"\\\n]|\\.)*"\n')
 _USUAL_TYPES = {
     records.JSON: b"application/json",
     records.TEXT: b"text/plain; charset=utf-8",
@@ -54,6 +55,11 @@ def labels(content_type: str | None, event_type: str | None = None, event_id: st
     if event_id is not None:
         text += event_id_label(check_label(event_id, "event ID"))
     return text
+
+
+def has_labels(record: bytes) -> bool:
+    """Whether a record has any of the labels that `labels` makes."""
+    return _OWN_LABEL.match(record) is not None
 
 
 def without_content_type(text: bytes) -> bytes:

@@ -16,7 +16,7 @@ from tailrace.cli.flags import blobs_flag, data_flag, parse_threshold, redis_fla
 from tailrace.cli.output import note
 from tailrace.cli.progress import counted, progress_bar, share_read
 from tailrace.cli.redis_target import explained, open_log
-from tailrace.transfer.export_file import Reader, chunk_lines, end_line, header_line
+from tailrace.transfer.export_file import PLAIN, WITH_LOCATIONS, Reader, chunk_lines, end_line, header_line
 from tailrace.transfer.text import BadInput, as_text
 from tailrace_shared.model.names import check_channel, chosen
 from tailrace_shared.model.problems import Problem, quoted
@@ -91,9 +91,11 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
         exporter = Exporter(*await open_log(flags, create=False), on_lost)
         bar = progress_bar("Exporting", lambda: (exporter.scanned, count(exporter)))
         with _output(file, partial) as output, bar:
-            output.write(header_line(patterns))
+            # The lowest version that will do, so that an earlier release can import what it understands.
+            version = WITH_LOCATIONS if await exporter.finds_location_fields(patterns) else PLAIN
+            output.write(header_line(patterns, version))
             async for chunk in exporter.chunks(patterns):
-                output.writelines(chunk_lines(chunk))
+                output.writelines(chunk_lines(chunk, version))
             output.write(end_line(exporter.channels, await exporter.finish()))
         return exporter
 

@@ -19,7 +19,8 @@ from tailrace_shared.model.transfer import MISSING, ORIGIN, TOMBSTONE, Channel, 
 
 from .text import MOST_RECORD_CHARS, TOO_LONG, BadInput, utf8
 
-FORMAT, VERSION = "tailrace-export", 1
+FORMAT = "tailrace-export"
+PLAIN, WITH_LOCATIONS = 1, 2  # the versions; the second adds the fields that only locations store
 CHUNK_STEPS, CHUNK_BYTES = 1000, 512 * 1024
 _LARGEST = 2**50  # as in lua/channel.lua
 _Time = Annotated[int, Meta(ge=0, le=_LARGEST)]
@@ -77,9 +78,10 @@ class _Missing(_Step):
     pass
 
 
-class _Head(_Line):
+class _Head(_Line, omit_defaults=True):
     id: str
     first: str | None
+    unstored: Annotated[int, Meta(ge=0)] = 0
 
 
 class _End(_Line):
@@ -92,12 +94,14 @@ _LINE: msgspec.json.Decoder[_AnyLine] = msgspec.json.Decoder(_AnyLine)
 _HEADER = msgspec.json.Decoder(_Header)
 
 
-def header_line(patterns: Sequence[str]) -> bytes:
-    return _line({"type": "header", "format": FORMAT, "version": VERSION, "patterns": patterns})
+def header_line(patterns: Sequence[str], version: int = WITH_LOCATIONS) -> bytes:
+    return _line({"type": "header", "format": FORMAT, "version": version, "patterns": patterns})
 
 
-def chunk_lines(chunk: Chunk) -> Iterator[bytes]:
+def chunk_lines(chunk: Chunk, version: int = WITH_LOCATIONS) -> Iterator[bytes]:
     channel = chunk.channel
+    if version == PLAIN and (chunk.unstored or any(verbatim.has_labels(step.record) for step in chunk.steps)):
+        raise TransferError(f"{quoted(channel.name)} came to need format version 2 meanwhile; run this again")
     if chunk.steps and chunk.steps[0].prev == ORIGIN:
         yield _line(_Channel(channel.name, channel.born, channel.keep_for, channel.since))
     for step in chunk.steps:
@@ -106,7 +110,7 @@ def chunk_lines(chunk: Chunk) -> Iterator[bytes]:
         except (KeyError, ValueError):
             raise TransferError(f"{step.id} in {quoted(channel.name)} is not a valid record") from None
     if chunk.head is not None:
-        yield _line(_Head(str(chunk.head), None if chunk.first is None else str(chunk.first)))
+        yield _line(_Head(str(chunk.head), None if chunk.first is None else str(chunk.first), chunk.unstored))
 
 
 def end_line(channels: int, since: list[int]) -> bytes:
@@ -145,10 +149,10 @@ class Reader:
             raise self._fault(cause)
         if not (version := bytes(header.version).decode()[:20]).isdecimal():
             raise self._fault(f"the version must be a whole number, unlike {version}")
-        if version != str(VERSION):
+        if version not in (str(PLAIN), str(WITH_LOCATIONS)):
             raise self._fault(
-                f"the file has format version {version}, and this release knows only version {VERSION}; "
-                "run a newer release"
+                f"the file has format version {version}, and this release knows only versions {PLAIN} and "
+                f"{WITH_LOCATIONS}; run a newer release"
             )
         self._whole = b"".join(bytes(header.patterns).split()) == b"[]"
 
@@ -188,7 +192,9 @@ class Reader:
             at, size = step.id, size + len(step.record)
         if not isinstance(line, _Head) or not steps or _position(line.id) != at:
             raise self._fault(f"lines of {quoted(channel.name)} are missing before this one")
-        yield Chunk(channel, steps, at, None if line.first is None else _position(line.first))
+        if line.unstored > at.n:
+            raise self._fault(f"unstored is {line.unstored}, which is past the last ID, {at}")
+        yield Chunk(channel, steps, at, None if line.first is None else _position(line.first), line.unstored)
 
     def _fault(self, cause: str) -> BadInput:
         return BadInput(max(1, self._number), cause)

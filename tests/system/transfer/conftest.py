@@ -16,6 +16,25 @@ match = "plain:*"
 
 [limits]
 message_bytes = "2MiB"
+
+[[locations]]
+path = "/pub/{{channel}}"
+protocol = "push-stream"
+role = "publisher"
+allow = ["127.0.0.1"]
+
+[[locations]]
+path = "/off/{{channel}}"
+protocol = "push-stream"
+role = "publisher"
+allow = ["127.0.0.1"]
+store_messages = false
+
+[[locations]]
+path = "/poll/{{channel}}"
+protocol = "push-stream"
+role = "subscriber"
+transports = "polling"
 """
 
 

@@ -114,7 +114,7 @@ def test_a_later_stored_format_is_refused_and_left_alone(command, partition, red
 
 
 def test_a_later_export_format_is_refused_before_redis_is_touched(redis, mover):
-    later = EXPORT.read_bytes().replace(b'"version":1,"patterns":[]', b'"version":2,"patterns":{},"new":1')
+    later = EXPORT.read_bytes().replace(b'"version":1,"patterns":[]', b'"version":3,"patterns":{},"new":1')
     said = mover.run("import", "--redis", redis.url, stdin=later, status=1)
-    assert "format version 2" in said and "run a newer release" in said
+    assert "format version 3" in said and "run a newer release" in said
     assert redis.call("DBSIZE") == 0

@@ -2,7 +2,7 @@
 -- Read a page of each of several channels as it is stored, without the entries that are past its keep_for.
 -- KEYS: five for each channel.  ARGV: the bytes allowed for the call; then for each the ID to read after.
 -- Returns for each channel, until the bytes are used up: a failure's reason, 0 if it does not exist, or
--- {head, born, keep_for, since, first, more, entries, notes}; entries are ID, prev, record.
+-- {head, born, keep_for, since, first, more, entries, notes, unstored}; entries are ID, prev, record.
 --include lua/channel
 --include lua/vouch
 
@@ -34,7 +34,7 @@ local function read_page(keys, after)
     end
   end
   local since = math.min(vouched_since(keys.meta) or now, head.since or math.huge)
-  return {head.id, head.born, keep_for, since, first and first.id or '', more, entries, notes}
+  return {head.id, head.born, keep_for, since, first and first.id or '', more, entries, notes, head.unstored or 0}
 end
 
 local answers = {}

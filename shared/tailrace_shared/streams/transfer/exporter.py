@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
 from tailrace_shared.blobs.store import Blobs
-from tailrace_shared.model import records
+from tailrace_shared.model import records, verbatim
 from tailrace_shared.model.names import chosen
 from tailrace_shared.model.positions import Position
 from tailrace_shared.model.problems import quoted
@@ -39,20 +39,40 @@ class Exporter:
 
     async def chunks(self, patterns: Sequence[str]) -> AsyncIterator[Chunk]:
         """One channel after another. SCAN may repeat a key, so a channel may come twice."""
-        async for found in self._names(patterns):
-            for group, names in self._log.grouped(found, bytes).items():
-                while names:
-                    for page in await self._read(group, names, ORIGIN):
-                        async for chunk in self._channel(group, names.pop(0), page):
-                            self.entries += sum(step.is_entry for step in chunk.steps)
-                            self.channels += chunk.head is not None
-                            yield chunk
+        self.scanned = 0.0
+        async for group, name, page in self._first_pages(patterns):
+            async for chunk in self._channel(group, name, page):
+                self.entries += sum(step.is_entry for step in chunk.steps)
+                self.channels += chunk.head is not None
+                yield chunk
+
+    async def finds_location_fields(self, patterns: Sequence[str]) -> bool:
+        """Whether any channel holds a label or a mark that only locations store. No blob is read."""
+        async for group, name, page in self._first_pages(patterns):
+            goal = position(page[0])
+            while page:
+                *_, more, flat, _, unstored = page
+                if unstored or any(map(verbatim.has_labels, flat[2::3])):
+                    return True
+                if not more or (at := position(flat[-3])) >= goal:
+                    break
+                [page] = await self._read(group, [name], at)
+        return False
 
     async def finish(self) -> list[int]:
         """Each partition's `since`. It is read last, to cover any loss during the export."""
         pinned = self._pinned
         await pinned.confirm()
         return [await pinned.run(p, _SINCE, (meta,)) for p, meta in enumerate(pinned.log.keys.metas)]
+
+    async def _first_pages(self, patterns: Sequence[str]) -> AsyncIterator[tuple[int, bytes, Any]]:
+        async for found in self._names(patterns):
+            for group, names in self._log.grouped(found, bytes).items():
+                while names:
+                    for page in await self._read(group, names, ORIGIN):
+                        name = names.pop(0)
+                        if page:  # or else there is no such channel
+                            yield group, name, page
 
     async def _names(self, patterns: Sequence[str]) -> AsyncIterator[list[bytes]]:
         if patterns and not any("*" in pattern for pattern in patterns):
@@ -92,12 +112,10 @@ class Exporter:
         return list(pages)
 
     async def _channel(self, group: int, name: bytes, page: Any) -> AsyncIterator[Chunk]:
-        if not page:  # there is no such channel
-            return
         channel, goal = Channel(name.decode(), *page[1:4]), position(page[0])
         at, chased = ORIGIN, 0
         while True:
-            head, _, _, _, first, more, flat, notes = page
+            head, _, _, _, first, more, flat, notes, unstored = page
             steps: list[Step] = []
             for step in _steps(flat, notes):
                 if step.id.n != step.prev.n + 1 or (step.prev != at and step.prev.n <= at.n):
@@ -118,7 +136,7 @@ class Exporter:
                 steps.append(Step(position(head), at, MISSING))
                 at = position(head)
             if not more or chased > CHASED_PAGES:
-                yield Chunk(channel, steps, at, position(first) if first else None)
+                yield Chunk(channel, steps, at, position(first) if first else None, min(unstored, at.n))
                 return
             yield Chunk(channel, steps)
             [page] = await self._read(group, [name], at)

@@ -2,8 +2,9 @@
 -- Continue channels with entries that already have their IDs.
 -- KEYS: for each channel its five keys and its partition's list of blobs.
 -- ARGV: the name to store as each channel's server; then for each channel its name, the head that it must have
---   ('0-0' for none), born, keep_for, since, the first ID to keep ('' for none, '0-0' for all), its number of steps,
---   and for each an ID, the ID before it, and a record: 'tombstone' or 'missing' where there is no entry.
+--   ('0-0' for none), born, keep_for, since, the first ID to keep ('' for none, '0-0' for all), the number of its
+--   last message that had store_messages off (or 0), its number of steps, and for each an ID, the ID before it, and a
+--   record: 'tombstone' or 'missing' where there is no entry.
 -- Returns for each channel 1, 0 if it has another head and was left alone, or a failure's reason.
 --include lua/channel
 
@@ -45,7 +46,8 @@ local function continue(channel)
   local head = load_head(channel.keys) or {id = '0-0', total = 0, largest = 1, keep_for = 0}
   if head.id ~= ARGV[at + 1] then return 0 end
   head.born, head.since, head.server = tonumber(ARGV[at + 2]), tonumber(ARGV[at + 4]), ARGV[1]
-  for i = at + 7, channel.to, 3 do put(channel, head, ARGV[i], ARGV[i + 1], ARGV[i + 2]) end
+  if ARGV[at + 6] ~= '0' then head.unstored = tonumber(ARGV[at + 6]) end
+  for i = at + 8, channel.to, 3 do put(channel, head, ARGV[i], ARGV[i + 1], ARGV[i + 2]) end
   keep_from(channel.keys, ARGV[at + 5])
   save_head(channel.keys, head, tonumber(ARGV[at + 3]))
   return 1
@@ -53,7 +55,7 @@ end
 
 local channels, bells, at = {}, {}, 2
 for key = 1, #KEYS, 6 do
-  local channel = {name = ARGV[at], keys = channel_keys(key), blobs = KEYS[key + 5], at = at, to = at + 6 + 3 * ARGV[at + 6]}
+  local channel = {name = ARGV[at], keys = channel_keys(key), blobs = KEYS[key + 5], at = at, to = at + 7 + 3 * ARGV[at + 7]}
   bells[channel.keys.bell] = bells[channel.keys.bell] or {}
   table.insert(bells[channel.keys.bell], channel.name)
   channels[#channels + 1], at = channel, channel.to + 1

@@ -116,7 +116,7 @@ class Importer:
             keys += (*layout.of(name), layout.blobs(layout.partition(name)))
             first = ORIGIN if chunk.head is None else chunk.first
             arguments += (name, head, channel.born, channel.keep_for, channel.since)
-            arguments += (b"" if first is None else bytes(first), len(steps))
+            arguments += (b"" if first is None else bytes(first), chunk.unstored, len(steps))
             for step in steps:
                 arguments += (bytes(step.id), bytes(step.prev), await self._stored_form(chunk, step))
         size = sum(len(each) for each in arguments if isinstance(each, bytes))
