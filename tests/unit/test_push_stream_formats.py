@@ -55,6 +55,29 @@ def test_nothing_leaves_a_scripts_string(text, label, quote):
     assert re.fullmatch(rf"(?:[^{ends}\\<\r\n\u2028]|\\[^<\r\n\u2028])*", inside)
 
 
+@given(
+    st.lists(st.sampled_from(["€", "ア", "\\", '"', "'", "\\'", '\\"', "\\\\"]), max_size=6).map("".join),
+    st.sampled_from(["'~text~'", '"~text~"', "~text~"]),
+    st.sampled_from(["gbk", "big5", "cp932"]),
+)
+def test_nothing_leaves_a_scripts_string_in_a_page_of_another_charset(text, template, charset):
+    script = spelled(f"p({template})", text, formats.Jsonp).encode().decode(charset, errors="replace")
+    assert re.fullmatch(r"""p\((["'])(?:(?!\1)[^\\]|\\.)*\1\)""", script)
+
+
+@given(nasty, st.sampled_from([r'{"data":"{\"t\":\"~text~\"}"}', r'{"data":"{\"t\":~text~}"}']))
+def test_nothing_breaks_json_inside_a_string(text, template):
+    inner = json.loads(json.loads(spelled(template, text, formats.Polled))["data"])
+    assert inner.keys() == {"t"}
+    assert inner["t"] == text or "\\" in text or r"\"~text" not in template
+
+
+def test_nothing_leaves_the_string_of_a_script_in_an_attribute():
+    template = """<a onclick="p('~text~')" title="~text~" href='javascript:p("~text~")'>"""
+    expected = r"""<a onclick="p('a\u0027')" title="a&#39;" href='javascript:p("a\u0027")'>"""
+    assert spelled(template, "a'", **HTML) == expected
+
+
 @given(nasty)
 def test_nothing_adds_markup_to_a_page(text):
     seen = []
@@ -78,6 +101,8 @@ def test_nothing_adds_markup_to_a_page(text):
         ('{"t":~text~}', '{"a": [1, "<b>"]}', '{"t":{"a": [1, "<b>"]}}'),
         ('{"t":~text~}', '1,"id":-2', r'{"t":"1,\"id\":-2"}'),
         ('~size~|{"t":"~text~"}|~text~', '"', r'1|{"t":"\""}|"'),
+        ("""p('{"t":"~text~"}')""", "\"'", r"""p('{"t":"\\"\'"}')"""),
+        (r'{"d":"{\"t\":\"~text~\"}"}', r"a\\\"", r'{"d":"{\"t\":\"a\\\"\"}"}'),
         ("{t:'~text~'}", "it's", r"{t:'it\'s'}"),
         ("p('~text~');", r"it\'s", r"p('it\'s');"),
         ("<script>p(~text~)</script>", "alert(1)", '<script>p("alert(1)")</script>'),

@@ -14,6 +14,9 @@ _IN_MARKUP = re.compile(r"<script\b|<(?=[a-z/]|\Z)", re.IGNORECASE)
 _IN_TAG = re.compile(r"""[>"']""")
 _IN_CODE = re.compile(r"""</script\b|//|/\*|[{}"'`]""", re.IGNORECASE)
 _CLOSERS = {"//": r"[\r\n]", "/*": r"\*/"}
+_QUOTES = ('"', "'", "`")
+_ESCAPED = re.compile(r"\\(?:[nrt]|(.))", re.DOTALL)
+_HANDLER = re.compile(r"""\s(on\w+\s*=\s*["']|[\w:-]+\s*=\s*["'](?=\s*javascript:))""", re.IGNORECASE)
 _OPEN_TAG = re.compile(r"<(?=[/!]?[\w-]*\Z)")
 
 
@@ -24,10 +27,15 @@ class Context(Struct):
     polled: bool = False
     one_line: bool = False
     _opener: str = ""  # of the string or comment that we are in
+    _in_handler: bool = False  # that string is an attribute that holds a script
+    _inner: "Context | None" = None  # follows that string's content, which may itself be JSON or a script
     _depth: int | None = None  # of braces, in an object that stands in plain text
 
     def escape(self) -> Escape:
         """For a token that stands here."""
+        inner = self._inner if self._inner is not None and self._inner.state == "code" else None
+        if self._in_handler or (self.state == "tag" and inner is not None and inner._opener):
+            return escaping.in_handler
         if self.state != "code":
             plain = {"plain": escaping.unchanged, "markup": escaping.in_markup, "tag": escaping.in_tag}
             return plain[self.state]
@@ -36,7 +44,8 @@ class Context(Struct):
             return escaping.as_value(in_page, self.polled, self.one_line)
         if self._opener in _CLOSERS:
             return escaping.in_comment
-        return escaping.in_string(self._opener, self.in_script, in_page, self.polled)
+        escape = escaping.in_string(self._opener, self.in_script, in_page, self.polled)
+        return escape if inner is None else escaping.nested(inner.escape(), escape)
 
     def sealed(self, literal: str) -> str:
         """The text just read, without an unfinished escape or tag that a token could finish."""
@@ -47,10 +56,16 @@ class Context(Struct):
         return _OPEN_TAG.sub(r"\\u003c", literal) if self.in_script else literal
 
     def read(self, text: str) -> None:
-        at = 0
+        at = opened_at = 0
+        handlers = {match.end() for match in _HANDLER.finditer(text)}
         while (match := self._next().search(text, at)) is not None:
-            at = match.end()
+            at, opener = match.end(), self._opener
             self._take(match[0].lower())
+            if self._opener != opener:
+                self._in_handler, opened_at = self.state == "tag" and at in handlers, at
+                self._inner = Context("plain") if self._opener in _QUOTES else None
+        if self._inner is not None:
+            self._inner.read(_ESCAPED.sub(lambda match: match[1] or " ", text[opened_at:]))
 
     def _next(self) -> re.Pattern[str]:
         if not (opener := self._opener):
