@@ -68,8 +68,8 @@ class Channel:
         return [entry for entry in self._retained() if is_message(entry)]
 
     def labelled(self, event_id):
-        """The ID of the newest message with this event ID that a subscriber may be given."""
-        offered = filter(is_message, reversed(self._retained(burst=True)))
+        """The ID of the oldest message with this event ID that a subscriber may be given."""
+        offered = filter(is_message, self._retained(burst=True))
         return next((e.id for e in offered if verbatim.from_record(e.record).event_id == event_id), None)
 
     def retract(self, entry):

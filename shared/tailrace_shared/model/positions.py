@@ -76,7 +76,7 @@ class Since(Struct, frozen=True, gc=False):
 
 
 class AfterEventId(Struct, frozen=True, gc=False):
-    """The place after the newest message with this event ID. If there is none, the head, and a gap there."""
+    """The place after the oldest message with this event ID. If there is none, the head, and a gap there."""
 
     event_id: str
 

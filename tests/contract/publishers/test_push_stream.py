@@ -8,7 +8,7 @@ import yaml
 
 from tests.support import unique
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 EXPLAIN = "x-nginx-pushstream-explain"
 

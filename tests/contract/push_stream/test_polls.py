@@ -10,7 +10,7 @@ from tests.support.push_stream import echo, js_query, objects, say, texts
 from tests.support.stack import unique
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 
 async def waiting(stack, channel, target, **options):
@@ -153,3 +153,12 @@ async def test_a_date_in_the_future_loses_nothing(stack, others):
     assert texts(first) == ["one"]
     await say(stack, channel, "two")
     assert texts(await stack.edges[1].request("GET", target, headers=echo(first))) == ["two"]
+
+
+async def test_a_reused_event_id_skips_nothing(stack):
+    channel = unique()
+    for text, event_id in ("one", "e"), ("two", "f"), ("three", "e"):
+        headers = {"Event-Id": event_id}
+        await stack.writer.request("POST", f"/pub/{channel}", content=text, headers=headers)
+    response = await stack.edge.request("GET", f"/poll/{channel}", headers={"Last-Event-Id": "e"})
+    assert texts(response) == ["two", "three"]

@@ -11,7 +11,7 @@ from tailrace_shared.model.verbatim import Verbatim
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.read.stretches import Read, read_again
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 from tests.support.actors import Lines
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
 
 class Sink:

@@ -14,10 +14,11 @@ local function first_since(keys, head, retention, ms)
   return oldest_where(keys, head, first, function(entry) return is_offered(keys, head, retention, entry) end)
 end
 
--- The newest entry whose labels end in `label`, or nil if that is not on offer; and the bytes that were searched.
--- The usual answer is the newest entry, so the steps start small.
-local function last_labelled(keys, head, retention, label)
-  local to, step, count, bytes = '+', 1, 0, 0
+-- The oldest entry on offer whose labels end in `label`, or nil; and the bytes that were searched.
+-- A publisher may reuse an event ID, and resuming after a later use would skip messages.
+local function first_labelled(keys, head, retention, label)
+  local to, count, bytes, found = '+', 0, 0, nil
+  local step = math.max(1, math.min(100, math.floor(SEARCHED_BYTES / head.largest)))
   while count < SEARCHED_ENTRIES and bytes < SEARCHED_BYTES do
     local chunk = redis.call('XREVRANGE', keys.stream, to, '-', 'COUNT', math.min(step, SEARCHED_ENTRIES - count))
     if #chunk == 0 then break end
@@ -26,11 +27,12 @@ local function last_labelled(keys, head, retention, label)
       local last = (string.find(record, '\n', 1, true) or 1) - 1
       if last > #label and string.sub(record, last - #label + 1, last) == label then
         local entry = entry_of(raw)
-        return is_offered(keys, head, retention, entry) and entry or nil, bytes + 100 * count
+        if not is_offered(keys, head, retention, entry) then return found, bytes + 100 * count end
+        found = entry
       end
-      to, count, bytes = '(' .. raw[1], count + 1, bytes + #record
+      count, bytes = count + 1, bytes + #record
     end
-    step = math.min(4 * step, math.max(1, math.floor(SEARCHED_BYTES / head.largest)))
+    to = '(' .. chunk[#chunk][1]
   end
-  return nil, bytes + 100 * count
+  return found, bytes + 100 * count
 end

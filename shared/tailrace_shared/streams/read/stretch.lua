@@ -72,7 +72,7 @@ local function read(keys, mode, id, count, retention)
 
   local from, to, bytes, start, older = nil, head.id, allowed, '', 0
   if mode == 'label' then
-    local entry, searched = last_labelled(keys, head, retention, id)
+    local entry, searched = first_labelled(keys, head, retention, id)
     left = left - searched
     if entry then mode, id, ms, n, start = 'after', entry.id, entry.ms, entry.n, entry.id else count = 0 end
   end
