@@ -4,8 +4,8 @@ steady: 10,000 WebSockets on one channel; 16 messages of 131 bytes, 4 a second. 
     connecting, and idle memory. `sse` and `large` are the same over SSE, and with 4 KB messages.
 same-client: `steady` with the very same requests to both servers, on Nchan's protocol, publishes too.
 nchan-*, push-*: one transport of a module's protocol against /v1's, in two stacks that take short turns:
-    8,000 idle clients, then 2,000 on one channel, and on 200. Nchan's stream is multipart. Both streams are
-    compared with /v1's SSE.
+    8,000 idle clients, then 2,000 on one channel, and on 200. The worse of those two is the delivery's ratio.
+    Nchan's stream is multipart, and both streams are compared with /v1's SSE.
 burst: 5,000 WebSockets; 200 messages at up to 1,000 a second, each sent once the last is acknowledged.
 channels: 1,000 channels of 10; 5,000 messages, 500 a second. For root, its processes run at real-time
     priority on both servers, since the machine's other tasks would decide so short a p99.

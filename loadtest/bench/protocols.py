@@ -5,7 +5,7 @@ from loadtest.bench.pairs import compare, twin
 from loadtest.bench.servers import Stack
 from loadtest.bench.works import SETTLE, fan_out, scaled, warm_up
 
-TRANSPORTS = {"ws": "WebSocket", "sse": "EventSource", "stream": "stream", "poll": "long poll"}
+TRANSPORTS = {"ws": "WebSocket", "sse": "EventSource", "stream": "HTTP stream", "poll": "long poll"}
 PROTOCOLS = {"nchan": "Nchan", "push": "Push stream"}
 
 
@@ -49,4 +49,5 @@ def against_v1(protocol: str, transport: str, stack: Stack, scale: float) -> Fig
         return compare(name, sides, turn, turns)
 
     figures |= deliveries("one_channel", 1, 1)
-    return figures | deliveries("channels_of_ten", scaled(200, scale), scaled(50, scale))
+    figures |= deliveries("channels_of_ten", scaled(200, scale), scaled(50, scale))
+    return figures | {"delivery_ratio": max(figures["one_channel_ratio"], figures["channels_of_ten_ratio"])}

@@ -90,6 +90,6 @@ LONGER_WORKS = [
         _ours(f"{name} {kind} against /v1: ratio of {what}", f"{protocol}-{transport}", figure, bound=1.1)
         for protocol, name in PROTOCOLS.items()
         for transport, kind in TRANSPORTS.items()
-        for what, figure in (("a delivery's CPU", "one_channel_ratio"), ("idle memory", "memory_ratio"))
+        for what, figure in (("a delivery's CPU", "delivery_ratio"), ("idle memory", "memory_ratio"))
     ),
 ]

@@ -238,7 +238,7 @@ class Requests(Struct, eq=False):
             BUDGET.release(self)
         outcome = self._server.service.answer(route, request)
         if isinstance(outcome, Pending):
-            self._pending = outcome
+            self._pending, self._route = outcome, None  # a location's route would add a quarter to a poll
             if self._body_at > USUAL_HEADER_BYTES or len(request.headers) > USUAL_HEADERS:
                 self._count()
             outcome.then(self._resolved)
