@@ -153,7 +153,8 @@ static void connect_all(int in_flight) {
     if (i == n || i - opened >= in_flight) { pump(100); continue; }
     dial(conns + i, sub_port), put(conns + i, requests[i]);
     expected += sent / channels + (i % channels < sent % channels); /* it resumes from the start */
-    if (!*ready_text) conns[i].ready = 1, opened++, pump(i % in_flight ? 0 : 10);
+    /* No answer tells that a poll has been taken, so they are paced. */
+    if (!*ready_text) conns[i].ready = 1, opened++, usleep(250), pump(0);
     i++;
   }
 }

@@ -27,6 +27,7 @@ def against_v1(protocol: str, transport: str, stack: Stack, scale: float) -> Fig
         requests = [each.request(f"{name}{i % channels}", transport) for i in range(clients)]
         meter = Meter(each, name, requests, channels, polls=polls)
         meter.connect()
+        each.call(each.sub_port, "/readyz")  # it is answered after the polls have been read
         meter.idle(SETTLE)
         return meter
 
