@@ -23,7 +23,6 @@ from .templates import Message, Template, opening_context
 PING, DELETED, TIMED_OUT = -1, -2, -3  # the IDs of the module's own messages
 _FINAL = 0x80
 _UNBUFFERED = b"x-accel-buffering: no\r\n"  # for an nginx in front
-_NAME = re.compile(rb'"channel":("(?:[^"\\]|\\.)*")')
 
 
 class Format:
@@ -90,15 +89,19 @@ class Format:
 
     def message(self, event: Event) -> Message:
         """Of a `message` or `deleted` event."""
-        name = _NAME.search(event.json)
-        assert name is not None, "every event names its channel"
-        channel, second = msgspec.json.decode(name[1]).encode(), event.id.ms // 1000
+        name = event.json[event.json.index(b'"channel":') + 10 : event.json.index(b',"id":"')]
+        channel = msgspec.json.decode(name).encode() if b"\\" in name else name[1:-1]
+        (_, text, labels, _), second = records.unpack(event.record), event.id.ms // 1000
         if event.type == b"deleted":
-            text = records.unpack(event.record)[1] or self.location.channel_deleted_message_text.encode()
-            return Message(DELETED, channel, text, second)
+            return Message(
+                DELETED, channel, text or self.location.channel_deleted_message_text.encode(), second
+            )
+        if b'"event' not in labels:  # most have neither an event's ID nor its type
+            return Message(event.id.n, channel, text, second)
         found = from_record(event.record)
-        labels = (found.event_id or "").encode(), (found.event or "").encode()
-        return Message(event.id.number, channel, found.body, second, *labels)
+        return Message(
+            event.id.n, channel, text, second, (found.event_id or "").encode(), (found.event or "").encode()
+        )
 
     def bookmark(self, place: tags.Place, as_message: bool) -> bytes:
         """Hands out a position when there is no message to carry it."""

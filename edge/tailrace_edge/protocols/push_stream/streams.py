@@ -79,7 +79,9 @@ class Stream(StreamSession):
         floor = self._since or 0
         top = self._place().ms
         if (pieces := shared.get(key := (floor, top))) is None:
-            places = [Since(max(floor, min(top, event.id.ms))) for event, _, _ in spelled[1:]]
+            # A message's place must not pass the gap that follows it, which a cut would leave untold.
+            ends = [(event.prev if event.type == b"gap" else event.id).ms for event, _, _ in spelled[1:]]
+            places = [Since(max(floor, min(top, ms))) for ms in ends]
             pieces = shared[key] = self._pieces(spelled, [*places, Since(top)])
         for piece in pieces:
             self.spoke_at, self.full = self.registry.now, not self.sink.write(piece)

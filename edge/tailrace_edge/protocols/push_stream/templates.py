@@ -41,33 +41,25 @@ class Template:
 
     def parts(self, message: Message) -> list[bytes]:
         """The filled template, split where its tags go, since those may differ from client to client."""
-        parts, pieces = [], []
+        parts: list[bytes] = []
+        pieces: list[bytes] = []
         for literal, token, escape in self._steps:
-            pieces.append(literal)
-            if token == "tag":
-                parts.append(b"".join(pieces))
+            if token == "text":
+                pieces += (literal, escape(message.text))
+            elif token == "id":
+                pieces += (literal, b"%d" % message.id)
+            elif token == "channel":
+                pieces += (literal, escape(message.channel))
+            elif token == "time":
+                pieces += (literal, tags.date(message.second))
+            elif token == "tag":
+                parts.append(b"".join([*pieces, literal]))
                 pieces = []
+            elif token == "size":
+                pieces += (literal, b"%d" % len(message.text))
             else:
-                pieces.append(_value(message, token, escape))
+                pieces += (literal, escape(message.event_id if token == "event-id" else message.event_type))
         return [*parts, b"".join([*pieces, self._last])]
-
-
-def _value(message: Message, token: str, escape: Escape) -> bytes:
-    match token:
-        case "text":
-            return escape(message.text)
-        case "id":
-            return b"%d" % message.id
-        case "channel":
-            return escape(message.channel)
-        case "time":
-            return tags.date(message.second)
-        case "size":
-            return b"%d" % len(message.text)
-        case "event-id":
-            return escape(message.event_id)
-        case _:
-            return escape(message.event_type)
 
 
 def opening_context(header: str, template: str, content_type: str) -> Context:
