@@ -56,7 +56,7 @@ _LOCATIONS = {
         "wildcard_channel_max_qtd": 1,
         "max_channel_id_length": 30,
     },
-    "both": {"role": "pubsub", "transports": "polling"},
+    "both": {"role": "pubsub", "transports": "polling", "client_max_body_size": 100},
     "pub": {"role": "publisher", "admin": True},
     "xml": {"default_type": "application/xml"},
     "single": {"max_subscribers_per_channel": 1},

@@ -71,4 +71,5 @@ async def test_a_pubsub_location_takes_a_clients_post(stack):
     assert response.json().items() >= {"channel": channel, "published_messages": 1}.items()
     assert (await stack.edge.request("GET", f"{target}.b1")).text == "a%20b"
     assert (await stack.edge.request("POST", target)).status_code == 400
+    assert (await stack.edge.request("POST", target, content="x" * 101)).status_code == 413
     assert (await stack.edge.request("DELETE", target)).status_code == 405

@@ -16,7 +16,7 @@ from tailrace_shared.model.problems import Problem
 def route(services: Services, located: Located[PushStreamLocation]) -> Route | Response:
     try:
         names = list(channels(located, services.in_force.settings.limits.channels_per_connection))
-        most = services.publisher.most_bytes(names)
+        most = min(services.publisher.most_bytes(names), located.location.client_max_body_size)
     except Problem as problem:
         return refused(problem)
 

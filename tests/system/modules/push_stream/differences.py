@@ -45,9 +45,6 @@ _HOLES = [
 ]
 
 _POSITIONS = [
-    Difference(
-        "A reused event ID means its newest message", "by_event_id/e2/body", '{"id":3,.*', '{"id":5,[^{]*'
-    ),
     _text("The count is the newest ID", "deleting/anew/body", 'ed_messages": 1,', 'ed_messages": 4,'),
     Difference("A gap is told", "by_(date|event_id)/.*/header tailrace-gap", ABSENT, r"unknown|\d+"),
     Difference(
