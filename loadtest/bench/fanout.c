@@ -80,14 +80,14 @@ static int copy_after(char *to, const char *text, const char *label, const char 
   return from && sprintf(to, "%.*s", (int)strcspn(from + strlen(label), ends) % 100, from + strlen(label));
 }
 
-/* The next request echoes /v1's cursor, or else the answer's date and tag. */
+/* The next request echoes /v1's cursor in place of its last parameter's 0, or else the answer's date and tag. */
 static void poll_again(Conn *c, const char *answer) {
   char *request = requests[c - conns], *rest = strstr(request, " HTTP/"), text[2048], one[100], other[100];
   char *body = strstr(answer, "\r\n\r\n");
   if (!body || !copy_after(one, answer, "content-length: ", "\r") || (long)strlen(body + 4) != atol(one))
     die("a poll's answer came in pieces");
   if (copy_after(one, body, "\"cursor\":\"", "\""))
-    snprintf(text, sizeof text, "%.*s?after=%s%s", (int)(rest - request), request, one, rest);
+    snprintf(text, sizeof text, "%.*s%s%s", (int)(rest - request) - 1, request, one, rest);
   else if (copy_after(one, answer, "last-modified: ", "\r") && copy_after(other, answer, "etag: ", "\r"))
     snprintf(text, sizeof text, "%.*sIf-Modified-Since: %s\r\nIf-None-Match: %s\r\n\r\n", (int)strlen(request) - 2,
              request, one, other);

@@ -236,6 +236,8 @@ class Stack(ExitStack):
     def request(self, channel: str, transport: str = "ws", query: str = "") -> str:
         ours = "sse" if transport == "stream" else transport
         path = {"v1": f"/v1/{ours}", "nchan": "/sub", "push": f"/{transport}"}[self.protocol]
+        if self.protocol == "v1" and transport == "poll":
+            query = "?timeout=300&after=0"  # it waits from the start, as the modules' polls do
         # A key each, as from real clients: the fast lane remembers repeated lines.
         key = b64encode(os.urandom(16)).decode()
         headers = WEBSOCKET % key if transport == "ws" else f"Accept: {ACCEPTS[transport]}\r\n"
