@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .expiries import Expiries
+from .expiries import Expiries, rounded
 
 S = TypeVar("S")
 Action = Callable[[Any], None]
@@ -26,7 +26,7 @@ class Alarms:
         due, times = self._by_action[action]
         if session in times:
             due.remove(session, times[session])
-        times[session] = time.monotonic() + seconds
+        times[session] = rounded(time.monotonic() + seconds)
         due.add(session, times[session])
 
     def cancel(self, session: object) -> None:

@@ -1,5 +1,6 @@
 """When things fall due, to a tenth of a second, without a timer for each."""
 
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -29,6 +30,16 @@ class Expiries(Generic[T]):
         few = self._next - first < len(self._slots)
         slots = range(first, self._next) if few else [slot for slot in self._slots if slot < self._next]
         return [item for slot in slots for item in self._slots.pop(slot, ())]
+
+
+def rounded(when: float) -> float:
+    """The end of the slot, as one object for all who keep that time. A float each would add 32 bytes."""
+    return _end_of(_slot(when))
+
+
+@lru_cache(maxsize=64)
+def _end_of(slot: int) -> float:
+    return (slot + 0.99) / _SLOTS_A_SECOND
 
 
 def _slot(when: float) -> int:

@@ -19,7 +19,7 @@ from .formats import Wire
 from .streams import NchanStream
 from .visit import Visit
 
-_BOUNDARY = b"\r\n--tailraceStream%d"  # of 32 characters, as Nchan's is
+_BOUNDARY = b"\r\n--tailraceStream%018d"  # of 32 characters, as Nchan's is
 
 
 class EventStream(NchanStream):

@@ -9,6 +9,7 @@ from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.sessions import stream
 from tailrace_edge.sessions.erasures import erased
+from tailrace_edge.sessions.expiries import rounded
 from tailrace_edge.sessions.session import NO_LOG, Want, position_of
 from tailrace_edge.sessions.stream import StreamSession
 from tailrace_shared.http.stream import chunk
@@ -49,7 +50,7 @@ class Stream(StreamSession):
         self._since = self._since and not_ahead(self._since, self.registry.hub)
         self.write(self.wire.header + self.wire.bookmark(self._place(), self._bookmarks))
         ttl = location.subscriber_connection_ttl
-        self._ends_at = time.monotonic() + ttl / 1000 if ttl else math.inf
+        self._ends_at = rounded(time.monotonic() + ttl / 1000) if ttl else math.inf
         if ttl or location.ping_message_interval:
             self._sleep((location.ping_message_interval or math.inf) / 1000)
         for subscriber, page in pages.items():
