@@ -73,9 +73,7 @@ class MultipartStream(NchanStream):
         visit: Visit | None,
     ) -> None:
         NchanStream.__init__(self, registry, wants, location, wire, visit)
-        self._secret = 10**17 + secrets.randbelow(
-            9 * 10**17
-        )  # as text, it would add a seventh to an idle connection
+        self._secret = secrets.randbits(59)  # as text, it would add 48 bytes to an idle connection
         self._gaps: tuple[Event, ...] = ()
         self._started = False
 
