@@ -36,10 +36,10 @@ def a_subscriber_cannot_publish(c):
 
 
 def socket_pings(c):
-    answering, silent = (c.websocket(name, "/sub/ping/beating") for name in ("answering", "silent"))
+    answering = c.websocket("answering", "/sub/ping/beating")
     for _ in range(2):
         answering.write(answering.frame().data, Opcode.PONG)
-    silent.frames(2)
+    c.websocket("silent", "/sub/ping/beating").frames(2)
 
 
 def publishing_by_socket(c):
