@@ -18,8 +18,8 @@ from tailrace_edge.protocols.nchan import routes as nchan
 from tailrace_edge.protocols.push_stream.routes import PushStream
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.protocols.v1.routes import V1
-from tailrace_edge.sessions.census import Reporter
 from tailrace_edge.sessions.registry import Registry
+from tailrace_edge.sessions.reporter import Reporter
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
@@ -77,7 +77,7 @@ class Edge:
         )
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
-            partial(answer_counts, log, reader.hub.count, Reporter(services.registry).report),
+            partial(answer_counts, log, services.registry.subscribers_of, Reporter(services.registry).report),
         ]
 
     def routes(self) -> list[Route]:

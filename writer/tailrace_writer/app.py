@@ -15,11 +15,11 @@ from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.append.appender import Appender
-from tailrace_shared.streams.census import Census
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
+from tailrace_shared.streams.surveys import Surveyor
 
 from .admin.routes import Admin, admin_routes
 from .jobs.sweep import Sweep
@@ -54,18 +54,18 @@ class Writer:
         fetcher = Fetcher(blobs, in_force.settings.limits.blob_bytes, BUDGET.evict_stalled)
         moderator = Moderator(log, retention, own.wait_replicas)
         self._large = Offloader(log, appender, blobs, own.blob_threshold) if blobs else None
-        storing, census = Storing(appender, self._large), Census(log, in_force)
-        self._channels = channels = Channels(in_force, log, storing, moderator, census)
+        storing, surveyor = Storing(appender, self._large), Surveyor(log, in_force)
+        self._channels = channels = Channels(in_force, log, storing, moderator, surveyor)
         self._publishing = Publishing(
             in_force, storing, Posts(in_force, log, appender), Relay(channels).answer
         )
         self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
         self._nchan = Nchan(channels, own.proxies)
-        push_stream = PushStream(channels, Lister(log, in_force, census), own.proxies)
+        push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
         sweep = Sweep(log, retention, room, blobs, own.blob_grace)
-        self._tasks = retention.run, sweep.run, fetcher.run, census.run
+        self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run
 
     def routes(self) -> list[Route]:
         return [*publish_routes(self._publishing), *admin_routes(self._admin)]

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tailrace_shared.model.events import Event, Page
 from tailrace_shared.model.positions import Start
@@ -30,19 +30,15 @@ class Round(Struct):
     weight: int = 1  # of each subscriber, in a step's budget
 
 
-class FanOut:
-    def __init__(
-        self,
-        clock: Callable[[], float],
-        need_read: Callable[[Feed], None],
-        need_step: Callable[[], None],
-        tails: Tails,
-    ) -> None:
-        self.skew = 0.0  # Redis's clock less ours, in ms
-        self.pages_waiting = 0
-        self._clock, self._need_read, self._need_step, self._tails = clock, need_read, need_step, tails
-        self._live: deque[Round] = deque()  # those with news
-        self._replays: deque[Round] = deque()
+class FanOut(Struct):
+    _clock: Callable[[], float]
+    _need_read: Callable[[Feed], None]
+    _need_step: Callable[[], None]
+    _tails: Tails
+    skew: float = 0.0  # Redis's clock less ours, in ms
+    pages_waiting: int = 0
+    _live: deque[Round] = field(default_factory=deque)  # those with news
+    _replays: deque[Round] = field(default_factory=deque)
 
     def locate(self, subscriber: Subscriber, page: Page | None = None) -> Page | None:
         """A new subscriber's first page, or None if `Client.located` will get it after a read."""
@@ -70,10 +66,9 @@ class FanOut:
 
     def queue(self, work: Round) -> None:
         if len(work.audience) >= CROWD:
-            size = sum(len(event.json) for event in (work.page.events if work.page else work.news))
-            work.weight = (
-                min(1 + size // WEIGHT_BYTES, MOST_WEIGHT) if work.page or work.news else MOST_WEIGHT
-            )
+            events = work.page.events if work.page else work.news
+            weight = 1 + sum(len(event.json) for event in events) // WEIGHT_BYTES
+            work.weight = min(weight, MOST_WEIGHT) if work.page or work.news else MOST_WEIGHT
         self.pages_waiting += work.page is not None
         (self._live if work.news else self._replays).append(work)
         if len(self._live) + len(self._replays) == 1:

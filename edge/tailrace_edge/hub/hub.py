@@ -56,9 +56,6 @@ class Hub:
         if not feed.subscribers:
             self.unused[feed] = self.clock()
 
-    def count(self, channel: bytes) -> int:
-        return len(self.feeds[channel].subscribers) if channel in self.feeds else 0
-
     def expire(self) -> None:
         latest = self.clock() - LINGER_SECONDS
         for feed in list(takewhile(lambda feed: self.unused[feed] <= latest, self.unused)):

@@ -58,6 +58,9 @@ class Registry:
             metrics.CONNECTIONS.add(-1, session.transport)
             metrics.CLOSES.add(1, reason)
 
+    def subscribers_of(self, channel: bytes) -> int:
+        return len(feed.subscribers) if (feed := self.hub.feeds.get(channel)) else 0
+
     async def run(self) -> None:
         tick = min(TICK_SECONDS, self.heartbeat / 5)
         at_once = min(_BUCKETS, math.ceil(_BUCKETS * tick / (self.heartbeat / 10)))

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import websockets
 
-from tailrace_shared.streams.census import PATIENCE_SECONDS
+from tailrace_shared.streams.surveys import PATIENCE_SECONDS
 from tests.support import WebSocket, eventually, unique
 
 pytestmark = pytest.mark.anyio

@@ -14,10 +14,10 @@ from tailrace_shared.model.channel_info import ChannelInfo
 from tailrace_shared.model.positions import parse_position
 from tailrace_shared.model.verbatim import Verbatim
 from tailrace_shared.streams.append.call import Append
-from tailrace_shared.streams.census import Census, Round
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.moderation.survey import stored_info
+from tailrace_shared.streams.surveys import Round, Surveyor
 from tailrace_shared.telemetry import tracing
 from tailrace_writer.publish.routes import Storing, Trace
 
@@ -29,7 +29,7 @@ class Channels(Struct):
     log: Log
     storing: Storing
     moderator: Moderator
-    census: Census
+    surveyor: Surveyor
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
 
     def most_bytes(self, channels: Sequence[str]) -> int:
@@ -68,7 +68,7 @@ class Channels(Struct):
 
     async def store(self, appends: Sequence[Append], trace: Trace) -> list[ChannelInfo]:
         names = [append.channel.decode() for append in appends]
-        counted = await self.census.count(names, exact=False)  # first, since the message ends long polls
+        counted = await self.surveyor.count(names, exact=False)  # first, since the message ends long polls
         done = asyncio.Event()
         self.storing.submit(appends, done.set, trace)
         await done.wait()
@@ -97,11 +97,11 @@ class Channels(Struct):
 
     async def _describe(self, channels: Sequence[str], exact: bool) -> tuple[list[ChannelInfo], Round]:
         infos = await stored_info(self.log, self.in_force.settings.rules, channels)
-        counted = await self.census.count(channels, exact)
+        counted = await self.surveyor.count(channels, exact)
         return self._with_subscribers(infos, counted), counted
 
     def _with_subscribers(self, infos: list[ChannelInfo], counted: Round) -> list[ChannelInfo]:
         for info in infos:
             info.subscribers = counted.counts.get(info.channel, 0)
-            info.requested = self.census.seconds_since_seen(info.channel)
+            info.requested = self.surveyor.seconds_since_seen(info.channel)
         return infos

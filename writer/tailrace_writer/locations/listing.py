@@ -12,11 +12,11 @@ from tailrace_shared.config.settings import InForce
 from tailrace_shared.model.channel_info import ChannelInfo
 from tailrace_shared.model.names import chosen
 from tailrace_shared.model.problems import Problem
-from tailrace_shared.streams.census import Census
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.survey import stored_info
 from tailrace_shared.streams.retention.sweep import scan_channels
 from tailrace_shared.streams.subscriber_count import Report
+from tailrace_shared.streams.surveys import Surveyor
 
 MOST_LISTED = 10_000
 SCAN_SECONDS = 15
@@ -59,10 +59,10 @@ class Listing(Struct):
 
 
 class Lister:
-    def __init__(self, log: Log, in_force: InForce, census: Census) -> None:
+    def __init__(self, log: Log, in_force: InForce, surveyor: Surveyor) -> None:
         self._log = log
         self._in_force = in_force
-        self._census = census
+        self._surveyor = surveyor
         self._turn = asyncio.Lock()
         self._scans: dict[Scope, asyncio.Task[Listing]] = {}
         self._recent: dict[Scope, tuple[float, Listing]] = {}  # each with when it is due again
@@ -102,7 +102,7 @@ class Lister:
         return listing
 
     async def _scan(self, scope: Scope, deadline: float) -> Listing:
-        held, rules = await self._census.survey(scope.patterns, MOST_LISTED), self._in_force.settings.rules
+        held, rules = await self._surveyor.survey(scope.patterns, MOST_LISTED), self._in_force.settings.rules
         listing, seen = Listing(workers=list(held.reports.values()), whole=held.whole), set[str]()
 
         def unseen(names: Iterable[str]) -> list[str]:

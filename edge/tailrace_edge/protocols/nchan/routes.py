@@ -118,7 +118,7 @@ class _Subscription(Struct):
     def _open(self) -> Response | Pending | Stream:
         location, registry = self.located.location, self.services.registry
         for channel, _, _ in self.wants if (most := location.max_channel_subscribers) else ():
-            if registry.hub.count(channel.encode()) >= most:
+            if registry.subscribers_of(channel.encode()) >= most:
                 return refused(Problem("forbidden", f"{quoted(channel)} has its limit of {most} subscribers"))
         if self.transport not in _POLLS:
             return self._stream()

@@ -63,8 +63,8 @@ class PushStream:
         settings, location = self._services.in_force.settings, located.location
         starts = asked.starts(channels(located, settings.limits.channels_per_connection))
         wants = [(name, settings.rules.of(name), start) for name, start in starts.items()]
-        most, hub = location.max_subscribers_per_channel, self._services.registry.hub
-        if most and any(hub.count(name.encode()) >= most for name in starts):
+        most, registry = location.max_subscribers_per_channel, self._services.registry
+        if most and any(registry.subscribers_of(name.encode()) >= most for name in starts):
             raise Problem("forbidden", "Subscribers limit per channel has been exceeded.")
         if location.wildcard_channel_max_qtd is not None:
             wildcards = sum([_is_wildcard(location, name) for name in starts])

@@ -49,7 +49,7 @@ class Round(Struct, eq=False):
         return all(report.whole for report in self.reports.values())
 
 
-class Census:
+class Surveyor:
     def __init__(self, log: Log, in_force: InForce) -> None:
         self._log = log
         self._in_force = in_force
