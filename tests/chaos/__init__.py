@@ -31,6 +31,7 @@ same of them, as far as their protocols can show it, and with the limits in docs
 - Their gaps name no channel, so a gap counts for each channel in which it would be warranted.
 - A push stream client's plain stream is told no gap, and may skip only what a gap could have covered.
 - On several push stream channels, all but polls may get messages again, from the time that they echoed.
+  If Redis has had a fault and the next tag names other servers, all may get a gap, and 40 seconds more.
 
 Gaps are judged by when they arrived, so one that was sent too soon passes if its cause had come by then.
 A `reset` passes wherever the position was lost, even if the subscriber had received all the lost messages.

@@ -8,8 +8,10 @@ EMPTY = (500, 0)
 A1, A2, A3, A4, A5 = A = [(1000 * n, n) for n in range(1, 6)]
 B4, B5, B6 = B = [(3000 + 1000 * n, n) for n in range(4, 7)]
 C1, C2 = C = [(7000, 1), (8000, 2)]
-FAILOVER = Fault("failover", 5500, 6000, "newest")
-DEPOSED = Fault("deposed", 3500, 7500, "newest", two_primaries=True)  # A4, A5 and B4 are from meanwhile
+FAILOVER = Fault("Redis: failover", 5500, 6000, "newest")
+DEPOSED = Fault(
+    "Redis: deposed", 3500, 7500, "newest", two_primaries=True
+)  # A4, A5 and B4 are from meanwhile
 # What a reset from A5 hands out for A3, and then another, on the old primary, for A5.
 AT_A3, AT_A5 = (5000, 1_000000000003_003000), (5000, 1_000000000005_005000)
 FLUSH = Fault("flush", 5500, 6000, "all")

@@ -32,6 +32,7 @@ class Lineage:
         for id in reversed(order):
             sizes[id] = 1 + sum(sizes[child] for child in children[id])
         self._spans = {id: range(place, place + sizes[id]) for place, id in enumerate(order)}
+        self._redis_faults = [fault.start for fault in faults if fault.kind.startswith("Redis")]
         self._losses = [(fault, self._first_after(fault.end)) for fault in faults if fault.loses != "nothing"]
 
     def acknowledged(self, ack):
@@ -81,8 +82,8 @@ class Lineage:
     def had_loss(self, by, after=0):
         return any(fault.start <= by and after <= fault.end for fault, _ in self._losses)
 
-    def is_from_failover(self, id):
-        return any(fault.loses == "newest" and fault.start <= id[0] <= fault.end for fault, _ in self._losses)
+    def may_have_changed_servers(self, by):
+        return any(start <= by for start in self._redis_faults)
 
     def reopened(self, after, by):
         """Whether the partition was lost, and begun anew, between these times."""

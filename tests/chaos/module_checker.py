@@ -7,6 +7,7 @@ stores a text twice, so a listener has a set of places in each channel, of which
 from .records import NOTHING
 
 _ID_LEAD_MS = 2  # an ID may be this far ahead of the clock
+_OVERLAP_MS = 40_000  # how far a time goes back when it meets other servers
 
 
 class _Track:
@@ -16,16 +17,22 @@ class _Track:
         self._listener, self._log = listener, log
         self._places = {(None, NOTHING)}  # each with the latest entry since a resume by time
         self._since = None  # the time that was last resumed from
+        self._crossed = False  # whether that resume met other servers
+        self._replayed = 0  # when one last did: even a poll may repeat what was stored until then
         self.told = False  # of a gap that can have been in this channel, since its last message
         self.counts = []  # what those gaps said was missed
 
-    def resume(self, ms):
-        self._since = ms
+    def resume(self, event):
+        self._crossed = event.crossed and self._log.may_have_changed_servers(event.at)
+        self._since = event.number - _OVERLAP_MS * self._crossed
+        self._replayed = event.at if self._crossed else self._replayed
         self._places = {(at, NOTHING) for at, _ in self._places}
 
     def has_cause(self, by):
         """Whether a gap in this channel would be warranted by that time."""
         log, since = self._log, self._since
+        if self._crossed:
+            return True
         if since is not None and (log.reopened(since, by) or log.trimmed_from(since, by)):
             return True
         return any(self._has_cause(at, by) for at, _ in self._places)
@@ -49,7 +56,8 @@ class _Track:
     def _step(self, at, latest, entry, by):
         id, log = entry.id, self._log
         if at is not None and log.leads_to(id, at):
-            near = self._listener.repeats and self._since is not None and id[0] >= self._since
+            repeats = self._listener.repeats or id[0] <= self._replayed
+            near = repeats and self._since is not None and id[0] >= self._since
             return None if near and id > latest else "duplicate", (at, id)
         if id <= latest:
             return "went back", (id, id)
@@ -69,9 +77,6 @@ class _Track:
         skips = to != NOTHING and not log.leads_to(to, at)
         if listener.by_time and not (skips or log.reopened(at[0], by)):
             return None  # it has had all that Redis still holds, and a time cannot show that it has had more
-        # The limit in docs/build/guarantees.md: a time does not say which primary vouched for it.
-        if skips and to[0] < (self._since or 0) and log.is_from_failover(to):
-            return None
         # After a reset, nothing can come from the millisecond of the position, or before it.
         barred = (forked and to[0] <= at[0] + 1) or log.contested(to, by)
         if listener.hears_gaps and not self.told:
@@ -100,7 +105,7 @@ def check_listener(listener, logs, calms):
             yield from _check_caught_up(tracks, due.pop(0))
         if event.type == "resumed":
             for track in tracks.values():
-                track.resume(event.number)
+                track.resume(event)
             continue
         if event.type == "gap":
             gap, last, warranted = event, index + event.among, False

@@ -34,8 +34,15 @@ LOCATIONS = {
     "push_stream": _PUSH + _BY_QUERY,
     "push_ws": _PUSH + _BY_QUERY + 'transports = "websocket"\n',
 }
-_TIME_TAG = 3 * 10**15  # plus the milliseconds from the date; the tag of an entry is far lower
 _GAP_PONG = re.compile(rb"gap: (\w+)").fullmatch
+
+
+def _mark(tag):
+    """The servers that a tag for several channels names, and its milliseconds from the date."""
+    value = int(tag.removeprefix("W/"))
+    if value < 4 * 10**15:
+        return None, value - 3 * 10**15
+    return value // 10**11, value % 10**11 - 10**11 // 2
 
 
 class _Overhearing(ClientConnection):
@@ -63,10 +70,14 @@ class ModuleSubscriber(Roamer):
         self._record.hears_gaps = transport != "push_stream"
         self._records = [self._record]
         self._id = self._date = self._tag = ""
+        self._return = None  # a resume that no tag has answered yet, and the servers that it named
         run.records.listeners.append(self._record)
 
     def _placed(self):
         self._record.placed = self._record.placed or now()
+        if self._return:
+            (event, servers), self._return = self._return, None
+            event.crossed = servers != _mark(self._id.rpartition("-")[2] or self._tag)[0]
 
     def _message(self, text, channel=None, number=None):
         self._record.events.append(Heard(now(), "message", intern(text.strip('" ')), channel, number))
@@ -82,9 +93,11 @@ class ModuleSubscriber(Roamer):
             if self._id:
                 _, second, tag = self._id.split("-")
             else:
-                second, tag = parsedate_to_datetime(self._date).timestamp(), self._tag.removeprefix("W/")
-            ms = int(second) * 1000 + int(tag) - _TIME_TAG
-            self._record.events.append(Heard(now(), "resumed", number=ms))
+                second, tag = parsedate_to_datetime(self._date).timestamp(), self._tag
+            servers, offset = _mark(tag)
+            event = Heard(now(), "resumed", number=int(second) * 1000 + offset, crossed=True)
+            self._record.events.append(event)
+            self._return = event, servers
 
     def _templated(self, line):
         message = decode(line)

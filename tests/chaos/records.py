@@ -101,6 +101,7 @@ class Heard(Struct, array_like=True, gc=False):
     channel: str | None = None  # if the message names it
     number: int | None = None  # the message's, or how many the gap missed, or the time in ms
     among: int = 0  # for a gap in a poll's header: how many of the next messages it may come after
+    crossed: bool = False  # for a return: no tag has shown that Redis's servers are still the same
 
 
 class Listener(Struct):

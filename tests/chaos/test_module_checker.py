@@ -42,8 +42,8 @@ def gap(missed=None, at=LATE, among=0):
     return Heard(at, "gap", number=missed, among=among)
 
 
-def resumed(ms):
-    return Heard(LATE, "resumed", number=ms)
+def resumed(ms, crossed=False):
+    return Heard(LATE, "resumed", number=ms, crossed=crossed)
 
 
 def heard(records, *events, last=None, placed=500, **traits):
@@ -86,7 +86,9 @@ RIGHT = {
     "only the second copy of a text": heard(retried(), *got(A1, A2, A3, A4, B5, B6)),
     "repeats from a time": heard(steady(), *got(A1, A2, A3), resumed(2000), *got(A2, A3, A4, A5), **BY_TIME),
     "a time after a failover": heard(failed_over(), *got(*A), resumed(5001), *got(*B), **BY_TIME),
-    "a time from the other primary": heard(deposed(), *got(*A), resumed(7500), *got(B5, B6), **BY_TIME),
+    "a poll's time from the other primary": heard(
+        deposed(), *got(*A), resumed(7500, True), gap(), *got(A1, A2, A3, *B), by_time=True
+    ),
     "a time whose repeats are gone": heard(
         short(), *got(A1, A2, A3), resumed(2000), gap(), *got(A4, A5), **BY_TIME
     ),
@@ -112,6 +114,7 @@ BROKEN = {
         "by a failover": heard(failed_over(), *got(*A, *B)),
         "by a time": heard(steady(), *got(A1, A2), resumed(3500), *got(A4, A5), **BY_TIME),
         "by a time, after a failover": heard(failed_over(), *got(*A), resumed(7500), *got(B5, B6), **BY_TIME),
+        "by the other primary's time": heard(deposed(), *got(*A), resumed(7500), *got(B5, B6), **BY_TIME),
         "with two primaries and no resume": heard(deposed(), *got(*A, B5, B6), **BY_TIME),
         "after the time, with two primaries": heard(
             deposed(), *got(*A), resumed(6000), *got(B5, B6), **BY_TIME
@@ -121,6 +124,10 @@ BROKEN = {
     "duplicate": {
         "at once": heard(steady(), *got(*A, A5)),
         "by a poll": heard(steady(), *got(*A), resumed(5000), *got(A5), by_time=True),
+        "from far back, with no fault": heard(steady(), *got(*A), resumed(5001, True), *got(*A), **BY_TIME),
+        "from far back, on the same servers": heard(
+            failed_over(), *got(*A), resumed(5001), *got(A3, *B), **BY_TIME
+        ),
         "with no reconnect": heard(steady(), *got(*A, A5), **BY_TIME),
         "from before the time": heard(steady(), *got(*A), resumed(4001), *got(A4, A5), **BY_TIME),
         "twice on a connection": heard(steady(), *got(*A), resumed(4000), *got(A4, A5, A5), **BY_TIME),

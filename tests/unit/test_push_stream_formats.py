@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tailrace_edge.follow.watermarks import DIGESTS, Mark
 from tailrace_edge.protocols.push_stream import formats, tags
 from tailrace_edge.protocols.push_stream.templates import Message
 from tailrace_shared.config.file import parse_config
@@ -129,6 +130,19 @@ def test_a_place_survives_a_double(ms, n, any_second, later):
         tag = tags.tag(place, second)
         assert tags.place(second, f"W/{float(tag):.0f}") == place
         assert tags.place_of_event_id(tags.event_id(second, tag).decode()) == place
+
+
+@given(st.integers(0, DIGESTS - 1), st.integers(-(10**12), 10**12))
+def test_a_mark_survives_a_double_or_becomes_a_safer_one(servers, offset):
+    second = 1_800_000_000
+    mark = Mark(second * 1000 + offset, servers)
+    place = tags.place(second, f"{float(tags.tag(mark, second)):.0f}")
+    if abs(offset) < 500 * 86_400_000:
+        assert place == mark
+    elif offset < 0:
+        assert place in (mark, Since(mark.ms))
+    else:
+        assert second * 1000 < place.ms <= mark.ms and place.servers == servers
 
 
 def test_a_stand_in_resumes_after_its_time():

@@ -32,7 +32,7 @@ class Reader:
         self, log: Log, fetcher: Fetcher, tail_bytes: int, needs_watermarks: Callable[[], bool]
     ) -> None:
         self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes)
-        self.watermarks = Watermarks(self.hub, needs_watermarks)
+        self.watermarks = Watermarks(self.hub, log.topology, needs_watermarks)
         self._log = log
         self._fetcher = fetcher
         self._fetching: set[asyncio.Task[None]] = set()

@@ -61,6 +61,8 @@ class Primary:
         if not primary:
             connection.close_with_siblings()
             raise Unavailable(f"{describe(node)} is a replica")
+        if (servers := self._topology.servers).get(self._partition) != connection.server:
+            self._topology.servers = servers | {self._partition: connection.server}
         self._connection = connection
         return connection
 

@@ -67,6 +67,8 @@ class Topology:
     def __init__(self, address: RedisAddress) -> None:
         self.address = address
         self.roles = RoleWatch()
+        # By partition, the newest connection's `server`. A change replaces the dict, to be noticed cheaply.
+        self.servers: dict[int, bytes] = {}
         self._clients: dict[Node, Redis] = {}
         self._trouble = "it has not been asked yet"
 

@@ -8,6 +8,7 @@ import anyio
 import pytest
 
 from tailrace_edge.follow.reader import Reader
+from tailrace_edge.follow.watermarks import OVERLAP_MS, Mark
 from tailrace_edge.sessions.registry import Registry
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.config.redis_url import parse_address
@@ -75,3 +76,13 @@ async def test_a_site_that_needs_none_asks_redis_nothing(build_stack):
     async with subscribed(stack, needed=False) as (watermarks, _, _):
         await passing(watermarks, 1)
         assert stack.redis.call("SCRIPT", "EXISTS", load_script("read/rings").sha) == [0]
+
+
+async def test_a_mark_keeps_its_servers_until_its_time_cannot_be_theirs(build_stack):
+    async with subscribed(build_stack(edges=0), needed=True) as (watermarks, subscribers, _):
+        await until(lambda: subscribers[0].client.registry.hub.heard)
+        now, present = watermarks.of(subscribers), watermarks.servers()
+        former = Mark(now, present + 1)
+        assert watermarks.advance(former, now - 1) == former
+        assert watermarks.advance(former, soon := now + OVERLAP_MS // 2) == Mark(soon, former.servers)
+        assert watermarks.advance(former, late := now + OVERLAP_MS + 1000) == Mark(late, present)

@@ -7,6 +7,7 @@ from typing import cast
 
 from msgspec import Struct
 
+from tailrace_edge.follow.watermarks import Mark
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.sessions.erasures import erased
@@ -18,13 +19,12 @@ from tailrace_shared.http.push_stream.answers import refused
 from tailrace_shared.http.response import Pending, Response
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model.events import Event, Page
-from tailrace_shared.model.positions import Since
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.telemetry import metrics
 
 from . import tags
 from .formats import Polled
-from .resuming import Asked, earliest, not_ahead
+from .resuming import Asked, earliest
 
 _BUSY_SECONDS = 1  # before pushstream.js is told to come back, which it does at once
 
@@ -43,18 +43,22 @@ class Terms(Struct, frozen=True, gc=False):
 class Poll(Session):
     """On one channel. With no `wants`, the client is told to come back."""
 
-    __slots__ = ("_gaps", "_started", "answer", "terms")
+    __slots__ = ("_gaps", "_services", "_started", "answer", "terms")
     transport = "poll"
 
     def __init__(self, services: Services, wants: Sequence[Want], terms: Terms) -> None:
         Session.__init__(self, services.registry, None)  # super() is slower
-        self.deliver, self.terms = self._deliver, terms
+        self.deliver, self.terms, self._services = self._deliver, terms, services
         self.answer = Pending(self.closed)
         self._started = False
         self._gaps: tuple[Event, ...] = ()
         self.begin(wants) if wants else self.turn_away(Closing.BUSY, NO_LOG)
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
+        if self.terms.asked.is_outdated(self._services):
+            self.turn_away(Closing.BUSY, NO_LOG)
+            return
+        self._gaps = self.terms.asked.count_gaps()
         for subscriber, page in pages.items():
             self.registry.hub.fan_out.start(subscriber, page)
         self._started, terms = True, self.terms
@@ -182,13 +186,13 @@ class MultiPoll(Poll):
     """On several channels, whose one position is a time.
 
     The answer waits the few milliseconds until all channels have passed its messages, and holds exactly those
-    up to that time. So nothing is lost, and nothing repeats.
+    up to that time. So nothing is lost, and nothing repeats while Redis's primaries stay the same.
     """
 
     __slots__ = ("_awaited", "_floor", "_held", "_limit", "_room", "_watermarks")
 
     def __init__(self, services: Services, wants: Sequence[Want], terms: Terms) -> None:
-        self._watermarks, self._floor = services.watermarks, earliest(wants)
+        self._watermarks, self._floor = services.watermarks, Mark(earliest(wants), 0)
         self._held: dict[Subscriber, list[Event]] = {}
         self._awaited: int | None = None  # the time that the channels must pass
         self._limit = sys.maxsize  # the time of the first message that was not kept
@@ -196,7 +200,7 @@ class MultiPoll(Poll):
         super().__init__(services, wants, terms)
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
-        self._floor = not_ahead(self._floor, self.registry.hub)
+        self._floor = self.terms.asked.first_mark(self._floor.ms, self._services)
         super().opened(pages)
 
     def _hand_out_position(self) -> None:
@@ -232,8 +236,8 @@ class MultiPoll(Poll):
                 self._watermarks.after(self._awaited, self._check)
 
     def _answer(self, reason: str) -> None:
-        wire = self.terms.wire
-        place = Since(max(self._floor, min(self._limit, self._watermarks.of(self.subscribers) + 1)))
+        wire, watermarks = self.terms.wire, self._watermarks
+        place = watermarks.advance(self._floor, min(self._limit, watermarks.of(self.subscribers) + 1))
         events = [event for each in self.subscribers for event in self._held.get(each, ())]
         if not (messages := [wire.message(event) for event in events if event.id.ms < place.ms]):
             self._respond_empty(place, reason)

@@ -51,7 +51,7 @@ class PushStream:
 
     def _subscribe(self, located: Here, request: Request) -> Outcome:
         try:
-            asked = resuming.asked(located)
+            asked = resuming.asked(located, self._services.watermarks.servers())
             wants = self._wants(located, asked)
             if located.location.authorized_channels_only:
                 return self._open_if_stored(located, asked, wants)
@@ -98,8 +98,8 @@ class PushStream:
         if transport == "websocket":
             frames = format_of(formats.WebSocket, location)
             if location.websocket_allow_publish or location.role == "pubsub":
-                return websocket.PublishingWebSocket(services, wants, frames, bookmarks, located)
-            return websocket.WebSocket(services, wants, frames, bookmarks)
+                return websocket.PublishingWebSocket(services, wants, frames, asked, bookmarks, located)
+            return websocket.WebSocket(services, wants, frames, asked, bookmarks)
         modes = (transport, request.headers.get(b"x-nginx-pushstream-mode", b"").lower().decode("latin-1"))
         if "polling" in modes or "long-polling" in modes:
             callback = _callback(request)
@@ -110,12 +110,12 @@ class PushStream:
             return (MultiPoll if len(wants) > 1 else Poll)(services, wants, terms).answer
         if transport == "eventsource":
             events = format_of(formats.EventSource, location, _padding(located))
-            return streams.EventStream(services, wants, events, bookmarks)
+            return streams.EventStream(services, wants, events, asked, bookmarks)
         if b"streamid=" in request.target:
             # Chromium tells neither a frame nor its parent that a chunked document was cut off.
             request.takes_chunks = False
         return streams.Stream(
-            services, wants, format_of(formats.Format, location, _padding(located)), bookmarks
+            services, wants, format_of(formats.Format, location, _padding(located)), asked, bookmarks
         )
 
 

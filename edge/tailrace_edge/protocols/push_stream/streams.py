@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tailrace_edge.follow.watermarks import Mark
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.sessions import stream
@@ -16,11 +17,10 @@ from tailrace_shared.http.stream import chunk
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model.counted import joined
 from tailrace_shared.model.events import Event, Page
-from tailrace_shared.model.positions import Since
 
 from . import tags
 from .formats import Format
-from .resuming import earliest, not_ahead
+from .resuming import Asked, earliest
 from .templates import Message
 
 _Spelled = tuple[Event, Message | None, list[bytes]]  # an event, and its message in parts if it has one
@@ -29,14 +29,18 @@ _Spelled = tuple[Event, Message | None, list[bytes]]  # an event, and its messag
 class Stream(StreamSession):
     """With no `wants`, the client is told to come back."""
 
-    __slots__ = ("_bookmarks", "_ends_at", "_since", "services", "started", "wire")
+    __slots__ = ("_asked", "_bookmarks", "_ends_at", "_since", "services", "started", "wire")
     transport = "stream"
 
-    def __init__(self, services: Services, wants: Sequence[Want], wire: Format, bookmarks: bool) -> None:
+    def __init__(
+        self, services: Services, wants: Sequence[Want], wire: Format, asked: Asked, bookmarks: bool
+    ) -> None:
         StreamSession.__init__(self, services.registry, wants, None, wire.event)  # super() is slower
         self.services, self.wire = services, wire
         self._bookmarks, self.started = bookmarks, False
-        self._since = earliest(wants) if len(wants) > 1 else None  # on several channels, the last position
+        self._asked = asked  # until it has opened
+        # On several channels, the last position.
+        self._since = Mark(earliest(wants), 0) if len(wants) > 1 else None
 
     @property
     def headers(self) -> bytes:  # type: ignore[override]
@@ -46,9 +50,15 @@ class Stream(StreamSession):
         super().begin(wants) if wants else self.turn_away(Closing.BUSY, NO_LOG)
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
+        asked = self._asked
+        del self._asked
+        if asked.is_outdated(self.services):
+            self.turn_away(Closing.BUSY, NO_LOG)
+            return
         self.started, location = True, self.wire.location
-        self._since = self._since and not_ahead(self._since, self.registry.hub)
-        self.write(self.wire.header + self.wire.bookmark(self._place(), self._bookmarks))
+        self._since = self._since and asked.first_mark(self._since.ms, self.services)
+        gaps = b"".join(map(self.wire.event, asked.count_gaps()))  # before the position that is past it
+        self.write(self.wire.header + gaps + self.wire.bookmark(self._place(), self._bookmarks))
         ttl = location.subscriber_connection_ttl
         self._ends_at = rounded(time.monotonic() + ttl / 1000) if ttl else math.inf
         if ttl or location.ping_message_interval:
@@ -69,21 +79,22 @@ class Stream(StreamSession):
             if subscriber in gone:
                 session._end_channel(subscriber, spelled)
             elif session._since is not None:
-                session._write_own(spelled, shared)
+                session._write_own(session._since, spelled, shared)
             else:
                 alike.append(subscriber)
         if alike:
             StreamSession.write_page(format, alike, page)
 
-    def _write_own(self, spelled: Sequence[_Spelled], shared: dict[object, Sequence[bytes]]) -> None:
+    def _write_own(
+        self, floor: Mark, spelled: Sequence[_Spelled], shared: dict[object, Sequence[bytes]]
+    ) -> None:
         """Clients at the same watermark get the same bytes, which are kept in `shared`."""
-        floor = self._since or 0
-        top = self._place().ms
+        top = self._place()
         if (pieces := shared.get(key := (floor, top))) is None:
             # A message's place must not pass the gap that follows it, which a cut would leave untold.
             ends = [(event.prev if event.type == b"gap" else event.id).ms for event, _, _ in spelled[1:]]
-            places = [Since(max(floor, min(top, ms))) for ms in ends]
-            pieces = shared[key] = self._pieces(spelled, [*places, Since(top)])
+            places = [Mark(max(floor.ms, min(top.ms, ms)), floor.servers) for ms in ends]
+            pieces = shared[key] = self._pieces(spelled, [*places, top])
         for piece in pieces:
             self.spoke_at, self.full = self.registry.now, not self.sink.write(piece)
 
@@ -97,7 +108,7 @@ class Stream(StreamSession):
         if self._since is None:
             places = [tags.exact(event.id) for event, _, _ in told]
         else:
-            places = [Since(self._since)] * len(before)
+            places = [self._since] * len(before)
             places.append(self._place())
         for piece in self._pieces(told, places):
             self.full = not self.sink.write(piece)
@@ -117,8 +128,9 @@ class Stream(StreamSession):
     def _place(self) -> tags.Place:
         if self._since is None:
             return tags.exact(position_of(self.subscribers[0]))
-        self._since = max(self._since, self.services.watermarks.of(self.subscribers) + 1)
-        return Since(self._since)
+        watermarks = self.services.watermarks
+        self._since = watermarks.advance(self._since, watermarks.of(self.subscribers) + 1)
+        return self._since
 
     def ping(self) -> None:
         """The location's interval takes the place of the edge's heartbeat."""

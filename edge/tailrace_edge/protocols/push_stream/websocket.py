@@ -25,6 +25,7 @@ from tailrace_shared.model.verbatim import Verbatim
 from tailrace_shared.telemetry import metrics
 
 from .formats import Format
+from .resuming import Asked
 from .streams import Stream
 
 _CLOSE = b"\x88\x00"  # the module gives no code
@@ -54,8 +55,10 @@ class WebSocket(Stream):
     __slots__ = ("rate_met_at",)
     transport = "ws"
 
-    def __init__(self, services: Services, wants: Sequence[Want], wire: Format, bookmarks: bool) -> None:
-        Stream.__init__(self, services, wants, wire, bookmarks)
+    def __init__(
+        self, services: Services, wants: Sequence[Want], wire: Format, asked: Asked, bookmarks: bool
+    ) -> None:
+        Stream.__init__(self, services, wants, wire, asked, bookmarks)
         self.rate_met_at = 0.0
 
     def finish(self) -> None:
@@ -92,10 +95,11 @@ class PublishingWebSocket(WebSocket):
         services: Services,
         wants: Sequence[Want],
         wire: Format,
+        asked: Asked,
         bookmarks: bool,
         located: Located[PushStreamLocation],
     ) -> None:
-        WebSocket.__init__(self, services, wants, wire, bookmarks)
+        WebSocket.__init__(self, services, wants, wire, asked, bookmarks)
         self._client = located.client
         self._names: Sequence[str] = ()  # frames may still wait when the subscribers are gone
         self._frames: FrameQueue | None = None

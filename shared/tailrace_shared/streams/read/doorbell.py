@@ -94,6 +94,11 @@ class Doorbell:
         connection = self._connection
         return connection if connection is not None and connection.corked else None
 
+    @property
+    def server(self) -> bytes:
+        """The group's primary, as the newest of this process's connections found it."""
+        return self._log.topology.servers.get(next(iter(self._partitions.values())), b"")
+
     async def last_rings(self) -> tuple[int, dict[bytes, bytes]]:
         """Redis's time in ms, and each doorbell's last ring at that time."""
         primary = self._log.primary(next(iter(self._partitions.values())))
@@ -102,7 +107,9 @@ class Doorbell:
 
     def has_heard(self, rings: dict[bytes, bytes]) -> bool:
         """Whether the listener has been told of these rings, and of all before them."""
-        seen = self._seen
+        seen, connection = self._seen, self._connection
+        if connection is None or connection.server != self.server:
+            return False  # another server's rings say nothing of these
         return self._blocking and all(
             ring and bell in seen and (seen[bell] == ring or position(seen[bell]) > position(ring))
             for bell, ring in rings.items()
