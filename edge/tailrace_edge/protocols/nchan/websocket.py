@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
-from websockets.frames import CloseCode, Opcode
+from websockets.frames import CloseCode
 
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.sessions.frame_rate import count_frame
@@ -11,16 +11,14 @@ from tailrace_edge.sessions.session import Want
 from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.http.locations import Located
 from tailrace_shared.http.nchan.publishing import frames
+from tailrace_shared.http.nchan.subprotocol import META_LINE, offers_meta
 from tailrace_shared.http.publishers import FrameQueue
-from tailrace_shared.http.websocket.frames import Closing, close_frame, frame
+from tailrace_shared.http.websocket.frames import PING_FRAME, Closing, close_frame, frame
 
 from . import formats
 from .handshakes import Handshake
 from .streams import GONE, NchanStream
 from .visit import Visit
-
-_META = b"ws+meta.nchan"
-_PING = frame(b"", 0x80 | Opcode.PING)
 
 
 class WebSocket(NchanStream):
@@ -94,18 +92,16 @@ class WebSocket(NchanStream):
             self.end("stalled", close_frame(CloseCode.NORMAL_CLOSURE, GONE.decode()))
             return
         self._awaits_pong = not self.full
-        self.aside(_PING)
+        self.aside(PING_FRAME)
         self._ping_later()
 
 
 class MetaWebSocket(WebSocket):
     __slots__ = ()
 
-    headers = b"sec-websocket-protocol: %b\r\n" % _META
+    headers = META_LINE
     WIRE = formats.META_WEBSOCKET
 
 
 def kind_for(located: Located[NchanLocation]) -> type[WebSocket]:
-    """As in Nchan, only the first subprotocol that is offered counts."""
-    offered = located.request.headers.get(b"sec-websocket-protocol", b"")
-    return MetaWebSocket if offered.partition(b",")[0].strip() == _META else WebSocket
+    return MetaWebSocket if offers_meta(located.request) else WebSocket

@@ -6,12 +6,11 @@ from functools import cache
 
 import msgspec
 from msgspec.structs import replace
-from websockets.frames import Opcode
 
 from tailrace_edge.sessions.gaps import gap_pong
 from tailrace_shared.config.locations.push_stream import Padding, PushStreamLocation
 from tailrace_shared.http.push_stream.answers import EXPIRED
-from tailrace_shared.http.websocket.frames import frame
+from tailrace_shared.http.websocket.frames import PING_FRAME, frame
 from tailrace_shared.model import records
 from tailrace_shared.model.counted import joined
 from tailrace_shared.model.events import Event, Page, encode
@@ -21,7 +20,6 @@ from . import tags
 from .templates import Message, Template, opening_context
 
 PING, DELETED, TIMED_OUT = -1, -2, -3  # the IDs of the module's own messages
-_FINAL = 0x80
 _UNBUFFERED = b"x-accel-buffering: no\r\n"  # for an nginx in front
 
 
@@ -161,7 +159,7 @@ class WebSocket(Format):
 
     def _finish(self) -> None:
         self.headers = EXPIRED
-        self.ping = frame(b"", _FINAL | Opcode.PING)
+        self.ping = PING_FRAME
 
     def _enclose(self, text: bytes) -> bytes:
         return frame(text) if text else b""

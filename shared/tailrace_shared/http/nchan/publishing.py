@@ -7,7 +7,6 @@ from http import HTTPStatus
 
 from msgspec import Struct
 from msgspec.structs import replace
-from websockets.frames import Opcode
 
 from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.http import codings
@@ -17,7 +16,7 @@ from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import Response
 from tailrace_shared.http.routes import Route, too_large
 from tailrace_shared.http.stream import Sink
-from tailrace_shared.http.websocket.frames import close_frame, frame
+from tailrace_shared.http.websocket.frames import PING_FRAME, close_frame, frame
 from tailrace_shared.model.channel_info import ChannelInfo
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.model.verbatim import Verbatim
@@ -26,8 +25,8 @@ from . import application
 from .answers import refused
 from .channels import channels
 from .info import format_for
+from .subprotocol import META_LINE, offers_meta
 
-_PING = frame(b"", 0x80 | Opcode.PING)
 _METHODS = (b"GET", b"HEAD", b"POST", b"PUT", b"DELETE")
 
 
@@ -144,8 +143,7 @@ class Socket:
         self._publisher = publisher
         self._timer: asyncio.TimerHandle | None = None
         self._everyone = set() if everyone is None else everyone
-        offered = located.request.headers.get(b"sec-websocket-protocol", b"").partition(b",")[0].strip()
-        self.headers = b"sec-websocket-protocol: %b\r\n" % offered if offered == b"ws+meta.nchan" else b""
+        self.headers = META_LINE if offers_meta(located.request) else b""
 
     async def authorized(self, _: Request) -> "Socket | Response":
         """A route's handler."""
@@ -160,7 +158,7 @@ class Socket:
     def _ping_after(self, data: bytes) -> None:
         self._sink.write(data)
         if (interval := self._located.location.websocket_ping_interval) and not self._sink.ending:
-            self._timer = asyncio.get_running_loop().call_later(interval / 1000, self._ping_after, _PING)
+            self._timer = asyncio.get_running_loop().call_later(interval / 1000, self._ping_after, PING_FRAME)
 
     def received(self, message: bytes, binary: bool) -> None:
         heartbeat = self._located.location.websocket_client_heartbeat

@@ -36,6 +36,9 @@ def frame_header(size: int, first_byte: int) -> bytes:
     return struct.pack("!BBQ", first_byte, 127, size)
 
 
+PING_FRAME = frame(b"", 0x80 | Opcode.PING)
+
+
 def close_frame(code: int, reason: str = "") -> bytes:
     text = reason.encode()[:123].decode(errors="ignore").encode()
     return frame(struct.pack("!H", code) + text, _FINAL | Opcode.CLOSE)
