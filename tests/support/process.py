@@ -16,7 +16,21 @@ def _all_pids():
     return [int(word) for word in subprocess.check_output(["ps", "-A", "-o", "pid="]).split()]
 
 
-class Process:
+class Managed:
+    """Runs for the length of a `with` block. A subclass has `start` and `kill`."""
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+class Process(Managed):
     """A server on `port`. Leaving its `with` block ends it and everything that it started.
 
     With `fresh`, a `tailrace` command gets a new Python: see `launching.py`.
@@ -30,16 +44,6 @@ class Process:
         self.cwd = cwd
         self.fresh = fresh
         self._child = None
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.kill()
-            raise
-
-    def __exit__(self, *_):
-        self.kill()
 
     @property
     def pid(self):

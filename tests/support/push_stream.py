@@ -4,6 +4,7 @@ import json
 from contextlib import asynccontextmanager
 from urllib.parse import urlencode
 
+from .endless import Body
 from .stack import RULES
 
 JSON = (
@@ -96,25 +97,8 @@ def js_query(message=None, **more):
     return urlencode({"tag": tag, "time": time, "eventid": "", **more, "_": 1}).replace("+", "%20")
 
 
-class Body:
-    """An endless response."""
-
-    def __init__(self, response):
-        self.headers = response.headers
-        self._chunks, self._unread = response.aiter_text(), ""
-
-    async def until(self, marker):
-        while marker not in self._unread:
-            self._unread += await anext(self._chunks)
-        before, _, self._unread = self._unread.partition(marker)
-        return before + marker
-
-    async def rest(self):
-        return self._unread + "".join([chunk async for chunk in self._chunks])
-
-
 @asynccontextmanager
 async def streaming(edge, target, headers=None):
     async with edge.client() as client, client.stream("GET", target, headers=headers) as response:
         assert response.status_code == 200, response.headers
-        yield Body(response)
+        yield Body(response, text=True)

@@ -12,6 +12,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from .ports import free_port
+from .process import Managed
 from .redis_server import RedisServer
 from .waiting import wait_until
 
@@ -55,18 +56,8 @@ class Node(RedisServer):
         return (info.get("master_port"), info.get("master_link_status")) == (str(primary.port), "up")
 
 
-class _Topology:
+class _Topology(Managed):
     processes: list
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.kill()
-            raise
-
-    def __exit__(self, *_):
-        self.kill()
 
     def kill(self):
         for process in self.processes:

@@ -11,6 +11,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
 from tests.support import PATIENCE, eventually
+from tests.support.endless import Body
 
 EVENTSOURCE = {"Accept": "text/event-stream"}
 MULTIPART = {"Accept": "multipart/mixed"}
@@ -35,22 +36,6 @@ def id_in(headers):
 
 def echo(response):
     return {"If-Modified-Since": response.headers["last-modified"], "If-None-Match": response.headers["etag"]}
-
-
-class Body:
-    """An endless response's bytes."""
-
-    def __init__(self, response):
-        self.response, self._chunks, self._unread = response, response.aiter_raw(), b""
-
-    async def until(self, marker):
-        while marker not in self._unread:
-            self._unread += await anext(self._chunks)
-        before, _, self._unread = self._unread.partition(marker)
-        return before + marker
-
-    async def rest(self):
-        return self._unread + b"".join([chunk async for chunk in self._chunks])
 
 
 @asynccontextmanager
@@ -124,7 +109,7 @@ async def multipart(edge, path, id=None):
         return id_in(headers), data.removesuffix(b"\r\n" + boundary)
 
     async with stream(edge, path, MULTIPART | ({"If-None-Match": id} if id else {})) as body:
-        boundary = b"--" + body.response.headers["content-type"].partition("boundary=")[2].encode()
+        boundary = b"--" + body.headers["content-type"].partition("boundary=")[2].encode()
         assert await body.until(boundary) == boundary
         yield take
 

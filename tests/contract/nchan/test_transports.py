@@ -107,7 +107,7 @@ async def test_published_text_cannot_end_an_event(stack, channel):
 async def test_one_clients_boundary_is_plain_text_to_another(stack, channel):
     path = f"/sub/{channel}"
     async with stream(stack.edge, path, MULTIPART) as body, multipart(stack.edge, path) as take:
-        boundary = body.response.headers["content-type"].partition("boundary=")[2].encode()
+        boundary = body.headers["content-type"].partition("boundary=")[2].encode()
         await publish(stack, channel, text := b"a\r\n--%b\r\n\r\nb" % boundary)
         assert (await take())[1] == text
 
