@@ -57,6 +57,9 @@ _RULE: Readers = {
     "filter_url": values.unless("none", values.http_url),
     "filter_timeout": values.duration,
     "filter_failure": values.one_of("refuse", "allow"),
+    "firehose": values.switch,
+    "authors_may": values.list_of(values.one_of("edit", "retract")),
+    "edit_for": values.unless("forever", values.duration),
 }
 _LIMITS: Readers = {
     **{name: values.size if name.endswith("_bytes") else values.count for name in Limits.__struct_fields__},

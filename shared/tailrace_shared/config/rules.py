@@ -36,6 +36,9 @@ class Rule(Struct, frozen=True):
     keep_bytes: int | None = None
     post_bytes: int = 64 * KIB  # the config lowers it to `message_bytes`
     burst: int = 0  # the config's `[limits] burst_seconds`
+    firehose: bool = False
+    authors_may: tuple[str, ...] = ()  # of "edit" and "retract"
+    edit_for: int | None = None  # from the time when the message was stored
 
 
 def first_match(rules: Sequence[Rule], channel: str) -> Rule | None:

@@ -9,15 +9,19 @@ from base64 import b64encode
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
 from . import jsontext
 from .names import check_event, check_sender
+from .positions import Position, parse_position
 from .problems import Problem
 
 JSON, TEXT, BINARY = b"j", b"t", b"b"
 RETRACTION = b"r"  # the body is the ID of the message that was retracted
 ERASURE = b"d"
-REFERENCES = (b"J", b"T", b"B")  # a message that is in a blob; the body is the blob's name and size
+EDITS = {JSON: b"x", TEXT: b"y", BINARY: b"z"}  # a new body of that kind; the only label is `target`
+# A message or an edit whose body is in a blob. The record's body is the blob's name and size.
+REFERENCES = tuple(letter.upper() for letter in (*EDITS, *EDITS.values()))
 _REFERENCE = re.compile(rb"([0-9]{1,4}/[0-9a-f]{32}) ([0-9]{1,9})")
 
 INFO_BYTES = 8192
@@ -54,10 +58,13 @@ KINDS = {
     RETRACTION: Kind(b"retracted", _as_text(b"target"), b"retraction", _as_text(b"target")),
     ERASURE: Kind(b"deleted", lambda _: b"", b"erasure", lambda _: b""),
 }
+KINDS |= {edit: replace(KINDS[body], event=b"edited", line=b"edit") for body, edit in EDITS.items()}
 
 
 class _Labels(msgspec.Struct):
     event: str | None = None
+    sender: str | None = None
+    target: str | None = None
 
 
 _LABELS = msgspec.json.Decoder(_Labels)
@@ -92,6 +99,27 @@ def plain(kind: bytes, body: bytes) -> tuple[bytes, bytes]:
     if kind == JSON and (body := body.strip()).startswith(b'"'):
         return TEXT, msgspec.json.decode(body, type=str).encode()
     return kind, body
+
+
+def as_edit(record: bytes, target: Position) -> bytes:
+    """The edit that gives the message `target` the body of a message's `record`."""
+    kind, body, _, trace = unpack(record)
+    return pack(EDITS[kind], body, b',"target":"%b"' % bytes(target), trace)
+
+
+def target(record: bytes) -> Position:
+    """The message that an edit or a retraction is about."""
+    if record.startswith(RETRACTION):
+        return parse_position(unpack(record)[1].decode())
+    return parse_position(_labels_of(record).target or "")
+
+
+def sender(record: bytes) -> str | None:
+    return _labels_of(record).sender
+
+
+def _labels_of(record: bytes) -> _Labels:
+    return _LABELS.decode(b"{%b}" % record[2 : record.index(b"\n")])
 
 
 def referring(record: bytes, blob: str) -> bytes:
