@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tailrace_shared.model import records
 from tailrace_shared.model.events import Event, Page
-from tailrace_shared.model.positions import Position, parse_position
+from tailrace_shared.model.positions import Position
 
 PAGE_BYTES = 256 * 1024
 _CACHED_PAGES = 16
@@ -40,8 +40,10 @@ class Tail:
     def append(self, page: Page) -> None:
         self._pages = {page.start: page}
         for event in page.events:
-            if event.type == b"retracted":
-                self._retract(parse_position(records.unpack(event.record)[1].decode()))
+            if event.type in (b"retracted", b"edited"):
+                self._silence(target := records.target(event.record))
+                if event.type == b"edited":  # only the log has an earlier message with its new body
+                    self.shrink(self.size, min(target.n, page.start.number))
             elif event.type and event.type != b"message":
                 self.shrink(0)  # before a gap or an erasure, only the log knows what a reader is owed
             self.after[event.prev] = event
@@ -69,14 +71,13 @@ class Tail:
             self._pages.pop(oldest.prev, None)
             self._count(oldest, -1)
 
-    def _retract(self, target: Position) -> None:
+    def _silence(self, target: Position) -> None:
         for event in self.after.values():
-            if event.id == target and event.type == b"message":  # a gap may end at that ID too
+            about = records.target(event.record) if event.type == b"edited" else event.id
+            if about == target and event.type in (b"message", b"edited"):  # a gap may end at that ID too
                 self.after[event.prev] = silent = Event(event.prev, event.id)
                 self._count(event, -1)
                 self._count(silent, 1)
-                self._pages.clear()
-                return
 
     def _count(self, event: Event, sign: int) -> None:
         self.size += sign * event.size

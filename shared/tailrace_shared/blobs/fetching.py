@@ -12,6 +12,7 @@ from tailrace_shared.model import events, records
 from tailrace_shared.model.chain import Entry, Stretch
 from tailrace_shared.model.counted import Counted, Meter
 from tailrace_shared.model.events import Large
+from tailrace_shared.model.positions import Position
 
 from .store import Blobs, Unreachable
 
@@ -25,6 +26,7 @@ _RETRY_SECONDS = 0.5
 _COLLECT_SECONDS = 30
 
 ReadAgain = Callable[[], Awaitable[Stretch]]
+Key = tuple[str, Position]  # an edit and its message are two events with one blob
 Fetched = Large | Unreachable | None  # None if the blob is gone
 # Closes stalled clients that hold bytes of a given type, until the callback says that it is enough.
 EvictStalled = Callable[[Callable[[], bool], type[Counted]], None]
@@ -36,8 +38,8 @@ class Fetcher:
         self._most = most_bytes
         self._evict_stalled = evict_stalled
         self._meter = Meter()
-        self._cache: OrderedDict[str, tuple[Large, float]] = OrderedDict()  # with when it was last used
-        self._fetches: dict[str, asyncio.Task[Fetched]] = {}
+        self._cache: OrderedDict[Key, tuple[Large, float]] = OrderedDict()  # with when it was last used
+        self._fetches: dict[Key, asyncio.Task[Fetched]] = {}
         self._queue = asyncio.Lock()
         self._collected_at = -float("inf")
 
@@ -71,46 +73,46 @@ class Fetcher:
         stretch.entries, stretch.cut = stretch.entries[:ready], True
         return stretch
 
-    def _fill(self, stretch: Stretch, fetched: Mapping[str, Large | None]) -> int:
+    def _fill(self, stretch: Stretch, fetched: Mapping[Key, Large | None]) -> int:
         """Returns how many entries, from the first on, are ready."""
         ready = len(stretch.entries)
         for index, entry in enumerate(stretch.entries):
             if (reference := records.reference(entry.record)) is None:
                 continue
-            if (blob := reference[0]) in self._cache:
-                entry.large = self._keep(blob, self._cache.pop(blob)[0])
-            elif blob in fetched:
-                entry.large = fetched[blob]
+            if (key := (reference[0], entry.id)) in self._cache:
+                entry.large = self._keep(key, self._cache.pop(key)[0])
+            elif key in fetched:
+                entry.large = fetched[key]
             else:
                 ready = min(ready, index)
         return ready
 
-    def _keep(self, blob: str, large: Large) -> Large:
-        self._cache[blob] = large, time.monotonic()
+    def _keep(self, key: Key, large: Large) -> Large:
+        self._cache[key] = large, time.monotonic()
         return large
 
-    async def _gather(self, name: bytes, stretch: Stretch, seconds: float) -> dict[str, Large | None]:
-        fetched: dict[str, Large | None] = {}
-        fetches: dict[str, asyncio.Task[Fetched]] = {}
+    async def _gather(self, name: bytes, stretch: Stretch, seconds: float) -> dict[Key, Large | None]:
+        fetched: dict[Key, Large | None] = {}
+        fetches: dict[Key, asyncio.Task[Fetched]] = {}
         room = self._most // 2
         for entry in stretch.entries:
             if (reference := records.reference(entry.record)) is None:
                 continue
             blob, size = reference
-            room -= FORMS * size
+            key, room = (blob, entry.id), room - FORMS * size
             if room < 0 and (fetched or fetches):
                 break  # or this read would wait for memory that it holds itself
             if entry.large is not None:
-                fetched[blob], entry.large = entry.large, None
+                fetched[key], entry.large = entry.large, None
                 continue
-            if blob not in self._fetches:
-                self._fetches[blob] = asyncio.create_task(self._fetch(name, entry, blob, size))
-            fetches[blob] = self._fetches[blob]
+            if key not in self._fetches:
+                self._fetches[key] = asyncio.create_task(self._fetch(name, entry, blob, size))
+            fetches[key] = self._fetches[key]
         if fetches:
             await asyncio.wait(fetches.values(), timeout=seconds)
-        for blob, fetch in fetches.items():
+        for key, fetch in fetches.items():
             if fetch.done() and not isinstance(outcome := fetch.result(), Unreachable):
-                fetched[blob] = outcome
+                fetched[key] = outcome
         return fetched
 
     async def _fetch(self, name: bytes, entry: Entry, blob: str, size: int) -> Fetched:
@@ -131,12 +133,12 @@ class Fetcher:
             except ValueError:
                 logger.warning("a blob is damaged, and readers get a gap", blob=blob)
                 return None
-            return self._keep(blob, Large(event, self._meter))
+            return self._keep((blob, entry.id), Large(event, self._meter))
         except Unreachable as error:
             await asyncio.sleep(_RETRY_SECONDS)  # backoff, since readers retry at once
             return Unreachable(error.cause)
         finally:
-            del self._fetches[blob]
+            del self._fetches[blob, entry.id]
 
     async def _make_room(self, size: int) -> None:
         """A body stays counted while a slow client holds it: until that client takes it, or is closed."""

@@ -4,7 +4,7 @@ Nothing is stored: a process that must not miss a message also has to read store
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from redis.asyncio import RedisError
@@ -35,12 +35,16 @@ class Bus:
         return int(await self._primary.call(b"PUBLISH", topic, message))
 
     async def listen(
-        self, topic: bytes, on_message: Callable[[bytes], object], on_error: Callable[[Unavailable], None]
+        self,
+        topic: bytes,
+        on_message: Callable[[bytes], object],
+        on_error: Callable[[Unavailable], None],
+        also: Sequence[bytes] = (),
     ) -> None:
         """Stay subscribed through outages and failovers, until cancelled."""
         while True:
             try:
-                async with self.subscribe(topic) as messages:
+                async with self.subscribe(topic, *also) as messages:
                     async for message in messages:
                         on_message(message)
             except Unavailable as error:
@@ -49,13 +53,13 @@ class Bus:
                 await asyncio.sleep(_PING_SECONDS)
 
     @asynccontextmanager
-    async def subscribe(self, topic: bytes) -> AsyncIterator[AsyncIterator[bytes]]:
+    async def subscribe(self, *topics: bytes) -> AsyncIterator[AsyncIterator[bytes]]:
         """Yields once Redis has confirmed. The messages end when the primary may have changed."""
         publishing = await self._primary.connection()
         node, address = publishing.node, self._address
         try:
             async with client_for(node, address, address.login) as client, client.pubsub() as subscription:
-                await subscription.subscribe(topic)
+                await subscription.subscribe(*topics)
                 if await subscription.get_message(timeout=SILENCE_SECONDS) is None:
                     raise Unavailable(f"{describe(node)} accepts a connection, but does not answer")
                 yield self._messages(subscription, publishing)

@@ -23,7 +23,7 @@ ID_LAG_MS = 2
 
 
 class Entry(Struct, gc=False):
-    """A stored entry or, with no record, the tombstone of a retracted one."""
+    """A stored entry or, with no record, the tombstone of a retracted or superseded one."""
 
     id: Position
     prev: Position

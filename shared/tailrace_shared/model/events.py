@@ -14,7 +14,7 @@ PING = b'{"type":"ping"}'
 class Event(Struct, gc=False):
     """One step along a channel, from `prev` to `id`.
 
-    A step with no `json` is silent: it passes over a retracted message, and clients are told nothing.
+    A step with no `json` is silent: it passes over a tombstone, and clients are told nothing.
     """
 
     prev: Position
@@ -31,18 +31,19 @@ class Event(Struct, gc=False):
 
 
 class Large:
-    """A message from a blob. Each of its wire formats is in memory once, however many pages hold it."""
+    """A message or an edit from a blob. Each of its wire formats is in memory once, however many pages hold it."""
 
-    __slots__ = ("_encoded", "_meter", "json", "record")
+    __slots__ = ("_encoded", "_meter", "json", "record", "type")
 
     def __init__(self, event: Event, meter: Meter) -> None:
+        self.type = event.type
         self.json = Counted(event.json, meter)
         self.record = Counted(event.record, meter)
         self._meter = meter
         self._encoded: dict[object, bytes] = {}
 
     def event(self, prev: Position, at: Position) -> Event:
-        return Event(prev, at, b"message", self.json, self.record, self)
+        return Event(prev, at, self.type, self.json, self.record, self)
 
     def encoded(self, wire_format: Callable[[Event], bytes], event: Event) -> bytes:
         if wire_format not in self._encoded:

@@ -3,7 +3,8 @@
 from binascii import crc32
 from typing import NamedTuple
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a prefix starts at 1: see format.py
+KNOWN_FORMATS = (b"1", b"2")
 DEFAULT_PARTITIONS = 16
 
 

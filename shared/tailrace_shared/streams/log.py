@@ -19,7 +19,7 @@ from tailrace_shared.streams.read.turns import Turns
 from tailrace_shared.streams.scripts import load_script
 from tailrace_shared.telemetry import metrics
 
-from .keys import DEFAULT_PARTITIONS, FORMAT_VERSION, Keys
+from .keys import DEFAULT_PARTITIONS, FORMAT_VERSION, KNOWN_FORMATS, Keys
 
 T = TypeVar("T")
 
@@ -163,17 +163,17 @@ class Log:
                 return True
         return False
 
-    async def open_partition(self, partition: int) -> bytes:
-        """Create or check a partition's `meta`, and return the ID of its doorbell's last ring."""
+    async def open_partition(self, partition: int, version: int = 1) -> bytes:
+        """Create or check a partition's `meta`, with at least this format. Returns its last ring."""
         keys = self.keys
-        version, count, ring = await self.primary(partition).run(
-            _OPEN, (keys.metas[partition], keys.bells[partition]), (FORMAT_VERSION, keys.partitions)
+        stored, count, ring = await self.primary(partition).run(
+            _OPEN, (keys.metas[partition], keys.bells[partition]), (FORMAT_VERSION, keys.partitions, version)
         )
         prefix = keys.prefix.decode()
-        if version != b"%d" % FORMAT_VERSION:
+        if stored not in KNOWN_FORMATS:
             raise SetupError(
-                f"the data under the prefix {prefix!r} has format version {version.decode()!r}, and this "
-                f"release knows only version {FORMAT_VERSION}; run a newer release, or use another --prefix"
+                f"the data under the prefix {prefix!r} has format version {stored.decode()!r}, and this "
+                f"release knows none after {FORMAT_VERSION}; run a newer release, or use another --prefix"
             )
         if int(count) != keys.partitions:
             if self._asked_for or self.opened.is_set():

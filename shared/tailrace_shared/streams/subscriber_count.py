@@ -16,6 +16,7 @@ _ANSWER_SECONDS = 1
 # A question is "ASKER CHANNEL", and its answers go to TOPIC:ASKER. Releases run together during an upgrade,
 # so none of this may change.
 TOPIC = "census"
+FORMAT_2_TOPIC = "format-2"  # only for counting the edges that listen to both: see format.py
 SURVEY = b"*"  # which no channel's name has: in its place comes this, and a `Survey` in MessagePack
 
 
@@ -53,7 +54,12 @@ async def answer_counts(log: Log, count: Callable[[bytes], int], report: Callabl
             await log.bus.publish(topic + b":" + asker, text)
 
     async with asyncio.TaskGroup() as answers:
-        await log.bus.listen(topic, lambda question: answers.create_task(answer(question)), log.report)
+        await log.bus.listen(
+            topic,
+            lambda question: question and answers.create_task(answer(question)),
+            log.report,
+            also=[log.bus.topic(FORMAT_2_TOPIC)],
+        )
 
 
 async def count_subscribers(log: Log, channel: bytes) -> int | None:

@@ -2,11 +2,12 @@
 -- Dedupe, ring, append, trim and set expiry, for any number of messages on any number of channels.
 -- KEYS: the caller's call record; then for each channel its five keys, its partition's list of channels with a surplus
 --   if it has a retention, its list of blobs if any record refers to one, and a key for each keyed message.
--- ARGV: the call's number, this Redis's name, the format version, 1 if there is room for no record; then for each
+-- ARGV: the call's number, this Redis's name, the newest known format, 1 if there is room for no record; then for each
 --   channel its name, its retention, dedupe_for ('' if no message has a key), 1 if the list of blobs is given, how
 --   many of its messages come up to the last that has store_messages off ('' if the channel is not to be counted), its
 --   number of messages, their records ('' where there is no room) and, if any has a key, their digests ('' for none).
 -- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
+--   For an edit of a message that is not shown, the reason is `gone`.
 -- Then comes a line for each channel that is counted: how many messages a new subscriber can get.
 -- Returns nil, having done nothing, if a partition has to be opened first.
 --include lua/channel
@@ -38,7 +39,7 @@ while at <= #ARGV do
   if not partitions[keys.bell] then
     local meta = redis.pcall('HMGET', keys.meta, 'version', 'primary')
     if not (meta.err or meta[1]) then return nil end
-    local failure = meta.err or meta[1] ~= ARGV[3] and 'unknown version in ' .. keys.meta
+    local failure = meta.err or not is_known_format(meta[1], ARGV[3]) and 'unknown version in ' .. keys.meta
     partitions[keys.bell] = {names = {}, failure = failure, primary = meta[2]}
   end
   table.insert(partitions[keys.bell].names, ARGV[at])
@@ -60,12 +61,23 @@ end
 local answers, answered = {}, 0
 
 -- A blob is listed before its entry is added, because the sweep takes an unlisted blob for an orphan.
-local function append(channel, head, record)
+local function store(channel, head, record)
   if not channel.blobs then return add(channel.keys, head, record) end
   local blob, size = blob_of(record)
   local listed = blob and redis.pcall('HSET', channel.blobs, blob, string.format('%d-%d %s', head.ms, head.n + 1, channel.name))
   if type(listed) == 'table' then return nil, listed.err end
   return add(channel.keys, head, record, size)
+end
+
+local function append(channel, head, record)
+  if not is_edit(record) then return store(channel, head, record) end
+  local keys, target = channel.keys, target_of(record)
+  local entry = entry_of(raw_entry(keys, target))
+  local is_message = entry and messages_between(keys, entry.n, entry.n) == 1
+  if not (is_message and is_shown(keys, head, channel.retention, entry)) then return nil, 'gone' end
+  local id, failure = store(channel, head, record)
+  if id then supersede(keys, head, channel.name, target) end
+  return id, failure
 end
 
 local function append_keyed(channel, head, record, digest)
@@ -89,7 +101,7 @@ local function add_more(stream, head, from, to)
   local last, total, largest, at = head.id, head.total, head.largest, from
   while at <= to do
     local record = ARGV[at]
-    if record == '' then break end
+    if record == '' or is_edit(record) then break end
     local id = try('XADD', stream, next_id, 'p', last, 'o', format('%d', total), 'r', record)
     if type(id) == 'table' then break end
     answers[answered + 1], answered = id, answered + 1

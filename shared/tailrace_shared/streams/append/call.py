@@ -11,7 +11,8 @@ from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.connection import Argument, Connection
 from tailrace_shared.connections.errors import Damaged, Full, Unavailable
 from tailrace_shared.connections.primary import Primary
-from tailrace_shared.model.problems import Problem
+from tailrace_shared.model import records
+from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.streams.keys import FORMAT_VERSION
 from tailrace_shared.streams.log import Log, Patience
 from tailrace_shared.streams.retention.rule_sets import Retention
@@ -108,6 +109,9 @@ class Caller:
             metrics.PUBLISHES.add(1, "repeated")
         elif line == b"#":
             fail([append], Full())
+        elif line == b"!gone":
+            channel, target = quoted(append.channel.decode()), records.target(append.record)
+            fail([append], Problem("not_found", f"{channel} holds no message {target}"))
         elif line == b"?":
             fail([append], Problem("key_reused", "this idempotency key was used for another message"))
         else:

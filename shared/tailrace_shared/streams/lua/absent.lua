@@ -1,11 +1,18 @@
 #!lua flags=no-writes
--- Find out which entries have left their streams.
--- KEYS: streams.  ARGV: an ID for each.
--- Returns for each stream 1 if it is certain to lack that entry, or else 0.
+-- Find out which blobs their entries no longer need.
+-- KEYS: five for each channel.  ARGV: for each an entry's ID, and a blob's name.
+-- Returns for each 1 if it is certain that the entry is gone, or has had another body since an edit; or else 0.
+--include lua/channel
+--include lua/edits
+
+local function is_unused(keys, id, blob)
+  local raw = raw_entry(keys, edit_of(keys, id) or id)
+  return not raw or blob_of(raw[2][6]) ~= blob
+end
 
 local answers = {}
-for i, stream in ipairs(KEYS) do
-  local found = redis.pcall('XRANGE', stream, ARGV[i], ARGV[i])
-  answers[i] = (found.err or found[1]) and 0 or 1
+for i = 1, #KEYS / 5 do
+  local done, unused = pcall(is_unused, channel_keys(5 * i - 4), ARGV[2 * i - 1], ARGV[2 * i])
+  answers[i] = done and unused and 1 or 0
 end
 return answers

@@ -10,6 +10,10 @@ local function channel_keys(at)
   return {meta = KEYS[at], bell = KEYS[at + 1], head = KEYS[at + 2], stream = KEYS[at + 3], notes = KEYS[at + 4]}
 end
 
+local function is_known_format(version, newest)
+  return version == '1' or version == newest
+end
+
 local function split(id)
   local ms, n = string.match(id, '^(%d+)-(%d+)$')
   return tonumber(ms), tonumber(n)
@@ -91,25 +95,28 @@ end
 
 -- A channel's state: the last ID, when entry 1 was stored, the bytes ever stored, the largest record, the keep_for
 -- that the keys expire by, the Redis that wrote the state, the old partition's `since` if the channel was imported,
--- a floor if there is one (see retention.lua), and the number of the last message that was published with
--- store_messages off. Returns nil for a channel that was never used, or is forgotten.
+-- a floor if there is one (see retention.lua), the number of the last message that was published with
+-- store_messages off, and that of the last edit. Returns nil for a channel that was never used, or is forgotten.
 local function load_head(keys)
   local text = redis.call('GET', keys.head)
   if text then
-    local id, born, total, largest, keep_for, server, since, limits, floor, unstored =
-      string.match(text, '^(%d+-%d+) (%d+) (%d+) (%d+) (%d+) (%S+) ?(%d*) ?f?([%d/]*):?(%d*) ?u?(%d*)')
+    local id, born, total, largest, keep_for, server, since, limits, floor, unstored, edit =
+      string.match(text, '^(%d+-%d+) (%d+) (%d+) (%d+) (%d+) (%S+) ?(%d*) ?f?([%d/]*):?(%d*) ?u?(%d*) ?e?(%d*)')
     local ms, n = split(id or '')
     if id and math.max(ms, n) <= 2 ^ 50 then
       return {id = id, ms = ms, n = n, born = tonumber(born), total = tonumber(total), largest = tonumber(largest),
               keep_for = tonumber(keep_for), server = server, since = tonumber(since),
-              floor = tonumber(floor), floor_limits = limits, unstored = tonumber(unstored)}
+              floor = tonumber(floor), floor_limits = limits, unstored = tonumber(unstored), edit = tonumber(edit)}
     end
   end
   local last = last_entry(keys, '+') -- the state alone may have been evicted
   if not last then return nil end
-  local first = first_entry(keys, '-')
+  local first, edit = first_entry(keys, '-'), nil
+  for _, note in ipairs(redis.call('ZRANGEBYSCORE', keys.notes, '-inf', -1)) do
+    edit = math.max(edit or 0, tonumber(string.match(note, '^%S+ %d+-(%d+)')))
+  end
   return {id = last.id, ms = last.ms, n = last.n, born = first.n > 1 and split(first.prev) or first.ms,
-          total = last.offset + last.size, largest = 2 ^ 20, keep_for = -1, server = '-'}
+          total = last.offset + last.size, largest = 2 ^ 20, keep_for = -1, server = '-', edit = edit}
 end
 
 local function reason_of(failure)
@@ -165,6 +172,7 @@ local function save_head(keys, head, keep_for, erased)
   if head.since then text = string.format('%s %d', text, head.since) end
   if head.floor then text = string.format('%s f%s:%d', text, head.floor_limits, head.floor) end
   if head.unstored then text = string.format('%s u%d', text, head.unstored) end
+  if head.edit then text = string.format('%s e%d', text, head.edit) end
   if keep_for > 0 then
     local stored = split(head.id)
     local expiry = stored + keep_for

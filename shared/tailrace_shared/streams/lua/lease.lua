@@ -9,6 +9,7 @@
 local SETTLE, LEASE = 3000, 6000 -- ms: for which the rules must have stood still, and for which a lease lasts
 local record, writer, digest, finished = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local rules, changed, began, holder, lease = unpack(redis.call('HMGET', record, 'rules', 'changed', 'began', 'holder', 'lease'))
+if not rules or string.sub(rules, -2) == ' 2' then digest = digest .. ' 2' end -- the mark of format.lua
 
 if rules ~= digest then
   began, changed = began or now, now

@@ -1,5 +1,6 @@
 -- Which entries a channel's rule shows to readers, and which Redis must keep besides: those of a burst, and those
 -- that an earlier rule would have kept. Include channel.lua first.
+--include lua/edits
 
 local RETRACTIONS_KEPT = 1000 -- at least, beside keep_messages
 local BURST_BYTES = 64 * 2 ^ 20
@@ -23,17 +24,22 @@ local function retention_of(text)
   return retention
 end
 
--- Whether an entry is within keep_messages and keep_bytes. Retractions push no message out until there are very many
--- of them, and the newest message stays whatever its size. Entries below the head's floor were already hidden when a
--- retraction made room, and must not come back.
+-- Whether an entry is within keep_messages and keep_bytes. Edits do not count as messages, nor do retractions until
+-- there are very many of them. The newest message stays whatever its size. Entries below the head's floor were already
+-- hidden when a retraction made room, and must not come back.
 local function fits(keys, head, rule, entry)
   local count, span = rule.messages, head.n - entry.n + 1
   if head.floor and head.floor_limits == rule.limits and entry.n < head.floor then return false end
   if count > 0 and span > count then
-    if head.no_notes or span > count + 2 * math.max(count, RETRACTIONS_KEPT) then return false end
+    if head.no_notes then return false end
+    if math.min(span, head.n - (head.edit or 0)) > count + 2 * math.max(count, RETRACTIONS_KEPT) then return false end
     if messages_between(keys, entry.n, head.n) > count then return false end
   end
   return rule.bytes == 0 or head.total - entry.offset <= rule.bytes or messages_between(keys, entry.n + 1, head.n) == 0
+end
+
+local function is_shown(keys, head, retention, entry)
+  return not retention or entry.ms >= retention[1].cutoff and fits(keys, head, retention[1], entry)
 end
 
 local function is_kept(keys, head, retention, entry)
@@ -110,7 +116,7 @@ local function trim_by_search(keys, head, retention, first, from)
   keep = stop or keep
   local removed = redis.call('XTRIM', keys.stream, keep and 'MINID' or 'MAXLEN', keep and keep.id or 0)
   if removed > 0 and not head.no_notes and redis.call('EXISTS', keys.notes) == 1 then
-    redis.call('ZREMRANGEBYSCORE', keys.notes, '-inf', keep and before_tombstones(keys, keep.n - 1, 0) or head.n)
+    forget_notes(keys, head, keep and before_tombstones(keys, keep.n - 1, 0) or head.n)
   end
   return removed, stop
 end

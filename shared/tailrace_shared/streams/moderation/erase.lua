@@ -17,7 +17,8 @@ local function erase(keys, retention)
   redis.call('UNLINK', keys.stream, keys.notes, KEYS[6])
   head = advance(head, ARGV[1], redis.call('HGET', keys.meta, 'primary'))
   local id = assert(add(keys, head, ERASURE .. ARGV[6]))
-  head.largest, head.floor, head.unstored = #ERASURE, nil, nil -- `is_erased` goes by that size, and a text is short
+  head.floor, head.unstored, head.edit = nil, nil, nil
+  head.largest = #ERASURE -- `is_erased` goes by that size, and a text is short
   redis.call('ZADD', keys.notes, head.n, id)
   save_head(keys, head, retention and retention.keep_for or 0, true)
 end

@@ -29,8 +29,9 @@ class Moderator:
 
     async def retract(self, channel: bytes, target: Position) -> bool:
         """Returns whether there is, or was, such a message."""
-        partition, record = await self._partition(channel), records.pack(records.RETRACTION, bytes(target))
-        return await self._write(_RETRACT, channel, [self._log.keys.purges(partition)], bytes(target), record)
+        await self._partition(channel)
+        record = records.pack(records.RETRACTION, bytes(target))
+        return await self._write(_RETRACT, channel, [], bytes(target), record)
 
     async def erase(
         self, channel: bytes, rule: Rule, key: str | None, always: bool = False, text: bytes = b""

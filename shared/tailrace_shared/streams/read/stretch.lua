@@ -4,6 +4,7 @@
 --include lua/retention
 --include lua/vouch
 --include read/starts
+--include read/pages
 
 local PAGE_ENTRIES = 1000
 local BLOB_SHARE = 16 -- a page may refer to this many times its bytes
@@ -22,6 +23,7 @@ local function collect(keys, head, from, to, count, bytes)
     for _, raw in ipairs(chunk) do
       if not is_ours(raw[2]) then error('a foreign entry, ' .. raw[1]) end
       local at, record = #entries, raw[2][6]
+      if head.edit then record = as_edited(keys, head, raw[1], record) end
       entries[at + 1], entries[at + 2], entries[at + 3] = raw[1], raw[2][2], record
       last, count, bytes, left = raw[1], count - 1, bytes - #record, left - #record - 100
       local _, outside = blob_of(record)
@@ -71,6 +73,7 @@ local function read(keys, mode, id, count, retention)
   if not head then return {'', now, since, '', 0, {}, {}, stale} end
 
   local from, to, bytes, start, older = nil, head.id, allowed, '', 0
+  local entries, tombstones, last = {}, {}, nil
   if mode == 'label' then
     local entry, searched = first_labelled(keys, head, retention, id)
     left = left - searched
@@ -89,23 +92,26 @@ local function read(keys, mode, id, count, retention)
     if entry then from, n = entry.id, before_tombstones(keys, entry.n - 1, 0) end
   elseif count > 0 then
     local first = (mode == 'page' and oldest_shown or oldest_stored)(keys, head, retention)
-    local last = first and last_entry(keys, id == '+' and id or '(' .. id)
-    local there = last and last.n >= first.n and messages_between(keys, first.n, last.n) or 0
-    if there > 0 then
+    local newest = first and last_entry(keys, id == '+' and id or '(' .. id)
+    local there = newest and newest.n >= first.n and messages_between(keys, first.n, newest.n) or 0
+    if there > 0 and mode == 'page' and head.edit then
+      local entry, used
+      entries, entry, count, used = collect_back(keys, head, first, newest, math.min(count, there), allowed)
+      start, older, n, last, left = position_before(entry), count < there and 1 or 0, entry.n - 1, newest.id, left - used
+    elseif there > 0 then
       count = mode == 'oldest' and math.max(1, there - count + 1) or math.min(count, there)
-      local entry = nth_newest(keys, head, count, first, last)
-      while mode == 'page' and count > 1 and last.offset + last.size - entry.offset > allowed do
+      local entry = nth_newest(keys, head, count, first, newest)
+      while mode == 'page' and count > 1 and newest.offset + newest.size - entry.offset > allowed do
         count = math.floor(count / 2)
-        entry = nth_newest(keys, head, count, entry, last)
+        entry = nth_newest(keys, head, count, entry, newest)
       end
       from, start, older, n = entry.id, position_before(entry), count < there and 1 or 0, entry.n - 1
-      if mode == 'page' then to, count, bytes = last.id, last.n - n, math.huge else count = PAGE_ENTRIES end
+      if mode == 'page' then to, count, bytes = newest.id, newest.n - n, math.huge else count = PAGE_ENTRIES end
     elseif first and id ~= '+' then
       start = position_before(first)
     end
   end
 
-  local entries, tombstones, last = {}, {}, nil
   if from then entries, last = collect(keys, head, from, to, count, bytes) end
   local first_n = last and select(2, split(entries[1]))
   if last and first_n <= n then
@@ -121,7 +127,7 @@ local function read(keys, mode, id, count, retention)
   end
   if last then
     local _, last_n = split(last)
-    if last_n - n > #entries / 3 then tombstones = redis.call('ZRANGEBYSCORE', keys.notes, n + 1, last_n) end
+    if last_n - n > #entries / 3 then tombstones = notes_through(keys, head, n, entries) end
   end
   return {head.id, head.born, since, start, older, entries, tombstones, stale}
 end

@@ -51,7 +51,7 @@ async def disowned(log: Log, partition: int, blobs: Sequence[str]) -> list[str]:
 
 
 async def delete_unused(log: Log, retention: Retention, blobs: Blobs, partition: int, now: int) -> None:
-    """Delete and unlist the blobs whose entries have left their streams, or are past `keep_for`."""
+    """Delete and unlist the blobs whose entries are gone, were edited, or are past `keep_for`."""
     key, primary, pace = log.keys.blobs(partition), log.primary(partition), Pace()
     async for listed in scan_list(log, partition, key, FIELDS_A_CALL):
         listed.pop(OWNER, None)
@@ -64,8 +64,9 @@ async def delete_unused(log: Log, retention: Retention, blobs: Blobs, partition:
             if (rule := retention.rule_of(channel)) and position(id).ms < now - (rule.keep_for or now)
         }
         await apply_rules(log, retention, expired)
-        streams = [log.keys.channel(partition, channel)[3] for _, channel in entries]
-        absent = await primary.run(_ABSENT, streams, [id for id, _ in entries])
+        keys = [each for _, channel in entries for each in log.keys.channel(partition, channel)]
+        pairs = [each for (id, _), blob in zip(entries, listed, strict=True) for each in (id, blob)]
+        absent = await primary.run(_ABSENT, keys, pairs)
         await pace.rest()
         if unused := [name.decode(errors="replace") for name in compress(listed, absent)]:
             await blobs.delete(unused)

@@ -1,4 +1,4 @@
-"""Freeing the bytes of retracted messages, by copying their channel's stream in steps."""
+"""Freeing the bytes of retracted and superseded text, by copying their channel's stream in steps."""
 
 from contextlib import suppress
 
@@ -25,7 +25,7 @@ class Purger:
         self._long: dict[bytes, int] = {}  # by channel, the entries still to copy
 
     async def begin_listed(self, lease: Lease) -> None:
-        """Begin to purge the channels that a retraction has listed, once their delay is over."""
+        """Begin to purge the channels that a retraction or an edit has listed, once their delay is over."""
         log = self._log
         for partition in range(log.keys.partitions):
             with log.reporting(Damaged):
@@ -66,7 +66,7 @@ class Purger:
         with log.reporting(Damaged):
             with suppress(Full):
                 if (await self._room.gauge(await primary.connection(), cost)).admits(cost, from_client=True):
-                    keys = log.keys.of(channel).stream, copy
+                    keys = *log.keys.of(channel), copy
                     return int(await primary.run(_PURGE, keys, (STEP_ENTRIES, STEP_BYTES)))
             await primary.call(b"UNLINK", copy)
         return 0

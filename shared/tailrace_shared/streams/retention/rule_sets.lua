@@ -15,7 +15,7 @@ end
 if not known then
   -- Earlier releases left only a digest. If it matches none of ours, the earlier rules may have kept anything.
   local digest = #sets == 0 and redis.call('HGET', KEYS[1], 'rules')
-  if digest and not string.find(ARGV[3], digest, 1, true) then sets[1] = {0, 0, '[["*"]]'} end
+  if digest and not string.find(ARGV[3], string.match(digest, '%S*'), 1, true) then sets[1] = {0, 0, '[["*"]]'} end
   sets[#sets + 1] = {now, 0, own}
 end
 

@@ -26,7 +26,7 @@ local function sweep(keys, list, name, retention)
     if erased or head.keep_for ~= keep_for then save_head(keys, head, keep_for, erased) end
   end
   if surplus then redis.call('HSET', list, name, 0) else redis.call('HDEL', list, name) end
-  local allowed, holes = pcall(has_holes, keys.stream) -- if the ACL refuses XINFO, the purge will report it
+  local allowed, holes = pcall(needs_purge, keys) -- if the ACL refuses XINFO, the purge will report it
   return {removed, waiting, (holes or not allowed) and 1 or 0, unfinished and 1 or 0}
 end
 

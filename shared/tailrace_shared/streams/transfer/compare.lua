@@ -10,7 +10,7 @@
 -- The ID numbered n, or '' if no entry or note tells it.
 local function id_numbered(keys, head, n)
   local note = redis.call('ZRANGEBYSCORE', keys.notes, n, n)[1]
-  if note then return string.match(note, '^%S+') end
+  if note then return string.match(note, '^[%d-]+') end
   local entry = oldest_where(keys, head, first_entry(keys, '-'), function(each) return each.n >= n end)
   if entry and entry.n == n then return entry.id end
   if entry and entry.n == n + 1 then return entry.prev end

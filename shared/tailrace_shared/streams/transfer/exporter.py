@@ -150,8 +150,8 @@ class Exporter:
         if (body := await self._blobs.get(blob, size)) is not None:
             step.record = records.with_body(step.record, body)
             return True
-        stream = self._log.keys.of(channel.encode()).stream
-        if await self._pinned.run(group, _ABSENT, (stream,), (bytes(step.id),)) == [1]:
+        keys = self._log.keys.of(channel.encode())
+        if await self._pinned.run(group, _ABSENT, keys, (bytes(step.id), blob)) == [1]:
             return False
         self._on_lost(channel, step.id)
         step.record = MISSING

@@ -12,7 +12,7 @@ from tailrace_shared.connections.connection import Argument, Connection, Script
 from tailrace_shared.connections.errors import Full, Unavailable
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.transfer import TransferError
-from tailrace_shared.streams.keys import FORMAT_VERSION
+from tailrace_shared.streams.keys import KNOWN_FORMATS
 from tailrace_shared.streams.log import PATIENCE_SECONDS, Log, Patience
 from tailrace_shared.streams.room import Room
 
@@ -59,7 +59,7 @@ class PinnedLog:
 
     async def _refuse_other_formats(self) -> None:
         for partition, version in enumerate(await self._versions()):
-            if version not in (None, b"%d" % FORMAT_VERSION):
+            if version not in (None, *KNOWN_FORMATS):
                 await self._retry(partial(self.log.open_partition, partition))  # raises, with the advice
 
     async def _versions(self) -> list[bytes | None]:
