@@ -31,7 +31,7 @@ class Event(Struct, gc=False):
 
 
 class Large:
-    """A message or an edit from a blob. Each of its wire formats is in memory once, however many pages hold it."""
+    """An event from a blob. Each of its wire formats is in memory once, however many pages hold it."""
 
     __slots__ = ("_encoded", "_meter", "json", "record", "type")
 
