@@ -108,7 +108,7 @@ class Log:
         """Reach Redis, however long that takes, then keep track of its primaries."""
         while not self.opened.is_set():
             try:
-                await self.open()
+                await self.open(every_partition=True)
             except Unavailable as error:
                 self.report(error)
                 await asyncio.sleep(RETRY_SECONDS * 2)
@@ -139,7 +139,7 @@ class Log:
                     fix="set maxmemory-policy noeviction",
                 )
 
-    async def open(self) -> None:
+    async def open(self, every_partition: bool = False) -> None:
         await self.topology.refresh()
         try:
             await self.open_partition(0)
@@ -151,6 +151,11 @@ class Log:
                 await self.primary(0).run(_SPAN, self.keys.metas, ())
         except Damaged:  # a proxy in front of shards: each words its refusal to span slots in its own way
             self._sharded = True
+        if every_partition:
+            # Before any cursor is given out, since a partition vouches only for the time after its opening.
+            # One that fails now is opened at its first use, which also reports the fault.
+            others = map(self.open_partition, range(1, self.keys.partitions))
+            await asyncio.gather(*others, return_exceptions=True)
         self.opened.set()
 
     async def _open_another(self) -> bool:

@@ -113,3 +113,10 @@ async def test_a_config_from_windows_and_rotated_keys_from_a_file_work(build_sta
     for key, status in [("the-key-of-last-year", 201), ("the-key-of-this-year", 201), (API_KEY, 401)]:
         response = await stack.post(channel, json=1, headers={"Authorization": f"Bearer {key}"})
         assert response.status_code == status
+
+
+@pytest.mark.parametrize("roles", [{"edges": 0}, {"writers": 0}], ids=["writer", "edge"])
+def test_a_ready_server_has_opened_every_partition(build_stack, roles):
+    """Or a later opening would cost an empty channel's cursor a gap, after a move to other partitions."""
+    stack = build_stack(flags=["--partitions", 256], **roles)
+    assert len(stack.redis.call("KEYS", "*:meta")) == 256
