@@ -30,6 +30,8 @@ export interface Message<Data = unknown> {
   event?: string;
   sender?: string;
   info?: unknown;
+  /** The ID of the edit that gave it this `data`. */
+  edited?: string;
   /** The publisher's Content-Type, on a site that has Nchan locations. */
   content_type?: string;
   /** In place of `event`, a reserved name that a location's publisher gave. */
@@ -45,6 +47,18 @@ export interface Gap {
   id: string;
   reason: "trimmed" | "reset" | (string & {});
   missed: number | null;
+}
+
+/** A message has a new body. Its `sender`, `info` and `event` stay. */
+export interface Edited<Data = unknown> {
+  type: "edited";
+  channel: string;
+  id: string;
+  /** The ID of the message. */
+  target: string;
+  data: Data;
+  /** Set when `data` is the base64 of a binary body. */
+  encoding?: "base64";
 }
 
 export interface Retracted {
@@ -68,6 +82,7 @@ export interface SubscribeOptions<Data = unknown> {
   /** Without `after`, start with this many of the newest messages. */
   last?: number;
   onMessage?: (message: Message<Data>) => void;
+  onEdited?: (event: Edited<Data>) => void;
   onRetracted?: (event: Retracted) => void;
   onDeleted?: (event: Deleted) => void;
   onGap?: (gap: Gap) => void;
@@ -88,6 +103,24 @@ export interface HistoryPage<Data = unknown> {
   gap?: Gap;
 }
 
+export interface Stored {
+  channel: string;
+  id: string;
+  held?: undefined;
+}
+
+export interface StoredEdit extends Stored {
+  /** The message's ID; `id` is the edit's own. */
+  target: string;
+}
+
+/** The filter answered 202, and nothing was stored. If yours does, call `publish<Stored | Held>(…)`. */
+export interface Held {
+  channel: string;
+  id?: undefined;
+  held: true;
+}
+
 export interface Status {
   readonly state: "connecting" | "connected" | "disconnected" | "closed";
   /** Null unless connecting or connected, like `url`. */
@@ -97,7 +130,7 @@ export interface Status {
 
 export class TailraceError extends Error {
   private constructor();
-  /** Stable, such as `"rate_limited"` or `"rejected"`. */
+  /** Stable, such as `"rate_limited"`, `"rejected"`, `"banned"` or `"locked"`. */
   readonly code: string;
   /** The cause, for a person. */
   readonly detail: string;
@@ -105,7 +138,7 @@ export class TailraceError extends Error {
   readonly status: number | null;
   /** Seconds to wait before trying again, where the edge said. */
   readonly retryAfter: number | null;
-  /** From `publish`: a try got no verdict, so the post may be in the channel after all. */
+  /** From `publish`, `edit` or `retract`: a try got no verdict, so it may have taken effect after all. */
   readonly mayBeStored: boolean;
 }
 
@@ -114,15 +147,28 @@ export class Tailrace {
   /** Each message comes once and in order, or `onGap` is called in its place. One subscription a channel. */
   subscribe<Data = unknown>(channel: string, options?: SubscribeOptions<Data>): Subscription;
   /** Posts a JSON value. Posts keep their order, wait while disconnected, and are resent under one key. */
-  publish(
+  publish<Outcome extends Stored | Held = Stored>(
     channel: string,
     data: unknown,
     options?: { event?: string; key?: string },
-  ): Promise<{ channel: string; id: string }>;
+  ): Promise<Outcome>;
+  /** Replaces the body of the user's own message. It waits its turn among the posts, and is resent like one. */
+  edit<Outcome extends StoredEdit | Held = StoredEdit>(
+    channel: string,
+    id: string,
+    data: unknown,
+    options?: { key?: string },
+  ): Promise<Outcome>;
+  /** Removes the user's own message, or anyone's with a moderator's token. It waits its turn too. */
+  retract(channel: string, id: string): Promise<void>;
   history<Data = unknown>(
     channel: string,
     options?: { before?: string; after?: string | 0; limit?: number },
   ): Promise<HistoryPage<Data>>;
+  /** Rejects with the code `"not_found"` if the message is gone. */
+  message<Data = unknown>(channel: string, id: string): Promise<Message<Data>>;
+  /** How many messages each channel holds. It takes any number of channels, and asks for 100 at a time. */
+  counts(channels: readonly string[]): Promise<Record<string, number>>;
   /**
    * Call this when the user logs in or out. The old token is dropped at once, and a function is called anew.
    * A waiting post of another `sub` rejects with the code `"sender_changed"`.

@@ -3,12 +3,12 @@
 // An edge serves this file and its modules joined into one (bundle.py). So every import has the form below,
 // and no two modules have a top-level name in common.
 
-import { checkName, checkedTimeout, edgeUrls } from "./modules/checks.js";
+import { checkId, checkKey, checkName, checkedTimeout, edgeUrls, jsonOf } from "./modules/checks.js";
 import { CHANGED } from "./modules/connection.js";
 import { Connector, TRANSPORTS } from "./modules/connector.js";
-import { TailraceError, fault, isRefusal } from "./modules/errors.js";
-import { exchange, route } from "./modules/http.js";
+import { TailraceError, fault } from "./modules/errors.js";
 import { PostQueue, randomKey } from "./modules/posts.js";
+import { read, readCounts } from "./modules/reads.js";
 import { ClientState } from "./modules/state.js";
 import { Subscriptions } from "./modules/subscriptions.js";
 import { TIMER_MOST_MS } from "./modules/timers.js";
@@ -63,7 +63,7 @@ export class Tailrace {
   }
 
   subscribe(channel, { after, last = 0, ...handlers } = {}) {
-    this.#checkOpen();
+    this.#state.checkOpen();
     checkName(channel, "channel");
     if (this.#subscriptions.has(channel)) {
       throw fault("already_subscribed", `this client already has ${JSON.stringify(channel)}`);
@@ -74,19 +74,30 @@ export class Tailrace {
   }
 
   async publish(channel, data, { event, key = randomKey() } = {}) {
-    this.#checkOpen();
+    this.#state.checkOpen();
     checkName(channel, "channel");
     if (event != null) checkName(event, "event");
-    if (typeof key !== "string" || !/^[!-~]{1,255}$/.test(key)) {
-      throw fault("bad_key", "a key must be 1 to 255 printable ASCII characters, with no spaces");
-    }
-    const json = JSON.stringify(data); // now, so that a resend is the same even if `data` is changed
-    if (json === undefined) throw fault("bad_json", "data must be a JSON value");
-    return this.#posts.add(channel, json, event ?? undefined, key);
+    checkKey(key);
+    return this.#posts.add({ op: "publish", channel, json: jsonOf(data), event: event ?? undefined, key });
+  }
+
+  async edit(channel, id, data, { key = randomKey() } = {}) {
+    this.#state.checkOpen();
+    checkName(channel, "channel");
+    checkId(id);
+    checkKey(key);
+    return this.#posts.add({ op: "edit", channel, target: id, json: jsonOf(data), key });
+  }
+
+  async retract(channel, id) {
+    this.#state.checkOpen();
+    checkName(channel, "channel");
+    checkId(id);
+    await this.#posts.add({ op: "retract", channel, target: id });
   }
 
   setToken(token) {
-    this.#checkOpen();
+    this.#state.checkOpen();
     this.#useTokens(token);
     this.#subscriptions.forgetRefusals();
     // A socket keeps its old token if the new one is refused, so the old user's connection has to end.
@@ -96,23 +107,24 @@ export class Tailrace {
 
   async history(channel, { before, after, limit } = {}) {
     checkName(channel, "channel");
-    const query = Object.entries({ channel, before, after, limit });
-    const options = { ms: this.#state.timeouts.silence, signal: this.#state.life.signal };
-    const { edges, edgeIndex: first } = this.#state;
-    for (let tried = 1; ; tried++) {
-      this.#checkOpen();
-      const url = route(edges[(first + tried - 1) % edges.length], "history", query);
-      try {
-        await this.#state.tokens.fresh();
-        const { tokens } = this.#state;
-        // An open channel's history is readable even while the token callback fails.
-        const get = (token) => exchange(url, "messages", { ...options, token });
-        return await (tokens.error ? get(tokens.value) : tokens.use(get));
-      } catch (error) {
-        this.#checkOpen();
-        if (isRefusal(error) || tried === edges.length) throw error;
-      }
-    }
+    return read(this.#state, "history", Object.entries({ channel, before, after, limit }), "messages");
+  }
+
+  async message(channel, id) {
+    checkName(channel, "channel");
+    checkId(id);
+    const { messages } = await read(this.#state, "history", Object.entries({ channel, id }), "messages");
+    // An edge of an earlier release ignores `id`, and answers with the newest page.
+    const message = messages.find((each) => each.id === id);
+    if (!message) throw fault("unreachable", "this edge is too old to read a message by its ID");
+    return message;
+  }
+
+  async counts(channels) {
+    this.#state.checkOpen();
+    if (!Array.isArray(channels)) throw fault("bad_channel", "channels must be a list of names");
+    for (const channel of channels) checkName(channel, "channel");
+    return readCounts(this.#state, channels);
   }
 
   onState(listener) {
@@ -127,7 +139,7 @@ export class Tailrace {
   }
 
   connect() {
-    this.#checkOpen();
+    this.#state.checkOpen();
     this.#state.paused = false;
     if (!this.#state.connected) this.#startOver();
   }
@@ -139,10 +151,6 @@ export class Tailrace {
     this.#subscriptions.clear();
     this.#posts.rejectAll(fault("closed", "the client was closed"));
     this.#state.reportClosed();
-  }
-
-  #checkOpen() {
-    if (this.#state.life.signal.aborted) throw fault("closed", "the client was closed");
   }
 
   #useTokens(source) {

@@ -26,3 +26,22 @@ export function checkName(name, what) {
     throw fault(`bad_${what}`, `the ${what} name must be a string of 1 to 255 bytes of UTF-8`);
   }
 }
+
+export function checkId(id) {
+  if (typeof id !== "string" || !/^\d+-\d+$/.test(id)) {
+    throw fault("bad_cursor", `a message's ID must be a string such as "1766656800417-42"`);
+  }
+}
+
+export function checkKey(key) {
+  if (typeof key !== "string" || !/^[!-~]{1,255}$/.test(key)) {
+    throw fault("bad_key", "a key must be 1 to 255 printable ASCII characters, with no spaces");
+  }
+}
+
+/** Call it at once, so that a resend is the same even if `data` is changed. */
+export function jsonOf(data) {
+  const json = JSON.stringify(data);
+  if (json === undefined) throw fault("bad_json", "data must be a JSON value");
+  return json;
+}

@@ -16,7 +16,9 @@ export const problem = (fields) => new TailraceError({ ...fields, retryAfter: fi
 /** The edge understood the request, and would refuse it again. */
 export const isRefusal = ({ status }) => status >= 400 && status < 500 && status !== 408;
 export const isTemporary = (error) => !isRefusal(error) || error.status === 429;
-export const blamesToken = ({ status }) => status === 401 || status === 403;
+/** Whether another token might be accepted. A ban or a lock refuses a new one too. */
+export const blamesToken = ({ status, code }) =>
+  status === 401 || (status === 403 && code !== "banned" && code !== "locked");
 
 /** Calls the application's handler. An exception there is reported as uncaught, and does not stop delivery. */
 export function notify(handler, value) {

@@ -35,8 +35,9 @@ export async function request(url, { token, headers, ...options }) {
   throw fault("unreachable", `something other than an edge answered ${response.status}`);
 }
 
-/** The answer's JSON. It must have `field`, because a captive portal also answers 200. */
+/** The answer's JSON. It must have `field`, or be a 204 if that is null: a captive portal also answers 200. */
 export async function readJson(response, field) {
+  if (field === null && response.status === 204) return {};
   const body = await response.json().catch(() => null);
   if (body?.[field] === undefined) throw fault("unreachable", "the answer is cut short, or not an edge's");
   return body;

@@ -1,4 +1,5 @@
 // A client's posts: queued, sent in order, and resent under the same key until they are stored or time out.
+// Edits and retractions are posts here too, so that none overtakes another.
 
 import { TailraceError, fault, isRefusal } from "./errors.js";
 import { exchange, probeHistory, route } from "./http.js";
@@ -8,6 +9,12 @@ import { SocketConnection } from "./websocket.js";
 
 const WAITING_POSTS = 1000;
 const RESENDING_SHARE = 2 / 3; // of postTimeout; the rest is for the last try, and for the posts behind
+// By a post's `op`: its method, its route, and a field that the edge's answer has.
+const POST_ROUTES = {
+  publish: ["POST", "publish", "channel"],
+  edit: ["PUT", "history", "channel"],
+  retract: ["DELETE", "history", null],
+};
 
 /** An idempotency key. Pages on plain HTTP have no `crypto.randomUUID`. */
 export function randomKey() {
@@ -19,6 +26,11 @@ export function randomKey() {
 function isFinal(error, post) {
   if (["token_unavailable", "sender_changed", "timed_out"].includes(error.code)) return true;
   return isRefusal(error) || error.status === 507 || (error.status === 500 && post.failures >= 3);
+}
+
+/** What the application is told, whichever way the post went. */
+function receipt({ channel, target }, { id, held }) {
+  return held ? { channel, held } : { channel, id, ...(target && { target }) };
 }
 
 function fail(post, error) {
@@ -42,11 +54,11 @@ export class PostQueue {
     this.#connector = connector;
   }
 
-  /** Resolves once the post is stored. */
-  add(channel, json, event, key) {
+  /** Resolves once the post is stored or held. `command` has `op` and `channel`, and what that `op` takes. */
+  add(command) {
     if (this.#posts.length >= WAITING_POSTS) throw fault("queue_full", `${WAITING_POSTS} posts are waiting`);
     return new Promise((resolve, reject) => {
-      const post = { channel, json, event, key, resolve, reject, failures: 0 };
+      const post = { ...command, resolve, reject, failures: 0 };
       post.stuckSince = performance.now();
       post.inDoubtFor = null; // a stopwatch, from the first try that may have stored the post
       post.signed = this.#sign(post);
@@ -161,8 +173,10 @@ export class PostQueue {
     post.inDoubtFor ??= stopwatch();
     try {
       const ms = Math.min(msLeft, this.#state.timeouts.silence);
-      return await this.#transmit(post, earlier?.(), token, ms, signal);
+      return receipt(post, await this.#transmit(post, earlier?.(), token, ms, signal));
     } catch (error) {
+      // The try whose answer was lost may be what removed the message.
+      if (post.op === "retract" && earlier && error.code === "not_found") return null;
       if (isRefusal(error) || error.status === 507) post.inDoubtFor = earlier;
       throw error;
     }
@@ -173,13 +187,15 @@ export class PostQueue {
     const connection = this.#connector.connection;
     // After a failure, use HTTP: the socket may be what is wrong.
     const bySocket = connection instanceof SocketConnection && connection.proven && !post.failures;
-    if (bySocket && connection.carries(post, token)) return connection.publish(post, ms, signal);
-    const url = route(this.#state.edge, "publish", [
+    if (bySocket && connection.carries(post, token)) return connection.post(post, ms, signal);
+    const [method, name, field] = POST_ROUTES[post.op];
+    const url = route(this.#state.edge, name, [
       ["channel", post.channel],
+      ["id", post.target],
       ["event", post.event],
-      ["age", age === undefined ? null : (age / 1000).toFixed(3)],
+      ["age", post.key && age !== undefined ? (age / 1000).toFixed(3) : null],
     ]);
-    const headers = { "Content-Type": "application/json", "Idempotency-Key": post.key };
-    return exchange(url, "id", { method: "POST", body: post.json, headers, token, signal, ms });
+    const headers = post.key && { "Content-Type": "application/json", "Idempotency-Key": post.key };
+    return exchange(url, field, { method, body: post.json, headers, token, signal, ms });
   }
 }

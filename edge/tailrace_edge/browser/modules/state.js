@@ -1,6 +1,6 @@
 // What the subscriptions, the connector and the post queue of one client share.
 
-import { notify } from "./errors.js";
+import { fault, notify } from "./errors.js";
 
 export class ClientState {
   /** The `Tokens` in use. `setToken` replaces it. */
@@ -25,6 +25,10 @@ export class ClientState {
 
   get connected() {
     return this.#status.state === "connected";
+  }
+
+  checkOpen() {
+    if (this.life.signal.aborted) throw fault("closed", "the client was closed");
   }
 
   nextEdge() {

@@ -4,6 +4,7 @@ import { blamesToken, notify, problem } from "./errors.js";
 
 const HANDLERS = new Map([
   ["message", "onMessage"],
+  ["edited", "onEdited"],
   ["retracted", "onRetracted"],
   ["deleted", "onDeleted"],
   ["gap", "onGap"],
@@ -12,6 +13,7 @@ const HANDLERS = new Map([
 /** The error that an `unsubscribed` event stands for. */
 function ending(code) {
   if (code === "token_expired") return problem({ code, detail: "the token has expired", status: 401 });
+  if (code === "token_revoked") return problem({ code, detail: "the token was revoked", status: 401 });
   return problem({ code, detail: `the edge ended the subscription: ${code}`, status: 403 });
 }
 

@@ -55,19 +55,19 @@ export class SocketConnection extends Connection {
   }
 
   /** Whether a post sent here is sure to be made under `token`. */
-  carries(post, token) {
-    return token === this.token && token === this.#offered && post.json.length <= SOCKET_POST_CHARS;
+  carries({ json = "" }, token) {
+    return token === this.token && token === this.#offered && json.length <= SOCKET_POST_CHARS;
   }
 
-  async publish({ channel, json, event, key }, ms, signal) {
+  async post({ op, channel, target, json, event, key }, ms, signal) {
     const reply = await new Promise((resolve) => {
-      this.#send({ op: "publish", channel, data: JSON.parse(json), event, key }, resolve);
+      this.#send({ op, channel, target, data: json && JSON.parse(json), event, key }, resolve);
       this.#replies.set(null, resolve); // the edge cannot read the `ref` of a command that it cannot parse
       pause(ms, signal).then(() => resolve(null));
     });
     if (reply === null) throw fault("unreachable", "the post was not acknowledged");
     if (reply.type === "error") throw problem(reply);
-    return { channel, id: reply.id };
+    return reply;
   }
 
   #subscribe(subscription, token) {
