@@ -25,6 +25,7 @@ from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http.admission import AdmissionQueue
 from tailrace_shared.http.budget import BUDGET
+from tailrace_shared.http.counts import Counts
 from tailrace_shared.http.history import History
 from tailrace_shared.http.locations import Locations, Protocol
 from tailrace_shared.http.origins import Origins
@@ -72,6 +73,7 @@ class Edge:
             watermarks=reader.watermarks,
             admission=AdmissionQueue(reader.is_behind),
             history=History(log, fetcher, in_force),
+            counts=Counts(log),
             forwarder=forwarder,
             publisher=LocationPosts(in_force, forwarder, own.proxies),
         )

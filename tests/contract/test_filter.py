@@ -16,7 +16,7 @@ NONSENSE = [
     {"status": 500},
     {"status": 408},
     {"status": 429, "body": {"detail": "slow down"}},
-    {"status": 202},
+    {"status": 201},
     {"status": 307, "headers": {"Location": "/elsewhere"}},
     {"status": 200, "body": "<html>"},
     {"status": 200, "body": {"ok": True}},

@@ -67,6 +67,7 @@ class GuardSite(Site):
 
 def guarded_rules(site):
     check, nobody = f'filter_url = "{site.url}/check"', f'filter_url = "http://127.0.0.1:{free_port()}/"'
+    authors = 'authors_may = ["edit", "retract"]'
     settings = {
         "filtered": [
             check,
@@ -74,6 +75,11 @@ def guarded_rules(site):
             'client_events = "any"',
             'rate_limit = "none"',
         ],
+        "filtered-thread": [check, f'filter_timeout = "{PATIENCE}s"', 'client_events = "any"', authors],
+        "limited-thread": ['rate_limit = "3/1h"', "post_bytes = 100", authors],
+        "settling": ['edit_for = "1s"', authors],
+        "edit-only": ['authors_may = ["edit"]'],
+        "keep1-thread": ["keep_messages = 1", authors],
         "hasty": [check, 'filter_timeout = "1s"'],
         "lenient": [check, 'filter_timeout = "1s"', 'filter_failure = "allow"'],
         "absent": [nobody],

@@ -22,6 +22,7 @@ from tailrace_shared.streams.room import Room
 from tailrace_shared.streams.surveys import Surveyor
 
 from .admin.routes import Admin, admin_routes
+from .edits.routes import Editing, edit_routes
 from .jobs.sweep import Sweep
 from .locations.channels import Channels
 from .locations.listing import Lister
@@ -56,9 +57,9 @@ class Writer:
         self._large = Offloader(log, appender, blobs, own.blob_threshold) if blobs else None
         storing, surveyor = Storing(appender, self._large), Surveyor(log, in_force)
         self._channels = channels = Channels(in_force, log, storing, moderator, surveyor)
-        self._publishing = Publishing(
-            in_force, storing, Posts(in_force, log, appender), Relay(channels).answer
-        )
+        posts = Posts(in_force, log, appender)
+        self._publishing = Publishing(in_force, storing, posts, Relay(channels).answer)
+        self._editing = Editing(in_force, log, storing, posts, moderator)
         self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
         self._nchan = Nchan(channels, own.proxies)
         push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
@@ -68,7 +69,7 @@ class Writer:
         self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run
 
     def routes(self) -> list[Route]:
-        return [*publish_routes(self._publishing), *admin_routes(self._admin)]
+        return [*publish_routes(self._publishing), *admin_routes(self._admin), *edit_routes(self._editing)]
 
     def locations(self) -> Locations:
         return self._locations

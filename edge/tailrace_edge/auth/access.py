@@ -4,7 +4,7 @@ import time
 
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
-from tailrace_shared.http.author import Author, check_post
+from tailrace_shared.http.author import Author, check_edit, check_post, check_retraction
 from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import Problem, quoted
@@ -51,6 +51,20 @@ class Access:
         check_post(channel, rule, event)
         if author.sender is None and rule.rate_limit is not None:
             self._proxies.counted(address)
+        return rule, author
+
+    def to_edit(self, channel: str, credential: Credential, address: str) -> tuple[Rule, Author]:
+        """Whether the message is the client's own is for the writer to find, as it is for a retraction."""
+        rule, grant = self._in_force.settings.rules.of(channel), _current(credential, channel)
+        check_edit(
+            channel, rule, author := Author(address, grant.may_publish(channel), grant.sender, grant.info)
+        )
+        return rule, author
+
+    def to_retract(self, channel: str, credential: Credential, address: str) -> tuple[Rule, Author]:
+        rule, grant = self._in_force.settings.rules.of(channel), _current(credential, channel)
+        author = Author(address, sender=grant.sender, moderates=grant.may_moderate(channel))
+        check_retraction(channel, rule, author)
         return rule, author
 
 

@@ -30,6 +30,7 @@ class Grant(Struct, frozen=True, gc=False):
     subscribe: tuple[str, ...]
     publish: tuple[str, ...]
     info: bytes | None  # JSON
+    moderate: tuple[str, ...] = ()
 
     def may_subscribe(self, channel: str) -> bool:
         return channel in self.subscribe or any(matches(pattern, channel) for pattern in self.subscribe)
@@ -37,10 +38,14 @@ class Grant(Struct, frozen=True, gc=False):
     def may_publish(self, channel: str) -> bool:
         return any(matches(pattern, channel) for pattern in self.publish)
 
+    def may_moderate(self, channel: str) -> bool:
+        return any(matches(pattern, channel) for pattern in self.moderate)
+
 
 class _Rights(Struct):
     subscribe: tuple[str, ...] | str = ()
     publish: tuple[str, ...] | str = ()
+    moderate: tuple[str, ...] | str = ()
     info: Raw = Raw()
 
 
@@ -116,7 +121,9 @@ class Verifier:
             raise _bad("it is for another audience")
         if self._audience is None and claims.aud:  # it was signed for some other service
             raise _bad("it has an aud, and this edge has no --token-audience")
-        return Grant(expires, sender, _each(rights.subscribe), _each(rights.publish), info)
+        return Grant(
+            expires, sender, _each(rights.subscribe), _each(rights.publish), info, _each(rights.moderate)
+        )
 
     def _payload(self, token: bytes) -> bytes:
         """The claims, if the signature is right. An algorithm is tried only with keys of its own kind."""

@@ -1,8 +1,8 @@
-"""Passing clients' posts to the writer."""
+"""Passing clients' posts, edits and retractions to the writer."""
 
 import asyncio
 from collections.abc import Coroutine
-from typing import TypeVar
+from typing import Literal, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -14,12 +14,14 @@ from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.author import HEADER, Author
 from tailrace_shared.http.budget import BUDGET, REASON
-from tailrace_shared.http.client import NoAnswer, Outgoing
+from tailrace_shared.http.client import Answer, NoAnswer, Outgoing
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.names import check_event, check_key
+from tailrace_shared.model.positions import Position
 from tailrace_shared.model.problems import STATUS, Problem
 
 T = TypeVar("T")
+Method = Literal["POST", "PUT", "DELETE"]
 
 logger = structlog.get_logger()
 
@@ -29,19 +31,24 @@ _CALL_BYTES = 8192  # a task, and a request to the writer
 
 
 class Post(Struct):
+    """A post, an edit or a retraction."""
+
     channel: str
     rule: Rule
     author: Author
-    content_type: bytes
-    body: bytes
-    event: str | None
-    key: str | None
+    content_type: bytes = b""
+    body: bytes = b""
+    event: str | None = None
+    key: str | None = None
     traceparent: bytes | None = None
+    method: Method = "POST"
+    target: Position | None = None  # the message that a PUT edits, or a DELETE retracts
 
 
 class Receipt(Struct):
-    id: str
+    id: str | None = None  # of the message or the edit, if one was stored
     repeated: bool = False
+    held: bool = False
 
 
 class _Refusal(Struct):
@@ -90,6 +97,8 @@ class Forwarder:
             raise Problem("too_large", f"the post is {size} bytes, and the limit is {post.rule.post_bytes}")
         # In the query, where no proxy will tidy a name's slashes and dots.
         query = {"channel": post.channel} | ({"event": check_event(post.event)} if post.event else {})
+        if post.target is not None:
+            query["id"] = str(post.target)
         headers = {HEADER: post.author.header()}
         if post.traceparent:
             headers[b"traceparent"] = post.traceparent
@@ -97,45 +106,63 @@ class Forwarder:
             headers[b"content-type"] = post.content_type
         if post.key and (key := check_key(post.key).encode().strip()):
             headers[b"idempotency-key"] = key
-        status, receipt = await self.call(query, headers, post.body, writer_seconds(post.rule), Receipt)
-        return Receipt(receipt.id, status == 200)
+        seconds = writer_seconds(post.rule)
+        status, receipt = await self.call(query, headers, post.body, seconds, Receipt, post.method)
+        if receipt.id is None and status != (204 if post.method == "DELETE" else 202):
+            raise _foreign(status)
+        return Receipt(receipt.id, status == 200, status == 202)
 
     async def call(
-        self, query: dict[str, str], headers: dict[bytes, bytes], body: bytes, seconds: float, kind: type[T]
+        self,
+        query: dict[str, str],
+        headers: dict[bytes, bytes],
+        body: bytes,
+        seconds: float,
+        kind: type[T],
+        method: Method = "POST",
     ) -> tuple[int, T]:
-        """POST to the writer's /v1/publish. Returns the status and the answer, or raises the refusal."""
+        """Returns the writer's status and answer, or raises the refusal. A POST goes to /v1/publish."""
         in_flight = _InFlight(deadline := asyncio.timeout(None))
         try:
             async with deadline:
                 BUDGET.hold(in_flight, _CALL_BYTES + len(body), excused=True)
-                return await self._call(query, headers, body, seconds, kind)
+                answer = await self._send(method, query, headers, body, seconds)
         except TimeoutError:
             raise Problem("unavailable", f"{REASON} with the same key") from None
         finally:
             BUDGET.release(in_flight)
+        return answer.status, _decoded(answer, kind)
 
-    async def _call(
-        self, query: dict[str, str], headers: dict[bytes, bytes], body: bytes, seconds: float, kind: type[T]
-    ) -> tuple[int, T]:
+    async def _send(
+        self, method: Method, query: dict[str, str], headers: dict[bytes, bytes], body: bytes, seconds: float
+    ) -> Answer:
         keys = self._in_force.settings.secrets.edge_keys
         if self._writer is None or not keys:
             missing = "--writer" if self._writer is None else "TAILRACE_EDGE_KEY"
             raise Problem("unavailable", f"this edge takes no posts: it was started without {missing}")
-        path = self._writer.url.raw_path.rstrip(b"/")
-        target = b"%b/v1/publish?%b" % (path, urlencode(query, quote_via=quote).encode())
+        path, route = self._writer.url.raw_path.rstrip(b"/"), b"publish" if method == "POST" else b"history"
+        target = b"%b/v1/%b?%b" % (path, route, urlencode(query, quote_via=quote).encode())
         headers = {b"authorization": b"Bearer " + keys[0], **headers}
         try:
-            answer = await self._writer.send("POST", target, headers, body, seconds=seconds, most=MIB)
-            if answer.status in (200, 201):
-                return answer.status, msgspec.json.decode(answer.body, type=kind)
-            refusal = msgspec.json.decode(answer.body, type=_Refusal)
+            return await self._writer.send(method, target, headers, body, seconds=seconds, most=MIB)
         except NoAnswer as error:
             raise _unavailable(str(error)) from None
-        except msgspec.DecodeError:
-            raise _unavailable(f"status {answer.status}, and not a writer's answer") from None
-        if answer.status == 401 or refusal.code not in STATUS:  # our fault, and not the client's token's
-            raise _unavailable(f"{refusal.detail}; is TAILRACE_EDGE_KEY the same on both?")
-        raise Problem(refusal.code, refusal.detail, retry_after=refusal.retry_after)
+
+
+def _decoded(answer: Answer, kind: type[T]) -> T:
+    try:
+        if answer.status in (200, 201, 202, 204):
+            return msgspec.json.decode(answer.body or b"{}", type=kind)
+        refusal = msgspec.json.decode(answer.body, type=_Refusal)
+    except msgspec.DecodeError:
+        raise _foreign(answer.status) from None
+    if answer.status == 401 or refusal.code not in STATUS:  # our fault, and not the client's token's
+        raise _unavailable(f"{refusal.detail}; is TAILRACE_EDGE_KEY the same on both?")
+    raise Problem(refusal.code, refusal.detail, retry_after=refusal.retry_after)
+
+
+def _foreign(status: int) -> Problem:
+    return _unavailable(f"status {status}, and not a writer's answer")
 
 
 def _unavailable(cause: str) -> Problem:

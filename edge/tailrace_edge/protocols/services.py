@@ -8,6 +8,7 @@ from tailrace_edge.posts.forwarder import Forwarder
 from tailrace_edge.sessions.registry import Registry
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.admission import AdmissionQueue
+from tailrace_shared.http.counts import Counts
 from tailrace_shared.http.history import History
 from tailrace_shared.http.origins import Origins
 from tailrace_shared.http.proxies import Proxies
@@ -23,5 +24,6 @@ class Services(Struct, frozen=True):
     watermarks: Watermarks
     admission: AdmissionQueue
     history: History
+    counts: Counts
     forwarder: Forwarder
     publisher: Publisher  # for locations

@@ -41,6 +41,9 @@ class Rule(Struct, frozen=True):
     edit_for: int | None = None  # from the time when the message was stored
 
 
+NO_RULE = Rule("*")  # for a channel whose rule was removed: it keeps everything, and lets no client write
+
+
 def first_match(rules: Sequence[Rule], channel: str) -> Rule | None:
     for rule in rules:
         if matches(rule.match, channel):
@@ -56,8 +59,16 @@ class Rules:
     def covers(self, channel: str) -> bool:
         return first_match(self.all, channel) is not None
 
+    def for_backend(self, channel: str) -> Rule:
+        """The rule to read and moderate by, since a channel's messages outlive its rule."""
+        return first_match(self.all, check_channel(channel)) or NO_RULE
+
     def _of(self, channel: str) -> Rule:
         """Raises for an invalid name, and for one that no rule matches."""
         if (rule := first_match(self.all, check_channel(channel))) is None:
-            raise Problem("no_rule", f"no rule in the config matches the channel {quoted(channel)}")
+            raise no_rule(channel)
         return rule
+
+
+def no_rule(channel: str) -> Problem:
+    return Problem("no_rule", f"no rule in the config matches the channel {quoted(channel)}")

@@ -15,6 +15,7 @@ class Author(msgspec.Struct):
     granted: bool = False  # a token covers the channel
     sender: str | None = None
     info: bytes | None = None  # JSON
+    moderates: bool = False  # a token lets it retract anyone's message in the channel
 
     def header(self) -> bytes:
         return b64encode(msgspec.json.encode(self))
@@ -36,6 +37,25 @@ def check_post(channel: str, rule: Rule, event: str | None) -> None:
     if rule.publish == "backend":
         raise Problem("forbidden", f"only a backend may publish to {quoted(channel)}")
     check_client_event(channel, rule, event)
+
+
+def check_edit(channel: str, rule: Rule, author: Author) -> None:
+    """What a rule asks of a client's edit, whichever message it is of."""
+    _check_author(channel, rule, author, "edit")
+    if rule.publish == "token" and not author.granted:
+        raise Problem("forbidden", f"editing in {quoted(channel)} needs a token that allows posting there")
+
+
+def check_retraction(channel: str, rule: Rule, author: Author) -> None:
+    if not author.moderates:
+        _check_author(channel, rule, author, "retract")
+
+
+def _check_author(channel: str, rule: Rule, author: Author, action: str) -> None:
+    if action not in rule.authors_may:
+        raise Problem("forbidden", f'the rule of {quoted(channel)} has no "{action}" in authors_may')
+    if author.sender is None:
+        raise Problem("forbidden", f"only its author may {action} a message, and the token has no sub")
 
 
 def check_client_event(channel: str, rule: Rule, event: str | None) -> None:

@@ -18,6 +18,7 @@ from tailrace_shared.model.events import Event, listed, lost
 from tailrace_shared.model.positions import EVERYTHING, Last, Position, Start, parse_position
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.read.message import no_message, read_message
 from tailrace_shared.streams.read.stretches import PAGE_ENTRIES, Before, read_history
 
 from .paging import Attempt, LargePage, NotSmallError, Queues, SmallPage
@@ -51,7 +52,11 @@ class History:
         after, before = request.parameter("after"), request.parameter("before")
         if after and before:
             raise Problem("bad_parameter", "give before or after, not both")
-        if after:
+        if request.parameter("id"):
+            if after or before:
+                raise Problem("bad_parameter", "give id alone, without before or after")
+            page = partial(query.one, request.message_id())
+        elif after:
             if (start := start_in(after, channel)) is None:
                 raise Problem("bad_cursor", "the cursor holds no position in this channel")
             page = partial(query.forward, start)
@@ -72,6 +77,15 @@ class _Query(Struct):
     rule: Rule
     limit: int
     size: int  # the most bytes in a page
+
+    async def one(self, target: Position, attempt: Attempt) -> Response:
+        read = partial(read_message, self.log, self.channel, self.rule, target)
+        if (stretch := await attempt.read(self.name, read)).cut:
+            raise Unreachable("a blob has not come in time")
+        page = follow(self.name, EVERYTHING, stretch, self.rule.keep_for)
+        if not (messages := [event for event in page.events if event.type == b"message"]):
+            raise no_message(self.channel.decode(), target)
+        return _respond(messages, target, False, None)
 
     async def backward(self, end: Position | None, attempt: Attempt) -> Response:
         count, size = attempt.bounds(self.limit, self.size)

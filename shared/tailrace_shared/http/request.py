@@ -8,6 +8,7 @@ from urllib.parse import unquote_to_bytes
 from msgspec import Struct
 from typing_extensions import TypeVar
 
+from tailrace_shared.model.positions import Position, parse_position
 from tailrace_shared.model.problems import Problem, quoted
 
 Admitted = TypeVar("Admitted", default=Any)
@@ -108,6 +109,12 @@ class Request(Struct, Generic[Admitted], eq=False):
                 "bad_channel", f"name one channel, in the path or as ?channel=; {len(named)} were given"
             )
         return named[0]
+
+    def message_id(self) -> Position:
+        """The message that the request is about."""
+        if (text := self.parameter("id")) is None:
+            raise Problem("bad_parameter", "give the ID of the message as ?id=")
+        return parse_position(text)
 
     def header(self, name: bytes, code: str = "bad_request") -> str | None:
         """`code` is the problem's, if the value is not UTF-8."""

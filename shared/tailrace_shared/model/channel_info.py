@@ -12,6 +12,7 @@ class ChannelInfo(Struct, gc=False):
     in_use: bool = False  # it has messages, or a very recent one
     subscribers: int = 0
     requested: int = -1  # seconds since a subscriber was last seen, if one was
+    held: bool = False  # the filter held the post that this answers
 
     @property
     def exists(self) -> bool:

@@ -12,6 +12,7 @@ _RESULTS = ("stored", "repeated", "failed")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 
 _on_edge = partial(Instrument, role="edge")
+_on_writer = partial(Instrument, role="writer")
 _highest = partial(Instrument, "gauge", across_workers=max)
 
 CONNECTIONS = _on_edge("gauge", "connections", "Open sessions.", "transport", _TRANSPORTS)
@@ -30,6 +31,11 @@ GAPS = _on_edge("counter", "gaps", "Gaps written to subscribers.", "reason", ("t
 PUBLISHES = Instrument(
     "counter", "publishes", "Messages published or posted.", "result", _RESULTS, role="writer"
 )
+EDITS = _on_writer("counter", "edits", "Edits stored.", "by", ("backend", "author"))
+RETRACTIONS = _on_writer(
+    "counter", "retractions", "Retractions, repeats included.", "by", ("backend", "author", "moderator")
+)
+HELD = _on_writer("counter", "held", "Posts and edits that a filter held.")
 
 REFUSALS = Instrument("counter", "refusals", "Requests, commands and batch items refused.", "code", STATUS)
 REDIS_UP = Instrument("gauge", "redis_up", "1 if every worker reaches every primary.", across_workers=min)

@@ -1,17 +1,17 @@
-"""/v1/history and /v1/channels, for holders of the API key."""
+"""Reading history and counts, and /v1/channels, for holders of the API key."""
 
 from msgspec import Struct
 
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.author import not_a_post
+from tailrace_shared.http.counts import Counts
 from tailrace_shared.http.history import History
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import NO_STORE, Outcome, Response
 from tailrace_shared.http.routes import Route
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.names import check_key
-from tailrace_shared.model.positions import parse_position
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
@@ -30,46 +30,40 @@ class Admin(Struct):
             raise not_a_post()
         return 0
 
-    def history(self, request: Request) -> Outcome:
-        return self.pages.answer(request, *self._channel(request))
+    async def history(self, request: Request) -> Response:
+        return await self.pages.answer(request, *await self._channel(request))
 
-    async def retract(self, request: Request) -> Response:
-        _refuse_other_parameters(request, "channel", "id")
-        channel, _ = self._channel(request)
-        if (target := request.parameter("id")) is None:
-            raise Problem("bad_parameter", "give the ID of the message to retract as ?id=")
-        if not await self.moderator.retract(channel.encode(), parse_position(target)):
-            raise Problem("not_found", f"{quoted(channel)} holds no message {target}")
-        return Response(204, b"", NO_STORE)
+    def counts(self, request: Request) -> Outcome:
+        return Counts(self.log).answer(request, self.in_force.settings.rules.for_backend)
 
     async def erase(self, request: Request) -> Response:
-        _refuse_other_parameters(request, "channel")
-        (channel, rule), key = self._channel(request), request.idempotency_key()
+        refuse_other_parameters(request, "channel")
+        (channel, rule), key = await self._channel(request), request.idempotency_key()
         await self.moderator.erase(channel.encode(), rule, key and check_key(key))
         return Response(204, b"", NO_STORE)
 
     async def describe(self, request: Request) -> Response:
-        channel, rule = self._channel(request)
+        channel, rule = await self._channel(request)
         messages, last_id = await self.moderator.describe(channel.encode(), rule)
         subscribers = await count_subscribers(self.log, channel.encode())
         facts = {"channel": channel, "messages": messages, "last_id": last_id, "subscribers": subscribers}
         return Response(200, jsontext.encode(facts))
 
-    def _channel(self, request: Request) -> tuple[str, Rule]:
+    async def _channel(self, request: Request) -> tuple[str, Rule]:
         channel = request.channel()
-        return channel, self.in_force.settings.rules.of(channel)
+        return channel, await self.moderator.rule_of(self.in_force.settings.rules, channel)
 
 
 def admin_routes(admin: Admin) -> list[Route]:
     return [
         Route(b"GET", b"/v1/history", admin.history, admit=admin.admit),
-        Route(b"DELETE", b"/v1/history", admin.retract, admit=admin.admit),
+        Route(b"GET", b"/v1/counts", admin.counts, admit=admin.admit),
         Route(b"GET", b"/v1/channels", admin.describe, admit=admin.admit),
         Route(b"DELETE", b"/v1/channels", admin.erase, admit=admin.admit),
     ]
 
 
-def _refuse_other_parameters(request: Request, *known: str) -> None:
+def refuse_other_parameters(request: Request, *known: str) -> None:
     """An unknown parameter may have been meant to narrow a deletion, so ignoring it could delete too much."""
     for name, value in request.query:
         if name not in known and (name or value):

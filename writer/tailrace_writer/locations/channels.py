@@ -69,9 +69,7 @@ class Channels(Struct):
     async def store(self, appends: Sequence[Append], trace: Trace) -> list[ChannelInfo]:
         names = [append.channel.decode() for append in appends]
         counted = await self.surveyor.count(names, exact=False)  # first, since the message ends long polls
-        done = asyncio.Event()
-        self.storing.submit(appends, done.set, trace)
-        await done.wait()
+        await self.storing.store(appends, trace)
         infos = []
         for name, append in zip(names, appends, strict=True):
             if append.problem is not None:

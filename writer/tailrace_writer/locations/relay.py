@@ -4,9 +4,11 @@ import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from itertools import compress
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.config.locations.push_stream import PushStreamLocation
@@ -61,14 +63,16 @@ class Relay(Struct):
         if not posts:
             return await channels.delete(None, relayed.channels)
         # All are judged before any is stored, so that a refusal means that no channel has the message.
-        await asyncio.gather(
-            *(
-                judge(settings, post, Question(name, None, author.address, message.event, None))
-                for name, post in zip(relayed.channels, posts, strict=True)
-                if post.rule.filter_url
-            )
-        )
-        return await channels.store(posts, trace)
+        asked = (judge(settings, post, Question.of(post, author, message.event, None)) for post in posts)
+        verdicts = await asyncio.gather(*asked) if any(post.rule.filter_url for post in posts) else []
+        if all(verdicts):
+            return await channels.store(posts, trace)
+        infos, passed = await channels.describe(None, relayed.channels), list(compress(posts, verdicts))
+        stored = iter(await channels.store(passed, trace) if passed else ())
+        return [
+            next(stored) if verdict else replace(info, held=True)
+            for info, verdict in zip(infos, verdicts, strict=True)
+        ]
 
     def _posts(self, location: _Open, names: Sequence[str], message: Verbatim) -> list[Append]:
         posts = self.channels.prepare(names, message, location.store_messages)

@@ -31,8 +31,15 @@ class Posts(Struct):
             raise Problem("forbidden", f"posting to {quoted(channel)} needs a token")
         return Target(channel, rule, rule.post_bytes, author)
 
-    async def accept(self, request: Request, author: Author, append: Append) -> None:
-        """Apply the rate limit and then the filter, which may replace the body. Raises the refusal."""
+    async def accept(self, request: Request, author: Author, append: Append) -> bool:
+        question = Question.of(append, author, request.parameter("event"), request.idempotency_key())
+        return await self.screen(author, append, question)
+
+    async def screen(self, author: Author, append: Append, question: Question) -> bool:
+        """Apply the rate limit and then the filter, which may replace the body, to a post or an edit.
+
+        Returns False if the filter holds it, and raises a refusal.
+        """
         rule = append.rule
         append.from_client = True
         if append.key and author.sender is None:
@@ -40,7 +47,6 @@ class Posts(Struct):
         # A post that is sent again because its answer was lost has passed these checks already.
         if (rule.rate_limit or rule.filter_url) and not await is_stored(self.log, append):
             await self.appender.require_room(append)
-            event, key = request.parameter("event"), request.idempotency_key()
-            question = Question(append.channel.decode(), author.sender, author.address, event, key)
             async with rate_limited(self.log, rule, author):
-                await judge(self.in_force.settings, append, question)
+                return await judge(self.in_force.settings, append, question)
+        return True

@@ -15,12 +15,14 @@ from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.secrets import KEY_BYTES
 from tailrace_shared.config.settings import Settings
 from tailrace_shared.http import bodies
+from tailrace_shared.http.author import Author
 from tailrace_shared.http.client import Answer, NoAnswer, Outgoing
 from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.problems import Problem, SetupError
 from tailrace_shared.model.verbatim import without_content_type
 from tailrace_shared.streams.append.call import Append
+from tailrace_shared.telemetry import metrics
 
 logger = structlog.get_logger()
 
@@ -29,7 +31,7 @@ _TRY_AGAIN = (408, 429)  # these statuses are about the filter's state, and not 
 _client_for = cache(Outgoing)
 
 
-class Question(Struct):
+class Question(Struct, omit_defaults=True):
     """What a filter is told beside the post's data."""
 
     channel: str
@@ -37,6 +39,15 @@ class Question(Struct):
     address: str
     event: str | None
     key: str | None
+    info: Raw | None
+    target: str | None = None  # the message that an edit is of
+
+    @classmethod
+    def of(
+        cls, post: Append, author: Author, event: str | None, key: str | None, target: str | None = None
+    ) -> "Question":
+        info = Raw(author.info) if author.info else None
+        return cls(post.channel.decode(), author.sender, author.address, event, key, info, target)
 
 
 class _Replacement(Struct):
@@ -68,10 +79,10 @@ def signing_key(secret: bytes) -> bytes:
     return key
 
 
-async def judge(settings: Settings, post: Append, question: Question) -> None:
-    """Raise the filter's refusal, or put its replacement in the post's record."""
+async def judge(settings: Settings, post: Append, question: Question) -> bool:
+    """Raise the filter's refusal, or put its replacement in the post's record. False if it holds the post."""
     if (rule := post.rule).filter_url is None:
-        return
+        return True
     kind, body, labels, _ = records.unpack(post.record)
     text = jsontext.encode(question)[:-1] + records.KINDS[kind].event_fields(body) + b"}"
     headers = _headers(settings, post, text)
@@ -79,6 +90,9 @@ async def judge(settings: Settings, post: Append, question: Question) -> None:
     try:
         client = _client_for(rule.filter_url)
         answer = await client.send("POST", None, headers, text, seconds=rule.filter_timeout / 1000, most=most)
+        if answer.status == 202:
+            metrics.HELD.add()
+            return False
         if answer.status != 204:
             post.record = records.pack(
                 *_replacement(rule, answer, settings.limits), without_content_type(labels)
@@ -87,6 +101,7 @@ async def judge(settings: Settings, post: Append, question: Question) -> None:
         logger.warning("a filter gave no verdict", rule=rule.match, cause=str(error), every=10)
         if rule.filter_failure != "allow":
             raise Problem("unavailable", "the filter is not available; try again") from None
+    return True
 
 
 def _headers(settings: Settings, post: Append, text: bytes) -> dict[bytes, bytes]:

@@ -11,7 +11,7 @@ from structlog.contextvars import bound_contextvars
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.secrets import is_among
 from tailrace_shared.config.settings import InForce, Secrets
-from tailrace_shared.http import bodies, codings, relayed
+from tailrace_shared.http import bodies, codings, receipts, relayed
 from tailrace_shared.http.author import Author
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import Pending, Response
@@ -41,7 +41,7 @@ class Target(Struct, gc=False):
 class PostHandler(Protocol):
     def admit(self, request: Request) -> Target: ...
 
-    async def accept(self, request: Request, author: Author, append: Append) -> None: ...
+    async def accept(self, request: Request, author: Author, append: Append) -> bool: ...
 
 
 def is_edge(request: Request, secrets: Secrets) -> bool:
@@ -67,6 +67,12 @@ class Storing(Struct):
         large = self.large
         store = large if large is not None and any(map(large.is_large, appends)) else self.appender
         store.submit(appends, done)
+
+    async def store(self, appends: Sequence[Append], trace: Trace) -> None:
+        """Returns when each has its outcome."""
+        done = asyncio.Event()
+        self.submit(appends, done.set, trace)
+        await done.wait()
 
 
 class Publishing(Struct):
@@ -107,6 +113,8 @@ class Publishing(Struct):
             event, sender, info = request.parameter("event"), author.sender, author.info
         elif len(request.target) > len(request.path):
             event, sender = request.parameter("event"), request.parameter("sender")
+            if text := request.parameter("info"):
+                info = single.parse_info(text, limits)
         key = request.idempotency_key() if b"idempotency-key" in headers else None
         append = single.prepare(target.channel, target.rule, kind, body, event, sender, info, key, type_label)
         if author is not None:
@@ -114,25 +122,15 @@ class Publishing(Struct):
         return self._submit((append,), partial(single.answer, append), trace)
 
     async def _post(self, request: Request, author: Author, post: Append, trace: Trace) -> Response:
-        await self.posts.accept(request, author, post)
-        return await _awaited(self._submit((post,), partial(single.answer, post), trace))
-
-    async def publish_traced(self, request: Request[Target | None]) -> Response:
-        assert tracing.tracer is not None
-        target = request.admitted
-        trace = tracing.Publishing(tracing.tracer, request.headers, target.channel if target else None)
-        with bound_contextvars(trace_id=trace.trace_id):
-            try:
-                response = await _awaited(self.publish(request, trace))
-            except Exception as error:
-                response = failure(error)
-        trace.end(response.status)
-        return response
+        if not await self.posts.accept(request, author, post):
+            return receipts.held(post.channel.decode())
+        await self.storing.store((post,), trace)
+        return single.answer(post)
 
     def _publish_batch(self, request: Request, trace: Trace) -> Response | Pending:
         if b"idempotency-key" in request.headers:
             raise Problem("bad_key", 'a batch takes no Idempotency-Key header; give each item a "key"')
-        for name in ("event", "sender"):
+        for name in ("event", "sender", "info"):
             if request.parameter(name):
                 raise Problem("bad_parameter", f'a batch takes no ?{name}=; give each item its own "{name}"')
         items = batch.parse(request.body, self.in_force.settings)
@@ -156,6 +154,24 @@ async def _awaited(outcome: Outcome) -> Response:
     return response
 
 
+def traced(handle: Callable[..., Outcome]) -> Callable[[Request], Outcome]:
+    """If traces are on, `handle` gets the request's trace as its second argument."""
+    if (tracer := tracing.tracer) is None:
+        return handle
+
+    async def with_trace(request: Request[Target | None]) -> Response:
+        target = request.admitted
+        trace = tracing.Publishing(tracer, request.headers, target.channel if target else None)
+        with bound_contextvars(trace_id=trace.trace_id):
+            try:
+                response = await _awaited(handle(request, trace))
+            except Exception as error:
+                response = failure(error)
+        trace.end(response.status)
+        return response
+
+    return with_trace
+
+
 def publish_routes(publishing: Publishing) -> list[Route]:
-    handle = publishing.publish if tracing.tracer is None else publishing.publish_traced
-    return [Route(b"POST", b"/v1/publish", handle, admit=publishing.admit)]
+    return [Route(b"POST", b"/v1/publish", traced(publishing.publish), admit=publishing.admit)]

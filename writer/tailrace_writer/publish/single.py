@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.http.response import Response, refusal
 from tailrace_shared.model import jsontext, records
@@ -28,6 +29,12 @@ def prepare(
         # `info` is left out, because a retry under a renewed token is still the same message.
         append.content = digest(*records.plain(kind, body), (event or "").encode())
     return append
+
+
+def parse_info(text: str, limits: Limits) -> bytes:
+    info = bytes(jsontext.decode(jsontext.ANY_VALUE, text.encode(), "info"))
+    jsontext.check_depth(info, limits.json_depth)
+    return info
 
 
 @lru_cache(maxsize=4096)

@@ -1,5 +1,7 @@
 """The commands that a WebSocket client sends, and their answers."""
 
+from typing import get_args
+
 import msgspec
 from msgspec import Raw, Struct
 
@@ -41,11 +43,24 @@ class Publish(Struct):
     key: str | None = None
 
 
+class Edit(Struct):
+    channel: str
+    target: str
+    data: Raw
+    encoding: str | None = None
+    key: str | None = None
+
+
+class Retract(Struct):
+    channel: str
+    target: str
+
+
 class Token(Struct):
     token: str
 
 
-Command = Subscribe | Unsubscribe | Publish | Token
+Command = Subscribe | Unsubscribe | Publish | Edit | Retract | Token
 
 
 class _Envelope(Struct):
@@ -55,7 +70,7 @@ class _Envelope(Struct):
 
 _ENVELOPE = msgspec.json.Decoder(_Envelope)
 _OPS: dict[str, msgspec.json.Decoder[Command]] = {
-    kind.__name__.lower(): msgspec.json.Decoder(kind) for kind in (Subscribe, Unsubscribe, Publish, Token)
+    kind.__name__.lower(): msgspec.json.Decoder(kind) for kind in get_args(Command)
 }
 
 
@@ -82,6 +97,10 @@ def parse(message: bytes | None) -> tuple[bytes, Command | Problem]:
 def ok(ref: bytes, message_id: str | None = None) -> bytes:
     extra = b"" if message_id is None else b',"id":' + jsontext.encode(message_id)
     return without_markup(b'{"type":"ok","ref":%b%b}' % (ref, extra))
+
+
+def held(ref: bytes) -> bytes:
+    return without_markup(b'{"type":"ok","ref":%b,"held":true}' % ref)
 
 
 def error(ref: bytes, problem: Problem) -> bytes:

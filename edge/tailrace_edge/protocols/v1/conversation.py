@@ -13,10 +13,11 @@ from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.routes import as_problem
 from tailrace_shared.http.websocket.frames import Closing, frame
 from tailrace_shared.model import records
+from tailrace_shared.model.positions import parse_position
 from tailrace_shared.model.problems import NotYet, Problem, quoted
 
 from . import commands
-from .commands import Command, Publish, Subscribe, Token, Unsubscribe
+from .commands import Command, Edit, Publish, Retract, Subscribe, Token, Unsubscribe
 from .query import check_count
 
 if TYPE_CHECKING:
@@ -161,8 +162,8 @@ class Conversation(Struct, eq=False):
                 socket.renew(services.access.verifier.verify(command.token.strip().encode()))
                 self._answer(commands.ok(ref))
                 socket.review()
-            case Publish():
-                self._publish(ref, command)
+            case Publish() | Edit() | Retract():
+                self._send_on(ref, self._post(command))
             case Problem():
                 raise command
 
@@ -172,19 +173,30 @@ class Conversation(Struct, eq=False):
                 return subscriber
         return None
 
-    def _publish(self, ref: bytes, command: Publish) -> None:
-        socket, services, event = self.socket, self.socket.services, command.event or None
-        rule, author = services.access.to_post(command.channel, event, socket.credential, socket.address)
-        kind, body = bodies.from_value(
+    def _post(self, command: Publish | Edit | Retract) -> Post:
+        services, channel = self.socket.services, command.channel
+        access, client = services.access, (self.socket.credential, self.socket.address)
+        if isinstance(command, Retract):
+            rule, author = access.to_retract(channel, *client)
+            return Post(channel, rule, author, method="DELETE", target=parse_position(command.target))
+        if isinstance(command, Edit):
+            rule, author = access.to_edit(channel, *client)
+            post = Post(channel, rule, author, method="PUT", target=parse_position(command.target))
+        else:
+            event = command.event or None
+            post = Post(channel, *access.to_post(channel, event, *client), event=event)
+        kind, post.body = bodies.from_value(
             bytes(command.data), command.encoding, services.in_force.settings.limits
         )
+        post.content_type, post.key = _CONTENT_TYPES[kind], command.key
+        return post
+
+    def _send_on(self, ref: bytes, post: Post) -> None:
         if self._posts is None:
             self._posts = deque()
-            services.forwarder.start(self._forward(self._posts))
-        self._posts.append(
-            (ref, Post(command.channel, rule, author, _CONTENT_TYPES[kind], body, event, command.key))
-        )
-        self._waiting_bytes += _COMMAND_BYTES + len(body)
+            self.socket.services.forwarder.start(self._forward(self._posts))
+        self._posts.append((ref, post))
+        self._waiting_bytes += _COMMAND_BYTES + len(post.body)
 
     async def _forward(self, posts: deque[tuple[bytes, Post]]) -> None:
         """Each post waits for the outcome of the one before, which is what keeps their order."""
@@ -194,7 +206,8 @@ class Conversation(Struct, eq=False):
             try:
                 if outage is not None:  # this post would overtake the one that its client sends again
                     raise Problem(outage.code, outage.detail)
-                answer = commands.ok(ref, (await self.socket.services.forwarder.send(post)).id)
+                receipt = await self.socket.services.forwarder.send(post)
+                answer = commands.held(ref) if receipt.held else commands.ok(ref, receipt.id)
             except Exception as error:
                 problem = as_problem(error)
                 answer, outage = commands.error(ref, problem), problem if problem.status == 503 else None

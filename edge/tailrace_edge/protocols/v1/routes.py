@@ -1,14 +1,15 @@
 """The edge's routes under `/v1`."""
 
 from contextlib import suppress
+from functools import partial
 
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.posts.forwarder import Post, check_age
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.sessions.session import Want
-from tailrace_shared.http import codings
+from tailrace_shared.http import codings, receipts
 from tailrace_shared.http.request import Request
-from tailrace_shared.http.response import Outcome, Response
+from tailrace_shared.http.response import NO_STORE, Outcome, Response
 from tailrace_shared.http.routes import Route
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import NotYet, Problem
@@ -27,6 +28,9 @@ class V1:
             Route(b"GET", b"/v1/poll", self._poll, admission=services.admission),
             Route(b"GET", b"/v1/iframe", self._iframe, admission=services.admission),
             Route(b"GET", b"/v1/history", self._history),
+            Route(b"PUT", b"/v1/history", self._publish, admit=self._admit_post),
+            Route(b"DELETE", b"/v1/history", self._retract),
+            Route(b"GET", b"/v1/counts", self._counts),
             Route(b"POST", b"/v1/publish", self._publish, admit=self._admit_post),
         ]
 
@@ -74,18 +78,29 @@ class V1:
         rule = access.to_subscribe(channel, access.credential(request))
         return self._services.history.answer(request, channel, rule)
 
+    def _counts(self, request: Request) -> Outcome:
+        access = self._services.access
+        may_read = partial(access.to_subscribe, credential=access.credential(request))
+        return self._services.counts.answer(request, may_read)
+
     def _admit_post(self, request: Request[Post]) -> int:
         with suppress(NotYet):  # `_publish` then waits for the token's keys
             request.admitted = self._post(request)
         return self._services.in_force.settings.rules.of(request.channel()).post_bytes
 
     def _post(self, request: Request) -> Post:
-        channel, event, access = request.channel(), request.parameter("event"), self._services.access
-        address = self._services.proxies.client(request)
-        rule, author = access.to_post(channel, event, access.credential(request), address)
-        check_age(request, rule)
-        content_type, trace = request.headers.get(b"content-type", b""), request.headers.get(b"traceparent")
-        return Post(channel, rule, author, content_type, b"", event, request.idempotency_key(), trace)
+        """A post or an edit, without its body."""
+        channel, access = request.channel(), self._services.access
+        client = access.credential(request), self._services.proxies.client(request)
+        if request.method == b"PUT":
+            post = Post(channel, *access.to_edit(channel, *client), method="PUT", target=request.message_id())
+        else:
+            event = request.parameter("event")
+            post = Post(channel, *access.to_post(channel, event, *client), event=event)
+        check_age(request, post.rule)
+        post.content_type, post.key = request.headers.get(b"content-type", b""), request.idempotency_key()
+        post.traceparent = request.headers.get(b"traceparent")
+        return post
 
     def _publish(self, request: Request[Post]) -> Outcome:
         post, coding = request.admitted or self._post(request), request.headers.get(codings.HEADER, b"")
@@ -93,7 +108,18 @@ class V1:
         request.body = b""  # from here on the forwarder counts the body
         return self._forward(post)
 
+    def _retract(self, request: Request) -> Outcome:
+        channel, access = request.channel(), self._services.access
+        rule, author = access.to_retract(
+            channel, access.credential(request), self._services.proxies.client(request)
+        )
+        return self._forward(Post(channel, rule, author, method="DELETE", target=request.message_id()))
+
     async def _forward(self, post: Post) -> Response:
         receipt = await self._services.forwarder.send(post)
+        if receipt.id is None:
+            return receipts.held(post.channel) if receipt.held else Response(204, b"", NO_STORE)
+        if post.target is not None:
+            return receipts.edited(post.channel, receipt.id, post.target)
         answer = jsontext.encode({"channel": post.channel, "id": receipt.id})
         return Response(200 if receipt.repeated else 201, answer)

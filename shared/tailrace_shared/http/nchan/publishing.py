@@ -95,7 +95,8 @@ async def _answer(target: _Target, request: Request) -> Response:
         if request.method in (b"POST", b"PUT"):
             if (infos := await target.publish(_message(target, request))) is None:
                 return Response(204, b"", b"")
-            return target.info(infos, 201 if any(each.subscribers for each in infos) else 202)
+            delivered = any(each.subscribers and not each.held for each in infos)
+            return target.info(infos, 201 if delivered else 202)
         ask = publisher.delete if request.method == b"DELETE" else publisher.describe
         infos = await ask(located, target.channels)
     except Problem as problem:

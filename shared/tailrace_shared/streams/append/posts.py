@@ -10,14 +10,14 @@ _RATE = load_script("append/rate")
 _LONGEST_APPEND_MS = 10_000
 
 
-async def is_stored(log: Log, append: Append) -> bool:
-    """Whether Redis knows the post's idempotency key, and still will when the append gets there."""
+async def is_stored(log: Log, append: Append, for_ms: int = _LONGEST_APPEND_MS) -> bool:
+    """Whether Redis knows the post's idempotency key, and still will after `for_ms`."""
 
     async def attempt() -> int:
         partition = log.keys.partition(append.channel)
         return int(await log.primary(partition).call(b"PTTL", log.keys.dedupe(partition, append.key)))
 
-    return bool(append.key) and await log.with_retries(attempt) > _LONGEST_APPEND_MS
+    return bool(append.key) and await log.with_retries(attempt) > for_ms
 
 
 async def count_posts(log: Log, author: bytes, rate: Rate, posts: int) -> int:

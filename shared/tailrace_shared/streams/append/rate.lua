@@ -1,5 +1,6 @@
-#!lua
+#!lua flags=allow-oom
 -- Count one post against a rate. The key holds the time at which the author's allowance will be whole again.
+-- Clients' retractions are counted here too, and they go on when Redis is full.
 -- KEYS: the author's counter.  ARGV: posts allowed, in how many milliseconds; 1, or -1 to give a post back.
 -- Returns 0, or the milliseconds to wait.
 --include lua/clock

@@ -1,12 +1,15 @@
 #!lua flags=no-writes
--- Describe a channel.
--- KEYS: the channel's five.  ARGV: its retention.
--- Returns how many messages it shows, and its last ID ('' if it has none).
+-- Describe channels.
+-- KEYS: five for each channel.  ARGV: for each its retention.
+-- Returns for each {how many messages it shows, its last ID or ''}.
 --include lua/channel
 --include lua/retention
 
-local keys = channel_keys(1)
-local head = load_head(keys)
-if not head then return {0, ''} end
-local first = oldest_shown(keys, head, retention_of(ARGV[1]))
-return {first and messages_between(keys, first.n, head.n) or 0, head.id}
+local answers = {}
+for i, text in ipairs(ARGV) do
+  local keys = channel_keys(5 * i - 4)
+  local head = load_head(keys)
+  local first = head and oldest_shown(keys, head, retention_of(text))
+  answers[i] = {first and messages_between(keys, first.n, head.n) or 0, head and head.id or ''}
+end
+return answers

@@ -3,7 +3,7 @@
 import secrets
 from functools import cache, partial
 
-from tailrace_shared.config.rules import Rule
+from tailrace_shared.config.rules import NO_RULE, Rule, Rules, no_rule
 from tailrace_shared.connections.connection import Argument, Script
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model import records
@@ -11,12 +11,13 @@ from tailrace_shared.model.digests import digest
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.append.call import replicated
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.retention.rule_sets import Retention, spelled
+from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.scripts import load_script
+
+from .describe import Description, describe
 
 _RETRACT = load_script("moderation/retract")
 _ERASE = load_script("moderation/erase")
-_DESCRIBE = load_script("moderation/describe")
 _OWN_RETRIES_MS = 120_000  # an erasure is remembered at least this long, so our own retry is harmless
 
 
@@ -47,11 +48,15 @@ class Moderator:
         remembered = max(rule.dedupe_for if key else 0, _OWN_RETRIES_MS)
         await self._write(_ERASE, channel, keys, remembered, int(always), text)
 
-    async def describe(self, channel: bytes, rule: Rule) -> tuple[int, str | None]:
-        """How many messages the channel retains, and its last ID."""
-        primary, keys = self._log.primary(await self._partition(channel)), self._log.keys.of(channel)
-        count, last = await self._log.with_retries(lambda: primary.run(_DESCRIBE, keys, (spelled(rule),)))
-        return count, last.decode() or None
+    async def describe(self, channel: bytes, rule: Rule) -> Description:
+        return (await describe(self._log, {channel: rule}))[channel]
+
+    async def rule_of(self, rules: Rules, channel: str) -> Rule:
+        """As `Rules.for_backend`, but a name with no rule and nothing stored is refused as a likely typo."""
+        rule = rules.for_backend(channel)
+        if rule is NO_RULE and (await self.describe(channel.encode(), rule)).last_id is None:
+            raise no_rule(channel)
+        return rule
 
     async def _partition(self, channel: bytes) -> int:
         """The number of partitions and the earlier rules are not known until Redis has been reached."""

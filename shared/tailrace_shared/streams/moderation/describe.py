@@ -1,0 +1,34 @@
+"""How many messages channels show, and their last IDs."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tailrace_shared.config.rules import Rule
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.retention.rule_sets import spelled
+from tailrace_shared.streams.scripts import load_script
+
+_DESCRIBE = load_script("moderation/describe")
+
+
+class Description(NamedTuple):
+    messages: int
+    last_id: str | None  # None for a channel that was never used, or is forgotten
+
+
+async def describe(log: Log, rules: Mapping[bytes, Rule]) -> dict[bytes, Description]:
+    """Both are by channel. Each group gets one call, and all the calls are out at once."""
+    found: dict[bytes, Description] = {}
+
+    async def ask(group: int, channels: list[bytes]) -> None:
+        keys = [key for channel in channels for key in log.keys.of(channel)]
+        answers = await log.primary(group).run(_DESCRIBE, keys, [spelled(rules[each]) for each in channels])
+        for channel, (messages, last) in zip(channels, answers, strict=True):
+            found[channel] = Description(messages, last.decode() or None)
+
+    async def attempt() -> None:
+        await asyncio.gather(*(ask(group, some) for group, some in log.grouped(rules, bytes).items()))
+
+    await log.with_retries(attempt)
+    return found

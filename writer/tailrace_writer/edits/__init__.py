@@ -1,0 +1,1 @@
+"""Editing and retracting one message, for a backend, an author or a moderator."""
