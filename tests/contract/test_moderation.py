@@ -126,10 +126,8 @@ async def test_moderation_needs_the_writer_and_its_key(stack, channel):
     for method, name in [("DELETE", "history"), ("DELETE", "channels"), ("GET", "channels")]:
         target = route(name, channel, id=id)
         assert problem(await stack.writer.request(method, target, authorized=False)) == (401, "unauthorized")
-        assert problem(await stack.edge.request(method, target, headers=stack.writer.headers))[0] in (
-            404,
-            405,
-        )
+        on_edge = problem(await stack.edge.request(method, target, headers=stack.writer.headers))
+        assert on_edge == ((401, "unauthorized") if name == "history" else (404, "not_found"))
     assert await stack.stored(channel) == ["kept"]
 
 

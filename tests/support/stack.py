@@ -124,6 +124,12 @@ class Stack:
         assert all("id" in result for result in results), results
         return [result["id"] for result in results]
 
+    async def edit(self, channel, id, value):
+        """Give a message a new JSON value, and return the edit's ID."""
+        response = await self.writer.request("PUT", route("history", channel, id=id), json=value)
+        assert response.status_code == 200, response.text
+        return response.json()["id"]
+
     async def retract(self, channel, *ids):
         async with self.writer.client() as client:
             for id in ids:

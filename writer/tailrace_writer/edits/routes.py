@@ -18,6 +18,7 @@ from tailrace_shared.model.digests import digest
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.append.call import Append
 from tailrace_shared.streams.append.posts import is_stored
+from tailrace_shared.streams.format import require_format_2
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.read.message import no_message
@@ -72,7 +73,8 @@ class Editing(Struct):
             question = Question.of(edit, author, event, request.idempotency_key(), str(target))
             if not await self.posts.screen(author, edit, question):
                 return receipts.held(channel)
-        edit.record, edit.edits = records.as_edit(edit.record, target), True
+        await require_format_2(self.log, edit.channel)
+        edit.record = records.as_edit(edit.record, target)
         await self.storing.store((edit,), trace)
         if edit.problem is None and not edit.repeated:
             metrics.EDITS.add(1, "backend" if author is None else "author")
