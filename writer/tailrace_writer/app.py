@@ -15,6 +15,7 @@ from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.append.appender import Appender
+from tailrace_shared.streams.firehose.reader import Firehose
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.retention.rule_sets import Retention
@@ -23,6 +24,7 @@ from tailrace_shared.streams.surveys import Surveyor
 
 from .admin.routes import Admin, admin_routes
 from .edits.routes import Editing, edit_routes
+from .firehose.routes import FirehosePolls, firehose_routes
 from .jobs.sweep import Sweep
 from .locations.channels import Channels
 from .locations.listing import Lister
@@ -61,15 +63,22 @@ class Writer:
         self._publishing = Publishing(in_force, storing, posts, Relay(channels).answer)
         self._editing = Editing(in_force, log, storing, posts, moderator)
         self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
+        firehose = Firehose(log, fetcher, in_force)
+        self._polls = FirehosePolls(firehose)
         self._nchan = Nchan(channels, own.proxies)
         push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
-        sweep = Sweep(log, retention, room, blobs, own.blob_grace)
+        sweep = Sweep(log, in_force, retention, room, blobs, own.blob_grace)
         self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run
 
     def routes(self) -> list[Route]:
-        return [*publish_routes(self._publishing), *admin_routes(self._admin), *edit_routes(self._editing)]
+        return [
+            *publish_routes(self._publishing),
+            *admin_routes(self._admin),
+            *firehose_routes(self._polls, self._admin.admit),
+            *edit_routes(self._editing),
+        ]
 
     def locations(self) -> Locations:
         return self._locations
@@ -82,6 +91,7 @@ class Writer:
 
     async def drain(self) -> None:
         self._nchan.drain()
+        self._polls.drain()
 
     def is_busy(self) -> bool:
         return bool(self._channels.tasks or (self._large and self._large.tasks))

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace_shared.model.names import check_channel, check_event, covers
+from tailrace_shared.model.names import check_event, check_pattern, covers
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.text import decode
 
@@ -17,14 +17,8 @@ from . import values
 from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
 from .locations.reading import read_locations
 from .rules import UNNAMED_ONLY, Rate, Rule, Rules
-from .settings import Settings
+from .settings import FIREHOSE_KEEP_FOR, Settings
 from .tables import Readers, read_table
-
-
-def _pattern(value: object) -> str:
-    pattern = values.text(value)
-    check_channel(pattern.replace("*", "") or "any")  # otherwise the pattern could match no channel
-    return pattern
 
 
 def _event_names(value: object) -> tuple[str | None, ...]:
@@ -41,6 +35,10 @@ def _rate(value: object) -> Rate:
         return Rate(values.count(count), values.duration(period if period[:1].isdigit() else f"1{period}"))
     except ValueError:
         raise ValueError('it must be a number of posts and a time, such as "10/1m"') from None
+
+
+def _pattern(value: object) -> str:
+    return check_pattern(values.text(value))
 
 
 _RULE: Readers = {
@@ -66,7 +64,10 @@ _LIMITS: Readers = {
     "burst_seconds": values.count_or_zero,
     "undo_seconds": values.count_or_zero,
 }
-_TABLES: Readers = dict.fromkeys(("channels", "defaults", "limits", "locations"), lambda value: value)
+_FIREHOSE: Readers = {"keep_for": values.duration}
+_TABLES: Readers = dict.fromkeys(
+    ("channels", "defaults", "firehose", "limits", "locations"), lambda value: value
+)
 
 
 def load_config(path: Path) -> Settings:
@@ -101,7 +102,13 @@ def parse_config(text: str) -> Settings:
         rule = Rule(**defaults | fields, burst=limits.burst_seconds * 1000)
         rules.append(replace(rule, post_bytes=min(rule.post_bytes, limits.message_bytes)))
     _check_order(rules)
-    return Settings(Rules(rules), limits, locations=read_locations(top.get("locations", [])))
+    firehose = read_table(top.get("firehose", {}), _FIREHOSE, "[firehose]")
+    return Settings(
+        Rules(rules),
+        limits,
+        locations=read_locations(top.get("locations", [])),
+        firehose_keep_for=firehose.get("keep_for", FIREHOSE_KEEP_FOR),
+    )
 
 
 def _odd_character(text: str, error: str) -> str:

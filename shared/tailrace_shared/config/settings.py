@@ -11,6 +11,8 @@ from .limits import Limits
 from .locations.location import Location
 from .rules import Rules
 
+FIREHOSE_KEEP_FOR = 24 * 3600 * 1000
+
 
 class Secrets(Struct, frozen=True):
     """Each is a list for rotation: all are accepted, and the first is the one to send."""
@@ -28,6 +30,7 @@ class Settings(Struct, frozen=True, dict=True):
     limits: Limits
     secrets: Secrets = Secrets()
     locations: Sequence[Location] = ()
+    firehose_keep_for: int = FIREHOSE_KEEP_FOR  # ms
 
     @cached_property
     def keeps_content_types(self) -> bool:

@@ -29,6 +29,12 @@ def check_channel(name: str) -> str:
     return _check(name, "bad_channel", "channel name")
 
 
+def check_pattern(pattern: str) -> str:
+    """A pattern that could match no channel is refused."""
+    check_channel(pattern.replace("*", "") or "any")
+    return pattern
+
+
 def check_event(name: str) -> str:
     if name in RESERVED_EVENTS:
         raise Problem("bad_event", f"the event name {name!r} is reserved")

@@ -47,6 +47,9 @@ class Keys:
     def blobs(self, partition: int) -> bytes:
         return self._stems[partition] + b"blobs"
 
+    def firehose(self, partition: int) -> bytes:
+        return self._stems[partition] + b"firehose"
+
     def surplus(self, partition: int) -> bytes:
         return self._stems[partition] + b"surplus"
 

@@ -36,6 +36,9 @@ RETRACTIONS = _on_writer(
     "counter", "retractions", "Retractions, repeats included.", "by", ("backend", "author", "moderator")
 )
 HELD = _on_writer("counter", "held", "Posts and edits that a filter held.")
+FIREHOSE_EVENTS = _on_writer("counter", "firehose_events", "Events read from the firehose, by webhooks too.")
+FIREHOSE_GAPS = _on_writer("counter", "firehose_gaps", "Gaps among them.", "scope", ("channel", "firehose"))
+FIREHOSE_WAITING = _on_writer("gauge", "firehose_waiting", "Readers that wait for the firehose to grow.")
 
 REFUSALS = Instrument("counter", "refusals", "Requests, commands and batch items refused.", "code", STATUS)
 REDIS_UP = Instrument("gauge", "redis_up", "1 if every worker reaches every primary.", across_workers=min)

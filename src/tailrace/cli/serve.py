@@ -4,13 +4,14 @@ import sys
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from tailrace.cli.flags import flag, parse_threshold, parsed, server_flags, threshold_flag
 from tailrace_shared.config import values
 from tailrace_shared.config.file import load_config
 from tailrace_shared.config.limits import MOST_INLINE_BYTES
 from tailrace_shared.config.secrets import TOKEN_SECRET_BYTES, strong_secrets
-from tailrace_shared.config.settings import InForce, Options, Secrets, Settings
+from tailrace_shared.config.settings import InForce, Options, Secrets
 from tailrace_shared.model.problems import SetupError
 
 _EDGE_PORT, _WRITER_PORT, _METRICS_PORT = 8080, 8081, 9090
@@ -57,7 +58,7 @@ def _load(flags: dict[str, Any], port: int, secrets: Secrets, writing: bool) -> 
         fast_lane=not flags["no_fast_lane"],
         metrics_bind=parse_bind(metrics, _METRICS_PORT, "--metrics-bind") if metrics else None,
     )
-    return options, InForce(Settings(config.rules, config.limits, secrets, config.locations))
+    return options, InForce(replace(config, secrets=secrets))
 
 
 def _listed(given: tuple[str, ...]) -> list[str]:

@@ -10,7 +10,9 @@ import anyio
 import structlog
 
 from tailrace_shared.blobs.store import Blobs
+from tailrace_shared.config.settings import InForce
 from tailrace_shared.connections.errors import Damaged, Unavailable
+from tailrace_shared.streams.firehose.listing import grace_of, trim_firehose
 from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention import sweep
@@ -32,8 +34,11 @@ _RECORDED = {"retention": True, "orphans": False}
 
 
 class Sweep:
-    def __init__(self, log: Log, retention: Retention, room: Room, blobs: Blobs | None, grace: float) -> None:
+    def __init__(
+        self, log: Log, in_force: InForce, retention: Retention, room: Room, blobs: Blobs | None, grace: float
+    ) -> None:
         self._log = log
+        self._in_force = in_force
         self._retention = retention
         self._purger = Purger(log, room)
         self._job = Job(log, log.keys.sweep(), lambda: retention.digest, _RECORDED)
@@ -49,6 +54,7 @@ class Sweep:
         await self._retention.recorded.wait()  # first, as the lease overwrites the earlier rules' digest
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._trim_bursts)
+            tasks.start_soon(self._trim_firehose)
             await self._job.run(self._chores)
 
     async def _sweep_channels(self, lease: Lease) -> None:
@@ -75,6 +81,13 @@ class Sweep:
             await self._job.renew(finished="retention")
         _report(+deleted, hidden)
         logger.info("swept the channels", channels=count, seconds=round(time.monotonic() - began, 1))
+
+    async def _trim_firehose(self) -> None:
+        """Even if no rule has a firehose now, and as for bursts even while the rules differ."""
+        while True:
+            await asyncio.sleep(max(1, grace_of(self._in_force.settings.firehose_keep_for) / 1000))
+            if self._job.lease or self._job.rules_differ:
+                await trim_firehose(self._log, self._in_force.settings.firehose_keep_for)
 
     async def _trim_bursts(self) -> None:
         """Bursts cannot wait for a rollout to end, so while the rules differ every writer trims them."""

@@ -3,15 +3,17 @@
 -- KEYS: the caller's call record; then for each channel its five keys, its partition's list of channels with a surplus
 --   if it has a retention, its list of blobs if any record refers to one, and a key for each keyed message.
 -- ARGV: the call's number, this Redis's name, the newest known format, 1 if there is room for no record; then for each
---   channel its name, its retention, dedupe_for ('' if no message has a key), 1 if the list of blobs is given, how
---   many of its messages come up to the last that has store_messages off ('' if the channel is not to be counted), its
---   number of messages, their records ('' where there is no room) and, if any has a key, their digests ('' for none).
+--   channel its name, its retention, dedupe_for ('' if no message has a key), 1 if the list of blobs is given plus 2 for
+--   the firehose, how many of its messages come up to the last that has store_messages off ('' if the channel is not to
+--   be counted), its number of messages,
+--   their records ('' where there is no room) and, if any has a key, their digests ('' for none).
 -- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
 --   For an edit of a message that is not shown, the reason is `gone`.
 -- Then comes a line for each channel that is counted: how many messages a new subscriber can get.
 -- Returns nil, having done nothing, if a partition has to be opened first.
 --include lua/channel
 --include lua/retention
+--include lua/firehose
 
 local CALL_KEPT = 120000
 local full = ARGV[4] == '1'
@@ -35,7 +37,9 @@ while at <= #ARGV do
   local channel = {name = ARGV[at], keys = keys, key = key + 5, retention = retention_of(ARGV[at + 1]),
                    dedupe_for = ARGV[at + 2], unstored = tonumber(ARGV[at + 4]), from = at + 6, count = tonumber(ARGV[at + 5])}
   if channel.retention then channel.surplus, channel.key = KEYS[channel.key], channel.key + 1 end
-  if ARGV[at + 3] == '1' then channel.blobs, channel.key = KEYS[channel.key], channel.key + 1 end
+  local uses = ARGV[at + 3]
+  if uses == '1' or uses == '3' then channel.blobs, channel.key = KEYS[channel.key], channel.key + 1 end
+  if uses == '2' or uses == '3' then channel.referred = true end
   if not partitions[keys.bell] then
     local meta = redis.pcall('HMGET', keys.meta, 'version', 'primary')
     if not (meta.err or meta[1]) then return nil end
@@ -115,6 +119,7 @@ end
 local function append_all(channel)
   local head = advance(load_head(channel.keys), server, partitions[channel.keys.bell].primary)
   local before, keyed = head.n, channel.dedupe_for ~= ''
+  if channel.referred then channel.mark = mark(channel.keys, head, server, partitions[channel.keys.bell].primary) end
   local i, to = channel.from, channel.from + channel.count - 1
   while i <= to do
     local answer, failure
@@ -146,7 +151,9 @@ for _, channel in ipairs(channels) do
   if not failure then failure = select(2, pcall(append_all, channel)) end
   for i = answered + 1, owed do answers[i] = '!' .. reason_of(failure) end
   answered = owed
+  if channel.mark then refer_since(channel.mark, channel.name) end
 end
+write_references()
 
 for _, channel in ipairs(channels) do
   if channel.unstored then

@@ -172,7 +172,7 @@ class Caller:
                 keys.append(names.blobs(partition))
             dedupe_for = rule.dedupe_for if keyed else b""
             unstored = _last_unstored(some) if any(map(_COUNTED, some)) else b""
-            arguments += (channel, retention, dedupe_for, int(listed), unstored, len(some))
+            arguments += (channel, retention, dedupe_for, listed + 2 * rule.firehose, unstored, len(some))
             if room_for == _EVERYONE:
                 arguments += map(_RECORD, some)
             else:

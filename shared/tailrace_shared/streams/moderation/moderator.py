@@ -66,7 +66,9 @@ class Moderator:
     async def _write(self, script: Script, channel: bytes, more_keys: list[bytes], *more: Argument) -> bool:
         async def attempt() -> bool:
             connection = await self._primary_of(self._log.group_of(channel)).connection()
-            arguments = connection.server, channel, self._retention.of(channel), *more
+            rule = self._retention.rule_of(channel)
+            firehose = int(rule is not None and rule.firehose)
+            arguments = connection.server, channel, self._retention.of(channel), *more, firehose
             done = await connection.run(script, [*self._log.keys.of(channel), *more_keys], arguments)
             await replicated(connection, self._wait_replicas)
             return bool(done)

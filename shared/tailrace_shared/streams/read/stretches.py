@@ -52,6 +52,16 @@ async def read(
     return await _call(log, log.primary(log.keys.partition(channels[0])), channels, arguments, free)
 
 
+async def read_exactly(
+    log: Log, primary: Primary, reads: Sequence[Read], counts: Sequence[int]
+) -> list[Stretch | Unavailable | None]:
+    """As `read`, for a caller that knows how many entries it needs of each channel."""
+    arguments: list[Argument] = [CALL_BYTES, CALL_BYTES]
+    for each, count in zip(reads, counts, strict=True):
+        arguments += _arguments(each.rule, each.start, count, each.rule.burst)
+    return await _call(log, primary, [each.channel for each in reads], arguments, None)
+
+
 async def read_again(log: Log, asked: Read) -> Stretch:
     while (result := (await read(log, [asked]))[0]) is None:
         pass

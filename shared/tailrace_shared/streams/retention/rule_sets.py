@@ -22,7 +22,8 @@ from tailrace_shared.streams.scripts import load_script
 
 ASK_SECONDS = 1
 _RULE_SETS = load_script("retention/rule_sets")
-_RECORDED = ("match", "keep_messages", "keep_for", "keep_bytes")  # the part of a rule that Redis remembers
+# The part of a rule that Redis remembers. An import learns `firehose` from there.
+_RECORDED = ("match", "keep_messages", "keep_for", "keep_bytes", "firehose")
 _NO_END = 2**50  # ms
 _EARLIER_KEEP_MESSAGES = 10_000  # the default, in the releases that recorded only a digest of their rules
 
@@ -69,9 +70,15 @@ async def rule_sets(
     log: Log, own: Sequence[Rule] = (), undo: int = _NO_END, digests: bytes = b""
 ) -> tuple[int, list[RuleSet]]:
     """Put `own` in force, and forget sets replaced `undo` ms ago. Returns Redis's time and the sets."""
-    line = msgspec.json.encode(list(map(attrgetter(*_RECORDED), own))) if own else b""
+    line = msgspec.json.encode(list(map(_recorded, own))) if own else b""
     now, *sets = await log.primary(0).run(_RULE_SETS, (log.keys.sweep(),), (line, undo, digests))
     return now, [RuleSet(seen, replaced, _decode_rules(text)) for seen, replaced, text in sets]
+
+
+def _recorded(rule: Rule) -> tuple[object, ...]:
+    """Without a firehose, the line is the one that earlier releases write."""
+    fields: tuple[object, ...] = attrgetter(*_RECORDED)(rule)
+    return fields if rule.firehose else fields[:-1]
 
 
 def _decode_rules(line: bytes) -> list[Rule]:

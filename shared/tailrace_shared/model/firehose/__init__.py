@@ -1,0 +1,1 @@
+"""The firehose without I/O: its cursor, its references, and the page that they make."""

@@ -1,0 +1,1 @@
+"""Reading and trimming the firehose. The scripts that store entries write it, through lua/firehose.lua."""

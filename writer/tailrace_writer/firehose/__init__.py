@@ -1,0 +1,1 @@
+"""The firehose, for the backend."""
