@@ -49,6 +49,17 @@ async def test_a_poll_with_no_news_repeats_the_position(stack, channel, path, st
     assert (second.status_code, second.content, echo(second)) == (status, b"", echo(first))
 
 
+async def test_an_edit_is_not_sent_but_later_readers_get_its_body_without_the_old_type(stack, channel):
+    await publish(stack, channel, b"<b>old</b>", content_type="text/html")
+    first = await stack.edge.request("GET", f"/sub/{channel}")
+    [message] = (await stack.history(channel))["messages"]
+    await stack.edit(channel, message["id"], {"new": 1})
+    await publish(stack, channel, b"next")
+    assert (await stack.edge.request("GET", f"/sub/{channel}", headers=echo(first))).content == b"next"
+    again = await stack.edge.request("GET", f"/sub/{channel}")
+    assert (again.json(), again.headers["content-type"]) == ({"new": 1}, "application/json")
+
+
 async def test_a_long_poll_can_take_all_that_waits(stack, channel):
     await stack.publish(channel, [1, 2])
     response = await stack.edge.request("GET", f"/batch/{channel}")

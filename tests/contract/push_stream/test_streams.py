@@ -30,6 +30,14 @@ async def test_a_stream_is_the_bare_text_by_default(stack):
         assert await body.until(".") == 'bc<"\n.'
 
 
+async def test_an_edit_is_not_sent_but_later_readers_get_its_body(stack):
+    await say(stack, channel := unique(), "a", "b")
+    await stack.edit(channel, (await stack.history(channel))["messages"][0]["id"], 1)
+    async with streaming(stack.edge, f"/plain/{channel}.b2") as body:
+        await say(stack, channel, ".")
+        assert await body.until(".") == "1b."
+
+
 async def test_a_stream_has_a_header_pings_and_a_footer_at_its_time_limit(stack):
     await say(stack, channel := unique(), "é")
     async with streaming(stack.edge, f"/brief/{channel}.b1") as body:

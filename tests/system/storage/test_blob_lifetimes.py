@@ -1,5 +1,7 @@
 """A blob goes when its message goes, or if its publish failed."""
 
+from itertools import product
+
 import pytest
 
 from tests.support import eventually, problem, unique
@@ -7,7 +9,7 @@ from tests.support.blob_stores import WithoutBulkDelete
 from tests.support.programs import redis_program
 from tests.support.terminal import Dev, Terminal
 
-from .watching import aged, keys
+from .watching import aged, agreed, everyone, keys
 
 pytestmark = pytest.mark.anyio
 
@@ -23,6 +25,23 @@ async def left(stack, channel, *numbers):
     await eventually(
         lambda: stack.place.holding(f"<{channel} ") == wanted, f"the other blobs of {channel} to go"
     )
+
+
+async def test_an_edit_replaces_a_blob(stack, channel):
+    ids = await stack.publish(channel, [large(channel, 0), "small", large(channel, 1)])
+    await stack.edit(channel, ids[0], large(channel, 2))
+    await stack.edit(channel, ids[1], large(channel, 3))
+    await stack.edit(channel, ids[1], large(channel, 4))
+    await stack.edit(channel, ids[2], "now small")
+    bodies = [large(channel, 2), large(channel, 4), "now small"]
+    async with everyone(stack, channel, after="0") as subscribers:
+        events = await agreed(subscribers, 6)
+    assert [(event.type, event.data) for event in events] == list(product(["message", "edited"], bodies))
+    assert [event.id for event in events[:3]] == [event.target for event in events[3:]] == ids
+    await left(stack, channel, 2, 4)
+    assert await stack.stored(channel) == bodies
+    await stack.retract(channel, ids[0])
+    await left(stack, channel, 4)
 
 
 async def test_blobs_go_with_their_messages(stack):

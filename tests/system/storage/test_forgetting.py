@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import Sse, eventually, route, unique
 
-from .watching import key, keys, rules, sweeps
+from .watching import key, keys, rules, snapshot, sweep, sweeps
 
 pytestmark = pytest.mark.anyio
 
@@ -15,18 +15,6 @@ OPTIONS = {"config": rules(c="", aging='keep_for = "30d"'), "redis_flags": ["--r
 @pytest.fixture
 def stack(shared_stack, watch):
     return watch(shared_stack(**OPTIONS))
-
-
-def snapshot(stack):
-    stack.redis.call("SAVE")
-    return (stack.folder / "dump.rdb").read_bytes()
-
-
-async def sweep(stack):
-    done = sweeps(stack.writer)
-    overdue = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], 'retention', 1)"
-    stack.redis.call("EVAL", overdue, 1, "tailrace:{0}:sweep")
-    await eventually(lambda: sweeps(stack.writer) > done, "a sweep")
 
 
 @pytest.mark.parametrize("kind", ["c", "aging"])

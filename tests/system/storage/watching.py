@@ -59,3 +59,16 @@ async def aged(stack, id, ms):
 
 def sweeps(writer):
     return writer.log.count("swept the channels")
+
+
+async def sweep(stack):
+    """Make a sweep due, and wait for its end."""
+    done = sweeps(stack.writer)
+    overdue = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], 'retention', 1)"
+    stack.redis.call("EVAL", overdue, 1, "tailrace:{0}:sweep")
+    await eventually(lambda: sweeps(stack.writer) > done, "a sweep")
+
+
+def snapshot(stack):
+    stack.redis.call("SAVE")
+    return (stack.folder / "dump.rdb").read_bytes()

@@ -85,6 +85,8 @@ async def test_version_1_is_read_whole_and_appended_to(form, redis, mover, tmp_p
         assert (await stack.info("kinds"))["messages"] == 4
         page = await stack.edge.request("GET", route("history", "retracted/é", after=at(364, 2)))
         assert [each["data"] for each in page.json()["messages"]] == ["three", "appended"]
+        await stack.edit("large", at(423, 1), "edited")
+        assert await stack.stored("large") == ["edited", "appended"]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ async def test_version_1_is_read_whole_and_appended_to(form, redis, mover, tmp_p
 )
 def test_a_later_stored_format_is_refused_and_left_alone(command, partition, redis, mover):
     load(redis)
-    redis.call("HSET", f"tailrace:{{{partition}}}:meta", "version", 2)
+    redis.call("HSET", f"tailrace:{{{partition}}}:meta", "version", 3)
 
     def contents():
         return {key: redis.call("DUMP", key) for key in redis.call("KEYS", "*")}
@@ -109,7 +111,7 @@ def test_a_later_stored_format_is_refused_and_left_alone(command, partition, red
     server = ["--config", STORED / "rules.toml", "--bind", f"127.0.0.1:{free_port()}"]
     words = {"export": [], "import": [EXPORT]}.get(command, server)
     said = mover.run(command, *words, "--redis", redis.url, status=SETUP_FAILED if words is server else 1)
-    assert "has format version '2'" in said and "run a newer release" in said
+    assert "has format version '3'" in said and "run a newer release" in said
     assert contents() == before
 
 
