@@ -40,6 +40,14 @@ async def test_other_frames_stay_json_in_which_htmx_finds_no_tag(stack, ws):
     assert error["ref"] == "<i>" and "<b>" in error["detail"]
 
 
+async def test_an_edit_holds_no_tag_for_a_page_that_swaps_in_messages_named_edited(stack, sse, channel):
+    [id] = await stack.publish(channel, ["old"])
+    async with sse.subscribe(channel, format="raw") as events:
+        await stack.edit(channel, id, "<b>new</b>")
+        frame = await events.frame()
+    assert "<" not in frame.data and json.loads(frame.data)["data"] == "<b>new</b>"
+
+
 async def test_a_route_that_would_ignore_it_refuses_it(stack, channel):
     routes = [(stack.edge, name) for name in ("poll", "iframe", "history")] + [(stack.writer, "history")]
     for server, name in routes:

@@ -36,8 +36,8 @@ def sse_fields(event: Event) -> bytes:
 
 def raw_sse_fields(event: Event) -> bytes:
     """A message's own body and event name in place of its envelope."""
-    if event.type != b"message":
-        return sse_fields(event)
+    if event.type != b"message":  # a page may take messages that are named "edited" as HTML
+        return b"event: %b\ndata: %b\n\n" % (event.type, without_markup(event.json))
     kind, body, labels, _ = records.unpack(event.record)
     kind, body = records.plain(kind, body)
     if kind == records.BINARY:
