@@ -12,7 +12,8 @@ from .process import Process
 from .waiting import PATIENCE
 
 # Other commands may open a blob store or download Redis, and those libraries can fail without certificates.
-_CLIENT_COMMANDS = {"publish", "history", "tail"}
+_CLIENT_COMMANDS = {"publish", "edit", "history", "counts", "tail", "firehose", "webhooks", "messages"}
+_CLIENT_COMMANDS |= {"retract", "erase", "lock", "unlock", "ban", "unban", "bans", "revoke"}
 
 
 class Terminal:

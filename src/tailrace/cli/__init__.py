@@ -8,21 +8,43 @@ import click
 
 from tailrace_shared.model.problems import SetupError
 
-# Each command's module in this package, and its line in --help.
-_COMMANDS = {
-    "dev": ("dev", "Run Redis, a writer, two edges and the demo on this machine."),
-    "edge": ("serve", "Hold subscribers, and deliver to them."),
-    "writer": ("serve", "Take publishes, and append them to Redis."),
-    "publish": ("publish", "Publish a message, or a file of them."),
-    "tail": ("tail", "Follow channels as messages arrive."),
-    "history": ("history", "Print a channel's stored messages."),
-    "export": ("transfer", "Write channels, with their IDs, to a file."),
-    "import": ("transfer", "Read an export into Redis."),
-    "migrate": ("migrate", "Make a config from an nginx.conf for Nchan or push stream."),
-    "trim": ("trim", "Delete now what a shortened rule hides."),
-    "token": ("token", "Sign a token for subscribing or posting."),
-    "doctor": ("doctor", "Check this host, Redis and delivery, and print the fixes."),
+# Under its heading in --help, each command's module in this package, and its line there.
+_SECTIONS = {
+    "Servers": {
+        "dev": ("dev", "Run Redis, a writer, two edges and the demo on this machine."),
+        "edge": ("serve", "Hold subscribers, and deliver to them."),
+        "writer": ("serve", "Take publishes, and append them to Redis."),
+        "doctor": ("doctor", "Check this host, Redis and delivery, and print the fixes."),
+    },
+    "Messages": {
+        "publish": ("publish", "Publish a message, or a file of them."),
+        "edit": ("publish", "Replace a message's body."),
+        "tail": ("tail", "Follow channels as messages arrive."),
+        "history": ("history", "Print a channel's stored messages, or one by its ID."),
+        "counts": ("history", "Count channels' messages."),
+        "firehose": ("firehose", "Follow every channel whose rule has firehose = true."),
+        "webhooks": ("firehose", "Show how far webhooks have got, or skip or rewind one."),
+        "token": ("token", "Sign a token for subscribing, posting or moderating."),
+    },
+    "Moderating": {
+        "retract": ("moderation", "Take back messages, by ID or all of a sender's."),
+        "erase": ("moderation", "Remove a channel's whole history."),
+        "lock": ("moderation", "Close a channel to clients' posts and edits."),
+        "unlock": ("moderation", "Open it again."),
+        "messages": ("senders", "Print all of a sender's messages."),
+        "ban": ("senders", "Refuse a sender's posts and edits."),
+        "unban": ("senders", "Lift a ban."),
+        "bans": ("senders", "List the bans, or show one."),
+        "revoke": ("senders", "End the tokens that a sender holds."),
+    },
+    "Moving and storage": {
+        "export": ("transfer", "Write channels, with their IDs, to a file."),
+        "import": ("transfer", "Read an export, or Disqus's or WordPress's, into Redis."),
+        "migrate": ("migrate", "Make a config from an nginx.conf for Nchan or push stream."),
+        "trim": ("trim", "Delete now what a shortened rule hides."),
+    },
 }
+_COMMANDS = {name: command for section in _SECTIONS.values() for name, command in section.items()}
 
 
 class _LazyGroup(click.Group):
@@ -30,6 +52,12 @@ class _LazyGroup(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for heading, commands in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in commands.items()])
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)

@@ -1,5 +1,6 @@
 """The flags that several commands take, and the way to declare one that is also a variable."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -91,6 +92,17 @@ def server_flags(port: int) -> Decorator:
         ),
         flag("--log-level", default="info", type=LOG_LEVEL),
     )
+
+
+def parse_info(text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        if isinstance(value := json.loads(text), dict):
+            return value
+    except (ValueError, RecursionError):
+        pass
+    raise click.BadParameter('it must be a JSON object such as {"name": "Amber Heron"}', param_hint="--info")
 
 
 def parse_threshold(text: str) -> int:

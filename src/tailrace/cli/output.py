@@ -1,14 +1,17 @@
 """How the commands print events: a line for a person, or NDJSON for a program. Users' text stays text."""
 
+import json
+import logging
 import os
 import re
 import sys
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 import click
 import msgspec
 
-from tailrace import Deleted, Event, Gap, Message, Retracted
+from tailrace import Deleted, Edited, Event, Gap, Message, Retracted
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print NDJSON, as when output is piped.")
 
@@ -29,6 +32,18 @@ def note(text: str) -> None:
     click.secho(inert(text), err=True, dim=True)
 
 
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+def note_retries() -> None:
+    """For when a lost connection is retried without end, which would otherwise look like a quiet channel."""
+    log = logging.getLogger("tailrace.client")
+    log.setLevel(logging.INFO)
+    log.addHandler(_Notes())
+
+
 class Output:
     def __init__(self, as_json: bool, *, name_channels: bool = False) -> None:
         self.for_person = not as_json and sys.stdout.isatty()
@@ -39,10 +54,26 @@ class Output:
         if not self.for_person:
             self.line(inert(_one_line(event.json)))
             return
-        columns = [styled(_time_of(event.id), "bright_black"), styled(event.id, "bright_black")]
-        if self._name_channels:
-            columns.append(styled(event.channel, "cyan"))
+        columns = []
+        if event.id:  # the firehose has gaps that belong to no channel
+            columns += [styled(_time_of(event.id), "bright_black"), styled(event.id, "bright_black")]
+            columns += [styled(event.channel, "cyan")] * self._name_channels
         self.line("  ".join(filter(None, [*columns, _describe(event)])))
+
+    def record(self, fields: Mapping[str, object], for_person: str) -> None:
+        self.line(inert(for_person if self.for_person else json.dumps(fields, ensure_ascii=False)))
+
+    def table(
+        self, headings: Sequence[str], rows: Sequence[tuple[Mapping[str, object], Sequence[str]]]
+    ) -> None:
+        """Each row is its fields for a program, and its cells for a person."""
+        cells = [[inert(cell) for cell in row] for row in (headings, *(row for _, row in rows))]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        head, *lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+        if self.for_person and rows:
+            self.line(styled(head, "bright_black"))
+        for (fields, _), line in zip(rows, lines, strict=True):
+            self.record(fields, line)
 
     def line(self, text: str) -> None:
         try:
@@ -65,7 +96,12 @@ def _describe(event: Event) -> str:
         case Message():
             name = styled(f"[{event.event}]", "green") if event.event else ""
             sender = styled(f"<{event.sender}>", "magenta") if event.sender else ""
-            return " ".join(filter(None, [name, sender, inert(_data_of(event))]))
+            edited = styled("(edited)", "yellow") if event.edited else ""
+            return " ".join(filter(None, [name, sender, edited, inert(_data_of(event))]))
+        case Edited():
+            return f"{styled(f'-- {event.target} was edited --', 'yellow')} {inert(_data_of(event))}"
+        case Gap(channel=None):
+            return styled(f"-- gap: events of any channel may be missing ({event.reason}) --", "yellow")
         case Gap():
             count = "some messages may be" if event.missed is None else event.missed
             return styled(f"-- gap: {count} missing ({event.reason}) --", "yellow")
@@ -76,7 +112,7 @@ def _describe(event: Event) -> str:
     return inert(event.json)
 
 
-def _data_of(message: Message) -> str:
+def _data_of(message: Message | Edited) -> str:
     data = message.data
     if isinstance(data, str):
         return data
@@ -86,8 +122,8 @@ def _data_of(message: Message) -> str:
     return _one_line(bytes(msgspec.json.decode(message.json, type=_Envelope).data).decode())
 
 
-def _one_line(json: str) -> str:
-    return re.sub(r"[\r\n\t]", " ", json)  # bare in JSON, these can only be spacing
+def _one_line(text: str) -> str:
+    return re.sub(r"[\r\n\t]", " ", text)  # bare in JSON, these can only be spacing
 
 
 def _time_of(position: str) -> str:

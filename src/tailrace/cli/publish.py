@@ -1,7 +1,9 @@
-"""`tailrace publish`: one message from an argument or standard input, one for each line, or a whole file."""
+"""`tailrace publish`: one message from an argument or standard input, one for each line, or a whole file.
+
+`tailrace edit` takes its message in the same way.
+"""
 
 import io
-import json
 import os
 import sys
 from collections.abc import Iterator
@@ -9,8 +11,8 @@ from collections.abc import Iterator
 import click
 
 from tailrace import Client, Published, TailraceError
-from tailrace.cli.flags import choice
-from tailrace.cli.output import Output, inert, json_option, note
+from tailrace.cli.flags import choice, parse_info
+from tailrace.cli.output import Output, json_option, note
 from tailrace.cli.target import Target, with_target
 from tailrace.transfer.outcomes import oldest_kept
 from tailrace_shared.model.positions import parse_position
@@ -24,22 +26,26 @@ _CONTENT_TYPES = {
 }
 _LARGEST_INPUT = 64 * 2**20  # bytes: far above what a server takes, but a bound on an endless pipe
 
-
-@click.command()
-@click.argument("channel", required=False)
-@click.argument("message", required=False)
-@click.option("--event", metavar="NAME", help="A name for this kind of message.")
-@click.option("--sender", metavar="NAME", help="Who it is from.")
-@click.option(
+_key_option = click.option(
     "--key", metavar="KEY", help="An idempotency key: a repeat stores nothing, and gets the same ID."
 )
-@click.option(
+_type_option = click.option(
     "--type",
     "kind",
     type=choice(list(_CONTENT_TYPES)),
     default="auto",
     help="By default: JSON if it parses, else text, else binary.",
 )
+
+
+@click.command()
+@click.argument("channel", required=False)
+@click.argument("message", required=False)
+@click.option("--event", metavar="NAME", help="A name for this kind of message.")
+@click.option("--sender", metavar="NAME", help="Who it is from.")
+@click.option("--info", metavar="JSON", help="An object about the sender, which subscribers get with it.")
+@_key_option
+@_type_option
 @click.option(
     "--lines", is_flag=True, help="Publish each line of standard input as it comes; skip blank ones."
 )
@@ -61,6 +67,7 @@ def publish(
     message: str | None,
     event: str | None,
     sender: str | None,
+    info: str | None,
     key: str | None,
     kind: str,
     lines: bool,
@@ -89,6 +96,8 @@ def publish(
 
         if message is not None or lines or kind != "auto":
             raise click.UsageError("--file takes no MESSAGE, --lines or --type.")
+        if info is not None:
+            raise click.UsageError('--file takes no --info: give each record an "info".')
         if as_data and channel is None:
             raise click.UsageError("--as-data needs a CHANNEL.")
         with target.client("writer") as client:
@@ -102,7 +111,7 @@ def publish(
         raise click.UsageError("--lines reads standard input, so it takes no MESSAGE.")
     if message is None and not lines and sys.stdin.isatty():
         raise click.UsageError("Give a MESSAGE, or pipe one in.")
-    output = Output(as_json)
+    output, about = Output(as_json), parse_info(info)
     first: Published | None = None
     with target.client("writer") as client:
         for number, body in _lines() if lines else [(None, _whole(message))]:
@@ -112,6 +121,7 @@ def publish(
                     body,
                     event=event,
                     sender=sender,
+                    info=about,
                     key=f"{key}:{number}" if key and number else key,
                     content_type=_CONTENT_TYPES[kind],
                 )
@@ -125,12 +135,45 @@ def publish(
             _check_kept(client, first, lines)
 
 
+@click.command()
+@click.argument("channel")
+@click.argument("id")
+@click.argument("message", required=False)
+@_key_option
+@_type_option
+@json_option
+@with_target("writer", "edge")
+def edit(
+    target: Target, channel: str, id: str, message: str | None, key: str | None, kind: str, as_json: bool
+) -> None:
+    """Replace the body of the message ID with MESSAGE, or else standard input, and print the edit's ID.
+
+    The message keeps its place, ID and sender, and its earlier body is gone for good. It asks the writer if
+    it has the API key, and else an edge, with the author's TAILRACE_TOKEN.
+
+    \b
+    Examples:
+      tailrace edit news 1766656800417-42 'Hello, world'
+      tailrace edit news 1766656800417-42 < corrected.json
+    """
+    if message is None and sys.stdin.isatty():
+        raise click.UsageError("Give a MESSAGE, or pipe one in.")
+    with target.client("either") as client:
+        if not (body := _whole(message)) and message is None:  # as in a script, where nothing was piped in
+            raise click.UsageError("Standard input is empty. To empty the message, give '' as MESSAGE.")
+        edited = client.edit(channel, id, body, key=key, content_type=_CONTENT_TYPES[kind])
+    if edited.held:
+        Output(as_json).record({"channel": channel, "held": True}, "Held for approval.")
+    else:
+        Output(as_json).record({"channel": channel, "id": edited.id, "target": id}, edited.id)
+
+
 def _report(published: Published, line: int | None, output: Output) -> None:
     receipt: dict[str, object] = {"channel": published.channel, "id": published.id}
     if published.repeated:
         receipt["repeated"] = True
         note(f"Not stored again: an earlier run used {f'the key of line {line}' if line else 'this key'}.")
-    output.line(inert(published.id if output.for_person else json.dumps(receipt, ensure_ascii=False)))
+    output.record(receipt, published.id)
 
 
 def _check_kept(client: Client, first: Published, lines: bool) -> None:

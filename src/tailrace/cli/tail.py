@@ -1,17 +1,10 @@
 """`tailrace tail`: follow channels until interrupted."""
 
-import logging
-
 import click
 
 from tailrace import Message, Subscribed
-from tailrace.cli.output import Output, json_option, note
+from tailrace.cli.output import Output, json_option, note, note_retries
 from tailrace.cli.target import Target, with_target
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
 
 
 @click.command()
@@ -38,7 +31,8 @@ def tail(
 ) -> None:
     """Print each message of each CHANNEL once and in order, or a gap where some are missing.
 
-    It reconnects by itself and goes on where it was. A channel that needs a token gets TAILRACE_TOKEN.
+    Edits and retractions are lines too. It reconnects by itself and goes on where it was. A channel that
+    needs a token gets TAILRACE_TOKEN.
 
     \b
     Examples:
@@ -60,10 +54,7 @@ def tail(
         target.client("edge") as client,
         client.subscribe(*channels, after=starts, last=last) as events,
     ):
-        # From here on a lost connection is retried without end, so each retry is reported.
-        log = logging.getLogger("tailrace.client")
-        log.setLevel(logging.INFO)
-        log.addHandler(_Notes())
+        note_retries()
         for event in events:
             if isinstance(event, Subscribed):
                 note(f"Following {event.channel} after {event.id}")

@@ -1,4 +1,4 @@
-"""Which server `publish`, `tail` and `history` talk to, with which secret, and how they report failure."""
+"""Which server a command talks to, with which secret, and how it reports failure."""
 
 import functools
 from collections.abc import Callable, Iterator

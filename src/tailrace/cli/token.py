@@ -1,13 +1,12 @@
 """`tailrace token`: sign a token for a client of an edge."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tailrace import sign_token
-from tailrace.cli.flags import data_flag
+from tailrace.cli.flags import data_flag, parse_info
 from tailrace.cli.target import reporting_errors
 from tailrace.local.folder import TOKEN_SECRET, DevFolder
 from tailrace_shared.config import values
@@ -18,6 +17,12 @@ from tailrace_shared.config.secrets import secret
 @click.option("--sub", metavar="NAME", help="Who holds it: the sender of their posts.")
 @click.option("--subscribe", multiple=True, metavar="PATTERN", help="Channels it may read. Repeatable.")
 @click.option("--publish", multiple=True, metavar="PATTERN", help="Channels it may post to. Repeatable.")
+@click.option(
+    "--moderate",
+    multiple=True,
+    metavar="PATTERN",
+    help="Channels where it may retract any message. Repeatable.",
+)
 @click.option("--info", metavar="JSON", help="An object that is shown with each of their posts.")
 @click.option("--expires-in", default="1h", metavar="TIME", help="In s, m, h, d or w.")
 @data_flag
@@ -28,10 +33,13 @@ def token(data_dir: Path, info: str | None, expires_in: str, **claims: Any) -> N
     Examples:
       tailrace token --subscribe 'room:*'
       tailrace token --sub u17 --publish room:1 --info '{"name": "Amber Heron"}' --expires-in 10m
+      tailrace token --sub u1 --moderate 'comments:*'
     """
-    if not (claims["subscribe"] or claims["publish"]):
-        raise click.UsageError("Say what it allows, with --subscribe or --publish: '*' is every channel.")
-    claims |= {"info": _object(info), "expires_in": _seconds(expires_in)}
+    if not (claims["subscribe"] or claims["publish"] or claims["moderate"]):
+        raise click.UsageError(
+            "Say what it allows, with --moderate, --subscribe or --publish: '*' is every channel."
+        )
+    claims |= {"info": parse_info(info), "expires_in": _seconds(expires_in)}
     with reporting_errors():
         signed = sign_token(_secret(DevFolder(data_dir)), **claims)
     click.echo(signed)
@@ -43,17 +51,6 @@ def _secret(folder: DevFolder) -> str:
     if folder.secret_file(TOKEN_SECRET).exists():
         return folder.secret(TOKEN_SECRET)
     raise click.UsageError(f"Set {TOKEN_SECRET}, or run this in the folder of `tailrace dev`.")
-
-
-def _object(text: str | None) -> dict[str, Any] | None:
-    if text is None:
-        return None
-    try:
-        if isinstance(value := json.loads(text), dict):
-            return value
-    except (ValueError, RecursionError):
-        pass
-    raise click.BadParameter('it must be a JSON object such as {"name": "Amber Heron"}', param_hint="--info")
 
 
 def _seconds(text: str) -> float:

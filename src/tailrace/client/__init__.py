@@ -1,27 +1,34 @@
 """The Python client, whose public names are those that `tailrace` exports.
 
 Only `blocking` and `asynchronous` do I/O. The other modules decide, for both, what to send, what an answer
-means and when to try again. A method that sends one request is written once, as a function of `publishing`,
-`history` or `moderation` that returns a `Call`.
+means and when to try again. A method that sends one request is written once, as a function that returns
+a `Call`, or `Lines` if the answer is NDJSON.
 """
 
 from tailrace.client.asynchronous import AsyncClient, AsyncSubscription
 from tailrace.client.blocking import Client, Subscription
-from tailrace.client.errors import Refused, TailraceError, Unavailable
-from tailrace.client.events import Deleted, Event, Gap, Message, Retracted, Subscribed
+from tailrace.client.errors import BadWebhook, Refused, TailraceError, Unavailable
+from tailrace.client.events import Deleted, Edited, Event, Gap, Message, Retracted, Subscribed
+from tailrace.client.firehose import FirehosePage
 from tailrace.client.history import Page
 from tailrace.client.moderation import ChannelInfo
 from tailrace.client.publishing import Draft, Published
+from tailrace.client.senders import Ban
 from tailrace.client.tokens import sign_token
+from tailrace.client.webhooks import WebhookInfo, verify_webhook
 
 __all__ = [
     "AsyncClient",
     "AsyncSubscription",
+    "BadWebhook",
+    "Ban",
     "ChannelInfo",
     "Client",
     "Deleted",
     "Draft",
+    "Edited",
     "Event",
+    "FirehosePage",
     "Gap",
     "Message",
     "Page",
@@ -32,5 +39,7 @@ __all__ = [
     "Subscription",
     "TailraceError",
     "Unavailable",
+    "WebhookInfo",
     "sign_token",
+    "verify_webhook",
 ]

@@ -3,19 +3,22 @@
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing
+from functools import partial
 from typing import Any, Concatenate, Self
 
 import anyio
 import httpx
 
-from tailrace.client import history, moderation, publishing
+from tailrace.client import firehose, history, moderation, publishing, senders, webhooks
 from tailrace.client.backoff import Backoff
 from tailrace.client.base import BaseClient, BaseSubscription, documented
 from tailrace.client.calls import Call, P, Servers, T, set_token
-from tailrace.client.errors import Unavailable
+from tailrace.client.errors import Unavailable, error_for
 from tailrace.client.events import Event, Gap, Message
+from tailrace.client.firehose import FirehoseReader
 from tailrace.client.following import Follower
 from tailrace.client.history import LARGEST_PAGE, events_of
+from tailrace.client.lines import Lines
 
 
 def _method(
@@ -29,11 +32,35 @@ def _method(
             try:
                 if client._servers.writer is None:
                     set_token(call.request, await client._get_token())
-                return call.result(await client._http.send(call.request), backoff.sent)
+                result = call.result(await client._http.send(call.request), backoff.sent)
+                if not isinstance(result, Call):
+                    return result
+                call, backoff = result, Backoff(client._retry_for)
             except (Unavailable, httpx.RequestError) as fault:
                 await anyio.sleep(backoff.delay_after(fault))
 
     return documented(send, make_call)
+
+
+def _each_line(
+    make_lines: Callable[Concatenate[Servers, P], Lines[T]],
+) -> Callable[Concatenate["AsyncClient", P], AsyncIterator[T]]:
+    def send(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
+        return client._lines(make_lines(client._servers, *args, **kwargs))
+
+    return documented(send, make_lines, AsyncIterator)
+
+
+def _last_line(
+    make_lines: Callable[Concatenate[Servers, P], Lines[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    async def send(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        async with aclosing(client._lines(make_lines(client._servers, *args, **kwargs))) as results:
+            async for result in results:
+                last = result
+        return last
+
+    return documented(send, make_lines)
 
 
 class AsyncClient(BaseClient[str | Awaitable[str], httpx.AsyncClient, "AsyncSubscription"]):
@@ -44,10 +71,26 @@ class AsyncClient(BaseClient[str | Awaitable[str], httpx.AsyncClient, "AsyncSubs
     publish = _method(publishing.publish)
     publish_batch = _method(publishing.publish_batch)
     publish_encoded = _method(publishing.publish_encoded)
+    edit = _method(publishing.edit)
+    message = _method(history.message)
+    counts = _method(history.counts)
     history = _method(history.history)
     retract = _method(moderation.retract)
     channel_info = _method(moderation.channel_info)
     erase = _method(moderation.erase)
+    lock = _method(moderation.lock)
+    unlock = _method(moderation.unlock)
+    is_locked = _method(moderation.is_locked)
+    ban = _method(senders.ban)
+    unban = _method(senders.unban)
+    ban_info = _method(senders.ban_info)
+    bans = _method(senders.bans)
+    revoke = _method(senders.revoke)
+    iter_messages = _each_line(senders.iter_messages)
+    retract_all = _last_line(senders.retract_all)
+    firehose_page = _method(firehose.firehose_page)
+    move_webhook = _method(webhooks.move_webhook)
+    webhooks = _method(webhooks.webhooks)
 
     async def iter_history(self, channel: str, *, after: str = "0") -> AsyncIterator[Message | Gap]:
         """Every retained message after `after`, oldest first, with a `Gap` wherever some were lost."""
@@ -67,8 +110,36 @@ class AsyncClient(BaseClient[str | Awaitable[str], httpx.AsyncClient, "AsyncSubs
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    def _subscription(self, follower: Follower, cursor: str | None) -> "AsyncSubscription":
-        return AsyncSubscription(follower, self._connect, cursor)
+    def _subscription(self, follower: Follower) -> "AsyncSubscription":
+        return AsyncSubscription(follower, partial(self._connect, follower))
+
+    def _firehose(self, reader: FirehoseReader) -> "AsyncSubscription":
+        return AsyncSubscription(reader, partial(self._poll, reader))
+
+    async def _poll(self, reader: FirehoseReader) -> AsyncGenerator[bool]:
+        """Feed one page to `reader`, or wait out the backoff."""
+        try:
+            reader.feed(await self._http.send(reader.request()))
+            yield True
+        except (Unavailable, httpx.RequestError) as fault:
+            await anyio.sleep(reader.backoff.delay_after(fault))
+
+    async def _lines(self, lines: Lines[T]) -> AsyncGenerator[T]:
+        backoff = Backoff(self._retry_for)
+        while True:
+            try:
+                async with aclosing(await self._http.send(lines.request(), stream=True)) as response:
+                    if not lines.is_stream(response):
+                        await response.aread()
+                        raise error_for(response)
+                    async for chunk in response.aiter_bytes():
+                        for result in lines.feed(chunk):
+                            yield result
+                lines.end()
+                return
+            except (Unavailable, httpx.RequestError) as fault:
+                lines.check_unstarted(fault)
+                await anyio.sleep(backoff.delay_after(fault))
 
     async def _get_token(self) -> str | None:
         token = self._token()
@@ -99,7 +170,8 @@ class AsyncSubscription(BaseSubscription[AsyncGenerator[bool]], AsyncIterator[Ev
             await self._connection.aclose()
 
     async def __aenter__(self) -> Self:
-        await self._wait_for_event()
+        while not self._inbox.started:
+            await self._receive()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -108,11 +180,10 @@ class AsyncSubscription(BaseSubscription[AsyncGenerator[bool]], AsyncIterator[Ev
     async def __anext__(self) -> Event:
         if self._closed:
             raise StopAsyncIteration
-        await self._wait_for_event()
-        event, self.cursor = self._follower.ready.popleft()
-        return event
+        while not self._inbox.ready:
+            await self._receive()
+        return self._inbox.take()
 
-    async def _wait_for_event(self) -> None:
-        while not self._follower.ready:
-            if not await anext(self._connection, False):
-                self._connection = self._connect(self._follower)
+    async def _receive(self) -> None:
+        if not await anext(self._connection, False):
+            self._connection = self._connect()

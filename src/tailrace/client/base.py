@@ -7,8 +7,9 @@ from typing import Any, Generic, TypeVar, get_args
 
 import httpx
 
-from tailrace.client.calls import Call, P, Servers, T
-from tailrace.client.following import Follower, sse_query
+from tailrace.client.calls import P, Servers, T
+from tailrace.client.firehose import FirehoseReader
+from tailrace.client.following import Follower, Inbox, sse_query
 
 Token = TypeVar("Token")  # what a function given as `token` returns
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
@@ -16,13 +17,18 @@ Events = TypeVar("Events")  # the subscription class
 Connection = TypeVar("Connection")  # a generator that reads one connection, and pauses after each chunk
 
 
-def documented(method: Callable[P, T], make_call: Callable[..., Call[Any]]) -> Callable[P, T]:
-    """Have `help` show `method` as `make_call`, but with `self` for the servers, and the call's result."""
+def documented(method: Callable[P, T], make_call: Callable[..., Any], many: Any = None) -> Callable[P, T]:
+    """Have `help` show `method` as `make_call`, but with `self` for the servers, and the call's result.
+
+    `many` is the type of iterator, for a method that gives several results.
+    """
     signature = inspect.signature(make_call)
     servers, *parameters = signature.parameters.values()
     parameters.insert(0, inspect.Parameter("self", servers.kind))
     [result] = get_args(signature.return_annotation)
-    vars(method)["__signature__"] = inspect.Signature(parameters, return_annotation=result)
+    vars(method)["__signature__"] = inspect.Signature(
+        parameters, return_annotation=many[result] if many else result
+    )
     return update_wrapper(method, make_call)
 
 
@@ -39,7 +45,7 @@ class BaseClient(Generic[Token, Http, Events]):
         timeout: float = 10,
         retry_for: float = 15,
     ) -> None:
-        self._servers = Servers(edge, writer, api_key)
+        self._servers = Servers(edge, writer, api_key, timeout)
         self._token: Callable[[], Token | str | None] = token if callable(token) else lambda: token
         self._retry_for = retry_for
         self._http: Http = self._http_class(
@@ -67,19 +73,31 @@ class BaseClient(Generic[Token, Http, Events]):
         request = edge.request("GET", "sse", query, {b"Accept": b"text/event-stream"})
         request.extensions = {"timeout": self._http.timeout.as_dict() | {"read": max_silence}}
         cursor = after if isinstance(after, str) else None
-        return self._subscription(Follower(request, self._retry_for), cursor)
+        return self._subscription(Follower(request, cursor, self._retry_for))
 
-    def _subscription(self, follower: Follower, cursor: str | None) -> Events:
+    def firehose(self, *, after: str | None = None, match: str | None = None, limit: int = 100) -> Events:
+        """Follow every channel whose rule has `firehose = true`, from now, from a cursor, or from "0".
+
+        Events come in pages of up to `limit`, and `cursor` moves with the last event of each. So resuming in
+        the middle of a page repeats its start. A `Gap` whose `channel` is None may concern any channel.
+        """
+        return self._firehose(FirehoseReader(self._servers, after, match, limit, self._retry_for))
+
+    def _subscription(self, follower: Follower) -> Events:
+        raise NotImplementedError
+
+    def _firehose(self, reader: FirehoseReader) -> Events:
         raise NotImplementedError
 
 
 class BaseSubscription(Generic[Connection]):
-    def __init__(
-        self, follower: Follower, connect: Callable[[Follower], Connection], cursor: str | None
-    ) -> None:
-        self._follower = follower
+    def __init__(self, inbox: Inbox, connect: Callable[[], Connection]) -> None:
+        self._inbox = inbox
         self._connect = connect
-        self._connection = connect(follower)
+        self._connection = connect()
         self._closed = False
-        self.cursor = cursor
+
+    @property
+    def cursor(self) -> str | None:
         """Pass this as `after` to go on from the last event that was handed out."""
+        return self._inbox.cursor

@@ -1,20 +1,24 @@
 """The client for code that blocks. `asynchronous` is its twin: each only does the I/O and the waiting."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import partial
 from typing import Concatenate, Self
 
 import httpx
 
-from tailrace.client import history, moderation, publishing
+from tailrace.client import firehose, history, moderation, publishing, senders, webhooks
 from tailrace.client.backoff import Backoff
 from tailrace.client.base import BaseClient, BaseSubscription, documented
 from tailrace.client.calls import Call, P, Servers, T, set_token
-from tailrace.client.errors import Unavailable
+from tailrace.client.errors import Unavailable, error_for
 from tailrace.client.events import Event, Gap, Message
+from tailrace.client.firehose import FirehoseReader
 from tailrace.client.following import Follower
 from tailrace.client.history import LARGEST_PAGE, events_of
+from tailrace.client.lines import Lines
 
 
 def _method(
@@ -28,11 +32,32 @@ def _method(
             try:
                 if client._servers.writer is None:
                     set_token(call.request, client._token())
-                return call.result(client._http.send(call.request), backoff.sent)
+                result = call.result(client._http.send(call.request), backoff.sent)
+                if not isinstance(result, Call):
+                    return result
+                call, backoff = result, Backoff(client._retry_for)
             except (Unavailable, httpx.RequestError) as fault:
                 time.sleep(backoff.delay_after(fault))
 
     return documented(send, make_call)
+
+
+def _each_line(
+    make_lines: Callable[Concatenate[Servers, P], Lines[T]],
+) -> Callable[Concatenate["Client", P], Iterator[T]]:
+    def send(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        return client._lines(make_lines(client._servers, *args, **kwargs))
+
+    return documented(send, make_lines, Iterator)
+
+
+def _last_line(
+    make_lines: Callable[Concatenate[Servers, P], Lines[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    def send(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return deque(client._lines(make_lines(client._servers, *args, **kwargs)), maxlen=1).pop()
+
+    return documented(send, make_lines)
 
 
 class Client(BaseClient[str, httpx.Client, "Subscription"]):
@@ -48,10 +73,26 @@ class Client(BaseClient[str, httpx.Client, "Subscription"]):
     publish = _method(publishing.publish)
     publish_batch = _method(publishing.publish_batch)
     publish_encoded = _method(publishing.publish_encoded)
+    edit = _method(publishing.edit)
+    message = _method(history.message)
+    counts = _method(history.counts)
     history = _method(history.history)
     retract = _method(moderation.retract)
     channel_info = _method(moderation.channel_info)
     erase = _method(moderation.erase)
+    lock = _method(moderation.lock)
+    unlock = _method(moderation.unlock)
+    is_locked = _method(moderation.is_locked)
+    ban = _method(senders.ban)
+    unban = _method(senders.unban)
+    ban_info = _method(senders.ban_info)
+    bans = _method(senders.bans)
+    revoke = _method(senders.revoke)
+    iter_messages = _each_line(senders.iter_messages)
+    retract_all = _last_line(senders.retract_all)
+    firehose_page = _method(firehose.firehose_page)
+    move_webhook = _method(webhooks.move_webhook)
+    webhooks = _method(webhooks.webhooks)
 
     def iter_history(self, channel: str, *, after: str = "0") -> Iterator[Message | Gap]:
         """Every retained message after `after`, oldest first, with a `Gap` wherever some were lost."""
@@ -70,8 +111,35 @@ class Client(BaseClient[str, httpx.Client, "Subscription"]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _subscription(self, follower: Follower, cursor: str | None) -> "Subscription":
-        return Subscription(follower, self._connect, cursor)
+    def _subscription(self, follower: Follower) -> "Subscription":
+        return Subscription(follower, partial(self._connect, follower))
+
+    def _firehose(self, reader: FirehoseReader) -> "Subscription":
+        return Subscription(reader, partial(self._poll, reader))
+
+    def _poll(self, reader: FirehoseReader) -> Generator[bool]:
+        """Feed one page to `reader`, or wait out the backoff."""
+        try:
+            reader.feed(self._http.send(reader.request()))
+            yield True
+        except (Unavailable, httpx.RequestError) as fault:
+            time.sleep(reader.backoff.delay_after(fault))
+
+    def _lines(self, lines: Lines[T]) -> Generator[T]:
+        backoff = Backoff(self._retry_for)
+        while True:
+            try:
+                with closing(self._http.send(lines.request(), stream=True)) as response:
+                    if not lines.is_stream(response):
+                        response.read()
+                        raise error_for(response)
+                    for chunk in response.iter_bytes():
+                        yield from lines.feed(chunk)
+                lines.end()
+                return
+            except (Unavailable, httpx.RequestError) as fault:
+                lines.check_unstarted(fault)
+                time.sleep(backoff.delay_after(fault))
 
     def _connect(self, follower: Follower) -> Generator[bool]:
         """Feed one connection to `follower`. After a temporary fault, wait out the backoff and end."""
@@ -90,7 +158,7 @@ class Client(BaseClient[str, httpx.Client, "Subscription"]):
 
 
 class Subscription(BaseSubscription[Generator[bool]], Iterator[Event]):
-    """An endless iterator of events that reconnects by itself. Made by `Client.subscribe`, for one thread.
+    """An endless iterator of events that reconnects by itself, for one thread: channels, or the firehose.
 
     `with` waits until it is subscribed, so nothing published inside the block is missed, and closes it after.
     """
@@ -100,7 +168,8 @@ class Subscription(BaseSubscription[Generator[bool]], Iterator[Event]):
         self._connection.close()
 
     def __enter__(self) -> Self:
-        self._wait_for_event()
+        while not self._inbox.started:
+            self._receive()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -109,11 +178,10 @@ class Subscription(BaseSubscription[Generator[bool]], Iterator[Event]):
     def __next__(self) -> Event:
         if self._closed:
             raise StopIteration
-        self._wait_for_event()
-        event, self.cursor = self._follower.ready.popleft()
-        return event
+        while not self._inbox.ready:
+            self._receive()
+        return self._inbox.take()
 
-    def _wait_for_event(self) -> None:
-        while not self._follower.ready:
-            if not next(self._connection, False):
-                self._connection = self._connect(self._follower)
+    def _receive(self) -> None:
+        if not next(self._connection, False):
+            self._connection = self._connect()

@@ -1,20 +1,26 @@
-"""Where a request goes, with which credential, and the shape of a request that has one answer."""
+"""Where a request goes, with which credential, and the shapes of a request and its answer."""
 
 import json
+import math
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from urllib.parse import quote
 
 import httpx
 import msgspec
 
-from tailrace.client.errors import TailraceError, error_for, origin
+from tailrace.client.errors import Refused, TailraceError, error_for, origin
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Query = Sequence[tuple[str, str | int | None]]  # a parameter that is None is left out
 Headers = dict[bytes, bytes]
+Duration = str | float | timedelta  # "7d", or seconds
+JSON = {b"Content-Type": b"application/json"}
 
 
 def header_value(what: str, value: str) -> bytes:
@@ -41,6 +47,30 @@ def key_or_new(key: str | None) -> str:
 
 def encode_json(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+
+
+def channel_names(method: str, channels: Sequence[str]) -> list[str]:
+    if not all(isinstance(channel, str) for channel in channels):
+        raise TypeError(
+            f'give each channel as an argument of its own: {method}("a", "b") or {method}(*names)'
+        )
+    return list(dict.fromkeys(channels))
+
+
+def segment(name: str) -> str:
+    """`name` as one part of a path, whatever it holds. Bare, ".." would name the part before."""
+    if not name:
+        raise ValueError("the name is empty")
+    return quote(name, safe="").replace(".", "%2E")
+
+
+def duration_text(what: str, duration: Duration | None) -> str | None:
+    if duration is None or isinstance(duration, str):
+        return duration
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not 0 < seconds < math.inf:
+        raise ValueError(f'{what} must be a time above 0, in seconds or as text such as "7d"')
+    return f"{math.ceil(seconds * 1000)}ms"
 
 
 class Server:
@@ -73,7 +103,7 @@ class Server:
 class Servers:
     """The servers that a client was given. Calls go to the writer if there is one, and else to the edge."""
 
-    def __init__(self, edge: str | None, writer: str | None, api_key: str | None) -> None:
+    def __init__(self, edge: str | None, writer: str | None, api_key: str | None, timeout: float) -> None:
         if (writer is None) != (api_key is None):
             raise ValueError("writer and api_key go together: give both or neither")
         self.edge = None if edge is None else Server(edge)
@@ -81,6 +111,12 @@ class Servers:
         if not (either := self.writer or self.edge):
             raise ValueError("give the address of an edge, of a writer, or both")
         self.either: Server = either
+        self._timeouts = httpx.Timeout(timeout).as_dict()
+
+    def allow_silence(self, request: httpx.Request, seconds: float) -> None:
+        """For a request that the server holds: wait so much longer than usual for its answer."""
+        if usual := self._timeouts["read"]:
+            request.extensions = {"timeout": self._timeouts | {"read": usual + seconds}}
 
     def require_writer(self) -> Server:
         if self.writer is None:
@@ -96,15 +132,30 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Call(Generic[T]):
-    """A request that is safe to send again, and how to read its one answer."""
+    """A request that is safe to send again, and how to read its answer: a result, or the next call."""
 
     request: httpx.Request
-    read: Callable[[Answer], T]
+    read: "Callable[[Answer], T | Call[T]]"
+    expected: str | None = None  # the code of a refusal that is an answer to read
 
-    def result(self, response: httpx.Response, resent: bool) -> T:
+    def result(self, response: httpx.Response, resent: bool) -> "T | Call[T]":
         if not response.is_success:
-            raise error_for(response)
-        try:
+            error = error_for(response)
+            if not (isinstance(error, Refused) and error.code == self.expected):
+                raise error
+        with from_tailrace(response.url):
             return self.read(Answer(response.status_code, response.content, resent))
-        except (msgspec.DecodeError, ValueError) as error:
-            raise TailraceError(f"{origin(response.url)} answered, but not as Tailrace would") from error
+
+
+@contextmanager
+def from_tailrace(url: httpx.URL) -> Iterator[None]:
+    """Around the reading of an answer, which some other server may have given."""
+    try:
+        yield
+    except (msgspec.DecodeError, ValueError) as error:
+        raise TailraceError(f"{origin(url)} answered, but not as Tailrace would") from error
+
+
+def read_nothing(answer: Answer) -> None:
+    if answer.body:  # some other server's 200 must not pass for a change
+        raise ValueError("expected no body")

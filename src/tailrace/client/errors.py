@@ -31,6 +31,10 @@ class Unavailable(TailraceError):
         self.retry_after = retry_after
 
 
+class BadWebhook(TailraceError):
+    """A request that Tailrace did not sign, or signed too long ago. Answer it with 401."""
+
+
 class Problem(msgspec.Struct):
     """The body of a refusal."""
 

@@ -2,9 +2,12 @@
 
 import base64
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -26,7 +29,10 @@ class Subscribed(Event):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Message(Event):
-    """A published message. `data` is its JSON value, its text as `str`, or its bytes as `bytes`."""
+    """A published message. `data` is its JSON value, its text as `str`, or its bytes as `bytes`.
+
+    If it has been edited, `data` is the newest body, and `edited` is the ID of that edit.
+    """
 
     data: Any
     event: str | None = None
@@ -35,12 +41,26 @@ class Message(Event):
     content_type: str | None = None
     event_type: str | None = None
     event_id: str | None = None
+    edited: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Edited(Event):
+    """The message whose ID is `target` now has the body `data`. It is not a `Message`, as it adds none."""
+
+    target: str
+    data: Any
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Gap(Event):
-    """Messages are, or may be, missing here. `missed` is None where their number cannot be known."""
+    """Messages are, or may be, missing here. `missed` is None where their number cannot be known.
 
+    Only in the firehose, `channel` and `id` are None if any channel may have lost some.
+    """
+
+    channel: str | None  # type: ignore[assignment]
+    id: str | None  # type: ignore[assignment]
     reason: str
     missed: int | None = None
 
@@ -67,7 +87,7 @@ def _integer(digits: str) -> int | Decimal:
 _DECODER = json.JSONDecoder(parse_int=_integer)
 _TYPES = {
     kind.__name__.lower(): (kind, {each.name for each in fields(kind)} - {"json"})
-    for kind in (Subscribed, Message, Gap, Retracted, Deleted)
+    for kind in (Subscribed, Message, Edited, Gap, Retracted, Deleted)
 }
 
 
@@ -78,8 +98,23 @@ def read_event(text: str) -> Event | str:
         if found["type"] not in _TYPES:
             return str(found["type"])
         kind, known = _TYPES[found["type"]]
-        if kind is Message and found.get("encoding") == "base64":
+        if "data" in known and found.get("encoding") == "base64":
             found["data"] = base64.b64decode(found["data"])
         return kind(json=text, **{name: value for name, value in found.items() if name in known})
     except (KeyError, TypeError, RecursionError) as error:
         raise ValueError("not an event") from error
+
+
+E = TypeVar("E", bound=Event)
+
+
+def read_as(kind: type[E], raw: bytes | msgspec.Raw) -> E:
+    event = read_event(bytes(raw).decode())
+    if not isinstance(event, kind):
+        raise ValueError(f"not a {kind.__name__}")
+    return event
+
+
+def read_known(raws: Iterable[msgspec.Raw]) -> list[Event]:
+    """Leaves out the types that a later server may add."""
+    return [event for raw in raws if isinstance(event := read_event(bytes(raw).decode()), Event)]

@@ -1,28 +1,54 @@
 """One subscription across all its connections: what to ask for, where it has got to, when to reconnect."""
 
+import json
 from collections import deque
 from collections.abc import Mapping, Sequence
 
 import httpx
 
 from tailrace.client.backoff import Backoff
-from tailrace.client.calls import Query, set_token
+from tailrace.client.calls import Query, channel_names, set_token
 from tailrace.client.errors import Refused, TailraceError, Unavailable, error_for, origin
 from tailrace.client.events import Event, read_event
 from tailrace.client.sse import FrameReader
 
+# Seconds. A revocation covers the rest of its second, so a token that is signed sooner would be refused too.
+_AFTER_REVOCATION = 1.0
 
-class Follower:
+
+class Inbox:
+    """The events that have arrived and have not been handed out, and the cursor of those that have."""
+
+    def __init__(self, cursor: str | None, retry_for: float) -> None:
+        self.cursor = cursor
+        self.started = False  # whether Tailrace has answered
+        self.backoff = Backoff(retry_for)
+        self.ready: deque[tuple[Event, str | None]] = deque()  # each event with the cursor after it
+
+    def take(self) -> Event:
+        event, self.cursor = self.ready.popleft()
+        return event
+
+    def _start(self) -> None:
+        """An answer proves the address right, so from now on retry without a time limit."""
+        self.started, self.backoff = True, Backoff()
+
+    def _temporary_once_started(self, error: TailraceError) -> TailraceError:
+        # Once Tailrace has answered at this address, any other answer is a proxy's, as during a deployment.
+        if self.started and not isinstance(error, Refused | Unavailable):
+            return Unavailable(str(error))
+        return error
+
+
+class Follower(Inbox):
     """Does no I/O. A subscription sends `request`, passes what arrives to `feed`, and empties `ready`."""
 
-    def __init__(self, request: httpx.Request, retry_for: float) -> None:
+    def __init__(self, request: httpx.Request, cursor: str | None, retry_for: float) -> None:
+        super().__init__(cursor, retry_for)
         self._request = request
         self._frames = FrameReader()
         self._origin = origin(request.url)
         self._received: str | None = None  # the cursor after all that has arrived, taken or not
-        self._started = False
-        self.backoff = Backoff(retry_for)
-        self.ready: deque[tuple[Event, str | None]] = deque()  # each event with the cursor after it
 
     def request(self, token: str | None) -> httpx.Request:
         """The request for a new connection, which resumes after all that has arrived."""
@@ -50,7 +76,9 @@ class Follower:
                 event = read_event(frame.data) if frame.data else None
                 if event == "unsubscribed":
                     # A new connection brings a new token, and either resumes every channel or is refused.
-                    raise Unavailable(f"{self._origin} ended a subscription")
+                    code = json.loads(frame.data or "").get("code")
+                    wait = _AFTER_REVOCATION if code == "token_revoked" else 0
+                    raise Unavailable(f"{self._origin} ended a subscription ({code})", wait)
                 self._received = frame.id or self._received
                 if isinstance(event, Event):
                     self.ready.append((event, self._received))
@@ -58,26 +86,16 @@ class Follower:
             unreadable = TailraceError(f"{self._origin} sent a stream that is not Tailrace's: {error}")
             raise self._temporary_once_started(unreadable) from error
         finally:
-            if self.ready:  # an event proves the address right, so from now on retry without a time limit
-                self._started, self.backoff = True, Backoff()
-
-    def _temporary_once_started(self, error: TailraceError) -> TailraceError:
-        # Once Tailrace has answered at this address, any other answer is a proxy's, as during a deployment.
-        if self._started and not isinstance(error, Refused | Unavailable):
-            return Unavailable(str(error))
-        return error
+            if self.ready:
+                self._start()
 
 
 def sse_query(channels: Sequence[str], after: str | Mapping[str, str] | None, last: int | None) -> Query:
     if not channels:
         raise ValueError("name at least one channel")
-    if not all(isinstance(channel, str) for channel in channels):
-        raise TypeError(
-            'give each channel as an argument of its own: subscribe("a", "b") or subscribe(*names)'
-        )
+    names = channel_names("subscribe", channels)
     if after is not None and last is not None:
         raise ValueError("give after or last, not both")
-    names = list(dict.fromkeys(channels))
     if after is None or isinstance(after, str):
         return [*(("channel", name) for name in names), ("after", after), ("last", last)]
     if set(after) != set(names):

@@ -1,10 +1,10 @@
-"""Retracting a message, and looking at or erasing a channel, as calls to a writer."""
+"""Retracting a message, and looking at, erasing or locking a channel, as calls."""
 
 from dataclasses import dataclass
 
 import msgspec
 
-from tailrace.client.calls import Answer, Call, Servers, header_value, key_or_new
+from tailrace.client.calls import Call, Servers, header_value, key_or_new, read_nothing
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,10 +17,17 @@ class ChannelInfo:
     subscribers: int | None  # None while Redis is too full to ask the edges
 
 
+class _Lock(msgspec.Struct):
+    locked: bool
+
+
 def retract(servers: Servers, channel: str, id: str) -> Call[None]:
-    """Take one message out of the history, and tell subscribers. Doing so twice is no error."""
+    """Take one message out of the history, and tell subscribers. Doing so twice is no error.
+
+    Through an edge, the token must be the author's or a moderator's.
+    """
     query = [("channel", channel), ("id", id)]
-    return Call(servers.require_writer().request("DELETE", "history", query), _read_nothing)
+    return Call(servers.either.request("DELETE", "history", query), read_nothing)
 
 
 def channel_info(servers: Servers, channel: str) -> Call[ChannelInfo]:
@@ -35,9 +42,20 @@ def erase(servers: Servers, channel: str, *, key: str | None = None) -> Call[Non
     A retry, or a later call with the same `key`, spares what was published after the first.
     """
     query, headers = [("channel", channel)], {b"Idempotency-Key": header_value("the key", key_or_new(key))}
-    return Call(servers.require_writer().request("DELETE", "channels", query, headers), _read_nothing)
+    return Call(servers.require_writer().request("DELETE", "channels", query, headers), read_nothing)
 
 
-def _read_nothing(answer: Answer) -> None:
-    if answer.body:  # some other server's 200 must not pass for a deletion
-        raise ValueError("expected no body")
+def lock(servers: Servers, channel: str) -> Call[None]:
+    """Refuse clients' posts and edits in a channel. Reading goes on, and so do a backend's publishes."""
+    return Call(servers.require_writer().request("PUT", "locks", [("channel", channel)]), read_nothing)
+
+
+def is_locked(servers: Servers, channel: str) -> Call[bool]:
+    """Whether clients' posts and edits are refused."""
+    request = servers.require_writer().request("GET", "locks", [("channel", channel)])
+    return Call(request, lambda answer: msgspec.json.decode(answer.body, type=_Lock).locked)
+
+
+def unlock(servers: Servers, channel: str) -> Call[None]:
+    """Take clients' posts and edits again."""
+    return Call(servers.require_writer().request("DELETE", "locks", [("channel", channel)]), read_nothing)

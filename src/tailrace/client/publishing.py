@@ -1,14 +1,24 @@
-"""Publishing as calls. Every message has an idempotency key, so sending a call again stores nothing twice."""
+"""Publishing and editing as calls. Each has an idempotency key, so sending it again stores nothing twice."""
 
 import base64
 from collections.abc import Container, Iterable
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import httpx
 import msgspec
 
-from tailrace.client.calls import Answer, Call, Server, Servers, encode_json, header_value, key_or_new
+from tailrace.client.calls import (
+    JSON,
+    Answer,
+    Call,
+    Headers,
+    Server,
+    Servers,
+    encode_json,
+    header_value,
+    key_or_new,
+)
 from tailrace.client.encoded import with_keys
 from tailrace.client.errors import Problem, Refused, Unavailable
 
@@ -32,11 +42,19 @@ class Published:
 
     `repeated` says that an earlier call had used its key, so that this one stored nothing. It is None if that
     cannot be told, because the key may have been used by an attempt of this call whose answer was lost.
+
+    `held` says that the filter kept a client's post for approval. Nothing was stored, so `id` is empty.
     """
 
     channel: str
     id: str
     repeated: bool | None = field(default=False, compare=False)
+    held: bool = False
+
+
+class _Held(msgspec.Struct):
+    channel: str
+    held: Literal[True]
 
 
 class _Result(msgspec.Struct):
@@ -61,27 +79,59 @@ def publish(
     event: str | None = None,
     key: str | None = None,
     sender: str | None = None,
+    info: Any = None,
     content_type: str | None = None,
 ) -> Call[Published]:
-    """Store `data` (bytes, text or a JSON value) once, however often the request has to be sent."""
+    """Store `data` (bytes, text or a JSON value) once, however often the request has to be sent.
+
+    `info` is a JSON value about the sender. An edge takes both from the token instead.
+    """
+    about = None if info is None else encode_json(info).decode()
+    query = [("channel", channel), ("event", event), ("sender", sender), ("info", about)]
+
+    def read(answer: Answer) -> Published:
+        return _receipt(answer, _repeated(answer.status == httpx.codes.OK and key is not None, answer))
+
+    return Call(servers.either.request("POST", "publish", query, *_content(data, content_type, key)), read)
+
+
+def edit(
+    servers: Servers,
+    channel: str,
+    id: str,
+    data: Any,
+    *,
+    key: str | None = None,
+    content_type: str | None = None,
+) -> Call[Published]:
+    """Replace the body of the message `id`, and tell subscribers. The result has the edit's own ID.
+
+    A retry, or a later call with the same `key`, does not undo an edit that was made after the first.
+    """
+    query = [("channel", channel), ("id", id)]
+    request = servers.either.request("PUT", "history", query, *_content(data, content_type, key))
+    return Call(request, lambda answer: _receipt(answer, False if key is None else None))
+
+
+def _content(data: Any, content_type: str | None, key: str | None) -> tuple[Headers, bytes]:
     if isinstance(data, _BYTES):
         body, natural_type = bytes(data), "application/octet-stream"
     elif isinstance(data, str):
         body, natural_type = data.encode(), "text/plain; charset=utf-8"
     else:
         body, natural_type = encode_json(data), "application/json"
-    query = [("channel", channel), ("event", event), ("sender", sender)]
     headers = {
         b"Content-Type": header_value("content_type", content_type or natural_type),
         b"Idempotency-Key": header_value("the key", key_or_new(key)),
     }
+    return headers, body
 
-    def read(answer: Answer) -> Published:
-        receipt = msgspec.json.decode(answer.body, type=Published)
-        seen = answer.status == httpx.codes.OK and key is not None
-        return Published(receipt.channel, receipt.id, _repeated(seen, answer))
 
-    return Call(servers.either.request("POST", "publish", query, headers, body), read)
+def _receipt(answer: Answer, repeated: bool | None) -> Published:
+    if answer.status == httpx.codes.ACCEPTED:
+        return Published(msgspec.json.decode(answer.body, type=_Held).channel, "", held=True)
+    receipt = msgspec.json.decode(answer.body, type=Published)
+    return Published(receipt.channel, receipt.id, repeated)
 
 
 def publish_batch(servers: Servers, drafts: Iterable[Draft]) -> Call[list[Published | Refused]]:
@@ -109,7 +159,7 @@ def _batch(writer: Server, body: bytes, new_keys: Container[int]) -> Call[list[P
             outcomes.append(outcome)
         return outcomes
 
-    return Call(writer.request("POST", "publish", (), {b"Content-Type": b"application/json"}, body), read)
+    return Call(writer.request("POST", "publish", (), JSON, body), read)
 
 
 def _item(draft: Draft) -> dict[str, Any]:

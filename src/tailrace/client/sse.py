@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 # Bytes. Far above any real event (a 1 MiB body grows sixfold at worst when escaped), yet a peer that
 # never ends its line cannot use up our memory.
-_LARGEST_FRAME = 64 * 2**20
+LARGEST_FRAME = 64 * 2**20
 
 
 class Frame(NamedTuple):
@@ -32,8 +32,8 @@ class FrameReader:
         # Split as bytes: text would also split on U+2028 and other characters that JSON does not escape.
         for piece in rest.splitlines(keepends=True):
             self._size += len(piece)
-            if self._size > _LARGEST_FRAME:
-                raise ValueError(f"an event is larger than {_LARGEST_FRAME} bytes")
+            if self._size > LARGEST_FRAME:
+                raise ValueError(f"an event is larger than {LARGEST_FRAME} bytes")
             self._line += piece
             if piece.endswith((b"\r", b"\n")):
                 if line := self._line.rstrip(b"\r\n"):

@@ -17,17 +17,19 @@ def sign_token(
     sub: str | None = None,
     subscribe: str | Iterable[str] = (),
     publish: str | Iterable[str] = (),
+    moderate: str | Iterable[str] = (),
     info: Mapping[str, Any] | None = None,
     expires_in: float = 3600,
 ) -> str:
     """A token for the channels that match `subscribe` and `publish`, good for `expires_in` seconds.
 
     `secret` is the edges' TAILRACE_TOKEN_SECRET; of a list, the first signs. `sub` and `info` become the
-    `sender` and `info` of the holder's posts, so every subscriber can read them.
+    `sender` and `info` of the holder's posts, so every subscriber can read them. In the channels that match
+    `moderate`, the holder may retract anyone's message.
     """
     import jwt  # here, because it loads `cryptography`, which most users of the client never need
 
-    keys = [key.strip() for key in secret.replace("\n", ",").split(",") if key.strip()]
+    keys = keys_of(secret)
     if not keys:
         raise ValueError("the token secret is empty")
     if any(len(key.encode()) < _SHORTEST_SECRET for key in keys):
@@ -40,9 +42,13 @@ def sign_token(
     if not 0 < expires_in < math.inf:
         raise ValueError("expires_in must be a number of seconds above 0")
     grants: dict[str, Any] = {"subscribe": _patterns(subscribe), "publish": _patterns(publish)}
+    if moderated := _patterns(moderate):
+        grants["moderate"] = moderated
     if info is not None:
         grants["info"] = dict(info)
-    claims: dict[str, Any] = {"exp": math.ceil(time.time() + expires_in), "tailrace": grants}
+    now = time.time()
+    # Rounded down, `iat` cannot put a token after a revocation that followed its signing.
+    claims: dict[str, Any] = {"iat": math.floor(now), "exp": math.ceil(now + expires_in), "tailrace": grants}
     if sub is not None:
         claims["sub"] = sub
     token = jwt.PyJWS().encode(encode_json(claims), keys[0], algorithm="HS256")
@@ -51,9 +57,14 @@ def sign_token(
     return token
 
 
+def keys_of(secret: str) -> list[str]:
+    """A secret's variable may hold a list, for rotation."""
+    return [key.strip() for key in secret.replace("\n", ",").split(",") if key.strip()]
+
+
 def _patterns(given: str | Iterable[str]) -> list[str]:
     # Taken letter by letter, "room:*" would grant "*".
     patterns = [given] if isinstance(given, str) else list(given)
     if not all(isinstance(pattern, str) and pattern for pattern in patterns):
-        raise ValueError('subscribe and publish take channel names, or patterns such as "room:*"')
+        raise ValueError('subscribe, publish and moderate take channel names, or patterns such as "room:*"')
     return patterns

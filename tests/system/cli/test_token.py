@@ -16,10 +16,11 @@ def test_its_token_says_what_was_asked_and_opens_a_private_channel(terminal):
     room = unique("room")
     flags = ["--sub", "u17", "--subscribe", room, "--publish", "a", "--publish", "b", "--info", '{"n": 1}']
     before = time.time()
-    token = terminal.run("token", *flags, "--expires-in", "10M", env=SECRET).strip()
+    token = terminal.run("token", *flags, "--moderate", "m:*", "--expires-in", "10M", env=SECRET).strip()
     claims = jwt.decode(token, TOKEN_SECRET, ["HS256"])
     assert before + 600 <= claims.pop("exp") <= time.time() + 601
-    grants = {"subscribe": [room], "publish": ["a", "b"], "info": {"n": 1}}
+    assert int(before) <= claims.pop("iat") <= time.time()
+    grants = {"subscribe": [room], "publish": ["a", "b"], "moderate": ["m:*"], "info": {"n": 1}}
     assert claims == {"sub": "u17", "tailrace": grants}
     terminal.run("publish", room, "hush")
     heard = terminal.run("tail", room, "--last", 1, "--count", 1, env={"TAILRACE_TOKEN": token})
