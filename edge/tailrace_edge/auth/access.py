@@ -56,9 +56,8 @@ class Access:
     def to_edit(self, channel: str, credential: Credential, address: str) -> tuple[Rule, Author]:
         """Whether the message is the client's own is for the writer to find, as it is for a retraction."""
         rule, grant = self._in_force.settings.rules.of(channel), _current(credential, channel)
-        check_edit(
-            channel, rule, author := Author(address, grant.may_publish(channel), grant.sender, grant.info)
-        )
+        author = Author(address, grant.may_publish(channel), grant.sender, grant.info)
+        check_edit(channel, rule, author)
         return rule, author
 
     def to_retract(self, channel: str, credential: Credential, address: str) -> tuple[Rule, Author]:

@@ -29,7 +29,7 @@ BEHIND = _on_edge("gauge", "subscribers_behind", "Sessions whose sink is full.")
 GAPS = _on_edge("counter", "gaps", "Gaps written to subscribers.", "reason", ("trimmed", "reset"))
 
 PUBLISHES = Instrument(
-    "counter", "publishes", "Messages published or posted.", "result", _RESULTS, role="writer"
+    "counter", "publishes", "Messages and edits published or posted.", "result", _RESULTS, role="writer"
 )
 EDITS = _on_writer("counter", "edits", "Edits stored.", "by", ("backend", "author"))
 RETRACTIONS = _on_writer(

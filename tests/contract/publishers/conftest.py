@@ -27,6 +27,11 @@ filter_url = "@SITE@/filter"
 client_events = ["chat"]
 
 [[channels]]
+match = "screened:*"
+subscribe = "anyone"
+filter_url = "@SITE@/filter"
+
+[[channels]]
 match = "*:*"
 subscribe = "anyone"
 rate_limit = "none"
@@ -60,6 +65,11 @@ role = "statistics"
 channel = "{path.1}:{arg.id}"
 
 [[locations]]
+path = "/both/{channel}"
+protocol = "push-stream"
+role = "pubsub"
+
+[[locations]]
 path = "/pubsub/{channel}"
 when = {"arg.side" = "on"}
 protocol = "nchan"
@@ -80,7 +90,7 @@ def _answer(call):
     if call.path == "/authorize":
         return (200 if call.headers["x-id"].startswith("yes:") else 401), b"no"
     if call.path == "/filter":
-        verdicts = {"spam": (400, {"detail": "no spam"}), "darn": (200, {"data": "d**n"})}
+        verdicts = {"spam": (400, {"detail": "no spam"}), "darn": (200, {"data": "d**n"}), "hm": (202, b"")}
         return verdicts.get(call.json()["data"], (204, b""))
     status, _, rest = call.body.partition(b" ")
     if rest == b"slowly":

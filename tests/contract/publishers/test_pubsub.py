@@ -58,6 +58,21 @@ async def test_the_rules_filter_and_event_names_apply(stack, ask):
     assert (message["data"], message["event"], "content_type" in message) == ("d**n", "chat", False)
 
 
+async def test_a_held_post_is_accepted_and_stored_only_where_no_filter_holds_it(stack, ask, ws):
+    channel, other = unique("screened"), unique()
+    async with ws.subscribe(channel):
+        nchan = await ask.post(f"/pubsub/{channel}", content="hm", headers={"Accept": "text/json"})
+    assert (nchan.status_code, nchan.json()["messages"]) == (202, 0)
+    push_stream = await ask.post(f"/both/{channel}", content="hm")
+    assert (push_stream.status_code, push_stream.json()["published_messages"]) == (200, 0)
+    assert (await ask.post(f"/pubsub/{channel},{other}", content="hm")).status_code == 202
+    async with websockets.connect(f"{stack.edge.ws_url}/pubsub/{channel}", proxy=None) as socket:
+        for text in "hm", "fine":
+            await socket.send(text)
+        assert await socket.recv() == "fine"
+    assert (await stack.stored(channel), await stack.stored(other)) == (["fine"], ["hm"])
+
+
 async def test_a_websockets_messages_come_back_in_order(stack, channel):
     async with websockets.connect(f"{stack.edge.ws_url}/pubsub/{channel}", proxy=None) as socket:
         for number in range(30):
