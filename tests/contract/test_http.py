@@ -33,7 +33,7 @@ async def test_unknown_routes_are_404(stack, channel):
 async def test_a_wrong_method_is_405_with_the_right_ones(stack, channel):
     for server, method, name, allowed in [
         (stack.edge, "POST", "sse", "GET"),
-        (stack.edge, "PUT", "history", "GET"),
+        (stack.edge, "POST", "history", "GET, PUT, DELETE"),
         (stack.writer, "GET", "publish", "POST"),
         (stack.writer, "PUT", "publish", "POST"),
     ]:
