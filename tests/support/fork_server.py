@@ -70,6 +70,9 @@ def _become(request, streams):
     os.environ.clear()
     os.environ.update(request["env"])
     sys.argv[1:] = request["words"]
+    # Few tests have an audience that is large enough for `io_submit`, so one lane uses it for any audience.
+    if "--no-fast-lane" in request["words"]:
+        sys.modules["tailrace_shared.http.broadcast"].LEAST_BATCH = 1
 
 
 def _end_quickly(status):

@@ -6,18 +6,26 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from tailrace_shared.http import broadcast
 from tailrace_shared.http.broadcast import write_all, write_pairs
+from tailrace_shared.http.serving.aio import AT_ONCE, batcher
 from tailrace_shared.http.serving.poller import Poller
 from tailrace_shared.http.serving.sockets import Socket, Sockets
+from tailrace_shared.process.listener import raise_file_limit
 from tests.support import eventually
+from tests.support.programs import unavailable
 
 pytestmark = pytest.mark.anyio
 
 PAGES = [bytes([number]) * 60_000 for number in range(1, 5)]
 
 
-@pytest.fixture
-async def pair():
+@pytest.fixture(params=["send", "io_submit"])
+async def pair(request, monkeypatch):
+    if request.param == "io_submit":
+        if batcher() is None:
+            unavailable("needs io_submit, which this system refuses")
+        monkeypatch.setattr(broadcast, "LEAST_BATCH", 1)
     sockets = Sockets(Poller(), 60)
     with ExitStack() as cleanup:
 
@@ -88,3 +96,11 @@ async def test_a_write_of_each_ones_own_bytes_does_the_same(pair):
         each.close()
     received = [await read_to_end(peer) for _, peer in pairs[1:]]
     assert received == [PAGES[1] * 2, b"head" + PAGES[2] * 2, PAGES[3] * 2]
+
+
+async def test_more_sockets_than_one_batch_holds_each_get_the_bytes_once(pair):
+    raise_file_limit()
+    pairs = [pair() for _ in range(AT_ONCE + 3)]
+    pairs[AT_ONCE - 1][1].close()
+    assert write_all([each for each, _ in pairs], b"news") == {pairs.pop(AT_ONCE - 1)[0]}
+    assert {peer.recv(100) for _, peer in pairs} == {b"news"}

@@ -62,12 +62,17 @@ class StreamSession(Session):
     @staticmethod
     def write_page(format: Format, subscribers: list[Subscriber], page: Page) -> None:
         """The same bytes to one subscriber or to hundreds, with no Python call for each."""
+        if not (pieces := page.encoded(format)):
+            return
         sessions: list[Any] = [each.client for each in subscribers]
-        sinks, now = [each.sink for each in sessions], sessions[0].registry.now
-        for data in page.encoded(format):
-            full = write_all(sinks, data)
-            for session in sessions:
-                session.spoke_at, session.full = now, session.sink in full
+        sinks, now = [], sessions[0].registry.now
+        for session in sessions:  # before the sends, which empty the processor's caches
+            session.spoke_at, session.full = now, False
+            sinks.append(session.sink)
+        for data in pieces:
+            if full := write_all(sinks, data):
+                for session in sessions:
+                    session.full = session.sink in full
 
     def write(self, data: bytes) -> None:
         """For bytes that are this client's alone."""

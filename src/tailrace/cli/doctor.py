@@ -20,7 +20,7 @@ from tailrace.doctor.findings import Finding
 from tailrace.doctor.redis_servers import examine_redis
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
 from tailrace.doctor.stray_blobs import examine_blobs
-from tailrace.doctor.system import Host
+from tailrace.doctor.system import Host, sending
 from tailrace.local.folder import API_KEY, TOKEN_SECRET
 from tailrace.local.redis_server import dev_redis
 from tailrace_shared.blobs.store import Blobs, check_blobs
@@ -124,7 +124,8 @@ def doctor(target: Target, skip: tuple[str, ...], strict: bool, as_json: bool, *
 
 def _system(_: Target, flags: dict[str, Any]) -> Sections:
     host = Host(flags["root"], flags["connections"], flags["workers"] or os.cpu_count() or 1)
-    yield f"This host, for --connections {host.connections} --workers {host.workers}", host.findings()
+    title = f"This host, for --connections {host.connections} --workers {host.workers}"
+    yield title, [*host.findings(), sending()]
 
 
 def _redis(target: Target, flags: dict[str, Any]) -> Sections:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from tailrace.doctor.findings import Finding, in_bytes, judged
+from tailrace_shared.http.serving.aio import Batcher
 
 _LARGEST_BACKLOG = 65535  # what an edge asks for
 _WIDE_PORT_RANGE = (10000, 65535)  # leaves alone the ports that Redis and Tailrace listen on by default
@@ -107,6 +108,15 @@ class Host:
         total, needed = int(kibibytes) * 1024, self.connections * _BYTES_A_CONNECTION
         found = f"{in_bytes(total)}; the connections need about {in_bytes(needed)}"
         return judged(check, total >= needed, found, "add memory, or spread the connections over more hosts")
+
+
+def sending() -> Finding:
+    """How an edge that ran in this process's place would write to a large audience."""
+    try:
+        Batcher()
+    except OSError as error:
+        return Finding("sending", "ok", f"plain send, which is slower for large audiences ({error.strerror})")
+    return Finding("sending", "ok", "batched, with io_submit")
 
 
 def _generous(needed: int) -> int:

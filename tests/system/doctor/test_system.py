@@ -89,7 +89,7 @@ def test_the_exit_status_tells_and_the_text_has_the_fix(terminal, root):
     sysctl(root, "net.ipv4.ip_local_port_range").write_text("32768 60999")
     text = terminal.run("doctor", *flags, "--skip=redis", "--skip=MESSAGE")
     assert "\n        fix: sysctl -w net.ipv4.ip_local_port_range='10000 65535'\n" in text
-    assert text.endswith("9 passed, 1 warned, 0 failed.\n")
+    assert text.endswith("10 passed, 1 warned, 0 failed.\n")
     doctor(terminal, *flags, "--strict", only=["system"], status=1)
     sysctl(root, "net.core.somaxconn").write_text("128")
     assert faults(doctor(terminal, *flags, only=["system"], status=1))["net.core.somaxconn"] == "fail"

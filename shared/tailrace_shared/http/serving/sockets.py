@@ -5,6 +5,7 @@ so a page that goes to many slow clients is still in memory once.
 """
 
 import asyncio
+import os
 import socket
 import struct
 import time
@@ -106,6 +107,7 @@ class Socket(Struct, eq=False):
     ending: bool = False
     cause: str = "client"
     peer_done: bool = False  # the peer has finished sending, and may still be reading
+    batch_fd: int = 0  # its descriptor, once `for_batches` has been called
     _reading: bool = True
 
     def __post_init__(self) -> None:
@@ -144,6 +146,12 @@ class Socket(Struct, eq=False):
         self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
         self._watch()
         return False
+
+    def for_batches(self) -> int:
+        """`io_submit` takes no MSG_DONTWAIT. This is a system call, so a connect does not pay for it."""
+        self.batch_fd = self.raw.fileno()
+        os.set_blocking(self.batch_fd, False)
+        return self.batch_fd
 
     def close(self) -> None:
         if self.trailer:
