@@ -33,6 +33,8 @@ async def test_the_events_are_a_subscribers_whoever_stored_them(stack, backend, 
         poster = bearer(token(sub="ann", publish=[channel]))
         await stack.edge.request("POST", route("publish", channel), json="hello", headers=poster)
         assert (await heard(events))["sender"] == "ann"
+        await stack.edit(channel, first["id"], {"a": 2})
+        assert (await heard(events))["type"] == "edited"
         await stack.retract(channel, first["id"])
         assert (await heard(events))["target"] == first["id"]
         await stack.erase(channel)
@@ -92,6 +94,17 @@ async def test_removed_text_is_never_served(stack, backend, channel):
     events = await backend.rest(limit=1)
     assert told(event for event in events if event["channel"] == channel) == ["A", "C", "retracted"]
     assert told(event for event in events if event["channel"] == erased) == ["deleted", "D"]
+
+
+async def test_superseded_text_is_never_served(stack, backend, channel):
+    kept, retracted = await stack.publish(channel, ["secret", "secret"])
+    await stack.edit(channel, kept, "secret too")
+    newest = await stack.edit(channel, kept, "B")
+    await stack.edit(channel, retracted, "secret too")
+    await stack.retract(channel, retracted)
+    events = await backend.rest(limit=1)
+    assert told(events) == ["B", "edited: B", "retracted"]
+    assert (events[0]["id"], events[0]["edited"]) == (kept, newest)
 
 
 async def test_every_waiting_poll_is_answered_but_not_by_another_channel(stack, backend, channel):

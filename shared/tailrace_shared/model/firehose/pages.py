@@ -34,7 +34,7 @@ class Found(Struct, gc=False):
 
     name: bytes  # the channel, as JSON
     events: dict[Position, Event]
-    first: Position | None  # the first entry that it found
+    first: Position | None  # the first entry that it found, tombstones aside
     reach: Position | None  # it says nothing of the entries after this
     erased: bool  # whether `first` is an erasure, which accounts for everything before it
     forgotten_before: int  # in ms: earlier entries were lost, not trimmed
@@ -49,8 +49,9 @@ class Found(Struct, gc=False):
         steps = chain.follow(name, EVERYTHING, stretch, keep_for).events
         by_id = {step.id: step for step in steps if step.type != b"gap"}
         reach = entries[-1].id if stretch.cut or entries[-1].id < stretch.head else None
-        erased = entries[0].record[:1] == records.ERASURE
-        return cls(name, by_id, entries[0].id, reach, erased, forgotten_before)
+        first = next((entry for entry in entries if entry.record), None)
+        erased = first is not None and first.record[:1] == records.ERASURE
+        return cls(name, by_id, first.id if first else None, reach, erased, forgotten_before)
 
     def why_missing(self, entry: Position) -> bytes:
         """A gap's reason, or nothing if no gap is due."""

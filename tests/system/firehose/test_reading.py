@@ -1,0 +1,118 @@
+"""Retention, large messages, trimming, draining, and what a reader costs Redis."""
+
+import asyncio
+import signal
+
+import pytest
+
+from tests.support import eventually, problem, unique
+from tests.support.firehose import Backend, told
+from tests.support.scraping import metered, reaches
+from tests.support.witnesses import channel_in, key
+
+pytestmark = pytest.mark.anyio
+
+SHORT = """
+[[channels]]
+match = "*"
+firehose = true
+
+[firehose]
+keep_for = "1s"
+"""
+BURSTS = """
+[[channels]]
+match = "*"
+firehose = true
+keep_messages = 3
+
+[limits]
+burst_seconds = 600
+"""
+
+
+async def test_what_retention_took_first_is_one_gap_with_its_channel(stack):
+    backend, channel = await Backend.from_now(stack.writer), unique("keep3")
+    ids = [id for n in range(20) for id in await stack.publish(channel, [n])]
+    gap, *messages = await backend.rest()
+    assert gap == {"type": "gap", "channel": channel, "id": ids[16], "reason": "trimmed", "missed": 17}
+    assert told(messages) == [17, 18, 19]
+
+
+async def test_a_channel_that_has_expired_is_a_gap(stack, redis):
+    backend, channel = await Backend.from_now(stack.writer), unique("brief")
+    await stack.publish(channel, ["A", "B"])
+    await eventually(lambda: not redis.call("EXISTS", key("s", channel)), "the channel to expire")
+    assert told(await backend.rest()) == ["gap: trimmed 2"]
+
+
+async def test_a_burst_is_there_and_a_draining_writer_answers_its_polls(build_stack, channel):
+    stack = build_stack(edges=0, writers=0, config=BURSTS)
+    backend = await Backend.from_now(writer := metered(stack.add_writer))
+    await stack.publish(channel, range(700))
+    assert told(await backend.rest()) == list(range(700))
+
+    poll = asyncio.create_task(backend.ask(timeout=300))
+    await reaches(writer, 1, "firehose_waiting")
+    writer.send_signal(signal.SIGTERM)
+    assert (await poll).json() == {"events": [], "cursor": backend.cursor}
+    assert writer.wait() == 0
+
+
+@pytest.mark.parametrize("size", [40_000, 120_000], ids=["in Redis", "in blobs"])
+async def test_a_page_is_bounded_in_bytes(stack, channel, size):
+    backend, bodies = await Backend.from_now(stack.writer), [f"{n:02}".ljust(size) for n in range(30)]
+    await stack.publish(channel, [*bodies, "x" * 600_000])
+    *pages, last = [told(page) for page in await backend.pages()]
+    assert [body for page in pages for body in page] == bodies
+    assert max(map(len, pages)) * size <= 500_000
+    assert last == ["x" * 600_000]
+
+
+async def test_a_blob_that_is_away_is_waited_for_and_one_that_is_gone_is_a_gap(stack):
+    large, other = channel_in(4, "thread"), channel_in(5, "thread")
+    backend = await Backend.from_now(stack.writer)
+    await stack.publish(large, ["A", "kept" * 20_000, "lost" * 20_000, "D"])
+    await stack.publish(other, ["E"])
+    for path in stack.place.holding("lostlost"):
+        stack.place.objects.delete(path)
+    with stack.place.unreachable():
+        assert sorted(told(await backend.page())) == ["A", "E"]
+        assert problem(await backend.ask()) == (503, "unavailable")
+    assert told(await backend.rest()) == ["kept" * 20_000, "gap: reset 1", "D"]
+
+
+@pytest.mark.redis_server
+async def test_trimming_forgets_names_and_is_a_gap_only_for_those_who_missed_something(build_stack, channel):
+    stack = build_stack(edges=0, config=SHORT)
+    behind, firehose = await Backend.from_now(stack.writer), key("firehose", channel)
+    await stack.publish(channel, ["A"])
+    await stack.erase(channel)
+    level = await Backend.from_now(stack.writer)
+    stack.redis.call("CONFIG", "SET", "rdbcompression", "no")
+    await eventually(lambda: channel.encode() not in stack.redis.call("DUMP", firehose), "the name to go")
+    assert await level.rest() == await Backend(stack.writer, "0").rest() == []
+    assert told(await behind.rest()) == ["lost: trimmed"]
+
+    stack.config_path.write_text(SHORT.replace("1s", "1h"))  # so that B outlasts a slow test
+    stack.writer.restart()
+    await stack.publish(channel, ["B"])
+    assert told(await level.rest()) == told(await behind.rest()) == ["B"]
+
+
+async def test_waiting_readers_share_one_blocking_read_which_ends_with_the_last(stack, redis, channel):
+    def blocked():
+        return redis.call("INFO")["blocked_clients"]
+
+    cursor = (await Backend.from_now(stack.writer)).cursor
+    polls = asyncio.gather(*(Backend(stack.writer, cursor).page(timeout=25) for _ in range(20)))
+    await reaches(stack.writer, 20, "firehose_waiting")
+    assert await eventually(blocked, "the blocking read") == 1
+    await stack.publish(channel, ["A"])
+    assert [told(page) for page in await polls] == [["A"]] * 20
+
+    poll = asyncio.create_task(Backend(stack.writer, cursor, match="none").page(timeout=300))
+    await reaches(stack.writer, 1, "firehose_waiting")
+    poll.cancel()
+    await reaches(stack.writer, 0, "firehose_waiting")
+    await eventually(lambda: not blocked(), "the blocking read to end")
