@@ -65,7 +65,7 @@ def choose(aheads: Iterable[Ahead], entries: int, size: int) -> tuple[list[Run],
     chosen: list[Run] = []
     spans: dict[bytes, Span] = {}
     for run in sorted((run for ahead in aheads for run in ahead.runs), key=_ORDER):
-        count = min(run.count, entries, max(not chosen, size // max(1, run.entry_bytes)))
+        count = min(run.count, entries, max(0 if chosen else 1, size // max(1, run.entry_bytes)))
         span = spans.get(run.channel)
         if count <= 0 or (span is not None and run.start < span.last):  # an import can take IDs back
             break
