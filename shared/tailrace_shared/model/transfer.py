@@ -1,17 +1,20 @@
 """Channels as an export carries them, and whether an import continues what the target has."""
 
+import re
 from collections.abc import Sequence
 from hashlib import sha1
 
 from msgspec import Struct
 
+from . import records, verbatim
 from .positions import Position
-from .records import KINDS
 
 ORIGIN = Position(0, 0)
 # These take the place of a record in a step. No real record equals them, since each holds line breaks.
-TOMBSTONE = b"tombstone"  # a retracted message
+TOMBSTONE = b"tombstone"  # a retracted message, or an edit that is superseded
 MISSING = b"missing"  # stands for all entries after `prev`, up to `id`
+_EDITED = re.compile(rb'[^\n]*(,"edited":"[0-9-]+")\n')
+_EDIT_WITH_SENDER = re.compile(rb'.,"target":"[0-9-]+"(,"sender":[^\n]*)\n')
 
 
 class TransferError(Exception):
@@ -30,7 +33,10 @@ class Channel(Struct, frozen=True, gc=False):
 
 
 class Step(Struct, gc=False):
-    """A link in a channel's chain from ORIGIN to its head. The record never refers to a blob."""
+    """A link in a channel's chain from ORIGIN to its head. The record never refers to a blob.
+
+    An edited message has its newest body and the label `edited`. An edit has its message's `sender`.
+    """
 
     id: Position
     prev: Position
@@ -42,7 +48,26 @@ class Step(Struct, gc=False):
 
     @property
     def is_message(self) -> bool:
-        return self.is_entry and KINDS[self.record[:1]].event == b"message"
+        return self.is_entry and records.KINDS[self.record[:1]].event == b"message"
+
+    @property
+    def is_edit(self) -> bool:
+        return self.record[:1].lower() in records.EDITS.values()
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(_EDITED.match(self.record))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether version 1 of the export file can hold it."""
+        return not (self.is_edit or self.is_edited or verbatim.has_labels(self.record))
+
+    @property
+    def stored(self) -> bytes:
+        """The record without those two labels, which Redis keeps in a note."""
+        found = (_EDIT_WITH_SENDER if self.is_edit else _EDITED).match(self.record)
+        return self.record[: found.start(1)] + self.record[found.end(1) :] if found else self.record
 
 
 class Chunk(Struct, gc=False):
@@ -77,8 +102,8 @@ def new_steps(chunk: Chunk, existing: Existing | None) -> Sequence[Step]:
     trusted = existing.only_imported and existing.born == chunk.channel.born
     for index, step in enumerate(steps):
         if step.id == head:
-            digest = sha1(step.record, usedforsecurity=False).hexdigest().encode()
-            if step.is_entry and existing.digest not in (b"", digest):
+            digest = sha1(step.stored, usedforsecurity=False).hexdigest().encode()
+            if step.is_entry and not step.is_edited and existing.digest not in (b"", digest):
                 raise Diverged(f"this Redis has another message as {head}")
             return steps[index + 1 :]
         if step.id.n >= head.n:

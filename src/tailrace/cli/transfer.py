@@ -11,12 +11,15 @@ from pathlib import Path
 from typing import IO, Any
 
 import click
+from click.core import ParameterSource
 
 from tailrace.cli.flags import blobs_flag, data_flag, parse_threshold, redis_flags, threshold_flag
+from tailrace.cli.import_comments import COMMENT_FLAGS, comment_flags, import_comments
 from tailrace.cli.output import note
 from tailrace.cli.progress import counted, progress_bar, share_read
 from tailrace.cli.redis_target import explained, open_log
-from tailrace.transfer.export_file import PLAIN, WITH_LOCATIONS, Reader, chunk_lines, end_line, header_line
+from tailrace.transfer.export_file import EXTENDED, PLAIN, Reader, chunk_lines, end_line, header_line
+from tailrace.transfer.opening import opened
 from tailrace.transfer.text import BadInput, as_text
 from tailrace_shared.model.names import check_channel, chosen
 from tailrace_shared.model.problems import Problem, quoted
@@ -24,6 +27,7 @@ from tailrace_shared.model.transfer import TransferError
 from tailrace_shared.streams.transfer.exporter import Exporter
 from tailrace_shared.streams.transfer.importer import Importer
 
+_UNFINISHED = "The import was not finished. It is safe to run again."
 _ELSEWHERE = "To read them, import the file into an unused prefix, as with --prefix restored"
 _NOT_RESTORED = {
     "erased": f"that this Redis has since erased, as in {{}}. {_ELSEWHERE}",
@@ -92,7 +96,7 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
         bar = progress_bar("Exporting", lambda: (exporter.scanned, count(exporter)))
         with _output(file, partial) as output, bar:
             # The lowest version that will do, so that an earlier release can import what it understands.
-            version = WITH_LOCATIONS if await exporter.finds_location_fields(patterns) else PLAIN
+            version = PLAIN if await exporter.is_plain(patterns) else EXTENDED
             output.write(header_line(patterns, version))
             async for chunk in exporter.chunks(patterns):
                 output.writelines(chunk_lines(chunk, version))
@@ -107,12 +111,15 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
 @click.command("import")
 @click.argument("file", default="-", type=click.File("rb"))
 @_channel_option
+@comment_flags
 @redis_flags
 @blobs_flag
 @threshold_flag
 @data_flag
 def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) -> None:
-    """Read what `tailrace export` wrote from FILE, or else standard input, into Redis.
+    """Read an export of Tailrace, Disqus or WordPress from FILE, or else standard input, into Redis.
+
+    The file may be packed with gzip. Each thread of comments becomes a channel, without spam and addresses.
 
     Clients' cursors go on working. It adds only what Redis lacks, so it is safe to run again, and a later
     export continues an earlier one. It cannot bring back what this Redis has since trimmed or erased, and it
@@ -122,10 +129,24 @@ def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) ->
     Examples:
       tailrace import all.ndjson --redis redis://new:6379
       tailrace export --redis redis://old:6379 | tailrace import --redis redis://new:6379 --partitions 64
+      tailrace import disqus.xml.gz --into 'comments:{slug}' --dry-run
     """
     if file.isatty():
         raise click.UsageError("Give a FILE, or pipe one in.")
+    with explained(_UNFINISHED):
+        content, is_xml = opened(file)
+    if is_xml:
+        return import_comments(file, content, patterns, flags)
+    for name in COMMENT_FLAGS:
+        if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            option = name.replace("_", "-")
+            raise click.UsageError(f"--{option} is for a Disqus or WordPress export, and this is not XML.")
+    return _import_export(file, content, patterns, flags)
 
+
+def _import_export(
+    file: io.BufferedReader, content: io.BufferedReader, patterns: tuple[str, ...], flags: dict[str, Any]
+) -> None:
     def on_refused(channel: str, reason: str) -> None:
         note(f"Refused {channel!r}: {reason}.")
 
@@ -153,8 +174,8 @@ def import_(file: io.BufferedReader, patterns: tuple[str, ...], **flags: Any) ->
                 note(f"Not restored: {counted(messages, 'message')} {why}.")
         return importer
 
-    text = as_text(file)
-    with explained("The import was not finished. It is safe to run again."):
+    text = as_text(content)
+    with explained(_UNFINISHED):
         importer = asyncio.run(run())
     if refused := importer.refused:
         raise click.ClickException(f"Refused {counted(refused, 'channel')}, named above and left untouched.")

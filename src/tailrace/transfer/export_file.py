@@ -20,7 +20,7 @@ from tailrace_shared.model.transfer import MISSING, ORIGIN, TOMBSTONE, Channel, 
 from .text import MOST_RECORD_CHARS, TOO_LONG, BadInput, utf8
 
 FORMAT = "tailrace-export"
-PLAIN, WITH_LOCATIONS = 1, 2  # the versions; the second adds the fields that only locations store
+PLAIN, EXTENDED = 1, 2  # the versions; the second adds edits, restrictions, and what only locations store
 CHUNK_STEPS, CHUNK_BYTES = 1000, 512 * 1024
 _LARGEST = 2**50  # as in lua/channel.lua
 _Time = Annotated[int, Meta(ge=0, le=_LARGEST)]
@@ -48,18 +48,26 @@ class _Step(_Line):
     prev: str
 
 
-class _Message(_Step):
+class _WithBody(_Step):
     json: Raw = Raw()
     json_text: str | None = None
     text: str | None = None
     base64: str | None = None
-    event: str | None = None
     sender: str | None = None
+    trace: Annotated[str, Meta(pattern=r"^[0-9a-f-]*\Z", max_length=255)] = ""
+
+
+class _Message(_WithBody):
+    event: str | None = None
     info: Raw = Raw()
     content_type: str | None = None
     event_type: str | None = None
     event_id: str | None = None
-    trace: Annotated[str, Meta(pattern=r"^[0-9a-f-]*\Z", max_length=255)] = ""
+    edited: str | None = None
+
+
+class _Edit(_WithBody, kw_only=True):
+    target: str
 
 
 class _Retraction(_Step):
@@ -89,18 +97,18 @@ class _End(_Line):
     since: Annotated[list[_Time], Meta(min_length=1, max_length=1024)]
 
 
-_AnyLine = _Channel | _Message | _Retraction | _Erasure | _Tombstone | _Missing | _Head | _End
+_AnyLine = _Channel | _Message | _Edit | _Retraction | _Erasure | _Tombstone | _Missing | _Head | _End
 _LINE: msgspec.json.Decoder[_AnyLine] = msgspec.json.Decoder(_AnyLine)
 _HEADER = msgspec.json.Decoder(_Header)
 
 
-def header_line(patterns: Sequence[str], version: int = WITH_LOCATIONS) -> bytes:
+def header_line(patterns: Sequence[str], version: int = EXTENDED) -> bytes:
     return _line({"type": "header", "format": FORMAT, "version": version, "patterns": patterns})
 
 
-def chunk_lines(chunk: Chunk, version: int = WITH_LOCATIONS) -> Iterator[bytes]:
+def chunk_lines(chunk: Chunk, version: int = EXTENDED) -> Iterator[bytes]:
     channel = chunk.channel
-    if version == PLAIN and (chunk.unstored or any(verbatim.has_labels(step.record) for step in chunk.steps)):
+    if version == PLAIN and (chunk.unstored or not all(step.is_plain for step in chunk.steps)):
         raise TransferError(f"{quoted(channel.name)} came to need format version 2 meanwhile; run this again")
     if chunk.steps and chunk.steps[0].prev == ORIGIN:
         yield _line(_Channel(channel.name, channel.born, channel.keep_for, channel.since))
@@ -126,7 +134,7 @@ def _step_line(step: Step) -> bytes:
     if step.is_entry:
         letter, body, labels, trace = records.unpack(step.record)
         name, fields = records.KINDS[letter].line, records.KINDS[letter].line_fields(body)
-        if step.is_message:
+        if step.is_message or step.is_edit:
             fields += labels + (b',"trace":' + jsontext.encode(trace.decode()) if trace else b"")
     return b'{"type":"%b","id":"%b","prev":"%b"%b}\n' % (name, bytes(step.id), bytes(step.prev), fields)
 
@@ -149,10 +157,10 @@ class Reader:
             raise self._fault(cause)
         if not (version := bytes(header.version).decode()[:20]).isdecimal():
             raise self._fault(f"the version must be a whole number, unlike {version}")
-        if version not in (str(PLAIN), str(WITH_LOCATIONS)):
+        if version not in (str(PLAIN), str(EXTENDED)):
             raise self._fault(
                 f"the file has format version {version}, and this release knows only versions {PLAIN} and "
-                f"{WITH_LOCATIONS}; run a newer release"
+                f"{EXTENDED}; run a newer release"
             )
         self._whole = b"".join(bytes(header.patterns).split()) == b"[]"
 
@@ -226,13 +234,12 @@ def _position(text: str) -> Position:
 
 
 def _record(line: _Step) -> bytes:
-    if isinstance(line, _Message):
-        labels = records.labels(line.event, line.sender, bytes(line.info))
-        labels += verbatim.labels(line.content_type, line.event_type, line.event_id)
+    if isinstance(line, _Message | _Edit):
         kind, body = _body(line)
         if len(body) > MOST_MESSAGE_BYTES:
             raise Problem("too_large", f"the message is {len(body)} bytes, and the limit is 16 MiB")
-        return records.pack(kind, body, labels, line.trace.encode())
+        kind = records.EDITS[kind] if isinstance(line, _Edit) else kind
+        return records.pack(kind, body, _labels(line), line.trace.encode())
     if isinstance(line, _Retraction):
         return records.pack(records.RETRACTION, bytes(_position(line.target)))
     if isinstance(line, _Erasure):
@@ -240,7 +247,17 @@ def _record(line: _Step) -> bytes:
     return TOMBSTONE if isinstance(line, _Tombstone) else MISSING
 
 
-def _body(line: _Message) -> tuple[bytes, bytes]:
+def _labels(line: _Message | _Edit) -> bytes:
+    if isinstance(line, _Edit):
+        if not 0 < (target := _position(line.target)).n < _position(line.id).n:
+            raise Problem("bad_cursor", f"its target, {target}, is not an earlier entry")
+        return b',"target":"%b"' % bytes(target) + records.labels(None, line.sender)
+    labels = records.labels(line.event, line.sender, bytes(line.info))
+    labels += verbatim.labels(line.content_type, line.event_type, line.event_id)
+    return labels + (b"" if line.edited is None else b',"edited":"%b"' % bytes(_position(line.edited)))
+
+
+def _body(line: _WithBody) -> tuple[bytes, bytes]:
     match bytes(line.json) or None, line.json_text, line.text, line.base64:
         case bytes(value), None, None, None:
             return records.JSON, value

@@ -107,7 +107,8 @@ local function list_for_purge(keys, head, name)
 end
 
 -- Make the edit that was just added, and so is the head, the newest of the message `target`.
-local function supersede(keys, head, name, target)
+-- An import gives the message's `sender`, since the message may have been trimmed.
+local function supersede(keys, head, name, target, sender)
   local raw, n = raw_entry(keys, target), select(2, split(target))
   -- While entries from before a loss of the notes remain, `head.edit` must go on showing that loss.
   if not (head.edit and has_lost_notes(keys, head) and first_entry(keys, '-').n < head.edit) then
@@ -115,7 +116,7 @@ local function supersede(keys, head, name, target)
   end
   drop_edit(keys, target)
   redis.call('ZADD', keys.notes, head.n, head.id .. '>' .. target, UNPURGED, 'unpurged',
-             -n, string.format('%s %s %s', target, head.id, raw and sender_of(raw[2][6]) or 'null'))
+             -n, string.format('%s %s %s', target, head.id, raw and sender_of(raw[2][6]) or sender or 'null'))
   list_for_purge(keys, head, name)
 end
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
 from tailrace_shared.blobs.store import Blobs
-from tailrace_shared.model import records, verbatim
+from tailrace_shared.model import records
 from tailrace_shared.model.names import chosen
 from tailrace_shared.model.positions import Position
 from tailrace_shared.model.problems import quoted
@@ -21,6 +21,7 @@ CALL_BYTES = 1024 * 1024
 KEYS_A_CALL = 400
 # Publishers may outrun an export, so a channel ends this many pages past the head that was first seen.
 CHASED_PAGES = 16
+_EMPTIED = b"s"  # a message whose newest body Redis has lost, as in lua/edits.lua
 _EXPORT, _SINCE = load_script("transfer/export"), load_script("transfer/since")
 _STATELESS, _ABSENT = load_script("transfer/stateless"), load_script("lua/absent")
 
@@ -46,18 +47,19 @@ class Exporter:
                 self.channels += chunk.head is not None
                 yield chunk
 
-    async def finds_location_fields(self, patterns: Sequence[str]) -> bool:
-        """Whether any channel holds a label or a mark that only locations store. No blob is read."""
+    async def is_plain(self, patterns: Sequence[str]) -> bool:
+        """Whether version 1 of the export file can hold these channels. No blob is read."""
         async for group, name, page in self._first_pages(patterns):
             goal = position(page[0])
             while page:
-                *_, more, flat, _, unstored = page
-                if unstored or any(map(verbatim.has_labels, flat[2::3])):
-                    return True
-                if not more or (at := position(flat[-3])) >= goal:
+                *_, more, flat, notes, unstored = page
+                steps = list(_steps(flat, notes))
+                if unstored or not all(step.is_plain for step in steps):
+                    return False
+                if not more or steps[-1].id >= goal:
                     break
-                [page] = await self._read(group, [name], at)
-        return False
+                [page] = await self._read(group, [name], steps[-1].id)
+        return True
 
     async def finish(self) -> list[int]:
         """Each partition's `since`. It is read last, to cover any loss during the export."""
@@ -122,7 +124,7 @@ class Exporter:
                     raise TransferError(f"cannot read {quoted(channel.name)}: its chain breaks at {step.id}")
                 large = records.reference(step.record)
                 if large and not await self._fetch(group, channel.name, step, *large):
-                    more, chased = True, 0  # the entry was just removed; the next page shows how
+                    more, chased = True, 0  # the entry was just removed or edited; the next page shows how
                     break
                 if step.prev != at:
                     steps.append(Step(step.prev, at, MISSING))
@@ -163,4 +165,4 @@ def _steps(flat: list[bytes], notes: list[bytes]) -> Iterator[Step]:
     tombstones = [(*note.split(), TOMBSTONE) for note in notes if b" " in note]
     stored = [*zip(flat[::3], flat[1::3], flat[2::3], strict=True), *tombstones]
     for id, prev, record in sorted(stored, key=lambda each: position(each[0])):
-        yield Step(position(id), position(prev), record)
+        yield Step(position(id), position(prev), MISSING if record.startswith(_EMPTIED) else record)

@@ -9,7 +9,7 @@ from math import gcd
 from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.config.limits import MOST_INLINE_BYTES
 from tailrace_shared.connections.connection import Argument
-from tailrace_shared.model import records
+from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.problems import quoted
 from tailrace_shared.model.transfer import ORIGIN, Chunk, Diverged, Existing, Step, TransferError, new_steps
 from tailrace_shared.streams.read.stretches import position
@@ -108,6 +108,8 @@ class Importer:
         """Returns the chunks whose heads have moved since they were compared."""
         if not due:
             return []
+        if any(step.is_edit for *_, steps in due for step in steps):
+            await self._pinned.require_format_2()
         layout, again = self._log.keys, []
         keys: list[bytes] = []
         arguments: list[Argument] = [_SIGNATURE]
@@ -119,6 +121,7 @@ class Importer:
             arguments += (b"" if first is None else bytes(first), chunk.unstored, len(steps))
             for step in steps:
                 arguments += (bytes(step.id), bytes(step.prev), await self._stored_form(chunk, step))
+                arguments.append(jsontext.encode(records.sender(step.record)) if step.is_edit else b"")
         size = sum(len(each) for each in arguments if isinstance(each, bytes))
         await self._pinned.require_room(group, cost_of(size, sum(len(steps) for *_, steps in due), len(due)))
         answers = await self._pinned.run(group, _IMPORT, keys, arguments)
@@ -135,14 +138,15 @@ class Importer:
 
     async def _stored_form(self, chunk: Chunk, step: Step) -> bytes:
         """The record, with a large body moved to a blob. The sweep deletes a blob that gets no entry."""
+        record = step.stored
         most = MOST_INLINE_BYTES if self._blobs is None else self._threshold
-        if len(step.record) <= most or len(body := records.unpack(step.record)[1]) <= most:
-            return step.record
+        if len(record) <= most or len(body := records.unpack(record)[1]) <= most:
+            return record
         if self._blobs is None:
             raise TransferError(f"{step.id} in {quoted(chunk.channel.name)} is over 1 MiB; give --blobs")
         partition = self._log.keys.partition(_name(chunk))
         name = await self._blobs.put(partition, await own_mark(self._log, partition), body)
-        return records.referring(step.record, name)
+        return records.referring(record, name)
 
     def _refuse(self, chunk: Chunk, reason: str) -> None:
         self.refused += 1

@@ -7,13 +7,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from tailrace_shared.config.rules import Rule, first_match
 from tailrace_shared.connections.address import RedisAddress
 from tailrace_shared.connections.connection import Argument, Connection, Script
 from tailrace_shared.connections.errors import Full, Unavailable
-from tailrace_shared.model.problems import SetupError
+from tailrace_shared.model.problems import Problem, SetupError
 from tailrace_shared.model.transfer import TransferError
+from tailrace_shared.streams.format import require_format_2
 from tailrace_shared.streams.keys import KNOWN_FORMATS
 from tailrace_shared.streams.log import PATIENCE_SECONDS, Log, Patience
+from tailrace_shared.streams.retention.rule_sets import rule_sets
 from tailrace_shared.streams.room import Room
 
 T = TypeVar("T")
@@ -24,6 +27,7 @@ class PinnedLog:
         self.log = Log(address, prefix, partitions)
         self._room = Room(self.log)
         self._servers: dict[int, bytes] = {}  # for each group, the Redis that answered first
+        self._rules: Sequence[Rule] | None = None
 
     async def open(self, create: bool) -> None:
         """Learn the number of partitions, and refuse data in a format that this release does not know."""
@@ -51,6 +55,24 @@ class PinnedLog:
         gauge = await self._on_primary(partition, self._room.gauge, cost)
         if not gauge.admits(cost, from_client=False):
             raise Full
+
+    async def require_format_2(self) -> None:
+        try:
+            await require_format_2(self.log)
+        except Unavailable:
+            raise
+        except Problem as problem:
+            raise TransferError(problem.detail) from None
+
+    async def rules(self) -> tuple[int, Sequence[Rule]]:
+        """Redis's time, and the rules that its writers last stored. None until a writer has run."""
+        now, sets = await self._retry(partial(rule_sets, self.log))
+        return now, next((each.rules for each in sets if not each.replaced), ())
+
+    async def rule_of(self, channel: str) -> Rule | None:
+        if self._rules is None:
+            _, self._rules = await self.rules()
+        return first_match(self._rules, channel)
 
     async def confirm(self) -> None:
         """Raise unless every partition is still on the Redis where it was at the start."""

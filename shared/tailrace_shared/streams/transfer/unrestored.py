@@ -8,17 +8,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from tailrace_shared.config.rules import first_match
 from tailrace_shared.model import records
 from tailrace_shared.model.transfer import Chunk, Step
 from tailrace_shared.streams.read.stretches import position
-from tailrace_shared.streams.retention.rule_sets import RuleSet, rule_sets, spelled
+from tailrace_shared.streams.retention.rule_sets import spelled
 from tailrace_shared.streams.scripts import load_script
 
 from .pinned import PinnedLog
 
 Reason = Literal["erased", "trimmed", "hidden", "expired", "retracted", "refused"]
-_ABSENT, _SHOWN = load_script("lua/absent"), load_script("transfer/shown")
+_GONE, _SHOWN = load_script("transfer/gone"), load_script("transfer/shown")
 
 
 class _Offered:
@@ -41,7 +40,6 @@ class Unrestored:
         self._pinned = pinned
         self._offered: dict[str, _Offered] = {}
         self._passed: list[tuple[str, Step]] = []  # messages for `check` to look for in the target
-        self._rules: list[RuleSet] | None = None
 
     def offer(self, chunk: Chunk) -> None:
         offered = self._offered.setdefault(chunk.channel.name, _Offered())
@@ -70,7 +68,7 @@ class Unrestored:
         passed, self._passed = self._passed, []
         if passed:
             streams = [pinned.log.keys.of(name.encode()).stream for name, _ in passed]
-            answers = await pinned.run(group, _ABSENT, streams, [bytes(step.id) for _, step in passed])
+            answers = await pinned.run(group, _GONE, streams, [bytes(step.id) for _, step in passed])
             for (name, step), absent in zip(passed, answers, strict=True):
                 if absent and name in offered:  # a refused channel is no longer among the offered
                     offered[name].absent.add(step.id.n)
@@ -83,9 +81,7 @@ class Unrestored:
 
     async def _retention(self, channel: str) -> bytes:
         """The channel's retention by the rules that the target's writers have stored, if any."""
-        if self._rules is None:
-            self._rules = [each for each in (await rule_sets(self._pinned.log))[1] if not each.replaced]
-        rule = first_match(self._rules[0].rules, channel) if self._rules else None
+        rule = await self._pinned.rule_of(channel)
         return spelled(rule) if rule else b""
 
     def _judge(self, chunk: Chunk, now: int, first: int, erased: int, shown: int) -> None:

@@ -1,0 +1,1 @@
+"""A site's old comments, from a Disqus or WordPress export."""
