@@ -41,7 +41,9 @@ class Tail:
         self._pages = {page.start: page}
         for event in page.events:
             if event.type in (b"retracted", b"edited"):
-                self._silence(target := records.target(event.record))
+                target = records.target(event.record)
+                if event.type == b"retracted" or target.n <= page.start.number:
+                    self._silence(target)  # one that was read with its edit already has the new body
                 if event.type == b"edited":  # only the log has an earlier message with its new body
                     self.shrink(self.size, min(target.n, page.start.number))
             elif event.type and event.type != b"message":
