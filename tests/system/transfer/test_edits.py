@@ -139,3 +139,20 @@ async def test_a_channel_is_exported_though_no_rule_matches_it(old, new, mover):
     await old.edit(channel, id, "second")
     mover.import_(new, mover.export(old, "--channel", channel).replace(channel.encode(), unruled.encode()))
     assert mover.export(new, "--channel", "unruled:*").count(b'"second"') == 2
+
+
+async def test_imported_entries_are_in_the_firehose_once_if_the_rule_says_so(old, new, mover):
+    channel, quiet = unique("thread"), unique("all")
+    ids = await old.publish(channel, ["kept", "first", "gone"])
+    await old.publish(quiet, ["unheard"])
+    await old.edit(channel, ids[1], "second")
+    await old.retract(channel, ids[2])
+    cursor, heard = (await new.writer.request("GET", "/v1/firehose")).json()["cursor"], []
+    for _ in range(2):
+        mover.import_(new, mover.export(old, "--channel", channel, "--channel", quiet))
+    [last] = await new.publish(channel, ["live"])
+    while not heard or heard[-1]["id"] != last:
+        page = (await new.writer.request("GET", "/v1/firehose", params={"after": cursor})).json()
+        cursor, heard = page["cursor"], heard + page["events"]
+    assert heard == await replay(new, channel, "0", last)
+    assert [each["type"] for each in heard] == ["message", "message", "edited", "retracted", "message"]

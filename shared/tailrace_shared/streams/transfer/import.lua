@@ -3,11 +3,12 @@
 -- KEYS: for each channel its five keys and its partition's list of blobs.
 -- ARGV: the name to store as each channel's server; then for each channel its name, the head that it must have
 --   ('0-0' for none), born, keep_for, since, the first ID to keep ('' for none, '0-0' for all), the number of its
---   last message that had store_messages off (or 0), its number of steps, and for each an ID, the ID before it, a
---   record ('tombstone' or 'missing' where there is no entry), and for an edit its message's sender as JSON.
+--   last message that had store_messages off (or 0), 1 for the firehose, its number of steps, and for each an ID, the ID
+--   before it, a record ('tombstone' or 'missing' where there is no entry), and for an edit its message's sender as JSON.
 -- Returns for each channel 1, 0 if it has another head and was left alone, or a failure's reason.
 --include lua/channel
 --include lua/edits
+--include lua/firehose
 
 local function put_entry(channel, head, id, record, sender)
   local keys, kind = channel.keys, string.sub(record, 1, 1)
@@ -20,6 +21,7 @@ local function put_entry(channel, head, id, record, sender)
   if blob then redis.call('HSET', channel.blobs, blob, id .. ' ' .. channel.name) end
   head.n = head.n - 1
   assert(add(keys, head, record, size))
+  if channel.firehose then refer(channel.firehose, channel.name, id, 1, #record + (size or 0)) end
   if is_edit(record) then
     supersede(keys, head, channel.name, target_of(record), sender)
   elseif kind == 'r' and remove(keys, string.match(record, '\n(%S+)$')) then
@@ -52,7 +54,8 @@ local function continue(channel)
   if head.id ~= ARGV[at + 1] then return 0 end
   head.born, head.since, head.server = tonumber(ARGV[at + 2]), tonumber(ARGV[at + 4]), ARGV[1]
   if ARGV[at + 6] ~= '0' then head.unstored = tonumber(ARGV[at + 6]) end
-  for i = at + 8, channel.to, 4 do put(channel, head, unpack(ARGV, i, i + 3)) end
+  channel.firehose = ARGV[at + 7] == '1' and firehose_of(channel.keys)
+  for i = at + 9, channel.to, 4 do put(channel, head, unpack(ARGV, i, i + 3)) end
   keep_from(channel.keys, head, ARGV[at + 5])
   save_head(channel.keys, head, tonumber(ARGV[at + 3]))
   return 1
@@ -60,7 +63,7 @@ end
 
 local channels, bells, at = {}, {}, 2
 for key = 1, #KEYS, 6 do
-  local channel = {name = ARGV[at], keys = channel_keys(key), blobs = KEYS[key + 5], at = at, to = at + 7 + 4 * ARGV[at + 7]}
+  local channel = {name = ARGV[at], keys = channel_keys(key), blobs = KEYS[key + 5], at = at, to = at + 8 + 4 * ARGV[at + 8]}
   bells[channel.keys.bell] = bells[channel.keys.bell] or {}
   table.insert(bells[channel.keys.bell], channel.name)
   channels[#channels + 1], at = channel, channel.to + 1
@@ -72,4 +75,5 @@ for i, channel in ipairs(channels) do
   local done, answer = pcall(continue, channel)
   answers[i] = done and answer or reason_of(answer)
 end
+write_references()
 return answers

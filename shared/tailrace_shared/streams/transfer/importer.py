@@ -118,7 +118,9 @@ class Importer:
             keys += (*layout.of(name), layout.blobs(layout.partition(name)))
             first = ORIGIN if chunk.head is None else chunk.first
             arguments += (name, head, channel.born, channel.keep_for, channel.since)
-            arguments += (b"" if first is None else bytes(first), chunk.unstored, len(steps))
+            rule = await self._pinned.rule_of(channel.name)
+            arguments += (b"" if first is None else bytes(first), chunk.unstored)
+            arguments += (int(rule is not None and rule.firehose), len(steps))
             for step in steps:
                 arguments += (bytes(step.id), bytes(step.prev), await self._stored_form(chunk, step))
                 arguments.append(jsontext.encode(records.sender(step.record)) if step.is_edit else b"")
