@@ -99,6 +99,9 @@ class Edge:
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         return self._tasks
 
+    async def prepare(self) -> None:
+        pass
+
     async def drain(self) -> None:
         unready = asyncio.sleep(min(self._drain_seconds, UNREADY_SECONDS))
         await asyncio.gather(self._services.registry.drain(self._drain_seconds), unready)

@@ -21,6 +21,7 @@ from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
 from tailrace_shared.streams.surveys import Surveyor
+from tailrace_shared.telemetry import metrics
 
 from .admin.routes import Admin, admin_routes
 from .edits.routes import Editing, edit_routes
@@ -34,6 +35,8 @@ from .locations.relay import Relay
 from .posts.checks import Posts
 from .publish.large import Offloader
 from .publish.routes import Publishing, Storing, publish_routes
+from .webhooks.routes import webhook_routes
+from .webhooks.service import Webhooks
 
 
 class WriterOptions(Struct, frozen=True):
@@ -44,6 +47,8 @@ class WriterOptions(Struct, frozen=True):
 
 
 def run_writer(options: Options, in_force: InForce, own: WriterOptions) -> int:
+    for instrument in metrics.WEBHOOK_EVENTS, metrics.WEBHOOK_FAILURES, metrics.WEBHOOK_LAG:
+        instrument.label_with(webhook.name for webhook in in_force.settings.webhooks)
     return serve("writer", options, in_force, lambda log: Writer(options, in_force, own, log))
 
 
@@ -65,18 +70,20 @@ class Writer:
         self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
         firehose = Firehose(log, fetcher, in_force)
         self._polls = FirehosePolls(firehose)
+        self._webhooks = Webhooks(log, firehose, in_force)
         self._nchan = Nchan(channels, own.proxies)
         push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
         sweep = Sweep(log, in_force, retention, room, blobs, own.blob_grace)
-        self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run
+        self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run, self._webhooks.run
 
     def routes(self) -> list[Route]:
         return [
             *publish_routes(self._publishing),
             *admin_routes(self._admin),
             *firehose_routes(self._polls, self._admin.admit),
+            *webhook_routes(self._webhooks, self._admin.admit),
             *edit_routes(self._editing),
         ]
 
@@ -89,9 +96,13 @@ class Writer:
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         return self._tasks
 
+    async def prepare(self) -> None:
+        await self._webhooks.started()
+
     async def drain(self) -> None:
+        self._webhooks.stop()
         self._nchan.drain()
         self._polls.drain()
 
     def is_busy(self) -> bool:
-        return bool(self._channels.tasks or (self._large and self._large.tasks))
+        return bool(self._channels.tasks or (self._large and self._large.tasks) or self._webhooks.is_busy())

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace_shared.model.names import check_event, check_pattern, covers
+from tailrace_shared.model.names import check_event, covers
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.text import decode
 
@@ -19,6 +19,7 @@ from .locations.reading import read_locations
 from .rules import UNNAMED_ONLY, Rate, Rule, Rules
 from .settings import FIREHOSE_KEEP_FOR, Settings
 from .tables import Readers, read_table
+from .webhooks import read_webhooks
 
 
 def _event_names(value: object) -> tuple[str | None, ...]:
@@ -37,12 +38,8 @@ def _rate(value: object) -> Rate:
         raise ValueError('it must be a number of posts and a time, such as "10/1m"') from None
 
 
-def _pattern(value: object) -> str:
-    return check_pattern(values.text(value))
-
-
 _RULE: Readers = {
-    "match": _pattern,
+    "match": values.pattern,
     "subscribe": values.one_of("anyone", "token"),
     "publish": values.one_of("backend", "token", "anyone"),
     "keep_messages": values.unless("all", values.count),
@@ -66,7 +63,7 @@ _LIMITS: Readers = {
 }
 _FIREHOSE: Readers = {"keep_for": values.duration}
 _TABLES: Readers = dict.fromkeys(
-    ("channels", "defaults", "firehose", "limits", "locations"), lambda value: value
+    ("channels", "defaults", "firehose", "limits", "locations", "webhooks"), lambda value: value
 )
 
 
@@ -108,6 +105,7 @@ def parse_config(text: str) -> Settings:
         limits,
         locations=read_locations(top.get("locations", [])),
         firehose_keep_for=firehose.get("keep_for", FIREHOSE_KEEP_FOR),
+        webhooks=read_webhooks(top.get("webhooks", []), rules),
     )
 
 

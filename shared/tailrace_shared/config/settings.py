@@ -10,6 +10,7 @@ from tailrace_shared.connections.address import RedisAddress
 from .limits import Limits
 from .locations.location import Location
 from .rules import Rules
+from .webhooks import Webhook
 
 FIREHOSE_KEEP_FOR = 24 * 3600 * 1000
 
@@ -31,6 +32,7 @@ class Settings(Struct, frozen=True, dict=True):
     secrets: Secrets = Secrets()
     locations: Sequence[Location] = ()
     firehose_keep_for: int = FIREHOSE_KEEP_FOR  # ms
+    webhooks: Sequence[Webhook] = ()
 
     @cached_property
     def keeps_content_types(self) -> bool:

@@ -24,5 +24,6 @@ def read_table(table: object, readers: Readers, where: str) -> dict[str, Any]:
         try:
             fields[key] = readers[key](value)
         except (ValueError, Problem) as error:
-            raise SetupError(f"{where} has the bad value {key} = {value!r}: {error}") from None
+            shown = "(not shown)" if key == "url" else repr(value)  # any part of a URL may be a credential
+            raise SetupError(f"{where} has the bad value {key} = {shown}: {error}") from None
     return fields

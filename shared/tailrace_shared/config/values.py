@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from unicodedata import normalize
 from urllib.parse import urlsplit
+
+from tailrace_shared.model.names import check_pattern
 
 _MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
@@ -21,6 +24,10 @@ def text(value: object) -> str:
     if not isinstance(value, str) or not value:
         raise ValueError("it must be text in quotes")
     return value
+
+
+def pattern(value: object) -> str:
+    return check_pattern(text(value))
 
 
 def count(value: object) -> int:
@@ -55,10 +62,11 @@ def _amount(value: object, units: dict[str, int], fix: str) -> int:
 
 
 def http_url(value: object) -> str:
-    parts = urlsplit(url := text(value).strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("it must be a URL that starts with http:// or https://")
-    return url
+    with suppress(ValueError):  # its text may quote a piece of a password
+        parts = urlsplit(url := text(value).strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("it must be a URL that starts with http:// or https://, with a valid host and port")
 
 
 def one_of(*words: str) -> Callable[[object], str]:

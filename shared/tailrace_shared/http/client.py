@@ -1,10 +1,11 @@
 """Outgoing HTTP on kept-alive connections, bounded in number, time and size."""
 
 import asyncio
+import re
 import ssl
 import time
-from collections.abc import Mapping
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
 from functools import cache
 
 import httpx
@@ -20,6 +21,9 @@ REDIRECTS = 5
 WAITING_BYTES = 64 * 1024 * 1024
 # Shorter than a Tailrace server's own limit, so that it is we who close an idle connection.
 _IDLE = httpx.Limits(max_connections=1, keepalive_expiry=15)
+# A body that nobody wants is read only to keep the connection, so it gets little.
+_UNWANTED_BYTES, _UNWANTED_SECONDS = 64 * 1024, 0.25
+_QUOTED = re.compile(r"""(?s)\b(bytearray\(|b['"]).*""")  # h11 quotes a bad answer, which may echo our URL
 _certificates = cache(httpx.create_ssl_context)
 
 
@@ -61,6 +65,36 @@ class Outgoing:
         most: int,
     ) -> Answer:
         """`target` replaces the URL's path and query. The answer may have `most` bytes, packed or not."""
+        async with self._exchange(method, target, headers, body, seconds) as response:
+            packed = await _read(response, most)
+        # Only a 200's body is needed. A body that cannot be unpacked must not hide any other status.
+        coding = response.headers.get("content-encoding", "").encode()
+        try:
+            plain = codings.decoded(coding, packed, most)
+        except Problem as problem:
+            if response.status_code == 200:
+                raise NoAnswer(problem.detail) from None
+            plain = b""
+        return Answer(response.status_code, response.headers, plain)
+
+    async def notify(self, headers: Mapping[bytes, bytes], body: bytes, *, seconds: float) -> int:
+        """POST, and return the status, whatever becomes of the answer's body."""
+        status = None
+        try:
+            async with self._exchange("POST", None, headers, body, seconds) as response:
+                status = response.status_code
+                async with asyncio.timeout(_UNWANTED_SECONDS):
+                    await _read(response, _UNWANTED_BYTES)
+                return status
+        except NoAnswer:
+            if status is None:
+                raise
+            return status
+
+    @asynccontextmanager
+    async def _exchange(
+        self, method: str, target: bytes | None, headers: Mapping[bytes, bytes], body: bytes, seconds: float
+    ) -> AsyncIterator[httpx.Response]:
         if self._waiting > WAITING_BYTES:
             raise NoAnswer("too many requests are waiting")
         url = self.url if target is None else self.url.copy_with(raw_path=target)
@@ -70,36 +104,32 @@ class Outgoing:
         self._waiting += (size := 4096 + len(body))
         try:
             async with asyncio.timeout(seconds), self._slots:
-                return await self._exchange(request, most)
+                connection = self._idle.pop() if self._idle else self._new_connection()
+                try:
+                    async with aclosing(await connection.handle_async_request(request)) as response:
+                        yield response
+                except BaseException:
+                    await asyncio.shield(connection.aclose())
+                    raise
+                self._idle.append(connection)
         except TimeoutError:
             raise TooSlow(f"no answer within {seconds:g} seconds") from None
         except (httpx.HTTPError, OSError) as error:
-            raise NoAnswer(f"{type(error).__name__}: {error}") from None
+            raise NoAnswer(_QUOTED.sub("", f"{type(error).__name__}: {error}").rstrip(": ")) from None
         finally:
             self._waiting -= size
 
-    async def _exchange(self, request: httpx.Request, most: int) -> Answer:
-        connection = self._idle.pop() if self._idle else httpx.AsyncHTTPTransport(self._verify, limits=_IDLE)
-        try:
-            async with aclosing(await connection.handle_async_request(request)) as response:
-                body = bytearray()
-                async for chunk in response.aiter_raw():
-                    body += chunk
-                    if len(body) > most:
-                        raise NoAnswer(f"the answer is longer than {most} bytes")
-        except BaseException:
-            await asyncio.shield(connection.aclose())
-            raise
-        self._idle.append(connection)
-        # Only a 200's body is needed. A body that cannot be unpacked must not hide any other status.
-        coding = response.headers.get("content-encoding", "").encode()
-        try:
-            plain = codings.decoded(coding, bytes(body), most)
-        except Problem as problem:
-            if response.status_code == 200:
-                raise NoAnswer(problem.detail) from None
-            plain = b""
-        return Answer(response.status_code, response.headers, plain)
+    def _new_connection(self) -> httpx.AsyncHTTPTransport:
+        return httpx.AsyncHTTPTransport(self._verify, limits=_IDLE)
+
+
+async def _read(response: httpx.Response, most: int) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > most:
+            raise NoAnswer(f"the answer is longer than {most} bytes")
+    return bytes(body)
 
 
 async def download(url: str, *, seconds: float, most: int) -> bytes:

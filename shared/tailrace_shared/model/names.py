@@ -81,3 +81,12 @@ def covers(pattern: str, other: str) -> bool:
     match any other text there too. It follows that several patterns cover nothing that one does not.
     """
     return matches(pattern, other)
+
+
+def overlap(pattern: str, other: str) -> bool:
+    """Whether some name fits both. With a `*` in each, only their starts and their ends can disagree."""
+    if "*" not in pattern or "*" not in other:
+        return matches(pattern, other) or matches(other, pattern)
+    (start, *_, end), (other_start, *_, other_end) = pattern.split("*"), other.split("*")
+    starts_agree = start.startswith(other_start) or other_start.startswith(start)
+    return starts_agree and (end.endswith(other_end) or other_end.endswith(end))

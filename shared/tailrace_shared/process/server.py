@@ -60,6 +60,9 @@ class Role(Protocol):
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         """What runs for as long as the process does."""
 
+    async def prepare(self) -> None:
+        """What must be done, once Redis has been reached, before the process is ready."""
+
     async def drain(self) -> None:
         """Send clients away. Requests are still served meanwhile."""
 
@@ -128,7 +131,7 @@ class _Process(Struct):
         async with anyio.create_task_group() as tasks:
             for task in (log.run, *role.tasks()):
                 tasks.start_soon(task)  # type: ignore[arg-type]
-            tasks.start_soon(self._become_ready, log)
+            tasks.start_soon(self._become_ready, log, role)
             tasks.start_soon(_expire, sockets)
             tasks.start_soon(release_memory, held, lambda: self._in_force.settings.rules.of.cache_clear())
             a_turn = _FAST_ACCEPTS if options.fast_lane else _ASGI_ACCEPTS
@@ -152,8 +155,9 @@ class _Process(Struct):
             tasks.cancel_scope.cancel()
         await asgi.app.shutdown()
 
-    async def _become_ready(self, log: Log) -> None:
+    async def _become_ready(self, log: Log, role: Role) -> None:
         await log.opened.wait()
+        await role.prepare()
         self._worker.set_ready(not self._stopping.is_set())
 
     def _check_ready(self) -> None:

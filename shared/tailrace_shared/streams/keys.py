@@ -62,6 +62,9 @@ class Keys:
     def sweep(self) -> bytes:
         return self._stems[0] + b"sweep"
 
+    def webhook(self, name: str) -> bytes:
+        return self._stems[0] + b"w:" + name.encode()
+
     def state_pattern(self) -> bytes:
         """For SCAN: every channel's state."""
         return self.prefix + b":{*}:h:*"

@@ -5,7 +5,7 @@ from msgspec import Struct
 from .log import Log
 from .scripts import load_script
 
-_LEASE = load_script("lua/lease")
+_LEASE, _RESIGN = load_script("lua/lease"), load_script("lua/resign")
 
 
 class Lease(Struct):
@@ -30,3 +30,7 @@ async def claim(
             return Lease(now, began, changed, dict(zip(recorded, times, strict=True))), False
         case answer:
             return None, not answer
+
+
+async def resign(log: Log, key: bytes, writer: str) -> None:
+    await log.primary(0).run(_RESIGN, (key,), (writer,))

@@ -52,16 +52,20 @@ class Instrument:
 
     def __post_init__(self) -> None:
         self.name = f"tailrace_{self.name}"
-        self.slots = {value: VALUES.width + index for index, value in enumerate(self.values)}
         VALUES.instruments.append(self)
+        self.label_with(self.values)
+
+    def label_with(self, values: Iterable[str]) -> None:
+        """Give each of the label's values a slot. For values from the config, call this before forking."""
+        self.slots = {value: VALUES.width + index for index, value in enumerate(values)}
         VALUES.width += len(self.slots)
         VALUES.own = [0.0] * VALUES.width
 
     def add(self, amount: float = 1, value: str = "") -> None:
         VALUES.own[self.slots[value]] += amount
 
-    def set(self, amount: float) -> None:
-        VALUES.own[self.slots[""]] = amount
+    def set(self, amount: float, value: str = "") -> None:
+        VALUES.own[self.slots[value]] = amount
 
     def total(self, value: str = "") -> float:
         return self.across_workers(row[self.slots[value]] for row in VALUES.rows)

@@ -40,6 +40,13 @@ FIREHOSE_EVENTS = _on_writer("counter", "firehose_events", "Events read from the
 FIREHOSE_GAPS = _on_writer("counter", "firehose_gaps", "Gaps among them.", "scope", ("channel", "firehose"))
 FIREHOSE_WAITING = _on_writer("gauge", "firehose_waiting", "Readers that wait for the firehose to grow.")
 
+_by_webhook = partial(Instrument, label="webhook", values=(), role="writer")  # the config has the names
+WEBHOOK_EVENTS = _by_webhook("counter", "webhook_events", "Events that a webhook's receiver accepted.")
+WEBHOOK_FAILURES = _by_webhook("counter", "webhook_failures", "Requests to a webhook that got no 2xx.")
+WEBHOOK_LAG = _by_webhook(
+    "gauge", "webhook_lag_seconds", "Age of the oldest entry that a webhook has to pass.", across_workers=max
+)
+
 REFUSALS = Instrument("counter", "refusals", "Requests, commands and batch items refused.", "code", STATUS)
 REDIS_UP = Instrument("gauge", "redis_up", "1 if every worker reaches every primary.", across_workers=min)
 REDIS_ERRORS = Instrument("counter", "redis_errors", "Calls to Redis that failed.")

@@ -136,8 +136,8 @@ def writer(**flags: Any) -> None:
       TAILRACE_API_KEY=$(openssl rand -hex 32) tailrace writer --config rules.toml
     """
     from tailrace_shared.http.proxies import Proxies
+    from tailrace_shared.http.signing import signing_key
     from tailrace_writer.app import WriterOptions, run_writer
-    from tailrace_writer.posts.filters import signing_key
 
     if not (api_keys := strong_secrets("TAILRACE_API_KEY")):
         raise SetupError("set TAILRACE_API_KEY (or TAILRACE_API_KEY_FILE) to the key that backends will send")
@@ -148,6 +148,11 @@ def writer(**flags: Any) -> None:
         )
     hook_keys = [signing_key(secret) for secret in strong_secrets("TAILRACE_HOOK_SECRET")]
     options, in_force = _load(flags, _WRITER_PORT, Secrets(api_keys, edge_keys, hook_keys), writing=True)
+    if in_force.settings.webhooks and not hook_keys:
+        raise SetupError(
+            "the config has a webhook, so set TAILRACE_HOOK_SECRET (or TAILRACE_HOOK_SECRET_FILE) to sign "
+            'its requests; make one with `echo "whsec_$(openssl rand -base64 32)"`'
+        )
     own = WriterOptions(
         wait_replicas=flags["wait_replicas"],
         blob_threshold=parse_threshold(flags["blob_threshold"]),

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.connections.errors import Unavailable
-from tailrace_shared.streams.lease import Lease, claim
+from tailrace_shared.streams.lease import Lease, claim, resign
 from tailrace_shared.streams.log import Log
 
 _RENEW_SECONDS = 1
@@ -23,7 +23,7 @@ class Job(Struct):
 
     log: Log
     key: bytes  # the job's record, in partition 0
-    rules: Callable[[], bytes]  # a digest of this writer's rules
+    rules: Callable[[], bytes]  # a digest of this writer's rules; empty for a job that goes on in a rollout
     recorded: dict[str, bool]  # the chores whose end Redis records, and whether new rules make each due
     writer: str = field(default_factory=lambda: secrets.token_hex(8))
     lease: Lease | None = None  # while this writer holds it
@@ -49,6 +49,12 @@ class Job(Struct):
             answer = await claim(self.log, self.key, self.writer, self.rules(), self.recorded, finished)
         self.lease, self.rules_differ = answer
         return self.lease
+
+    async def resign(self) -> None:
+        """Call after `run` has ended, so that another writer need not wait for the lease to run out."""
+        if self.lease is not None:
+            with self.log.reporting(Unavailable):
+                await resign(self.log, self.key, self.writer)
 
     async def _repeat(self, chore: Chore, pause: float) -> None:
         while self.lease is not None:

@@ -1,25 +1,22 @@
 """Asking a rule's filter about a post, in a request that is signed as a Standard Webhook."""
 
 import secrets
-from base64 import b64decode
-from datetime import UTC, datetime
 from functools import cache
 
 import msgspec
 import structlog
 from msgspec import Raw, Struct
-from standardwebhooks import Webhook
 
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.config.secrets import KEY_BYTES
 from tailrace_shared.config.settings import Settings
 from tailrace_shared.http import bodies
 from tailrace_shared.http.author import Author
 from tailrace_shared.http.client import Answer, NoAnswer, Outgoing
+from tailrace_shared.http.signing import signed_headers
 from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.digests import digest
-from tailrace_shared.model.problems import Problem, SetupError
+from tailrace_shared.model.problems import Problem
 from tailrace_shared.model.verbatim import without_content_type
 from tailrace_shared.streams.append.call import Append
 from tailrace_shared.telemetry import metrics
@@ -62,23 +59,6 @@ class _Reason(Struct):
 _REPLACEMENT = msgspec.json.Decoder(_Replacement)
 
 
-def signing_key(secret: bytes) -> bytes:
-    """Standard Webhooks secrets are base64, after an optional `whsec_`. Other text is the key itself."""
-    text = secret.removeprefix(b"whsec_")
-    try:
-        key = b64decode(text + b"=" * (-len(text) % 4), validate=True)
-    except ValueError:
-        if text != secret:
-            raise SetupError("TAILRACE_HOOK_SECRET starts with whsec_, so the rest must be base64") from None
-        return secret
-    if text != secret and len(key) < KEY_BYTES:
-        raise SetupError(
-            f"the base64 after whsec_ in TAILRACE_HOOK_SECRET holds fewer than {KEY_BYTES} bytes; "
-            "make some with `openssl rand -base64 32`"
-        )
-    return key
-
-
 async def judge(settings: Settings, post: Append, question: Question) -> bool:
     """Raise the filter's refusal, or put its replacement in the post's record. False if it holds the post."""
     if (rule := post.rule).filter_url is None:
@@ -106,13 +86,8 @@ async def judge(settings: Settings, post: Append, question: Question) -> bool:
 
 def _headers(settings: Settings, post: Append, text: bytes) -> dict[bytes, bytes]:
     """A retry gets the same ID on any writer. The ID covers the content, as a refused key may be reused."""
-    name = b"msg_" + (digest(post.key, post.content) if post.key else secrets.token_urlsafe(15).encode())
-    headers = {b"content-type": b"application/json", b"webhook-id": name}
-    if keys := settings.secrets.hook_keys:  # each signs, so that a filter can move to a new key when it likes
-        now = datetime.now(UTC)
-        signatures = " ".join(Webhook(key).sign(name.decode(), now, text.decode()) for key in keys)
-        headers |= {b"webhook-timestamp": b"%d" % now.timestamp(), b"webhook-signature": signatures.encode()}
-    return headers
+    name = digest(post.key, post.content) if post.key else secrets.token_urlsafe(15).encode()
+    return signed_headers(settings.secrets.hook_keys, name, text)
 
 
 def _replacement(rule: Rule, answer: Answer, limits: Limits) -> tuple[bytes, bytes]:

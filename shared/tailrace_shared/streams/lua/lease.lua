@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Decide which writer does a job. Every writer asks each second. None gets the lease while their rules differ, as in a rollout.
--- KEYS: the job's record.  ARGV: the writer's name, a digest of its rules, a chore just finished or ''; then for each
---   chore whose end is recorded, its name and 1 if new rules make it due again.
+-- KEYS: the job's record.  ARGV: the writer's name, a digest of its rules or '' if they may differ, a chore just
+--   finished or ''; then for each chore whose end is recorded, its name and 1 if new rules make it due again.
 -- Returns {} while the rules differ, and {0} if another writer holds the lease. Otherwise 1, the time, when the record
 -- was made, when the rules last changed, and when each chore was last finished.
 --include lua/clock
@@ -18,7 +18,7 @@ if rules ~= digest then
     if ARGV[i + 1] == '1' then redis.call('HDEL', record, ARGV[i]) end
   end
 end
-if math.abs(now - changed) < SETTLE then return {} end
+if ARGV[2] ~= '' and math.abs(now - changed) < SETTLE then return {} end
 
 local left = (tonumber(lease) or 0) - now
 if holder ~= writer and left > 0 and left <= LEASE then return {0} end

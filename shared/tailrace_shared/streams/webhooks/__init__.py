@@ -1,0 +1,1 @@
+"""What Redis keeps for each webhook."""
