@@ -49,6 +49,7 @@ x-writer: &writer
     <<: *settings
     TAILRACE_API_KEY: ${TAILRACE_API_KEY:?set it in .env}
     TAILRACE_HOOK_SECRET: ${TAILRACE_HOOK_SECRET:-}
+  extra_hosts: ["host.docker.internal:host-gateway"]  # for a filter or a webhook on this host
   healthcheck:
     <<: *health
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8081/readyz')"]

@@ -103,3 +103,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanize }} subscribers were told that Redis has lost their position."
+      - alert: TailraceWebhookLagging
+        # Every writer measures the lag in Redis, so it also grows while no writer serves the webhook.
+        expr: max by (job, namespace, webhook) (tailrace_webhook_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} is {{ $value | humanizeDuration }} behind."

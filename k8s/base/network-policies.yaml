@@ -1,5 +1,5 @@
-# Nothing reaches a Tailrace pod unless a policy allows it. Outgoing traffic is free, because filters, keys,
-# telemetry and your own Redis may be anywhere.
+# Nothing reaches a Tailrace pod unless a policy allows it. Outgoing traffic is free, because filters, webhooks,
+# keys, telemetry and your own Redis may be anywhere.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -21,6 +21,7 @@ from tailrace.doctor.redis_servers import examine_redis
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
 from tailrace.doctor.stray_blobs import examine_blobs
 from tailrace.doctor.system import Host
+from tailrace.doctor.webhooks import examine_webhooks
 from tailrace.local.folder import API_KEY, TOKEN_SECRET
 from tailrace.local.redis_server import dev_redis
 from tailrace_shared.blobs.store import Blobs, check_blobs
@@ -161,7 +162,10 @@ def _message(target: Target, flags: dict[str, Any]) -> Sections:
         key = target.folder.secret(TOKEN_SECRET)
     token = secret("TAILRACE_TOKEN") or (key and sign_token(key, subscribe=flags["channel"], expires_in=300))
     trip = RoundTrip(writer, api_key, edges, token, flags["channel"], target.retry_for, flags["timeout"])
-    yield title, asyncio.run(trip.findings())
+    yield title, (findings := asyncio.run(trip.findings()))
+    writer_answers = all(each.check != "writer" for each in findings)
+    if writer_answers and (webhooks := examine_webhooks(writer, api_key, flags["timeout"])):
+        yield "Webhooks", webhooks
 
 
 _PARTS = {"system": _system, "redis": _redis, "message": _message}

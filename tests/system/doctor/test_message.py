@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import API_KEY, RULES, TOKEN_SECRET, RedisServer, Sse, free_port, token, unique, wait_until
 from tests.support.doctor import doctor, faults
+from tests.support.receivers import HOOK_ENV, Receiver, caught_up, state_when, webhook
 from tests.support.terminal import Dev, Terminal
 
 
@@ -88,3 +89,20 @@ def test_it_finds_the_dev_stack_and_sends_its_password_nowhere_else(terminal, tm
     with RedisServer(tmp_path / "redis") as redis, Dev(tmp_path, "--no-demo", "--redis", redis.url):
         findings = doctor(terminal, "--root", root, status=0)
         assert faults(findings) == {"connection": "warn"}
+
+
+@pytest.mark.anyio
+async def test_a_failing_webhook_is_a_warning(build_stack, tmp_path, channel):
+    with Receiver() as receiver:
+        receiver.reply = (500, b"")
+        tables = webhook("site", receiver.url) + webhook("idle", receiver.url, "thread:quiet")
+        stack = build_stack(config=RULES + tables, env=HOOK_ENV)
+        await stack.publish("thread:a", [1])
+        await state_when(stack.writer, lambda found: found["last_error"], "an error")
+        await caught_up(stack.writer, "idle")
+        flags = ["--edge", stack.edge.url, "--writer", stack.writer.url, "--channel", channel]
+        findings = doctor(
+            Terminal(tmp_path, {"TAILRACE_API_KEY": API_KEY}), *flags, only=["message"], status=0
+        )
+    assert faults(findings) == {"site": "warn"}
+    assert "status 500" in findings[1]["found"] and findings[2]["check"] == "idle"

@@ -15,6 +15,7 @@ tests:
       - {series: 'tailrace_redis_memory_used_bytes{job="t",instance="e"}', values: 790x90}
       - {series: 'tailrace_redis_memory_limit_bytes{job="t",instance="e"}', values: 1000x90}
       - {series: 'tailrace_subscribers_behind{job="t",instance="e"}', values: 39x90}
+      - {series: 'tailrace_webhook_lag_seconds{job="t",instance="w",webhook="site"}', values: 299x90}
       - {series: 'tailrace_worker_restarts_total{job="t",instance="e"}', values: 3x90}
       - {series: 'tailrace_publishes_total{job="t",instance="e",result="stored"}', values: 0+1000x90}
       - {series: 'tailrace_publishes_total{job="t",instance="e",result="failed"}', values: 0+9x90}
@@ -188,3 +189,14 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 5m
         exp_samples: [{labels: '{alertname="TailraceHistoryLost"}', value: 1}]
+  - name: WebhookLagging, once for all writers, although no request fails
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_webhook_lag_seconds{job="t",instance="w1",webhook="site"}', values: 0+60x20}
+      - {series: 'tailrace_webhook_lag_seconds{job="t",instance="w2",webhook="site"}', values: 1+60x20}
+      - {series: 'tailrace_webhook_lag_seconds{job="t",instance="w1",webhook="search"}', values: 0x20}
+      - {series: 'tailrace_webhook_failures_total{job="t",instance="w1",webhook="site"}', values: 0x20}
+    promql_expr_test:
+      - expr: count by (alertname, webhook) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: [{labels: '{alertname="TailraceWebhookLagging",webhook="site"}', value: 1}]

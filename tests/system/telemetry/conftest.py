@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import Stack
+from tests.support import RULES, Stack, free_port
+from tests.support.receivers import HOOK_ENV, webhook
 from tests.support.scraping import metered
 
 from .collector import Collector
@@ -18,7 +19,9 @@ def collector():
 
 @pytest.fixture(scope="package")
 def observed_stack(tmp_path_factory, collector):
-    options = {"env": collector.env, "flags": ["--log-level", "debug"]}
+    env = collector.env | HOOK_ENV
+    idle_webhook = webhook("site", f"http://127.0.0.1:{free_port()}", "thread:unused")
+    options = {"env": env, "flags": ["--log-level", "debug"], "config": RULES + idle_webhook}
     with Stack(tmp_path_factory.mktemp("stack"), edges=0, writers=0, **options) as stack:
         servers = [
             metered(stack.add_writer, wait=False),
