@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from tests.support import API_KEY, RULES, clean_environment, free_port, run, tailrace
+from tests.support.receivers import HOOK_ENV, webhook
 
 
 @pytest.fixture
@@ -68,6 +69,12 @@ def test_a_writer_does_not_start_without_an_api_key(failure, api_key):
 def test_a_short_secret_is_named_and_not_shown(failure, role, variable, value, words):
     said = failure(role, env={variable: value})
     assert variable in said and words in said and "qqqq" not in said
+
+
+def test_a_writer_does_not_start_with_a_webhook_that_it_cannot_sign_or_call(failure):
+    assert "set TAILRACE_HOOK_SECRET" in failure("writer", config=RULES + webhook("site", "http://127.0.0.1"))
+    said = failure("writer", config=RULES + webhook("site", "http://127.0.0.1/hunter2\\u0001"), env=HOOK_ENV)
+    assert "the url of the webhook 'site'" in said and "hunter2" not in said
 
 
 def test_the_shortest_secrets_will_do(build_stack):

@@ -1,0 +1,1 @@
+"""Webhooks, from real writers to real receivers."""
