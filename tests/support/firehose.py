@@ -2,6 +2,8 @@
 
 from .waiting import eventually
 
+KEY = "tailrace:{0}:firehose"  # on a Redis that is not sharded, every channel's
+
 
 def told(events):
     """Each event in a word or two: a message's data, or else what kind it is."""

@@ -160,7 +160,7 @@ def test_a_cursor_comes_back_whole_or_is_refused(positions, place):
 
 def test_the_longest_cursor_fits_a_url():
     ten_years = 10 * 365 * 86_400_000
-    positions = [Position(2 * 10**12 - ten_years * bool(n), 2 * 10**18 - 1) for n in range(1024)]
+    positions = [Position(2 * 10**12 - ten_years * (n % 2), 2 * 10**18 - 1) for n in range(1024)]
     assert cursors.decode(cursor := cursors.encode(positions), 1024) == positions
     assert len(cursor) < Limits().url_bytes - 2000
 

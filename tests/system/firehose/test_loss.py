@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support import eventually, unique, wait_until
-from tests.support.firehose import Backend, told
+from tests.support.firehose import KEY, Backend, told
 from tests.support.scraping import Scrape, reaches
 from tests.support.topologies import Node, RedisCluster
 from tests.support.witnesses import channel_in, insist, key
@@ -42,7 +42,7 @@ async def test_an_evicted_firehose_is_a_gap_even_if_the_reader_never_saw_it_grow
     backend = await Backend.from_now(stack.writer)
     await stack.publish(channel, ["A"])
     await stack.publish(channel, ["B"])
-    redis.call("DEL", key("firehose", channel))
+    redis.call("DEL", KEY)
     assert told(await backend.rest()) == [LOST]
 
 
@@ -102,6 +102,11 @@ async def test_on_a_cluster_through_a_moved_slot_and_a_failover(build_stack, tmp
             f"{channel} {n}" for channel in sorted(channels) for n in range(10)
         ]
 
+        [id] = await stack.publish(channels[5], ["A"])
+        await stack.retract(channels[5], id)
+        await stack.erase(channels[6])
+        assert sorted(told(await backend.rest())) == ["deleted", "retracted"]
+
         for change in (lambda: cluster.failover(3, kill=False), lambda: cluster.migrate(3)):
             poll = asyncio.create_task(backend.page(timeout=25))
             await asyncio.to_thread(change)
@@ -116,4 +121,4 @@ async def test_a_cursor_from_another_number_of_partitions_is_a_gap(stack, build_
     await wide.writer.request("POST", "/v1/publish", json=[{"channel": each, "data": 1} for each in channels])
     backend.writer = wide.writer
     assert told(await backend.rest(limit=1000)) == [LOST, *[1] * 500]
-    assert len(backend.cursor) < 8000
+    assert len(backend.cursor) < 4000

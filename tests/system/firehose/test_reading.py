@@ -6,9 +6,9 @@ import signal
 import pytest
 
 from tests.support import eventually, problem, unique
-from tests.support.firehose import Backend, told
+from tests.support.firehose import KEY, Backend, told
 from tests.support.scraping import metered, reaches
-from tests.support.witnesses import channel_in, key
+from tests.support.witnesses import key
 
 pytestmark = pytest.mark.anyio
 
@@ -70,14 +70,12 @@ async def test_a_page_is_bounded_in_bytes(stack, channel, size):
 
 
 async def test_a_blob_that_is_away_is_waited_for_and_one_that_is_gone_is_a_gap(stack):
-    large, other = channel_in(4, "thread"), channel_in(5, "thread")
-    backend = await Backend.from_now(stack.writer)
-    await stack.publish(large, ["A", "kept" * 20_000, "lost" * 20_000, "D"])
-    await stack.publish(other, ["E"])
+    backend, channel = await Backend.from_now(stack.writer), unique("thread")
+    await stack.publish(channel, ["A", "kept" * 20_000, "lost" * 20_000, "D"])
     for path in stack.place.holding("lostlost"):
         stack.place.objects.delete(path)
     with stack.place.unreachable():
-        assert sorted(told(await backend.page())) == ["A", "E"]
+        assert told(await backend.page()) == ["A"]
         assert problem(await backend.ask()) == (503, "unavailable")
     assert told(await backend.rest()) == ["kept" * 20_000, "gap: reset 1", "D"]
 
@@ -85,12 +83,12 @@ async def test_a_blob_that_is_away_is_waited_for_and_one_that_is_gone_is_a_gap(s
 @pytest.mark.redis_server
 async def test_trimming_forgets_names_and_is_a_gap_only_for_those_who_missed_something(build_stack, channel):
     stack = build_stack(edges=0, config=SHORT)
-    behind, firehose = await Backend.from_now(stack.writer), key("firehose", channel)
+    behind = await Backend.from_now(stack.writer)
     await stack.publish(channel, ["A"])
     await stack.erase(channel)
     level = await Backend.from_now(stack.writer)
     stack.redis.call("CONFIG", "SET", "rdbcompression", "no")
-    await eventually(lambda: channel.encode() not in stack.redis.call("DUMP", firehose), "the name to go")
+    await eventually(lambda: channel.encode() not in stack.redis.call("DUMP", KEY), "the name to go")
     assert await level.rest() == await Backend(stack.writer, "0").rest() == []
     assert told(await behind.rest()) == ["lost: trimmed"]
 

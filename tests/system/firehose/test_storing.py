@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support import problem, route
-from tests.support.firehose import Backend, told
-from tests.support.witnesses import channel_in, key
+from tests.support import problem, route, unique
+from tests.support.firehose import KEY, Backend, told
+from tests.support.witnesses import key
 
 pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
@@ -18,7 +18,7 @@ async def test_a_call_that_is_repeated_is_there_once(stack, channel):
 
 
 async def test_a_script_that_fails_for_one_channel_refers_to_what_it_stored(stack, redis):
-    refused, untrimmed, sound = channel_in(1, "thread"), channel_in(1, "keep3"), channel_in(1, "thread")
+    refused, untrimmed, sound = unique("thread"), unique("keep3"), unique("thread")
     backend = await Backend.from_now(stack.writer)
     redis.call("SET", key("s", refused), "not a stream")
     redis.call("ACL", "SETUSER", "default", "-xtrim")  # so that the script fails after it has stored
@@ -33,23 +33,32 @@ async def test_a_script_that_fails_for_one_channel_refers_to_what_it_stored(stac
     redis.call("DEL", key("s", refused))
 
 
-async def test_a_damaged_firehose_refuses_its_partitions_entries_and_stalls_no_other(stack, redis):
-    damaged, sound = channel_in(2, "thread"), channel_in(3, "thread")
-    [id] = await stack.publish(damaged, ["A"])
-    backend, firehose = await Backend.from_now(stack.writer), key("firehose", damaged)
-    redis.call("RENAME", firehose, "aside")
-    redis.call("SET", firehose, "not a stream")
+async def test_a_damaged_firehose_refuses_entries_and_skips_none(stack, redis, channel):
+    backend = await Backend.from_now(stack.writer)
+    [id] = await stack.publish(channel, ["A"])
+    redis.call("RENAME", KEY, "aside")
+    redis.call("SET", KEY, "not a stream")
     try:
-        assert problem(await stack.post(damaged, json="B")) == (503, "unavailable")
-        for path in (route("history", damaged, id=id), route("channels", damaged)):
+        assert problem(await stack.post(channel, json="B")) == (503, "unavailable")
+        for path in (route("history", channel, id=id), route("channels", channel)):
             assert problem(await stack.writer.request("DELETE", path)) == (503, "unavailable")
-        assert await stack.stored(damaged) == ["A"]
-        await stack.publish(sound, ["C"])
-        assert told(await backend.page()) == ["C"]
+        assert await stack.stored(channel) == ["A"]
         assert problem(await backend.ask()) == (503, "unavailable")
     finally:
-        redis.call("RENAME", "aside", firehose)
-    assert await backend.rest() == []
+        redis.call("RENAME", "aside", KEY)
+    assert told(await backend.rest()) == ["A"]
+
+
+async def test_a_damaged_channel_is_waited_for(stack, redis, channel):
+    backend, before = await Backend.from_now(stack.writer), unique("thread")
+    await stack.publish(before, ["A"])
+    await stack.publish(channel, ["B"])
+    redis.call("RENAME", key("s", channel), "aside")
+    redis.call("SET", key("s", channel), "not a stream")
+    assert told(await backend.page()) == ["A"]
+    assert problem(await backend.ask()) == (503, "unavailable")
+    redis.call("RENAME", "aside", key("s", channel))
+    assert told(await backend.rest()) == ["B"]
 
 
 async def test_a_full_redis_adds_no_refused_message_and_still_tells_of_removals(stack, redis, channel):

@@ -1,12 +1,13 @@
 """The firehose's cursor: a position in each partition, as `f` and base64 of varints and their checksum.
 
-Times are written as distances from the newest, so a partition usually takes 4 to 10 characters.
+Each time is written as its distance from the one before, so a partition usually takes 3 to 10 characters.
 """
 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from binascii import crc32
 from collections.abc import Sequence
+from itertools import accumulate
 
 from tailrace_shared.model.positions import Position
 from tailrace_shared.model.problems import Problem, quoted
@@ -17,21 +18,23 @@ _LATEST_MS = 2**50  # as in lua/firehose.lua
 
 
 def encode(positions: Sequence[Position]) -> str:
-    newest = max(at.ms for at in positions)
-    data = bytearray()
-    for number in (newest, *(half for at in positions for half in (newest - at.ms, at.n))):
-        while number > 127:
-            data.append(128 | number & 127)
-            number >>= 7
-        data.append(number)
+    data, before = bytearray(), 0
+    for at in positions:
+        step, before = at.ms - before, at.ms
+        for number in (2 * abs(step) + (step < 0), at.n):
+            while number > 127:
+                data.append(128 | number & 127)
+                number >>= 7
+            data.append(number)
     return "f" + urlsafe_b64encode(data + crc32(data).to_bytes(4)).decode().rstrip("=")
 
 
 def decode(cursor: str, partitions: int) -> list[Position]:
     """A cursor for another number of partitions is from before a move, and its reader gets a gap."""
     try:
-        newest, *halves = _numbers(cursor.strip())
-        positions = [Position(newest - ago, n) for ago, n in zip(halves[::2], halves[1::2], strict=True)]
+        numbers = _numbers(cursor.strip())
+        times = accumulate(-(step // 2) if step % 2 else step // 2 for step in numbers[::2])
+        positions = [Position(ms, n) for ms, n in zip(times, numbers[1::2], strict=True)]
         if not positions or not all(0 <= at.ms <= _LATEST_MS and 0 < at.n < 2**61 for at in positions):
             raise ValueError
     except ValueError:

@@ -4,7 +4,8 @@ A page is filled in rounds, since a pattern, a retraction or an erasure may leav
 Its events depend only on its two cursors and on what the channels hold, however the rounds fell.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
+from math import inf
 from operator import attrgetter, itemgetter
 
 from msgspec import Struct
@@ -60,11 +61,13 @@ class Found(Struct, gc=False):
         return b"" if self.erased else b"reset" if entry.ms < self.forgotten_before else b"trimmed"
 
 
-def choose(aheads: Iterable[Ahead], entries: int, size: int) -> tuple[list[Run], dict[bytes, Span]]:
+def choose(aheads: Collection[Ahead], entries: int, size: int) -> tuple[list[Run], dict[bytes, Span]]:
     """The oldest runs, up to so many entries and about so many bytes, and what to read for them."""
     chosen: list[Run] = []
     spans: dict[bytes, Span] = {}
-    for run in sorted((run for ahead in aheads for run in ahead.runs), key=_ORDER):
+    # No partition overtakes another: a channel's references move to another when its Redis is sharded.
+    listed = min((ahead.end.ms for ahead in aheads if ahead.more), default=inf)
+    for run in sorted((run for ahead in aheads for run in ahead.runs if run.ms <= listed), key=_ORDER):
         count = min(run.count, entries, max(0 if chosen else 1, size // max(1, run.entry_bytes)))
         span = spans.get(run.channel)
         if count <= 0 or (span is not None and run.start < span.last):  # an import can take IDs back

@@ -116,10 +116,15 @@ local function add_more(stream, head, from, to)
   return at
 end
 
+local firehose, marked, marked_n, marked_total -- a head, and what it was, so that even a failure refers to what it stored
+
 local function append_all(channel)
   local head = advance(load_head(channel.keys), server, partitions[channel.keys.bell].primary)
   local before, keyed = head.n, channel.dedupe_for ~= ''
-  if channel.referred then channel.mark = mark(channel.keys, head, server, partitions[channel.keys.bell].primary) end
+  if channel.referred then
+    firehose = firehose or firehose_of(string.match(KEYS[1], '^(.*:)c:%x+$') .. 'firehose', server) -- the group's
+    marked, marked_n, marked_total = head, before, head.total
+  end
   local i, to = channel.from, channel.from + channel.count - 1
   while i <= to do
     local answer, failure
@@ -151,7 +156,10 @@ for _, channel in ipairs(channels) do
   if not failure then failure = select(2, pcall(append_all, channel)) end
   for i = answered + 1, owed do answers[i] = '!' .. reason_of(failure) end
   answered = owed
-  if channel.mark then refer_since(channel.mark, channel.name) end
+  if marked and marked.n > marked_n then
+    refer(firehose, channel.name, marked.id, marked.n - marked_n, marked.total - marked_total)
+  end
+  marked = nil
 end
 write_references()
 

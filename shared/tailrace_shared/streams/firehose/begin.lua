@@ -1,13 +1,12 @@
 #!lua flags=allow-oom
 -- Begin the firehoses that are missing. Every position then names a place in a chain, and any loss breaks a link.
--- KEYS: for each partition its record and its firehose.  ARGV: this Redis's name.
+-- KEYS: the firehoses.  ARGV: this Redis's name.
 --include lua/channel
 --include lua/firehose
 
-for i = 1, #KEYS, 2 do
-  local key = KEYS[i + 1]
+for _, key in ipairs(KEYS) do
   if not firehose_head(key) then
-    local head = advance_firehose(nil, KEYS[i], ARGV[1])
+    local head = advance_firehose(nil, key, ARGV[1])
     redis.call('UNLINK', key) -- an emptied stream remembers its last ID
     redis.call('XADD', key, head.id, 'p', '0-0', 's', head.server, 'r', '')
   end

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Mapping
-from functools import partial
+from copy import copy
+
+from msgspec import Struct, field
 
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import Unreachable
@@ -17,9 +19,15 @@ from tailrace_shared.streams.read.stretches import Read, read_exactly
 
 from .listing import Lister
 
-CHANNELS_A_CALL = 200
+CHANNELS_A_CALL = 64  # a page's calls go out together, so Redis works on one while we work on another
 
-Stretches = dict[bytes, Stretch | Problem]
+
+class Shown(Struct):
+    """A channel is left out if its call's bytes did not reach it."""
+
+    found: dict[bytes, Found] = field(default_factory=dict)
+    faults: dict[bytes, Problem] = field(default_factory=dict)  # why a channel has shown nothing
+    lacking: dict[bytes, tuple[Read, Stretch]] = field(default_factory=dict)  # blobs that are not here yet
 
 
 class Bodies:
@@ -29,75 +37,68 @@ class Bodies:
         self._fetcher = fetcher
         self._in_force = in_force
 
-    async def read(
-        self, spans: Mapping[bytes, Span], may_wait: bool
-    ) -> tuple[dict[bytes, Found], dict[bytes, Problem]]:
-        """What was found of each channel, and why some have shown nothing. Only blobs are waited for."""
-        rules = self._in_force.settings.rules
-        reads = {
-            channel: Read(channel, rules.for_backend(channel.decode()), span.start)
-            for channel, span in spans.items()
-        }
-        stretches = await self._read(reads, spans)
-        lacking = {
-            channel: stretch
-            for channel, stretch in stretches.items()
-            if isinstance(stretch, Stretch) and stretch.refers and not self._fetcher.fill(stretch)
-        }
-        fetched: Stretches = {}
-        if lacking and may_wait:
-            fetches = [self._fetch(reads[channel], spans, stretch) for channel, stretch in lacking.items()]
-            fetched = dict(zip(lacking, await asyncio.gather(*fetches), strict=True))
-            stretches = await self._read(reads, spans)  # any of them may have been retracted meanwhile
-        found, faults = {}, {}
-        for channel, stretch in stretches.items():
-            if isinstance(stretch, Problem):
-                faults[channel] = stretch
-                continue
-            if stretch.refers and not self._fetcher.fill(stretch):
-                _cut_at_missing_blob(stretch, fetched.get(channel))
-                if not stretch.entries:
-                    faults[channel] = Unreachable("a blob has not come in time")
-            found[channel] = Found.of(_name(channel), spans[channel], stretch, reads[channel].rule.keep_for)
-        return found, faults
+    async def read(self, spans: Mapping[bytes, Span], may_wait: bool) -> Shown:
+        """Without `may_wait`, a channel shows only what precedes a blob that has to be fetched."""
+        shown = await self._read_all(spans, {})
+        if not (shown.lacking and may_wait):
+            return shown
+        fetches = [
+            self._fetch(asked, spans[asked.channel], stretch) for asked, stretch in shown.lacking.values()
+        ]
+        fetched = dict(zip(shown.lacking, await asyncio.gather(*fetches), strict=True))
+        return await self._read_all(spans, fetched)  # any of the entries may have been retracted meanwhile
 
-    async def _read(self, reads: Mapping[bytes, Read], spans: Mapping[bytes, Span]) -> Stretches:
-        """A channel is left out if its call's bytes did not reach it."""
-        stretches: Stretches = {}
+    async def _read_all(self, spans: Mapping[bytes, Span], fetched: Mapping[bytes, Stretch | None]) -> Shown:
+        rules, shown = self._in_force.settings.rules, Shown()
 
-        async def read_group(group: int, asked: list[Read]) -> None:
-            for at in range(0, len(asked), CHANNELS_A_CALL):
-                some = asked[at : at + CHANNELS_A_CALL]
-                counts = [spans[each.channel].count for each in some]
-                try:
-                    results = await read_exactly(self._log, self._primary_of(group), some, counts)
-                except Unavailable as error:
-                    stretches.update({each.channel: error for each in asked[at:]})
-                    return
-                for each, result in zip(some, results, strict=True):
-                    if isinstance(result, Stretch):
-                        _clip(result, spans[each.channel])
-                    if result is not None:
-                        stretches[each.channel] = result
+        async def read_some(channels: list[bytes]) -> None:
+            reads = [Read(each, rules.for_backend(each.decode()), spans[each].start) for each in channels]
+            results = await self._call(reads, [spans[each] for each in channels])
+            for asked, result in zip(reads, results, strict=True):
+                channel = asked.channel
+                if isinstance(result, Unavailable):
+                    shown.faults[channel] = result
+                elif result is not None:
+                    if result.refers and not self._fetcher.fill(result):
+                        shown.lacking[channel] = asked, copy(result)
+                        _cut_at_missing_blob(result, fetched.get(channel))
+                        if not result.entries:
+                            shown.faults[channel] = Unreachable("a blob has not come in time")
+                    shown.found[channel] = Found.of(
+                        _name(channel), spans[channel], result, asked.rule.keep_for
+                    )
 
-        groups = self._log.grouped(reads.values(), lambda each: each.channel)
-        await asyncio.gather(*(read_group(group, asked) for group, asked in groups.items()))
-        return stretches
-
-    async def _fetch(self, asked: Read, spans: Mapping[bytes, Span], stretch: Stretch) -> Stretch | Problem:
-        try:
-            return await self._fetcher.complete(
-                _name(asked.channel), stretch, partial(self._again, asked, spans)
+        await asyncio.gather(
+            *(
+                read_some(channels[at : at + CHANNELS_A_CALL])
+                for channels in self._log.grouped(spans, bytes).values()
+                for at in range(0, len(channels), CHANNELS_A_CALL)
             )
-        except Problem as error:
-            return error
+        )
+        return shown
 
-    async def _again(self, asked: Read, spans: Mapping[bytes, Span]) -> Stretch:
-        while (stretch := (await self._read({asked.channel: asked}, spans)).get(asked.channel)) is None:
-            pass
-        if isinstance(stretch, Problem):
-            raise stretch
-        return stretch
+    async def _call(self, reads: list[Read], spans: list[Span]) -> list[Stretch | Unavailable | None]:
+        primary = self._primary_of(self._log.group_of(reads[0].channel))
+        try:
+            results = await read_exactly(self._log, primary, reads, [span.count for span in spans])
+        except Unavailable as error:
+            return [error] * len(reads)
+        for result, span in zip(results, spans, strict=True):
+            if isinstance(result, Stretch):
+                _clip(result, span)
+        return results
+
+    async def _fetch(self, asked: Read, span: Span, stretch: Stretch) -> Stretch | None:
+        async def read_again() -> Stretch:
+            while (result := (await self._call([asked], [span]))[0]) is None:
+                pass
+            if isinstance(result, Unavailable):
+                raise result
+            return result
+
+        with self._log.reporting(Unavailable):
+            return await self._fetcher.complete(_name(asked.channel), stretch, read_again)
+        return None
 
 
 def _name(channel: bytes) -> bytes:
@@ -113,9 +114,9 @@ def _clip(stretch: Stretch, span: Span) -> None:
         stretch.entries = entries
 
 
-def _cut_at_missing_blob(stretch: Stretch, fetched: Stretch | Problem | None) -> None:
+def _cut_at_missing_blob(stretch: Stretch, fetched: Stretch | None) -> None:
     """Give entries the blobs of an earlier read, where an entry with none has lost its blob for good."""
-    settled = {entry.id: entry for entry in fetched.entries} if isinstance(fetched, Stretch) else {}
+    settled = {entry.id: entry for entry in fetched.entries} if fetched else {}
     for index, entry in enumerate(stretch.entries):
         if entry.large is None and records.reference(entry.record):
             if entry.id not in settled or settled[entry.id].record != entry.record:

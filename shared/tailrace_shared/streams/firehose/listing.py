@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from functools import cache, partial
 
+from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.firehose.references import Listing, Reference
@@ -13,9 +14,14 @@ from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.sweep import Pace
 from tailrace_shared.streams.scripts import load_script
 
-LISTED_BYTES = 256 * 1024  # in one round, over all partitions: about 3,000 single publishes
+LISTED_BYTES = 256 * 1024  # in one round, over all partitions: about 6,000 single publishes
 _MOST_GRACE_MS = 30_000
 _LIST, _BEGIN, _TRIM = (load_script(f"firehose/{name}") for name in ("list", "begin", "trim"))
+
+
+def firehose_for(log: Log, channel: bytes, rule: Rule | None) -> bytes:
+    """The key that a script adds a channel's references to, or nothing. append.lua finds it for itself."""
+    return log.keys.firehose(log.group_of(channel)) if rule is not None and rule.firehose else b""
 
 
 def grace_of(keep_for: int) -> int:
@@ -45,17 +51,15 @@ class Lister:
     async def _list(
         self, group: int, positions: Mapping[int, Position | None], limits: tuple[int, ...]
     ) -> dict[int, Listing | Unavailable]:
-        names = self._log.keys
-        keys = list(map(names.firehose, positions))
+        keys = list(map(self._log.keys.firehose, positions))
         starts = [bytes(at.in_log()) if at else b"" for at in positions.values()]
         try:
             while True:
                 connection = await self.primary_of(group).connection()
                 now, *answers = await connection.run(_LIST, keys, (*limits, *starts))
-                if not (missing := [p for p, answer in zip(positions, answers, strict=True) if not answer]):
+                if not (missing := [key for key, answer in zip(keys, answers, strict=True) if not answer]):
                     break
-                pairs = [key for p in missing for key in (names.metas[p], names.firehose(p))]
-                await connection.run(_BEGIN, pairs, (connection.server,))
+                await connection.run(_BEGIN, missing, (connection.server,))
         except Unavailable as error:
             return dict.fromkeys(positions, error)
         return {

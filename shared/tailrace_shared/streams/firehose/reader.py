@@ -147,11 +147,11 @@ class Firehose:
             draft.pass_gaps(aheads)
             runs, spans = choose(aheads.values(), min(draft.room * growth, PAGE_ENTRIES), draft.bytes_left)
             # Text that the page already holds must not wait for a blob: it might be retracted meanwhile.
-            found, faults = await self._bodies.read(spans, bool(reading.until) or not draft.has_events)
-            reading.pending = draft.take(aheads, runs, found)
-            for channel, fault in faults.items():
-                if (partition := self._log.keys.partition(channel)) in reading.pending:
-                    reading.faults[partition] = fault
+            shown = await self._bodies.read(spans, bool(reading.until) or not draft.has_events)
+            reading.pending = draft.take(aheads, runs, shown.found)
+            for run in runs if shown.faults else ():
+                if run.channel in shown.faults and run.partition in reading.pending:
+                    reading.faults[run.partition] = shown.faults[run.channel]
             reading.pending -= reading.faults.keys()
             rounds += 1
 

@@ -1,4 +1,5 @@
--- A partition's firehose: a chained stream of references to the entries of its channels. Include channel.lua first.
+-- A firehose: a chained stream of references to entries. Each partition has one, but a group writes only to its first
+-- partition's, so that a call for many channels adds one reference. Include channel.lua first.
 -- A reference's fields are p (the ID before it), s (the Redis that wrote it) and r: a line for each run of entries
 -- from one millisecond, `<last ID> <count> <bytes> <channel>`. Its own ID counts entries, from 1 at the stream's start.
 
@@ -16,20 +17,20 @@ local function firehose_head(key)
 end
 
 -- The head to add after, with the milliseconds that the new references get.
-local function advance_firehose(head, meta, server, primary)
+local function advance_firehose(head, key, server)
   server = server or string.match(redis.call('INFO', 'server'), '\nrun_id:(%w%w%w%w%w%w)') or '-'
-  head = advance(head, server, primary or redis.call('HGET', meta, 'primary'))
+  local primary = redis.pcall('HGET', string.sub(key, 1, -#'firehose' - 1) .. 'meta', 'primary')
+  head = advance(head, server, type(primary) == 'string' and primary)
   if head.n == 0 then head.id, head.n = string.format('%d-1', head.ms), 1 end
   return head
 end
 
--- Call this before storing an entry, so that a damaged firehose refuses it. `server` and `primary` spare a command each.
-local function firehose_of(keys, server, primary)
-  local firehose = firehoses[keys.meta]
+-- Call this before storing an entry, so that a damaged firehose refuses it. `server` spares a command.
+local function firehose_of(key, server)
+  local firehose = firehoses[key]
   if not firehose then
-    local key = string.sub(keys.meta, 1, -#'meta' - 1) .. 'firehose' -- as Keys.firehose in keys.py
-    firehose = {key = key, head = advance_firehose(firehose_head(key), keys.meta, server, primary), runs = {}, ends = {}}
-    firehoses[keys.meta] = firehose
+    firehose = {key = key, head = advance_firehose(firehose_head(key), key, server), runs = {}, ends = {}}
+    firehoses[key] = firehose
   end
   return firehose
 end
@@ -39,16 +40,6 @@ local function refer(firehose, name, last, count, bytes)
   local at = #firehose.runs
   firehose.runs[at + 1] = string.format('%s %d %d %s', last, count, bytes, name)
   firehose.ends[at + 1] = (firehose.ends[at] or firehose.head.n) + count
-end
-
--- For entries that are added with one `head`: a mark before the first, and `refer_since` after the last.
-local function mark(keys, head, server, primary)
-  return {firehose_of(keys, server, primary), head, head.n, head.total}
-end
-
-local function refer_since(marked, name)
-  local firehose, head, n, total = unpack(marked)
-  if head.n > n then refer(firehose, name, head.id, head.n - n, head.total - total) end
 end
 
 -- Call this once, whatever else has failed: errors roll nothing back.

@@ -2,7 +2,7 @@
 -- Delete a channel's entries. Its state stays for HEAD_GRACE, and one entry tells subscribers.
 -- KEYS: the channel's five, its copy (see purge.lua), the call's idempotency key.
 -- ARGV: this Redis's name, the channel's name, its retention, the ms for which to remember the key, 1 to add the entry
---   even to an empty channel, the text for subscribers, 1 for the firehose.
+--   even to an empty channel, the text for subscribers, its firehose's key or ''.
 -- Returns 1.
 --include lua/channel
 --include lua/retention
@@ -14,7 +14,7 @@ if redis.call('SET', KEYS[7], 'erased', 'PX', ARGV[4], 'GET') then return 1 end
 local function erase(keys, retention)
   local head = load_head(keys)
   if ARGV[5] ~= '1' and (not head or is_erased(keys, head)) then return end
-  local firehose = ARGV[7] == '1' and firehose_of(keys, ARGV[1])
+  local firehose = ARGV[7] ~= '' and firehose_of(ARGV[7], ARGV[1])
   ring(keys.bell, ARGV[2])
   redis.call('UNLINK', keys.stream, keys.notes, KEYS[6])
   head = advance(head, ARGV[1], redis.call('HGET', keys.meta, 'primary'))

@@ -10,6 +10,7 @@ from tailrace_shared.model import records
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.append.call import replicated
+from tailrace_shared.streams.firehose.listing import firehose_for
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.scripts import load_script
@@ -66,8 +67,7 @@ class Moderator:
     async def _write(self, script: Script, channel: bytes, more_keys: list[bytes], *more: Argument) -> bool:
         async def attempt() -> bool:
             connection = await self._primary_of(self._log.group_of(channel)).connection()
-            rule = self._retention.rule_of(channel)
-            firehose = int(rule is not None and rule.firehose)
+            firehose = firehose_for(self._log, channel, self._retention.rule_of(channel))
             arguments = connection.server, channel, self._retention.of(channel), *more, firehose
             done = await connection.run(script, [*self._log.keys.of(channel), *more_keys], arguments)
             await replicated(connection, self._wait_replicas)

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Replace a message and its edit by tombstones, and append the entry that tells subscribers.
 -- KEYS: the channel's five.
--- ARGV: this Redis's name, the channel's name, its retention, the message's ID, the record, 1 for the firehose.
+-- ARGV: this Redis's name, the channel's name, its retention, the message's ID, the record, its firehose's key or ''.
 -- Returns 1 if the message is retracted, now or already, and 0 if there is no such message.
 --include lua/channel
 --include lua/retention
@@ -25,7 +25,7 @@ local first, rule = first_entry(keys, '-'), retention and retention[1]
 local fitting = rule and oldest_where(keys, head, first, function(each) return fits(keys, head, rule, each) end)
 if fitting and fitting ~= first then head.floor, head.floor_limits = fitting.n, rule.limits end
 
-local firehose = ARGV[6] == '1' and firehose_of(keys, ARGV[1])
+local firehose = ARGV[6] ~= '' and firehose_of(ARGV[6], ARGV[1])
 ring(keys.bell, ARGV[2])
 local id = assert(add(keys, advance(head, ARGV[1], redis.call('HGET', keys.meta, 'primary')), ARGV[5]))
 if firehose then

@@ -3,7 +3,7 @@
 -- KEYS: for each channel its five keys and its partition's list of blobs.
 -- ARGV: the name to store as each channel's server; then for each channel its name, the head that it must have
 --   ('0-0' for none), born, keep_for, since, the first ID to keep ('' for none, '0-0' for all), the number of its
---   last message that had store_messages off (or 0), 1 for the firehose, its number of steps, and for each an ID, the ID
+--   last message that had store_messages off (or 0), its firehose or '', its number of steps, and for each an ID, the ID
 --   before it, a record ('tombstone' or 'missing' where there is no entry), and for an edit its message's sender as JSON.
 -- Returns for each channel 1, 0 if it has another head and was left alone, or a failure's reason.
 --include lua/channel
@@ -54,7 +54,7 @@ local function continue(channel)
   if head.id ~= ARGV[at + 1] then return 0 end
   head.born, head.since, head.server = tonumber(ARGV[at + 2]), tonumber(ARGV[at + 4]), ARGV[1]
   if ARGV[at + 6] ~= '0' then head.unstored = tonumber(ARGV[at + 6]) end
-  channel.firehose = ARGV[at + 7] == '1' and firehose_of(channel.keys)
+  channel.firehose = ARGV[at + 7] ~= '' and firehose_of(ARGV[at + 7])
   for i = at + 9, channel.to, 4 do put(channel, head, unpack(ARGV, i, i + 3)) end
   keep_from(channel.keys, head, ARGV[at + 5])
   save_head(channel.keys, head, tonumber(ARGV[at + 3]))

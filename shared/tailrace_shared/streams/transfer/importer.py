@@ -12,6 +12,7 @@ from tailrace_shared.connections.connection import Argument
 from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.problems import quoted
 from tailrace_shared.model.transfer import ORIGIN, Chunk, Diverged, Existing, Step, TransferError, new_steps
+from tailrace_shared.streams.firehose.listing import firehose_for
 from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.blob_owners import own_mark
 from tailrace_shared.streams.room import cost_of
@@ -120,7 +121,7 @@ class Importer:
             arguments += (name, head, channel.born, channel.keep_for, channel.since)
             rule = await self._pinned.rule_of(channel.name)
             arguments += (b"" if first is None else bytes(first), chunk.unstored)
-            arguments += (int(rule is not None and rule.firehose), len(steps))
+            arguments += (firehose_for(self._log, name, rule), len(steps))
             for step in steps:
                 arguments += (bytes(step.id), bytes(step.prev), await self._stored_form(chunk, step))
                 arguments.append(jsontext.encode(records.sender(step.record)) if step.is_edit else b"")
