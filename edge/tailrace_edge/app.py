@@ -9,6 +9,7 @@ from quart import Blueprint
 
 from tailrace_edge.auth.access import Access
 from tailrace_edge.auth.jwks import KeySet
+from tailrace_edge.auth.revocations import Revocations
 from tailrace_edge.auth.tokens import Verifier
 from tailrace_edge.browser.serving import client_blueprint
 from tailrace_edge.follow.reader import Reader
@@ -62,14 +63,15 @@ class Edge:
         fetcher = Fetcher(open_blobs(options.blobs, options.prefix), limits.blob_bytes, BUDGET.evict_stalled)
         reader = Reader(log, fetcher, limits.tail_bytes, lambda: in_force.settings.needs_watermarks)
         forwarder = Forwarder(own.writer, in_force)
+        self._revocations = revocations = Revocations()
         self.origins = own.origins
         self._drain_seconds = own.drain
         self._services = services = Services(
             in_force=in_force,
-            access=Access(in_force, verifier, own.proxies),
+            access=Access(in_force, verifier, revocations, own.proxies),
             proxies=own.proxies,
             origins=own.origins,
-            registry=Registry(reader.hub, limits.connections, own.heartbeat),
+            registry=Registry(reader.hub, limits.connections, own.heartbeat, revocations),
             watermarks=reader.watermarks,
             admission=AdmissionQueue(reader.is_behind),
             history=History(log, fetcher, in_force),
@@ -79,6 +81,7 @@ class Edge:
         )
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
+            partial(revocations.run, log),
             partial(answer_counts, log, services.registry.subscribers_of, Reporter(services.registry).report),
         ]
 
@@ -100,7 +103,7 @@ class Edge:
         return self._tasks
 
     async def prepare(self) -> None:
-        pass
+        await self._revocations.tried.wait()  # not for success: open channels must outlast a shard's failure
 
     async def drain(self) -> None:
         unready = asyncio.sleep(min(self._drain_seconds, UNREADY_SECONDS))

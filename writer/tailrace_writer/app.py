@@ -17,13 +17,17 @@ from tailrace_shared.process.server import serve
 from tailrace_shared.streams.append.appender import Appender
 from tailrace_shared.streams.firehose.reader import Firehose
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.moderation.bans import Bans
+from tailrace_shared.streams.moderation.locks import Locks
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
 from tailrace_shared.streams.surveys import Surveyor
 from tailrace_shared.telemetry import metrics
 
+from .admin.bars import Bars, bar_routes
 from .admin.routes import Admin, admin_routes
+from .admin.senders import Senders, sender_routes
 from .edits.routes import Editing, edit_routes
 from .firehose.routes import FirehosePolls, firehose_routes
 from .jobs.sweep import Sweep
@@ -68,6 +72,9 @@ class Writer:
         self._publishing = Publishing(in_force, storing, posts, Relay(channels).answer)
         self._editing = Editing(in_force, log, storing, posts, moderator)
         self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
+        bans = Bans(log, moderator.writes)
+        self._bars = Bars(in_force, log, moderator, bans, Locks(log, moderator.writes))
+        self._senders = Senders(log, moderator, blobs)
         firehose = Firehose(log, fetcher, in_force)
         self._polls = FirehosePolls(firehose)
         self._webhooks = Webhooks(log, firehose, in_force)
@@ -75,7 +82,7 @@ class Writer:
         push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
-        sweep = Sweep(log, in_force, retention, room, blobs, own.blob_grace)
+        sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace)
         self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run, self._webhooks.run
 
     def routes(self) -> list[Route]:
@@ -85,6 +92,8 @@ class Writer:
             *firehose_routes(self._polls, self._admin.admit),
             *webhook_routes(self._webhooks, self._admin.admit),
             *edit_routes(self._editing),
+            *bar_routes(self._bars, self._admin.admit),
+            *sender_routes(self._senders, self._admin.admit),
         ]
 
     def locations(self) -> Locations:
@@ -105,4 +114,5 @@ class Writer:
         self._polls.drain()
 
     def is_busy(self) -> bool:
-        return bool(self._channels.tasks or (self._large and self._large.tasks) or self._webhooks.is_busy())
+        working = self._channels.tasks or self._senders.tasks or (self._large and self._large.tasks)
+        return bool(working) or self._webhooks.is_busy()

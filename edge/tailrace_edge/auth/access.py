@@ -9,6 +9,7 @@ from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import Problem, quoted
 
+from .revocations import Revocations
 from .tokens import Grant, Verifier, expired
 
 # What a client has shown: a good token, a bad one (which matters only where one is needed), or none.
@@ -16,23 +17,29 @@ Credential = Grant | Problem | None
 
 
 class Access:
-    def __init__(self, in_force: InForce, verifier: Verifier, proxies: Proxies) -> None:
-        self.verifier = verifier
+    def __init__(
+        self, in_force: InForce, verifier: Verifier, revocations: Revocations, proxies: Proxies
+    ) -> None:
+        self.revocations = revocations
+        self._verifier = verifier
         self._in_force = in_force
         self._proxies = proxies
+
+    def verify(self, token: bytes) -> Grant:
+        return self.revocations.check(self._verifier.verify(token))
 
     def credential(self, request: Request) -> Credential:
         token = request.bearer() if b"authorization" in request.headers else None
         if token is None and len(request.target) > len(request.path):
             token = (request.parameter("token") or "").strip().encode()
         try:
-            return self.verifier.verify(token) if token else None
+            return self.verify(token) if token else None
         except Problem as problem:
             return Problem(problem.code, problem.detail)  # a copy, since the traceback holds the token
 
     def to_subscribe(self, channel: str, credential: Credential) -> Rule:
         rule = self._in_force.settings.rules.of(channel)
-        if rule.subscribe != "anyone" and not _current(credential, channel).may_subscribe(channel):
+        if rule.subscribe != "anyone" and not self._current(credential, channel).may_subscribe(channel):
             raise Problem("forbidden", f"the token does not allow subscribing to {quoted(channel)}")
         return rule
 
@@ -44,7 +51,7 @@ class Access:
             author = Author(address)
         else:
             # Even where anyone may post, a bad token is refused: its user must not silently turn anonymous.
-            grant = _current(credential, channel)
+            grant = self._current(credential, channel)
             author = Author(address, grant.may_publish(channel), grant.sender, grant.info)
             if rule.publish == "token" and not author.granted:
                 raise Problem("forbidden", f"the token does not allow posting to {quoted(channel)}")
@@ -55,23 +62,22 @@ class Access:
 
     def to_edit(self, channel: str, credential: Credential, address: str) -> tuple[Rule, Author]:
         """Whether the message is the client's own is for the writer to find, as it is for a retraction."""
-        rule, grant = self._in_force.settings.rules.of(channel), _current(credential, channel)
+        rule, grant = self._in_force.settings.rules.of(channel), self._current(credential, channel)
         author = Author(address, grant.may_publish(channel), grant.sender, grant.info)
         check_edit(channel, rule, author)
         return rule, author
 
     def to_retract(self, channel: str, credential: Credential, address: str) -> tuple[Rule, Author]:
-        rule, grant = self._in_force.settings.rules.of(channel), _current(credential, channel)
+        rule, grant = self._in_force.settings.rules.of(channel), self._current(credential, channel)
         author = Author(address, sender=grant.sender, moderates=grant.may_moderate(channel))
         check_retraction(channel, rule, author)
         return rule, author
 
-
-def _current(credential: Credential, channel: str) -> Grant:
-    if credential is None:
-        raise Problem("unauthorized", f"the channel {quoted(channel)} needs a token")
-    if isinstance(credential, Problem):
-        raise Problem(credential.code, credential.detail)
-    if credential.expires <= time.time():
-        raise expired()
-    return credential
+    def _current(self, credential: Credential, channel: str) -> Grant:
+        if credential is None:
+            raise Problem("unauthorized", f"the channel {quoted(channel)} needs a token")
+        if isinstance(credential, Problem):
+            raise Problem(credential.code, credential.detail)
+        if credential.expires <= time.time():
+            raise expired()
+        return self.revocations.vouch_for(credential)

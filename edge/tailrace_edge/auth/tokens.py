@@ -31,6 +31,7 @@ class Grant(Struct, frozen=True, gc=False):
     publish: tuple[str, ...]
     info: bytes | None  # JSON
     moderate: tuple[str, ...] = ()
+    issued: float = 0  # its `iat`
 
     def may_subscribe(self, channel: str) -> bool:
         return channel in self.subscribe or any(matches(pattern, channel) for pattern in self.subscribe)
@@ -52,6 +53,7 @@ class _Rights(Struct):
 class _Claims(Struct):
     exp: float
     nbf: float = 0
+    iat: object = None
     sub: str | int | None = None
     iss: str | None = None
     aud: tuple[str, ...] | str = ()
@@ -121,9 +123,11 @@ class Verifier:
             raise _bad("it is for another audience")
         if self._audience is None and claims.aud:  # it was signed for some other service
             raise _bad("it has an aud, and this edge has no --token-audience")
-        return Grant(
-            expires, sender, _each(rights.subscribe), _each(rights.publish), info, _each(rights.moderate)
-        )
+        # An `iat` that is no time yet, such as one in milliseconds, must not put a token past revoking.
+        iat = claims.iat
+        issued = iat if isinstance(iat, (int, float)) and iat <= now + CLOCK_SLACK_SECONDS else 0
+        subscribe, publish = _each(rights.subscribe), _each(rights.publish)
+        return Grant(expires, sender, subscribe, publish, info, _each(rights.moderate), issued)
 
     def _payload(self, token: bytes) -> bytes:
         """The claims, if the signature is right. An algorithm is tried only with keys of its own kind."""

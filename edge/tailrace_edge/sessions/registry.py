@@ -7,12 +7,14 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
+from tailrace_edge.auth.revocations import Revocations
 from tailrace_edge.hub.hub import Hub
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.telemetry import metrics
 
 from .alarms import Alarms
 from .expiries import Expiries
+from .holders import Holders
 from .memory import SubscriptionMemory
 from .opening import Openings
 
@@ -25,7 +27,9 @@ _BUCKETS = 25
 
 
 class Registry:
-    def __init__(self, hub: Hub, most: int | None, heartbeat: float) -> None:
+    def __init__(
+        self, hub: Hub, most: int | None, heartbeat: float, revocations: Revocations | None = None
+    ) -> None:
         self.hub = hub
         self.capacity = min(most or sys.maxsize, _open_files_for_clients())
         self.heartbeat = heartbeat
@@ -33,6 +37,7 @@ class Registry:
         self.draining = False
         self.count = 0
         self.expiries: Expiries[Session] = Expiries()
+        self.holders = Holders(revocations or Revocations())
         self.alarms = Alarms()
         self.openings = Openings(hub.clock)
         self.memory = SubscriptionMemory(self)
@@ -73,7 +78,9 @@ class Registry:
             self.openings.expire()
             self.alarms.ring(self.now)
             for session in self.expiries.due(time.time()):
-                session.review(expired=True)
+                session.review(b"token_expired")
+            for session in self.holders.take_revoked():
+                session.review(b"token_revoked")
             quiet_since = self.now - self.heartbeat
             for _ in range(at_once):
                 turn = (turn + 1) % _BUCKETS

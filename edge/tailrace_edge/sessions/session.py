@@ -91,23 +91,27 @@ class Session:
         self.closed("evicted")
         self.dismiss(Closing.BUSY, REASON)
 
-    def watch_expiry(self) -> None:
-        if isinstance(self.credential, Grant):
-            self.registry.expiries.add(self, self.credential.expires)
+    def watch_token(self) -> None:
+        if isinstance(grant := self.credential, Grant):
+            self.registry.expiries.add(self, grant.expires)
+            self.registry.holders.add(self, grant)
+
+    def _unwatch(self, grant: Grant) -> None:
+        self.registry.expiries.remove(self, grant.expires)
+        self.registry.holders.remove(self, grant)
 
     def renew(self, grant: Grant) -> None:
         if isinstance(self.credential, Grant):
-            self.registry.expiries.remove(self, self.credential.expires)
+            self._unwatch(self.credential)
         self.credential = grant
-        self.watch_expiry()
+        self.watch_token()
 
-    def review(self, expired: bool = False) -> None:
-        """End the subscriptions that needed the token, if the token has expired or does not cover them."""
-        grant, ended = self.credential, {}
-        code = b"token_expired" if expired else b"forbidden"
+    def review(self, lapsed: bytes = b"") -> None:
+        """End the subscriptions that the token does not cover, or with the code `lapsed` all that need it."""
+        grant, ended, code = self.credential, {}, lapsed or b"forbidden"
         for subscriber in self.subscribers:
             feed = subscriber.feed
-            covered = not expired and isinstance(grant, Grant) and grant.may_subscribe(feed.channel)
+            covered = not lapsed and isinstance(grant, Grant) and grant.may_subscribe(feed.channel)
             if subscriber.live and feed.rule.subscribe != "anyone" and not covered:
                 ended[subscriber] = events.unsubscribed(feed.name, position_of(subscriber), code)
                 self.unsubscribe(subscriber)
@@ -124,7 +128,7 @@ class Session:
         if len(subscribers) > 1:
             registry.memory.count(self)
         if isinstance(self.credential, Grant):
-            registry.expiries.remove(self, self.credential.expires)
+            self._unwatch(self.credential)
 
 
 def greeting(subscriber: Subscriber, page: Page) -> Event:

@@ -55,7 +55,7 @@ class StreamSession(Session):
             data += self.render(subscriber, greeting(subscriber, page))
         self.write(data)
         if self.credential is not None:
-            self.watch_expiry()
+            self.watch_token()
         for subscriber, page in pages.items():
             self.registry.hub.fan_out.start(subscriber, page)
 

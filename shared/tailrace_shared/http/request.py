@@ -8,6 +8,7 @@ from urllib.parse import unquote_to_bytes
 from msgspec import Struct
 from typing_extensions import TypeVar
 
+from tailrace_shared.model.names import check_sender
 from tailrace_shared.model.positions import Position, parse_position
 from tailrace_shared.model.problems import Problem, quoted
 
@@ -115,6 +116,15 @@ class Request(Struct, Generic[Admitted], eq=False):
         if (text := self.parameter("id")) is None:
             raise Problem("bad_parameter", "give the ID of the message as ?id=")
         return parse_position(text)
+
+    def sender(self) -> str:
+        named = [_unquote(self.rest, "sender")] if self.rest else []
+        named += [value for key, value in self.query if key == "sender"]
+        if len(named) != 1:
+            raise Problem(
+                "bad_parameter", f"name one sender, in the path or as ?sender=; {len(named)} were given"
+            )
+        return check_sender(named[0])
 
     def header(self, name: bytes, code: str = "bad_request") -> str | None:
         """`code` is the problem's, if the value is not UTF-8."""

@@ -7,6 +7,7 @@ class Sink(Protocol):
     """Where a stream's bytes go. No method raises, and none calls back into the stream."""
 
     ending: bool  # further writes are dropped
+    trailer: bytes  # what `close` writes last, to show that the response is whole
     cause: str  # why the connection ended, as a `reason` of the closes metric
 
     def write(self, data: bytes) -> bool:

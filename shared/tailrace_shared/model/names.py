@@ -32,6 +32,10 @@ def check_channel(name: str) -> str:
 def check_pattern(pattern: str) -> str:
     """A pattern that could match no channel is refused."""
     check_channel(pattern.replace("*", "") or "any")
+    if len(pattern) > 2 * NAME_BYTES + 1:
+        raise Problem(
+            "bad_channel", f"the pattern is longer than the limit of {2 * NAME_BYTES + 1} characters"
+        )
     return pattern
 
 

@@ -65,13 +65,32 @@ class Keys:
     def webhook(self, name: str) -> bytes:
         return self._stems[0] + b"w:" + name.encode()
 
-    def state_pattern(self) -> bytes:
-        """For SCAN: every channel's state."""
-        return self.prefix + b":{*}:h:*"
+    def bans(self, partition: int) -> bytes:
+        return self._stems[partition] + b"bans"
 
-    def channel_of(self, state_key: bytes) -> bytes | None:
-        name = state_key.partition(b"}:h:")[2]
-        return name if self.of(name).state == state_key else None
+    def ban_order(self) -> bytes:
+        return self._stems[0] + b"ban-order"
+
+    def ban_due(self) -> bytes:
+        return self._stems[0] + b"ban-due"
+
+    def locks(self, partition: int) -> bytes:
+        return self._stems[partition] + b"locks"
+
+    def revocations(self) -> bytes:
+        return self._stems[0] + b"revocations"
+
+    def revoked(self) -> bytes:
+        return self._stems[0] + b"revoked"
+
+    def pattern(self, letter: bytes) -> bytes:
+        """For SCAN: every channel's state (h), or its stream (s)."""
+        return self.prefix + b":{*}:%b:*" % letter
+
+    def channel_of(self, key: bytes) -> bytes | None:
+        """The channel whose state or stream this is."""
+        name = key[len(self.prefix) :].partition(b"}:")[2][2:]
+        return name if key in self.of(name) else None
 
     def call(self, partition: int, caller: bytes) -> bytes:
         return self._stems[partition] + b"c:" + caller

@@ -119,6 +119,11 @@ class Log:
             self.topology.roles.check()
             await self.topology.refresh()
 
+    async def now(self) -> int:
+        """Redis's time in ms, by partition 0's primary."""
+        seconds, microseconds = await self.with_retries(lambda: self.primary(0).call(b"TIME"))
+        return int(seconds) * 1000 + int(microseconds) // 1000
+
     async def memory_of_primaries(self) -> list[tuple[int, int]]:
         """Each primary's bytes used, and its `maxmemory` or 0."""
         reports = [await self._memory(group) for group in self.group_of_each_primary()]

@@ -9,6 +9,7 @@ from .instruments import Histogram, Instrument
 _TRANSPORTS = ("ws", "sse", "poll", "iframe", "stream")
 _CLOSE_REASONS = ("client", "finished", "drain", "busy", "stalled", "evicted", "misbehaved", "token")
 _RESULTS = ("stored", "repeated", "failed")
+_ACTIONS = ("ban", "unban", "lock", "unlock", "revoke")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 
 _on_edge = partial(Instrument, role="edge")
@@ -26,6 +27,7 @@ DELIVERY_LATENCY = Histogram(
     "delivery_latency_seconds", "From storing a message to its last live delivery.", _SECONDS, role="edge"
 )
 BEHIND = _on_edge("gauge", "subscribers_behind", "Sessions whose sink is full.")
+REVOKED = _highest("revoked_senders", "Senders with a revocation that a worker knows.", role="edge")
 GAPS = _on_edge("counter", "gaps", "Gaps written to subscribers.", "reason", ("trimmed", "reset"))
 
 PUBLISHES = Instrument(
@@ -35,6 +37,7 @@ EDITS = _on_writer("counter", "edits", "Edits stored.", "by", ("backend", "autho
 RETRACTIONS = _on_writer(
     "counter", "retractions", "Retractions, repeats included.", "by", ("backend", "author", "moderator")
 )
+MODERATIONS = _on_writer("counter", "moderations", "Changes of bans, locks and tokens.", "action", _ACTIONS)
 HELD = _on_writer("counter", "held", "Posts and edits that a filter held.")
 FIREHOSE_EVENTS = _on_writer("counter", "firehose_events", "Events read from the firehose, by webhooks too.")
 FIREHOSE_GAPS = _on_writer("counter", "firehose_gaps", "Gaps among them.", "scope", ("channel", "firehose"))

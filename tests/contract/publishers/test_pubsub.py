@@ -4,6 +4,7 @@ import pytest
 import websockets
 
 from tests.support import unique
+from tests.support.moderating import lock
 
 pytestmark = pytest.mark.anyio
 
@@ -98,3 +99,12 @@ async def test_the_writer_goes_by_its_own_config(build_stack, config):
             )
     assert (await edge.request("POST", f"/narrow/{unique()}")).status_code == 202
     assert await stack.stored(channel) == ["kept"]
+
+
+async def test_a_lock_stops_clients_at_both_protocols_and_not_a_publisher(stack, ask):
+    channel, other = unique(), unique()
+    await lock(stack, channel)
+    for path in f"/pubsub/{channel}", f"/pubsub/{other},{channel}", f"/both/{channel}":
+        assert (await ask.post(path, content="client")).status_code == 403
+    assert (await stack.writer.request("POST", f"/pub/{channel}", content="backend")).is_success
+    assert (await stack.stored(channel), await stack.stored(other)) == (["backend"], [])

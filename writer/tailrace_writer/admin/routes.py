@@ -12,11 +12,12 @@ from tailrace_shared.http.response import NO_STORE, Outcome, Response
 from tailrace_shared.http.routes import Route
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.names import check_key
-from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.subscriber_count import count_subscribers
 from tailrace_writer.publish.routes import is_edge
+
+from .parameters import refuse_other_parameters
 
 
 class Admin(Struct):
@@ -61,11 +62,3 @@ def admin_routes(admin: Admin) -> list[Route]:
         Route(b"GET", b"/v1/channels", admin.describe, admit=admin.admit),
         Route(b"DELETE", b"/v1/channels", admin.erase, admit=admin.admit),
     ]
-
-
-def refuse_other_parameters(request: Request, *known: str) -> None:
-    """An unknown parameter may have been meant to narrow a deletion, so ignoring it could delete too much."""
-    for name, value in request.query:
-        if name not in known and (name or value):
-            hint = "; to retract one message, send DELETE to /v1/history" if name == "id" else ""
-            raise Problem("bad_parameter", f"this route deletes, and knows no parameter {quoted(name)}{hint}")

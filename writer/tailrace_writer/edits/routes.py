@@ -23,7 +23,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.read.message import no_message
 from tailrace_shared.telemetry import metrics
-from tailrace_writer.admin.routes import refuse_other_parameters
+from tailrace_writer.admin.parameters import refuse_other_parameters
 from tailrace_writer.posts.checks import Posts
 from tailrace_writer.posts.filters import Question
 from tailrace_writer.posts.rate_limit import count_retraction
@@ -96,7 +96,7 @@ class Editing(Struct):
 
         Redis is asked without the record, so no unchecked edit is stored if the key has just expired.
         """
-        if not await is_stored(self.log, edit, for_ms=0):
+        if not await is_stored(self.log, edit):
             return None
         await self.storing.store((repeat := replace(edit, record=b""),), None)
         return None if isinstance(repeat.problem, Full) else repeat

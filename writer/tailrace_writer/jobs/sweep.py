@@ -15,6 +15,7 @@ from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.streams.firehose.listing import grace_of, trim_firehose
 from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.moderation.bans import Bans
 from tailrace_shared.streams.retention import sweep
 from tailrace_shared.streams.retention.blob_owners import delete_unused, watch
 from tailrace_shared.streams.retention.purge import Purger
@@ -35,7 +36,14 @@ _RECORDED = {"retention": True, "orphans": False}
 
 class Sweep:
     def __init__(
-        self, log: Log, in_force: InForce, retention: Retention, room: Room, blobs: Blobs | None, grace: float
+        self,
+        log: Log,
+        in_force: InForce,
+        retention: Retention,
+        room: Room,
+        bans: Bans,
+        blobs: Blobs | None,
+        grace: float,
     ) -> None:
         self._log = log
         self._in_force = in_force
@@ -46,6 +54,7 @@ class Sweep:
             self._sweep_channels: 1,
             self._purger.begin_listed: LISTS_EVERY_SECONDS,
             lambda _: self._purger.finish_long(): 1,
+            lambda lease: bans.sweep(lease.now): LISTS_EVERY_SECONDS,
         }
         if blobs is not None:
             self._chores |= _blob_chores(log, retention, self._job, blobs, grace)

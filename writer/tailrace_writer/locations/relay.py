@@ -24,6 +24,7 @@ from tailrace_shared.model.names import chosen
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.model.verbatim import Verbatim
 from tailrace_shared.streams.append.call import Append
+from tailrace_shared.streams.append.posts import needs_judging
 from tailrace_writer.posts.filters import Question, judge
 from tailrace_writer.posts.rate_limit import rate_limited
 from tailrace_writer.publish.routes import Trace
@@ -57,6 +58,8 @@ class Relay(Struct):
         message = relayed.message or Verbatim(None, b"")
         posts = self._posts(location, relayed.channels, message) if relayed.action == "publish" else []
         for post in posts:
+            if len(posts) > 1 or post.rule.rate_limit or post.rule.filter_url:
+                await needs_judging(channels.log, post)  # raises for a lock
             await channels.storing.appender.require_room(post)
         for name in relayed.channels:
             await counted.enter_async_context(rate_limited(channels.log, settings.rules.of(name), author))

@@ -9,7 +9,7 @@ from tailrace_shared.model.digests import digest
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.streams.append.appender import Appender
 from tailrace_shared.streams.append.call import Append
-from tailrace_shared.streams.append.posts import is_stored
+from tailrace_shared.streams.append.posts import needs_judging
 from tailrace_shared.streams.log import Log
 from tailrace_writer.publish.routes import Target
 
@@ -41,11 +41,11 @@ class Posts(Struct):
         Returns False if the filter holds it, and raises a refusal.
         """
         rule = append.rule
-        append.from_client = True
+        append.from_client, append.sender = True, (author.sender or "").encode()
         if append.key and author.sender is None:
             append.key = digest(b"anonymous", append.key)  # or a client could use up a backend's keys
         # A post that is sent again because its answer was lost has passed these checks already.
-        if (rule.rate_limit or rule.filter_url) and not await is_stored(self.log, append):
+        if (rule.rate_limit or rule.filter_url) and await needs_judging(self.log, append):
             await self.appender.require_room(append)
             async with rate_limited(self.log, rule, author):
                 return await judge(self.in_force.settings, append, question)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from tailrace_edge.auth.access import Credential
+from tailrace_edge.auth.tokens import Grant
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.posts.forwarder import Post
 from tailrace_edge.sessions.session import NO_LOG
@@ -31,6 +33,8 @@ _CONTENT_TYPES = {
     records.BINARY: b"application/octet-stream",
 }
 
+_Posts = deque[tuple[bytes, Post, Credential]]  # each with its ref, and the token that it was sent under
+
 
 class Conversation(Struct, eq=False):
     """The socket lets go of this whenever nothing is left to do, so an idle client has none."""
@@ -38,7 +42,7 @@ class Conversation(Struct, eq=False):
     socket: "WebSocket"
     unread: int = 0  # bytes of answers written since the sink last had room
     _queue: list[tuple[bytes, Command | Problem, int]] = []  # each with its ref and its size
-    _posts: deque[tuple[bytes, Post]] | None = None  # apart, so that a slow filter holds up no other command
+    _posts: _Posts | None = None  # apart, so that a slow filter holds up no other command
     _waiting_bytes: int = 0
     _running: bool = False  # a command is running, or waits for a token's keys
     _subscribing: bytes | None = None  # the ref of the `subscribe` that waits for the log
@@ -159,7 +163,7 @@ class Conversation(Struct, eq=False):
                 socket.unsubscribe(subscriber)
                 self._answer(commands.ok(ref))
             case Token():
-                socket.renew(services.access.verifier.verify(command.token.strip().encode()))
+                socket.renew(services.access.verify(command.token.strip().encode()))
                 self._answer(commands.ok(ref))
                 socket.review()
             case Publish() | Edit() | Retract():
@@ -195,17 +199,19 @@ class Conversation(Struct, eq=False):
         if self._posts is None:
             self._posts = deque()
             self.socket.services.forwarder.start(self._forward(self._posts))
-        self._posts.append((ref, post))
+        self._posts.append((ref, post, self.socket.credential))
         self._waiting_bytes += _COMMAND_BYTES + len(post.body)
 
-    async def _forward(self, posts: deque[tuple[bytes, Post]]) -> None:
+    async def _forward(self, posts: _Posts) -> None:
         """Each post waits for the outcome of the one before, which is what keeps their order."""
         outage: Problem | None = None
         while posts:
-            ref, post = posts.popleft()
+            ref, post, credential = posts.popleft()
             try:
                 if outage is not None:  # this post would overtake the one that its client sends again
                     raise Problem(outage.code, outage.detail)
+                if isinstance(credential, Grant):  # a slow filter can keep a post waiting for minutes
+                    self.socket.services.access.revocations.check(credential)
                 receipt = await self.socket.services.forwarder.send(post)
                 answer = commands.held(ref) if receipt.held else commands.ok(ref, receipt.id)
             except Exception as error:

@@ -54,7 +54,7 @@ class Poll(Session):
             self._respond(greetings, [*pages.values()])
             return
         self._timer = asyncio.get_running_loop().call_later(self._seconds, self._respond)
-        self.watch_expiry()
+        self.watch_token()
         for subscriber, page in pages.items():
             self.registry.hub.fan_out.start(subscriber, Page(page.end))
 

@@ -7,16 +7,18 @@
 --   the firehose, how many of its messages come up to the last that has store_messages off ('' if the channel is not to
 --   be counted), its number of messages,
 --   their records ('' where there is no room) and, if any has a key, their digests ('' for none).
+--   If any message is a client's, the fourth argument goes on with the lines that `bar_posts` takes.
 -- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
---   For an edit of a message that is not shown, the reason is `gone`.
+--   For an edit of a message that is not shown, the reason is `gone`; for a post that is barred, see bars.lua.
 -- Then comes a line for each channel that is counted: how many messages a new subscriber can get.
 -- Returns nil, having done nothing, if a partition has to be opened first.
 --include lua/channel
 --include lua/retention
 --include lua/firehose
+--include append/bars
 
 local CALL_KEPT = 120000
-local full = ARGV[4] == '1'
+local full = string.sub(ARGV[4], 1, 1) == '1'
 local number, server = tonumber(ARGV[1]), ARGV[2]
 
 -- A caller has one call out at a time. A repeated call gets the first answer, and an older call is refused.
@@ -55,6 +57,8 @@ while at <= #ARGV do
     at = at + channel.count
   end
 end
+
+local bars = #ARGV[4] > 1 and bar_posts(channels, ARGV[4])
 
 -- Errors roll nothing back, so ring first: a ring without a message is harmless, and the reverse is not.
 for bell, partition in pairs(full and {} or partitions) do
@@ -135,6 +139,7 @@ local function append_all(channel)
     else
       answer, failure = append(channel, head, ARGV[i])
     end
+    if answer == '#' and bars then answer = bars[answered + 1] or answer end
     answers[answered + 1], answered = answer or '!' .. failure, answered + 1
     i = i + 1
     if i <= to and head.n > before and not keyed and not channel.blobs then

@@ -12,6 +12,7 @@ from tailrace_shared.connections.connection import Argument, Connection
 from tailrace_shared.connections.errors import Damaged, Full, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model import records
+from tailrace_shared.model.bans import barred
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.streams.keys import FORMAT_VERSION
 from tailrace_shared.streams.log import Log, Patience
@@ -45,6 +46,7 @@ class Append(Struct, gc=False):
     id: bytes = b""
     repeated: bool = False
     problem: Problem | None = None
+    sender: bytes = b""  # of a client's post or edit, which a ban may stop
 
 
 ByChannel = dict[bytes, list[Append]]
@@ -64,6 +66,12 @@ async def replicated(connection: Connection, replicas: int) -> None:
 
 def _last_unstored(appends: list[Append]) -> int:
     return max([number if append.unstored else 0 for number, append in enumerate(appends, 1)])
+
+
+def _senders(by_channel: ByChannel) -> bytes:
+    """The clients' messages, as bars.lua takes them."""
+    places = enumerate(chain(*by_channel.values()), 1)
+    return b"".join([b"\n%d %b" % (place, each.sender) for place, each in places if each.from_client])
 
 
 def _take_counts(by_channel: ByChannel, lines: list[bytes]) -> None:
@@ -112,6 +120,8 @@ class Caller:
         elif line == b"!gone":
             channel, target = quoted(append.channel.decode()), records.target(append.record)
             fail([append], Problem("not_found", f"{channel} holds no message {target}"))
+        elif line.startswith((b"!banned ", b"!locked")):
+            append.problem = barred(append.channel, line[1:])
         elif line == b"?":
             fail([append], Problem("key_reused", "this idempotency key was used for another message"))
         else:
@@ -143,10 +153,11 @@ class Caller:
         posts = any(map(_FROM_CLIENT, chain(*by_channel.values())))
         while True:
             try:
-                return await self._run(connection, by_channel, await self._make_room(connection, cost, posts))
+                room_for = await self._make_room(connection, cost, posts)
+                return await self._run(connection, by_channel, room_for, posts)
             except Full:
                 if not await self._free_surplus(connection):
-                    return await self._run(connection, by_channel, _NOBODY)
+                    return await self._run(connection, by_channel, _NOBODY, posts)
 
     async def _make_room(self, connection: Connection, cost: int, posts: bool) -> int:
         """Returns whose messages fit. The surplus of bursts is deleted before any message is refused."""
@@ -158,10 +169,14 @@ class Caller:
     async def _free_surplus(self, connection: Connection) -> bool:
         return await free_surplus(self._log, self._retention, self._room.partitions_on(connection))
 
-    async def _run(self, connection: Connection, by_channel: ByChannel, room_for: int) -> bytes | None:
+    async def _run(
+        self, connection: Connection, by_channel: ByChannel, room_for: int, posts: bool
+    ) -> bytes | None:
         """A message with no room is sent without its record, so that a repeat still gets its first answer."""
         names, keys = self._log.keys, [self._record]
         arguments: list[Argument] = [self._calls, connection.server, FORMAT_VERSION, int(room_for == _NOBODY)]
+        if posts:
+            arguments[-1] = b"%d%b" % (room_for == _NOBODY, _senders(by_channel))
         for channel, some in by_channel.items():
             keys += names.channel(partition := names.partition(channel), channel)
             rule, keyed = some[0].rule, any(map(_KEY, some))

@@ -1,1 +1,1 @@
-"""Retracting and erasing."""
+"""Retracting and erasing; bans, locks and revocations; finding a sender's messages."""

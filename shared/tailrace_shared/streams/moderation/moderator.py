@@ -1,21 +1,19 @@
 """Retracting a message, erasing a channel, and describing one."""
 
 import secrets
-from functools import cache, partial
 
 from tailrace_shared.config.rules import NO_RULE, Rule, Rules, no_rule
 from tailrace_shared.connections.connection import Argument, Script
-from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model import records
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.positions import Position
-from tailrace_shared.streams.append.call import replicated
 from tailrace_shared.streams.firehose.listing import firehose_for
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.scripts import load_script
 
 from .describe import Description, describe
+from .writes import Writes
 
 _RETRACT = load_script("moderation/retract")
 _ERASE = load_script("moderation/erase")
@@ -26,8 +24,7 @@ class Moderator:
     def __init__(self, log: Log, retention: Retention, wait_replicas: int) -> None:
         self._log = log
         self._retention = retention
-        self._wait_replicas = wait_replicas
-        self._primary_of = cache(partial(Primary, log.topology))  # not the shared ones, as WAIT blocks them
+        self.writes = Writes(log, wait_replicas)
 
     async def retract(self, channel: bytes, target: Position) -> bool:
         """Returns whether there is, or was, such a message."""
@@ -65,12 +62,7 @@ class Moderator:
         return self._log.keys.partition(channel)
 
     async def _write(self, script: Script, channel: bytes, more_keys: list[bytes], *more: Argument) -> bool:
-        async def attempt() -> bool:
-            connection = await self._primary_of(self._log.group_of(channel)).connection()
-            firehose = firehose_for(self._log, channel, self._retention.rule_of(channel))
-            arguments = connection.server, channel, self._retention.of(channel), *more, firehose
-            done = await connection.run(script, [*self._log.keys.of(channel), *more_keys], arguments)
-            await replicated(connection, self._wait_replicas)
-            return bool(done)
-
-        return await self._log.with_retries(attempt)
+        firehose = firehose_for(self._log, channel, self._retention.rule_of(channel))
+        names, arguments = self._log.keys, (channel, self._retention.of(channel), *more, firehose)
+        keys = [*names.of(channel), *more_keys]
+        return bool(await self.writes.run(names.partition(channel), script, keys, arguments, named=True))

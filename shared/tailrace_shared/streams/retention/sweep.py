@@ -42,15 +42,20 @@ class Swept(Struct):
     fault: Damaged | None = None
 
 
-async def scan_channels(log: Log, keys_a_call: int, rest: int = _REST) -> AsyncGenerator[list[bytes]]:
-    """Every stored channel, a few at a time. Some may come twice. The caller's work is paced too."""
+async def scan_channels(
+    log: Log, keys_a_call: int, rest: int = _REST, by: bytes = b"h"
+) -> AsyncGenerator[list[bytes]]:
+    """Every stored channel, a few at a time. Some may come twice. The caller's work is paced too.
+
+    Channels are found `by` their states (h), or by their streams (s) if only those with entries matter.
+    """
     for group in log.group_of_each_primary():
         cursor, server = None, None
         while cursor != b"0":
             primary, pace = log.primary(group), Pace(rest)
             if (connection := await primary.connection()).server != server:
                 cursor, server = b"0", connection.server  # a cursor means nothing to another Redis
-            options = b"MATCH", log.keys.state_pattern(), b"COUNT", keys_a_call
+            options = b"MATCH", log.keys.pattern(by), b"COUNT", keys_a_call
             cursor, keys = await primary.call(b"SCAN", cursor or 0, *options)
             yield list(filter(None, map(log.keys.channel_of, keys)))
             await pace.rest()
