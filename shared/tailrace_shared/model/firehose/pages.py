@@ -4,7 +4,8 @@ A page is filled in rounds, since a pattern, a retraction or an erasure may leav
 Its events depend only on its two cursors and on what the channels hold, however the rounds fell.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
+from math import inf
 from operator import attrgetter, itemgetter
 
 from msgspec import Struct
@@ -34,7 +35,7 @@ class Found(Struct, gc=False):
 
     name: bytes  # the channel, as JSON
     events: dict[Position, Event]
-    first: Position | None  # the first entry that it found
+    first: Position | None  # the first entry that it found, tombstones aside
     reach: Position | None  # it says nothing of the entries after this
     erased: bool  # whether `first` is an erasure, which accounts for everything before it
     forgotten_before: int  # in ms: earlier entries were lost, not trimmed
@@ -49,8 +50,9 @@ class Found(Struct, gc=False):
         steps = chain.follow(name, EVERYTHING, stretch, keep_for).events
         by_id = {step.id: step for step in steps if step.type != b"gap"}
         reach = entries[-1].id if stretch.cut or entries[-1].id < stretch.head else None
-        erased = entries[0].record[:1] == records.ERASURE
-        return cls(name, by_id, entries[0].id, reach, erased, forgotten_before)
+        first = next((entry for entry in entries if entry.record), None)
+        erased = first is not None and first.record[:1] == records.ERASURE
+        return cls(name, by_id, first.id if first else None, reach, erased, forgotten_before)
 
     def why_missing(self, entry: Position) -> bytes:
         """A gap's reason, or nothing if no gap is due."""
@@ -59,12 +61,14 @@ class Found(Struct, gc=False):
         return b"" if self.erased else b"reset" if entry.ms < self.forgotten_before else b"trimmed"
 
 
-def choose(aheads: Iterable[Ahead], entries: int, size: int) -> tuple[list[Run], dict[bytes, Span]]:
+def choose(aheads: Collection[Ahead], entries: int, size: int) -> tuple[list[Run], dict[bytes, Span]]:
     """The oldest runs, up to so many entries and about so many bytes, and what to read for them."""
     chosen: list[Run] = []
     spans: dict[bytes, Span] = {}
-    for run in sorted((run for ahead in aheads for run in ahead.runs), key=_ORDER):
-        count = min(run.count, entries, max(not chosen, size // max(1, run.entry_bytes)))
+    # No partition overtakes another: a channel's references move to another when its Redis is sharded.
+    listed = min((ahead.end.ms for ahead in aheads if ahead.more), default=inf)
+    for run in sorted((run for ahead in aheads for run in ahead.runs if run.ms <= listed), key=_ORDER):
+        count = min(run.count, entries, max(0 if chosen else 1, size // max(1, run.entry_bytes)))
         span = spans.get(run.channel)
         if count <= 0 or (span is not None and run.start < span.last):  # an import can take IDs back
             break
