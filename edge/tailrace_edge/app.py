@@ -12,7 +12,9 @@ from tailrace_edge.auth.jwks import KeySet
 from tailrace_edge.auth.revocations import Revocations
 from tailrace_edge.auth.tokens import Verifier
 from tailrace_edge.browser.serving import client_blueprint
+from tailrace_edge.follow.pages import NewestPages
 from tailrace_edge.follow.reader import Reader
+from tailrace_edge.follow.writes import Writes
 from tailrace_edge.posts.forwarder import Forwarder
 from tailrace_edge.posts.locations import LocationPosts
 from tailrace_edge.protocols.nchan import routes as nchan
@@ -52,18 +54,21 @@ class EdgeOptions(Struct, frozen=True):
 
 
 def run_edge(options: Options, in_force: InForce, own: EdgeOptions) -> int:
-    return serve("edge", options, in_force, lambda log: Edge(options, in_force, own, log))
+    return serve("edge", options, in_force, partial(Edge, options, in_force, own, Writes()))
 
 
 class Edge:
-    def __init__(self, options: Options, in_force: InForce, own: EdgeOptions, log: Log) -> None:
+    def __init__(
+        self, options: Options, in_force: InForce, own: EdgeOptions, writes: Writes, log: Log
+    ) -> None:
         limits = in_force.settings.limits
         keys = KeySet(own.jwks) if own.jwks else None
         verifier = Verifier(in_force, keys, own.token_audience, own.token_issuer)
         fetcher = Fetcher(open_blobs(options.blobs, options.prefix), limits.blob_bytes, BUDGET.evict_stalled)
         reader = Reader(log, fetcher, limits.tail_bytes, lambda: in_force.settings.needs_watermarks)
-        forwarder = Forwarder(own.writer, in_force)
         self._revocations = revocations = Revocations()
+        forwarder = Forwarder(own.writer, in_force, writes.note)
+        pages = NewestPages(reader, writes, in_force)
         self.origins = own.origins
         self._drain_seconds = own.drain
         self._services = services = Services(
@@ -74,7 +79,7 @@ class Edge:
             registry=Registry(reader.hub, limits.connections, own.heartbeat, revocations),
             watermarks=reader.watermarks,
             admission=AdmissionQueue(reader.is_behind),
-            history=History(log, fetcher, in_force),
+            history=History(log, fetcher, in_force, pages),
             counts=Counts(log),
             forwarder=forwarder,
             publisher=LocationPosts(in_force, forwarder, own.proxies),
@@ -82,6 +87,7 @@ class Edge:
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
             partial(revocations.run, log),
+            pages.run,
             partial(answer_counts, log, services.registry.subscribers_of, Reporter(services.registry).report),
         ]
 

@@ -24,7 +24,7 @@ async def test_the_browser_client_is_cached_by_its_content(stack):
 @pytest.mark.parametrize("path", PATHS)
 async def test_methods_and_bodies(stack, path):
     whole, headers_only = [await stack.edge.request(method, path) for method in ("GET", "HEAD")]
-    assert int(headers_only.headers["content-length"]) == len(whole.content) > 0
+    assert int(headers_only.headers["content-length"]) == whole.num_bytes_downloaded > 0
     preflight, wrong = [await stack.edge.request(method, path) for method in ("OPTIONS", "POST")]
     assert (preflight.status_code, preflight.headers["access-control-allow-methods"]) == (204, "GET")
     assert (problem(wrong), wrong.headers["allow"]) == ((405, "method_not_allowed"), "GET")

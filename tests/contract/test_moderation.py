@@ -172,6 +172,7 @@ async def test_pages_and_last_agree_with_a_list(stack, channel, seed):
 
             left = list(model)
             assert (await stack.info(channel))["messages"] == len(left)
+            await stack.heard(channel)
             for limit in (1, chance.randint(2, 20), len(left) or 1, 1000):
                 await check_page(left[-limit:], len(left) > limit, limit=limit)
                 at = chance.randrange(len(every))

@@ -7,6 +7,7 @@ from pathlib import Path
 from .redis_server import RedisServer
 from .servers import Server
 from .transports import route
+from .waiting import eventually
 
 LANES = {"fast": [], "quart": ["--no-fast-lane"]}
 RULES = Path(__file__).with_name("rules.toml").read_text()
@@ -150,6 +151,16 @@ class Stack:
         response = await (server or self.edge).request("GET", route("history", channel, **query))
         assert response.status_code == 200, response.text
         return response.json()
+
+    async def heard(self, channel):
+        """Wait until each edge has heard of the last entry, and so serves no earlier page from memory."""
+        last_id = (await self.info(channel))["last_id"]
+        for edge in self.edges:
+
+            async def is_level(edge=edge):
+                return (await edge.request("GET", route("poll", channel))).json()["cursor"] == last_id
+
+            await eventually(is_level, "an edge to hear of the last entry")
 
     async def stored(self, channel):
         """The data of the newest messages, oldest first."""

@@ -26,8 +26,8 @@ async def test_a_small_page_overtakes_large_ones(stack, channel, where):
     with ExitStack() as connections:
         crowd = [connections.enter_context(RawHttp(stack.edge)) for _ in range(101)]
         bystander = crowd.pop()
-        for http in crowd:
-            http.send(http.request("GET", route("history", channel, before=last_large)))
+        for limit, http in enumerate(crowd, 10):  # requests that are alike would share a read
+            http.send(http.request("GET", route("history", channel, before=last_large, limit=limit)))
         crowd[0].read_until(b"200")
         bystander.send(bystander.request("GET", route("history", small, limit=5)))
         assert [message["data"] for message in bystander.response().json()["messages"]] == [*range(5)]

@@ -12,6 +12,7 @@ from tailrace_edge.hub.hub import Hub
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.model.chain import Stretch
+from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
 from tailrace_shared.streams.read.doorbell import Doorbell
 from tailrace_shared.streams.read.stretches import Read, read, read_again
@@ -33,7 +34,9 @@ class Reader:
     ) -> None:
         self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes)
         self.watermarks = Watermarks(self.hub, log.topology, needs_watermarks)
+        self.doubts = 0  # how often rings may have been missed
         self._log = log
+        self._doorbells: dict[int, Doorbell] = {}  # by partition
         self._fetcher = fetcher
         self._fetching: set[asyncio.Task[None]] = set()
         self._queues: dict[int, tuple[ReadQueue, asyncio.Event]] = {}  # by group, once Redis has been reached
@@ -49,6 +52,7 @@ class Reader:
                 doorbell = Doorbell(
                     log, partitions, partial(recheck, hub), self._missed, self._lost, self._offer
                 )
+                self._doorbells |= dict.fromkeys(partitions, doorbell)
                 tasks.start_soon(doorbell.run)
                 tasks.start_soon(self.watermarks.follow, doorbell)
                 tasks.start_soon(self._read, *self._queues[group], doorbell)
@@ -61,7 +65,15 @@ class Reader:
     def is_behind(self) -> bool:
         return any(len(queue.replays) >= CHANNELS_A_CALL for queue, _ in self._queues.values())
 
+    def head(self, channel: bytes) -> Position | None:
+        """A channel's head as its live subscribers have it, or None if this worker has any doubt of it."""
+        if (feed := self.hub.feeds.get(channel)) is None or feed.stale or feed.reading is not None:
+            return None
+        doorbell = self._doorbells.get(partition := self._log.keys.partition(channel))
+        return feed.position if doorbell is not None and doorbell.is_listening(partition) else None
+
     def _missed(self, partitions: set[int]) -> None:
+        self.doubts += 1
         recheck(self.hub, [key for key in self.hub.feeds if self._log.keys.partition(key) in partitions])
 
     def _lost(self, partitions: set[int]) -> None:

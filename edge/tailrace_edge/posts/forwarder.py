@@ -1,7 +1,7 @@
 """Passing clients' posts, edits and retractions to the writer."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Literal, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -82,7 +82,9 @@ class _InFlight(Struct, eq=False):
 
 
 class Forwarder:
-    def __init__(self, writer: str | None, in_force: InForce) -> None:
+    def __init__(self, writer: str | None, in_force: InForce, wrote: Callable[[str], None]) -> None:
+        """`wrote` is given each channel that a call may have changed, before the client is answered."""
+        self.wrote = wrote
         self.tasks: set[asyncio.Task[None]] = set()
         self._writer = Outgoing(writer) if writer else None
         self._in_force = in_force
@@ -107,7 +109,10 @@ class Forwarder:
         if post.key and (key := check_key(post.key).encode().strip()):
             headers[b"idempotency-key"] = key
         seconds = writer_seconds(post.rule)
-        status, receipt = await self.call(query, headers, post.body, seconds, Receipt, post.method)
+        try:
+            status, receipt = await self.call(query, headers, post.body, seconds, Receipt, post.method)
+        finally:
+            self.wrote(post.channel)
         if receipt.id is None and status != (204 if post.method == "DELETE" else 202):
             raise _foreign(status)
         return Receipt(receipt.id, status == 200, status == 202)

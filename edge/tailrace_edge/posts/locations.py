@@ -58,4 +58,8 @@ class LocationPosts(Struct):
             headers[b"traceparent"] = traceparent
         seconds = max([writer_seconds(self.in_force.settings.rules.of(channel)) for channel in channels])
         body = msgspec.msgpack.encode(relayed)
-        return (await self._forwarder.call({}, headers, body, seconds, list[ChannelInfo]))[1]
+        try:
+            return (await self._forwarder.call({}, headers, body, seconds, list[ChannelInfo]))[1]
+        finally:
+            for channel in () if action == "describe" else channels:
+                self._forwarder.wrote(channel)

@@ -29,4 +29,5 @@ class Limits(Struct, frozen=True):
     last_messages: int = 10_000
     buffer_bytes: int = 192 * MIB  # the budget: all that clients make a worker hold
     tail_bytes: int = 64 * MIB  # recent messages that an edge keeps, over all channels
+    page_cache_bytes: int = 32 * MIB  # newest pages of history that an edge keeps
     blob_bytes: int = 256 * MIB  # bodies fetched from the blob store, in all their wire formats

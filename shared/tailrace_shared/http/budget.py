@@ -108,7 +108,11 @@ class Budget:
 
     @property
     def is_short(self) -> bool:
-        return self.used > self.most * 3 // 4
+        return not self.has_room(0)
+
+    def has_room(self, size: int) -> bool:
+        """For work that need not be done at all."""
+        return self.used + size <= self.most * 3 // 4
 
     async def room(self) -> None:
         """Before large work that can wait: gives clients up to a second to take what is held for them."""

@@ -43,6 +43,7 @@ class Stretch(Struct, gc=False):
     older: bool = False  # whether messages precede `start`
     refers: bool = False  # whether any entry refers to a blob
     cut: bool = False  # whether entries were taken off the end, to wait for their blobs
+    oldest_ms: int = 0  # if `older`: when the oldest entry that the rule shows was stored
 
 
 def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:

@@ -1,12 +1,15 @@
 """Events, as the JSON that every transport carries, and pages of them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from . import records
 from .counted import Counted, Meter, joined
 from .positions import Position
+
+T = TypeVar("T")
 
 PING = b'{"type":"ping"}'
 
@@ -60,11 +63,11 @@ class Page:
         self.start = start
         self.end = events[-1].id if events else start
         self.events = events
-        self._encoded: dict[object, Sequence[bytes]] = {}
+        self._encoded: dict[object, Any] = {}
 
     def encoded(self, wire_format: Callable[[Event], bytes]) -> Sequence[bytes]:
         """The page in one wire format, encoded once for all subscribers. Usually it is one piece."""
-        data = self._encoded.get(wire_format)
+        data: Sequence[bytes] | None = self._encoded.get(wire_format)
         if data is None:
             events = self.events
             if len(events) == 1 and events[0].json:
@@ -74,9 +77,9 @@ class Page:
             self._encoded[wire_format] = data
         return data
 
-    def wrapped(self, wrap: Callable[["Page"], Sequence[bytes]]) -> Sequence[bytes]:
+    def wrapped(self, wrap: Callable[["Page"], T]) -> T:
         """As `encoded`, for a wire format that encloses the whole page."""
-        data = self._encoded.get(wrap)
+        data: T | None = self._encoded.get(wrap)
         if data is None:
             data = self._encoded[wrap] = wrap(self)
         return data

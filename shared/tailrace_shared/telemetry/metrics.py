@@ -50,6 +50,7 @@ WEBHOOK_LAG = _by_webhook(
     "gauge", "webhook_lag_seconds", "Age of the oldest entry that a webhook has to pass.", across_workers=max
 )
 
+PAGES = Instrument("counter", "history_pages", "Pages answered.", "source", ("memory", "redis", "shared"))
 REFUSALS = Instrument("counter", "refusals", "Requests, commands and batch items refused.", "code", STATUS)
 REDIS_UP = Instrument("gauge", "redis_up", "1 if every worker reaches every primary.", across_workers=min)
 REDIS_ERRORS = Instrument("counter", "redis_errors", "Calls to Redis that failed.")

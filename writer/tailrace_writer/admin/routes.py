@@ -8,7 +8,7 @@ from tailrace_shared.http.author import not_a_post
 from tailrace_shared.http.counts import Counts
 from tailrace_shared.http.history import History
 from tailrace_shared.http.request import Request
-from tailrace_shared.http.response import NO_STORE, Outcome, Response
+from tailrace_shared.http.response import NO_STORE, Outcome, Pending, Response
 from tailrace_shared.http.routes import Route
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.names import check_key
@@ -31,8 +31,8 @@ class Admin(Struct):
             raise not_a_post()
         return 0
 
-    async def history(self, request: Request) -> Response:
-        return await self.pages.answer(request, *await self._channel(request))
+    async def history(self, request: Request) -> Response | Pending:
+        return await self.pages.read(request, *await self._channel(request))
 
     def counts(self, request: Request) -> Outcome:
         return Counts(self.log).answer(request, self.in_force.settings.rules.for_backend)

@@ -7,8 +7,9 @@ const COUNTED_CHANNELS = 100; // the most that an edge counts in one request
 const COUNTS_QUERY_CHARS = 7000; // nginx refuses a request line over 8 KiB
 
 /** The answer, which has `field`, of the first edge that gives one or refuses. */
-export async function read(state, name, query, field, cache = "no-store") {
-  const options = { ms: state.timeouts.silence, signal: state.life.signal, cache };
+export async function read(state, name, query, field) {
+  // "no-cache" lets the browser keep the answer, and revalidate it by its ETag.
+  const options = { ms: state.timeouts.silence, signal: state.life.signal, cache: "no-cache" };
   const { edges, edgeIndex: first } = state;
   for (let tried = 1; ; tried++) {
     state.checkOpen();
@@ -29,8 +30,7 @@ export async function read(state, name, query, field, cache = "no-store") {
 export async function readCounts(state, channels) {
   const entries = [];
   for (const query of countQueries(new Set(channels))) {
-    // "no-cache" lets the browser keep the answer, and revalidate it by its ETag.
-    const { counts } = await read(state, "counts", query, "counts", "no-cache");
+    const { counts } = await read(state, "counts", query, "counts");
     entries.push(...Object.entries(counts));
   }
   return Object.fromEntries(entries);

@@ -9,7 +9,8 @@ from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, Want, greeting, position_of
 from tailrace_shared.http.budget import SMALL_BYTES
-from tailrace_shared.http.response import Pending, Response, refusal
+from tailrace_shared.http.compression import Body
+from tailrace_shared.http.response import JSON_HEADERS, Pending, refusal
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model import cursors
 from tailrace_shared.model.events import Event, Page, listed
@@ -20,20 +21,22 @@ from tailrace_shared.telemetry import deliveries
 DEFAULT_SECONDS = 25
 MOST_SECONDS = 300
 _BEFORE, _AFTER = b'{"events":[', b'],"cursor":"%b"}'
+_HEADERS = JSON_HEADERS + b"vary: accept-encoding\r\n"
 
 
 class Poll(Session):
-    __slots__ = ("_all", "_newcomers", "_seconds", "_timer", "answer")
+    __slots__ = ("_all", "_gzip", "_newcomers", "_seconds", "_timer", "answer")
 
     transport = "poll"
 
     def __init__(
-        self, registry: Registry, wants: Sequence[Want], credential: Credential, seconds: float
+        self, registry: Registry, wants: Sequence[Want], credential: Credential, seconds: float, gzip: bool
     ) -> None:
         super().__init__(registry, credential)
         self.deliver = self._answer_each
         self.answer = Pending(self.closed)
         self._seconds = seconds
+        self._gzip = gzip
         self._timer: asyncio.TimerHandle | None = None
         self._all: tuple[Subscriber, ...] = ()
         # A channel that the cursor does not cover gets `subscribed` at once, so the client has a position.
@@ -91,11 +94,14 @@ class Poll(Session):
         if not (subscribers := self._all):
             return
         self.closed(reason)
+        suffix = b""
         if len(subscribers) == len(pages) == 1 and not first:
             body = pages[0].wrapped(_whole_page)  # the same for everyone who waited on this channel alone
+        elif len(pages) == 1 and not first:
+            body, suffix = pages[0].wrapped(_up_to_cursor), _AFTER % _cursor(subscribers)
         else:
-            body = _answer(first, pages, _cursor(subscribers))
-        self.answer.resolve(Response.of_pieces(body))
+            body = Body(_answer(first, pages, _cursor(subscribers)))
+        self.answer.resolve(body.answer(_HEADERS, self._gzip, suffix))
 
 
 def _has_news(page: Page) -> bool:
@@ -110,8 +116,12 @@ def _cursor(subscribers: Sequence[Subscriber]) -> bytes:
     )
 
 
-def _whole_page(page: Page) -> Sequence[bytes]:
-    return listed(_BEFORE, page.events, _AFTER % bytes(page.end))
+def _whole_page(page: Page) -> Body:
+    return Body(listed(_BEFORE, page.events, _AFTER % bytes(page.end)))
+
+
+def _up_to_cursor(page: Page) -> Body:
+    return Body(listed(_BEFORE, page.events, b""))
 
 
 def _members(page: Page) -> Sequence[bytes]:

@@ -7,7 +7,7 @@ from tailrace_edge.auth.access import Credential
 from tailrace_edge.posts.forwarder import Post, check_age
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.sessions.session import Want
-from tailrace_shared.http import codings, receipts
+from tailrace_shared.http import codings, compression, receipts
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import NO_STORE, Outcome, Response
 from tailrace_shared.http.routes import Route
@@ -64,7 +64,8 @@ class V1:
     def _poll(self, request: Request) -> Outcome:
         request.refuse_raw()
         seconds = request.seconds("timeout", poll.DEFAULT_SECONDS, poll.MOST_SECONDS)
-        return poll.Poll(self._services.registry, *self._wants(request), seconds).answer
+        gzip = compression.accepts_gzip(request.headers.get(compression.HEADER))
+        return poll.Poll(self._services.registry, *self._wants(request), seconds, gzip).answer
 
     def _iframe(self, request: Request) -> Outcome:
         request.refuse_raw()

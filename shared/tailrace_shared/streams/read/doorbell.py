@@ -87,6 +87,7 @@ class Doorbell:
         self._connection: Connection | None = None
         self._check_at = 0.0
         self._blocking = False  # then all that `_seen` covers has been passed on
+        self._reopening = False  # then `_seen` may have doorbells for which `missed` is yet to be called
 
     @property
     def free(self) -> Connection | None:
@@ -114,6 +115,13 @@ class Doorbell:
             ring and bell in seen and (seen[bell] == ring or position(seen[bell]) > position(ring))
             for bell, ring in rings.items()
         )
+
+    def is_listening(self, partition: int) -> bool:
+        """Whether the listener has been told of any doubt of a partition, and will hear its next ring."""
+        connection = self._connection
+        if connection is None or not connection.alive or self._reopening:
+            return False
+        return self._log.keys.bells[partition] in self._seen and self._primary.is_primary(connection)
 
     async def run(self) -> None:
         while True:
@@ -196,7 +204,7 @@ class Doorbell:
         if seen:
             reply = await connection.call("XREAD", "COUNT", 1, "STREAMS", *seen, *map(_before, seen.values()))
             self._seen = seen = {bell: seen[bell] for bell, rings in reply or () if rings[0][0] == seen[bell]}
-        reopened = set()
+        reopened, self._reopening = set(), True
         for bell, partition in self._partitions.items():
             if bell not in seen:
                 try:
@@ -207,6 +215,7 @@ class Doorbell:
         self._listen_start = pack_start(*_LISTEN, *seen, more=len(seen))
         self._packed = {bell: pack_argument(ring) for bell, ring in seen.items()}
         self._peek_start = pack_start(b"EVALSHA", _PEEK.sha, b"%d" % len(seen), *seen, *_PEEK_LIMITS, more=1)
+        self._reopening = False
         if reopened:
             self._missed(reopened)
 

@@ -97,7 +97,7 @@ local function read(keys, mode, id, count, retention)
     if there > 0 and mode == 'page' and head.edit then
       local entry, used
       entries, entry, count, used = collect_back(keys, head, first, newest, math.min(count, there), allowed)
-      start, older, n, last, left = position_before(entry), count < there and 1 or 0, entry.n - 1, newest.id, left - used
+      start, older, n, last, left = position_before(entry), count < there and first.ms or 0, entry.n - 1, newest.id, left - used
     elseif there > 0 then
       count = mode == 'oldest' and math.max(1, there - count + 1) or math.min(count, there)
       local entry = nth_newest(keys, head, count, first, newest)
@@ -105,7 +105,7 @@ local function read(keys, mode, id, count, retention)
         count = math.floor(count / 2)
         entry = nth_newest(keys, head, count, entry, newest)
       end
-      from, start, older, n = entry.id, position_before(entry), count < there and 1 or 0, entry.n - 1
+      from, start, older, n = entry.id, position_before(entry), count < there and first.ms or 0, entry.n - 1
       if mode == 'page' then to, count, bytes = newest.id, newest.n - n, math.huge else count = PAGE_ENTRIES end
     elseif first and id ~= '+' then
       start = position_before(first)

@@ -157,7 +157,8 @@ def stretch_of(now: int, answer: list[Any]) -> Stretch:
         entries += [Entry(position(at), position(prev)) for at, prev in tombstones]
         entries.sort(key=lambda entry: entry.id)
     head = last if head == last_text else position(head) if head else Position(now, 0)
-    return Stretch(now, head, born, since, entries, position(start) if start else None, bool(older), refers)
+    start = position(start) if start else None
+    return Stretch(now, head, born, since, entries, start, bool(older), refers, False, older)
 
 
 def position(text: bytes) -> Position:
