@@ -2,7 +2,7 @@
 
 import json
 
-from tailrace_edge.follow.schedule import abandon_read, begin_read, recheck, take_peek
+from tailrace_edge.follow.schedule import abandon_read, begin_read, recheck, take_notice
 from tailrace_edge.follow.watermarks import given_until
 from tailrace_edge.hub.hub import Hub
 from tailrace_edge.sessions.registry import Registry
@@ -23,7 +23,7 @@ class Edge:
 
     def __init__(self, log):
         self.log = log
-        self.due, self.answers, self.heard, self.peeked = {}, [], None, None
+        self.due, self.answers, self.heard, self.on_its_way = {}, [], None, None
         self.hub = Hub(lambda: log.now / 1000, self.due_for_read, lambda: None, 2**22)
         self.registry = Registry(self.hub, 1000, 25)
 
@@ -49,13 +49,13 @@ class Edge:
             self.recheck()
         self.hub.heard = self.log.now - ID_LAG_MS
 
-    def peek(self):
-        """A ring and its peek leave Redis. Reads may overtake them."""
+    def notice(self):
+        """A notice leaves Redis. Reads may overtake it."""
         if self._changed():
-            self.peeked = self.log.peek()
+            self.on_its_way = self.log.peek()
 
     def hear(self):
-        newest, self.peeked = self.peeked, None
+        newest, self.on_its_way = self.on_its_way, None
         taken = bool(newest) and self.offer(newest)
         if newest is not None and not taken:
             self.recheck()
@@ -75,8 +75,8 @@ class Edge:
     def recheck(self):
         recheck(self.hub, [b"c"])
 
-    def offer(self, peek):
-        return take_peek(self.hub, b"c", peek)
+    def offer(self, notice):
+        return take_notice(self.hub, b"c", notice)
 
     def step(self, budget):
         return self.hub.fan_out.step(budget)

@@ -13,7 +13,7 @@ from .model import Channel
 
 CLIENTS = st.integers(0, 3)
 EDGES = st.integers(0, 1)
-STEPS = st.sampled_from(["ring", "peek", "hear", "read", "answer", "fail", "step"])
+STEPS = st.sampled_from(["ring", "notice", "hear", "read", "answer", "fail", "step"])
 
 
 class Promise(RuleBasedStateMachine):
@@ -129,7 +129,7 @@ class Promise(RuleBasedStateMachine):
         edge = self.edges[edge]
         for step in steps:
             match step:
-                case "ring" | "peek" | "hear":
+                case "ring" | "notice" | "hear":
                     getattr(edge, step)()
                 case "read":
                     edge.read(2)
@@ -145,11 +145,11 @@ class Promise(RuleBasedStateMachine):
             self.work(edge, ["ring", "read", "answer", *["step"] * served])
 
     @rule(edge=EDGES, times=st.integers(1, 3), served=st.integers(0, 2))
-    def publish_to_a_peek(self, edge, times, served):
+    def publish_to_a_notice(self, edge, times, served):
         for _ in range(times):
             self.wait(1)
             self.edges[edge].log.publish()
-            self.work(edge, ["peek", "hear", *["step"] * served])
+            self.work(edge, ["notice", "hear", *["step"] * served])
 
     @rule(edge=EDGES, cuts=st.lists(st.integers(0, 2), min_size=1, max_size=4))
     def wait_for_blobs(self, edge, cuts):

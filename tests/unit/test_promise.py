@@ -2,6 +2,7 @@
 
 import pytest
 
+from tailrace_edge.follow.schedule import NOTICE_MS
 from tailrace_shared.model.positions import NOW, Last
 from tests.support.promise import SETTINGS, Promise
 
@@ -46,18 +47,18 @@ def test_a_feed_that_is_taken_up_again_is_not_dropped_as_unused(world):
     assert len(world.clients[0].seen) == 1
 
 
-def test_a_peek_at_the_next_message_needs_no_read(world):
+def test_a_notice_of_the_next_message_needs_no_read(world):
     edge = world.edges[0]
     for count in (1, 2):
         world.wait(1)
         world.publish(1, 0)
-        edge.peek()
+        edge.notice()
         assert edge.hear()
         edge.step(100)
         assert (len(world.clients[0].seen), edge.due) == (count, {})
 
 
-def test_a_peek_at_what_a_feed_has_needs_no_read(world):
+def test_a_notice_of_what_a_feed_has_needs_no_read(world):
     world.publish(1, 0)
     world.catch_up(0)
     edge = world.edges[0]
@@ -66,7 +67,7 @@ def test_a_peek_at_what_a_feed_has_needs_no_read(world):
     assert (len(world.clients[0].seen), edge.due) == (1, {})
 
 
-def test_a_peek_at_what_a_feed_has_is_a_ring_while_a_read_may_yet_move_the_feed(world):
+def test_a_notice_of_what_a_feed_has_is_a_ring_while_a_read_may_yet_move_the_feed(world):
     world.publish(1, 0)
     world.catch_up(0)
     edge = world.edges[0]
@@ -76,18 +77,18 @@ def test_a_peek_at_what_a_feed_has_is_a_ring_while_a_read_may_yet_move_the_feed(
 
 
 @pytest.mark.parametrize("before", [0, 1])
-def test_a_peek_that_skips_a_message_is_not_taken(world, before):
+def test_a_notice_that_skips_a_message_is_not_taken(world, before):
     world.publish(before, 0)
     world.catch_up(0)
     world.wait(1)
     world.publish(2, 0)
-    world.work(0, ["peek", "hear"])
+    world.work(0, ["notice", "hear"])
     world.catch_up(0)
     assert len(world.clients[0].seen) == before + 2
 
 
 @pytest.mark.parametrize("meanwhile", ["a read is due", "a read is out", "a replay is due", "a flush"])
-def test_a_peek_is_left_to_a_read_when_the_feed_has_more_to_learn(world, meanwhile):
+def test_a_notice_is_left_to_a_read_when_the_feed_has_more_to_learn(world, meanwhile):
     edge = world.edges[0]
     if meanwhile == "a flush":
         world.lose("flush")
@@ -99,14 +100,14 @@ def test_a_peek_is_left_to_a_read_when_the_feed_has_more_to_learn(world, meanwhi
         edge.read(50)
     world.wait(1)
     world.publish(1, 0)
-    edge.peek()
+    edge.notice()
     assert not edge.hear()
     world.catch_up(0)
     assert len(world.clients[0].seen) == 1
 
 
-@pytest.mark.parametrize("steps", [["wait", "peek", "hear"], ["peek", "wait", "hear"]])
-def test_a_peek_at_an_expired_message_gives_a_gap(steps):
+@pytest.mark.parametrize("steps", [["wait", "notice", "hear"], ["notice", "wait", "hear"]])
+def test_a_notice_of_an_expired_message_gives_a_gap(steps):
     world = Promise()
     world.begin(keep=None, keep_for=1000)
     world.publish(1, 0)
@@ -117,11 +118,23 @@ def test_a_peek_at_an_expired_message_gives_a_gap(steps):
     assert (world.clients[0].seen, world.clients[0].after_gap) == (set(), True)
 
 
-def test_a_late_peek_does_not_repeat_a_message_that_was_lost_since(world):
+def test_a_notice_that_has_waited_does_not_bring_what_was_retracted_since(world):
     edge = world.edges[0]
     world.wait(1)
     world.publish(1, 0)
-    edge.peek()
+    edge.notice()
+    world.log.retract(world.log.entries[-1])
+    world.wait(NOTICE_MS + 1)
+    assert not edge.hear()
+    world.catch_up(0)
+    assert not world.clients[0].seen
+
+
+def test_a_late_notice_does_not_repeat_a_message_that_was_lost_since(world):
+    edge = world.edges[0]
+    world.wait(1)
+    world.publish(1, 0)
+    edge.notice()
     edge.recheck()
     edge.settle()
     world.lose("flush")

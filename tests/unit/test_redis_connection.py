@@ -23,7 +23,7 @@ async def connection(tmp_path):
 
 
 def call_last(connection, *command):
-    return connection.pipeline([hiredis.pack_command(command)], last=True)[0]
+    return connection.send_last(hiredis.pack_command(command))
 
 
 async def test_a_ready_task_goes_ahead(connection):
@@ -78,20 +78,9 @@ async def test_a_connection_that_closes_fails_a_call_that_it_held_back(connectio
             await reply
 
 
-@pytest.mark.parametrize("last", [False, True])
-async def test_a_command_waits_in_redis_behind_one_that_blocks(connection, last):
-    blocking = pack_start(b"BLPOP", b"list", more=1) + pack_argument(b"0")
-    replies = connection.pipeline([blocking, pack_start(b"GET", b"key", more=0)], last)
-    assert connection.corked == last
+async def test_a_command_that_was_packed_in_parts_can_block(connection):
+    reply = connection.send_last(pack_start(b"BLPOP", b"list", more=1) + pack_argument(b"0"))
     other = await Connection.open(connection.node, parse_address("redis://unused", None))
-    await other.send("SET", "key", "later")
     await other.send("RPUSH", "list", "item")
     other.close()
-    assert await asyncio.gather(*replies) == [[b"list", b"item"], b"later"]
-
-
-async def test_a_closed_connection_fails_a_whole_pipeline(connection):
-    connection.close()
-    for reply in connection.pipeline([pack_start(b"PING", more=0)] * 2, last=False):
-        with pytest.raises(Unavailable):
-            await reply
+    assert await reply == [b"list", b"item"]

@@ -15,9 +15,10 @@ from tailrace_shared.model.chain import Stretch
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
 from tailrace_shared.streams.read.doorbell import Doorbell
+from tailrace_shared.streams.read.notices import Heard, Notices
 from tailrace_shared.streams.read.stretches import Read, read, read_again
 
-from .schedule import ReadQueue, abandon_read, begin_read, recheck, take_peek
+from .schedule import ReadQueue, abandon_read, begin_read, recheck, take_notice
 from .watermarks import Watermarks
 
 SLICE = 512  # subscribers served in one turn of the event loop: about 3 ms of plain streams
@@ -49,13 +50,13 @@ class Reader:
         recheck(hub, hub.feeds)
         async with anyio.create_task_group() as tasks:
             for group, partitions in log.groups().items():
-                doorbell = Doorbell(
-                    log, partitions, partial(recheck, hub), self._missed, self._lost, self._offer
-                )
+                doorbell = Doorbell(log, partitions, partial(recheck, hub), self._missed, self._lost)
+                notices = Notices(log, partitions, doorbell, hub.feeds.keys, self._noticed)
                 self._doorbells |= dict.fromkeys(partitions, doorbell)
                 tasks.start_soon(doorbell.run)
+                tasks.start_soon(notices.run)
                 tasks.start_soon(self.watermarks.follow, doorbell)
-                tasks.start_soon(self._read, *self._queues[group], doorbell)
+                tasks.start_soon(self._read, *self._queues[group], doorbell, notices)
             while True:
                 await asyncio.sleep(REFRESH_EMPTY_SECONDS)
                 recheck(
@@ -82,12 +83,13 @@ class Reader:
             if self._log.keys.partition(feed.key) in partitions:
                 self.hub.tails.drop(feed)
 
-    def _offer(self, peeks: dict[bytes, Stretch]) -> list[bytes]:
+    def _noticed(self, heard: Heard) -> None:
         stepping, self._stepping = self._stepping, True
-        taken = [channel for channel, peek in peeks.items() if take_peek(self.hub, channel, peek)]
+        for channel, notice in heard.items():
+            if notice is None or not take_notice(self.hub, channel, notice):
+                recheck(self.hub, (channel,))
         if not stepping:
             self._step()  # at once, as after a read
-        return taken
 
     def _need_read(self, feed: Feed) -> None:
         if self._queues:
@@ -95,21 +97,26 @@ class Reader:
             queue.add(feed)
             wake.set()
 
-    async def _read(self, queue: ReadQueue, wake: asyncio.Event, doorbell: Doorbell) -> None:
+    async def _read(
+        self, queue: ReadQueue, wake: asyncio.Event, doorbell: Doorbell, notices: Notices
+    ) -> None:
         while await wake.wait():
-            if not await self._read_some(queue, doorbell):
+            if not await self._read_some(queue, doorbell, notices):
                 await asyncio.sleep(0)
             if not (queue.live or queue.replays):
                 wake.clear()
 
-    async def _read_some(self, queue: ReadQueue, doorbell: Doorbell) -> bool:
+    async def _read_some(self, queue: ReadQueue, doorbell: Doorbell, notices: Notices) -> bool:
         """Make one call, if any read is due and allowed."""
         hub, reads = self.hub, {}
         for feed in queue.take(CHANNELS_A_CALL, only_live=hub.fan_out.pages_waiting > PAGES_WAITING):
             if (start := begin_read(hub, feed)) is not None:
                 reads[feed] = Read(feed.key, feed.rule, start)
+                if feed.position is None:
+                    notices.follow(feed.key)
         if not reads:
             return False
+        notices.subscribe()
         try:
             results = await read(self._log, list(reads.values()), doorbell.free)
         except Unavailable as error:

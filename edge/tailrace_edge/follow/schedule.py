@@ -11,6 +11,7 @@ from tailrace_shared.model.positions import Position, Since, Start
 _LEAST_REPLAYS = 20  # in each call, so that new messages cannot starve them
 _NEAR_ENTRIES = 900  # under what one read brings
 _NEAR_MS = 3600 * 1000
+NOTICE_MS = 250
 
 
 class ReadQueue:
@@ -45,15 +46,17 @@ def whole_until(feed: Feed, heard: int) -> int:
     return max(heard, feed.read_at - ID_LAG_MS)
 
 
-def recheck(hub: Hub, channels: Iterable[bytes]) -> None:
-    """These channels may have changed."""
+def recheck(hub: Hub, channels: Iterable[bytes]) -> bool:
+    """These channels may have changed. Returns whether the hub holds any."""
+    held = False
     for channel in channels:
         if (feed := hub.feeds.get(channel)) is not None:
             if hub.heard:
                 feed.whole_at = whole_until(feed, hub.heard)
-            feed.stale = True
+            feed.stale = held = True
             if feed.reading is None:
                 hub.need_read(feed)
+    return held
 
 
 def begin_read(hub: Hub, feed: Feed) -> Start | None:
@@ -85,25 +88,27 @@ def abandon_read(hub: Hub, feed: Feed) -> None:
     hub.need_read(feed)
 
 
-def take_peek(hub: Hub, channel: bytes, peek: Stretch) -> bool:
+def take_notice(hub: Hub, channel: bytes, notice: Stretch) -> bool:
     """Use a channel's newest entry if the feed lacks only that one. Returns False if a read is due."""
     if (feed := hub.feeds.get(channel)) is None:
         return False
-    if not _lacks_only(feed, peek):
-        # A blocked XREAD is answered for one doorbell, so the last peek may have run ahead of this ring.
-        return feed.reading is None and feed.position == peek.head
-    feed.reading, feed.own_read, skew = feed.position, True, hub.fan_out.skew
-    hub.finish_read(feed, peek)
-    # A peek's time is from the ring, however late we hear of it, so it must not set our estimate back.
+    skew = hub.fan_out.skew
+    # The entry of a notice that has waited, as in a paused edge, may have been retracted since.
+    if not _lacks_only(feed, notice) or notice.now < hub.clock() * 1000 + skew - NOTICE_MS:
+        # A read may have run ahead of this notice.
+        return feed.reading is None and feed.position == notice.head
+    feed.reading, feed.own_read = feed.position, True
+    hub.finish_read(feed, notice)
+    # A notice's time is from the append, however late we hear of it, so it must not set our estimate back.
     hub.fan_out.skew = max(hub.fan_out.skew, skew)
     return True
 
 
-def _lacks_only(feed: Feed, peek: Stretch) -> bool:
-    at, entry, keep_for = feed.position, peek.entries[0], feed.rule.keep_for
+def _lacks_only(feed: Feed, notice: Stretch) -> bool:
+    at, entry, keep_for = feed.position, notice.entries[0], feed.rule.keep_for
     if at is None or feed.stale or feed.wanted or feed.reading is not None:
         return False
-    # A later read may have overtaken the peek on another connection, and found that Redis lost the entry.
-    if peek.now <= feed.read_at or (keep_for is not None and entry.id.ms < peek.now - keep_for):
+    # A later read may have overtaken the notice on another connection, and found that Redis lost the entry.
+    if notice.now <= feed.read_at or (keep_for is not None and entry.id.ms < notice.now - keep_for):
         return False
-    return entry.prev == at if at.n else not entry.prev.n and is_known(at, peek, keep_for)
+    return entry.prev == at if at.n else not entry.prev.n and is_known(at, notice, keep_for)

@@ -6,7 +6,7 @@ WAIT must share one connection, and only the caller knows whether a retry is saf
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import sha1
 from typing import Any, cast
@@ -53,14 +53,16 @@ class Connection(asyncio.Protocol):
     def __init__(self, node: Node) -> None:
         self.node = node
         self.alive = False
-        self.corked = False  # a deferred pipeline is about to be sent
+        self.corked = False  # `send_last` is about to send
         self.server = b""  # from Redis's run ID, which changes with a restart or a failover
         self.siblings: list[Connection] = []  # this process's connections to that server, kept by `RoleWatch`
         self._loop = asyncio.get_running_loop()
         self._reader = hiredis.Reader(replyError=Refused)
         self._owed: deque[asyncio.Future[Any]] = deque()
-        self._ahead: list[bytes] = []  # commands that will precede the deferred pipeline
+        self._ahead: list[bytes] = []  # commands that will precede that one
         self._silence = 0.0
+        self.listener: Callable[[list[Any]], None] | None = None  # gets every reply, once this subscribes
+        self._on_close: Callable[[], None] = lambda: None
 
     @classmethod
     async def open(cls, node: Node, address: RedisAddress) -> "Connection":
@@ -117,24 +119,27 @@ class Connection(asyncio.Protocol):
         self._owed.append(reply)
         return reply
 
-    def pipeline(self, commands: list[bytes], last: bool) -> list[asyncio.Future[Any]]:
-        """Send packed commands in one packet.
+    async def listen(self, listener: Callable[[list[Any]], None], on_close: Callable[[], None]) -> None:
+        """Give this connection over to Pub/Sub. Commands then go by `write`."""
+        while self._owed:
+            await self.call(b"PING")
+        self.listener, self._on_close = listener, on_close
 
-        `last` defers the packet by a turn of the loop, so that other tasks' commands precede one that blocks.
-        """
-        replies = [self._loop.create_future() for _ in commands]
-        if last:
-            self.corked = True
-            self._loop.call_soon(self._flush, commands, replies)
-        else:
-            self._flush(commands, replies)
-        return replies
-
-    def _flush(self, commands: list[bytes], replies: list[asyncio.Future[Any]]) -> None:
-        ahead, self._ahead, self.corked = self._ahead, [], False
-        self._owed += replies
+    def write(self, *command: Argument) -> None:
         if self.alive and not self._transport.is_closing():
-            self._transport.write(b"".join(ahead + commands))
+            self._transport.write(hiredis.pack_command(command))  # type: ignore[arg-type]
+
+    def send_last(self, packed: bytes) -> asyncio.Future[Any]:
+        """Send a command that blocks, a turn of the loop later, so that other tasks' commands precede it."""
+        self.corked = True
+        self._loop.call_soon(self._flush, packed, reply := self._loop.create_future())
+        return reply
+
+    def _flush(self, packed: bytes, reply: asyncio.Future[Any]) -> None:
+        ahead, self._ahead, self.corked = self._ahead, [], False
+        self._owed.append(reply)
+        if self.alive and not self._transport.is_closing():
+            self._transport.write(b"".join([*ahead, packed]))
         else:
             self.close("is closed")
 
@@ -143,6 +148,7 @@ class Connection(asyncio.Protocol):
             self.alive = False
             self._watchdog.cancel()
             self._transport.abort()
+            self._on_close()
         while self._owed:
             if not (reply := self._owed.popleft()).done():
                 reply.set_exception(Unavailable(f"the connection to {describe(self.node)} {cause}"))
@@ -164,6 +170,9 @@ class Connection(asyncio.Protocol):
         self._silence = 0
         self._reader.feed(data)
         try:
+            if self.listener is not None:
+                self.listener(list(iter(self._reader.gets, False)))
+                return
             while (value := self._reader.gets()) is not False:
                 if (reply := self._owed.popleft()).done():
                     pass  # its caller was cancelled

@@ -49,7 +49,9 @@ class RoleWatch:
             if not connections:
                 del self._servers[server]
                 continue
-            asking = next((each for each in connections if each.idle), connections[0])
+            if not (able := [each for each in connections if each.listener is None]):
+                continue
+            asking = next((each for each in able if each.idle), able[0])
             connections.remove(asking)
             connections.append(asking)
             with suppress(Unavailable):

@@ -57,6 +57,9 @@ COMMANDS = {
     "zremrangebyscore": "KEY 0 0",
     "publish": "TOPIC x",
     "subscribe": "TOPIC",
+    "spublish": "TOPIC x",
+    "ssubscribe": "TOPIC",
+    "sunsubscribe": "TOPIC",
 }
 
 # Redis raises an error for a command that it lacks, as when one was renamed.

@@ -6,10 +6,11 @@ from typing import NamedTuple
 FORMAT_VERSION = 2  # a prefix starts at 1: see format.py
 KNOWN_FORMATS = (b"1", b"2")
 DEFAULT_PARTITIONS = 16
+TOPICS = 16_384  # channels share them, which bounds what a worker's subscriptions take in Redis
 
 
 class ChannelKeys(NamedTuple):
-    """The five keys that scripts take for a channel: see lua/channel.lua. read/peek.lua repeats them."""
+    """The five keys that scripts take for a channel: see lua/channel.lua."""
 
     meta: bytes
     bell: bytes
@@ -37,6 +38,11 @@ class Keys:
 
     def of(self, name: bytes) -> ChannelKeys:
         return ChannelKeys(*self.channel(self.partition(name), name))
+
+    def topic(self, name: bytes, database: int) -> bytes:
+        """Where a channel's notices go. Pub/Sub ignores databases, so the topic names one."""
+        rest, partition = divmod(crc32(name), self.partitions)
+        return b"%bt:%d:%d" % (self._stems[partition], database, rest % (TOPICS // self.partitions))
 
     def dedupe(self, partition: int, digest: bytes) -> bytes:
         return self._stems[partition] + b"k:" + digest

@@ -1,32 +1,25 @@
-"""A doorbell in the test's own process, which always peeks, and notes what it is offered and rung for."""
+"""A doorbell and its notices in the test's own process, which note how each change was told."""
 
 import asyncio
 from contextlib import asynccontextmanager
 
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.read.doorbell import Doorbell, PeekBackoff
+from tailrace_shared.streams.read.doorbell import Doorbell
+from tailrace_shared.streams.read.notices import Notices
 from tests.support import eventually
 from tests.support.witnesses import partition
-
-
-class NoBackoff(PeekBackoff):
-    def __init__(self):
-        self.pause = 0
-
-    def rang(self, offered, taken):
-        pass
 
 
 class Listener:
     def __init__(self, log):
         self.log = log
-        self.takes = True
         self.ready = self.lost = False
-        self.offered = {}  # each channel's last
-        self.heard = []  # channel and how: "taken" or "rung"
+        self.entries = {}  # each channel's last notice with an entry
+        self.heard = []  # channel and how: "entry", "name" or "rung"
 
     def rung(self, names):
         self.heard += [(name.decode(), "rung") for name in names]
+        return False
 
     def missed(self, _):
         self.ready = True
@@ -34,35 +27,43 @@ class Listener:
     def lose(self, _):
         self.lost = True
 
-    def offer(self, newest):
-        self.offered |= {name.decode(): stretch for name, stretch in newest.items()}
-        taken = list(newest) if self.takes else []
-        self.heard += [(name.decode(), "taken") for name in taken]
-        return taken
+    def noticed(self, heard):
+        self.entries |= {name.decode(): stretch for name, stretch in heard.items() if stretch}
+        self.heard += [(name.decode(), "entry" if stretch else "name") for name, stretch in heard.items()]
 
     async def hear(self, channel, change):
-        """Await a change to a channel, and say how the doorbell told of it."""
+        """Await a change to a channel, and say how its notice told of it, or else "rung"."""
         self.heard.clear()
         await change
-        await eventually(lambda: channel in dict(self.heard), "the doorbell")
-        return " and ".join(how for name, how in self.heard if name == channel)
+        await eventually(lambda: channel in dict(self.heard), "a notice or a ring")
+        await self.catch_up()
+        return min(how for name, how in self.heard if name == channel)
+
+    async def catch_up(self):
+        _, rings = await self.doorbell.last_rings()
+        await eventually(lambda: self.doorbell.has_heard(rings), "the doorbell")
+        self.doorbell.relax(False)
+        self.notices._connection.write(b"PING")
+        await eventually(lambda: self.doorbell._relaxed, "the notices to answer a ping")
 
 
 @asynccontextmanager
-async def listening(address, channel):
-    """At the doorbells of the channel's group."""
+async def listening(address, *channels):
+    """To channels of one group."""
     await (log := Log(address, "tailrace", None)).open()
-    listener, partitions = Listener(log), log.groups()[log.group(partition(channel))]
-    doorbell = Doorbell(log, partitions, listener.rung, listener.missed, listener.lose, listener.offer)
-    doorbell._backoff = NoBackoff()
-    doorbell._peek_loaded = False  # or its first peek could fail
-    task = asyncio.create_task(doorbell.run())
+    listener, partitions = Listener(log), log.groups()[log.group(partition(channels[0]))]
+    doorbell = listener.doorbell = Doorbell(log, partitions, listener.rung, listener.missed, listener.lose)
+    notices = Notices(log, partitions, doorbell, lambda: map(str.encode, channels), listener.noticed)
+    listener.notices = notices
+    tasks = [asyncio.create_task(each.run()) for each in (doorbell, notices)]
     try:
-        await eventually(lambda: listener.ready, "the doorbell to open")
+        await eventually(lambda: listener.ready and doorbell._relaxed, "the doorbell and the notices")
         yield listener
-        assert not task.done()
+        assert not any(task.done() for task in tasks)
     finally:
-        task.cancel()
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
         for primary in (doorbell._primary, *map(log.primary, log.groups())):
             primary.close()
         for client in log.topology._clients.values():

@@ -73,7 +73,7 @@ async def test_a_ring_comes_with_its_message(stack):
     address = parse_address(stack.redis.url.replace("@", f":{PASSWORD}@"), None)
     async with listening(address, channel) as listener:
         for value in "AB":
-            assert await listener.hear(channel, insist(stack, channel, value)) == "taken"
+            assert await listener.hear(channel, insist(stack, channel, value)) == "entry"
 
 
 async def test_a_slot_migrates_under_traffic(stack):

@@ -45,8 +45,6 @@ async def test_resuming_across_a_flush_is_a_reset_and_then_all_that_is_there(sta
     with ExitStack() as away:  # or an edge may still hold B, and rightly deliver it
         for edge in stack.edges:
             away.enter_context(edge.paused())
-        # Redis answers a paused edge's blocked read, and the peek behind it would carry B.
-        await stack.publish(unique(), ["answers the reads that are blocked"])
         await stack.publish(channel, ["B"])
         redis.call("FLUSHALL")
         await stack.publish(channel, ["C", "D"])

@@ -5,7 +5,7 @@
 -- ARGV: the call's number, this Redis's name, the newest known format, 1 if there is room for no record; then for each
 --   channel its name, its retention, dedupe_for ('' if no message has a key), 1 if the list of blobs is given plus 2 for
 --   the firehose, how many of its messages come up to the last that has store_messages off ('' if the channel is not to
---   be counted), its number of messages,
+--   be counted), its topic (or '' for every channel, to send no notices), its number of messages,
 --   their records ('' where there is no room) and, if any has a key, their digests ('' for none).
 --   If any message is a client's, the fourth argument goes on with the lines that `bar_posts` takes.
 -- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
@@ -16,6 +16,7 @@
 --include lua/retention
 --include lua/firehose
 --include append/bars
+--include append/notices
 
 local CALL_KEPT = 120000
 local full = string.sub(ARGV[4], 1, 1) == '1'
@@ -37,16 +38,16 @@ local channels, partitions, key, at = {}, {}, 2, 5
 while at <= #ARGV do
   local keys = channel_keys(key)
   local channel = {name = ARGV[at], keys = keys, key = key + 5, retention = retention_of(ARGV[at + 1]),
-                   dedupe_for = ARGV[at + 2], unstored = tonumber(ARGV[at + 4]), from = at + 6, count = tonumber(ARGV[at + 5])}
+                   dedupe_for = ARGV[at + 2], unstored = tonumber(ARGV[at + 4]), from = at + 7, count = tonumber(ARGV[at + 6])}
   if channel.retention then channel.surplus, channel.key = KEYS[channel.key], channel.key + 1 end
   local uses = ARGV[at + 3]
   if uses == '1' or uses == '3' then channel.blobs, channel.key = KEYS[channel.key], channel.key + 1 end
   if uses == '2' or uses == '3' then channel.referred = true end
   if not partitions[keys.bell] then
-    local meta = redis.pcall('HMGET', keys.meta, 'version', 'primary')
+    local meta = redis.pcall('HMGET', keys.meta, 'version', 'primary', 'since', 'evicting')
     if not (meta.err or meta[1]) then return nil end
     local failure = meta.err or not is_known_format(meta[1], ARGV[3]) and 'unknown version in ' .. keys.meta
-    partitions[keys.bell] = {names = {}, failure = failure, primary = meta[2]}
+    partitions[keys.bell] = {names = {}, failure = failure, primary = meta[2], since = not meta[4] and tonumber(meta[3])}
   end
   table.insert(partitions[keys.bell].names, ARGV[at])
   channels[#channels + 1], key, at = channel, channel.key, channel.from + channel.count
@@ -61,9 +62,10 @@ end
 local bars = #ARGV[4] > 1 and bar_posts(channels, ARGV[4])
 
 -- Errors roll nothing back, so ring first: a ring without a message is harmless, and the reverse is not.
+local with_notices = ARGV[10] ~= ''
 for bell, partition in pairs(full and {} or partitions) do
-  local rung, failure = pcall(ring, bell, table.concat(partition.names, '\n'))
-  if not rung then partition.failure = reason_of(failure) end
+  local rung, id = pcall(ring, bell, table.concat(partition.names, '\n'), with_notices)
+  if rung then partition.ring = id else partition.failure = reason_of(id) end
 end
 
 local answers, answered = {}, 0
@@ -125,6 +127,7 @@ local firehose, marked, marked_n, marked_total -- a head, and what it was, so th
 local function append_all(channel)
   local head = advance(load_head(channel.keys), server, partitions[channel.keys.bell].primary)
   local before, keyed = head.n, channel.dedupe_for ~= ''
+  if with_notices then channel.prev = head.id end
   if channel.referred then
     firehose = firehose or firehose_of(string.match(KEYS[1], '^(.*:)c:%x+$') .. 'firehose', server) -- the group's
     marked, marked_n, marked_total = head, before, head.total
@@ -156,8 +159,8 @@ local function append_all(channel)
 end
 
 for _, channel in ipairs(channels) do
-  local owed = answered + channel.count
-  local failure = partitions[channel.keys.bell].failure
+  local owed, partition = answered + channel.count, partitions[channel.keys.bell]
+  local failure = partition.failure
   if not failure then failure = select(2, pcall(append_all, channel)) end
   for i = answered + 1, owed do answers[i] = '!' .. reason_of(failure) end
   answered = owed
@@ -165,6 +168,10 @@ for _, channel in ipairs(channels) do
     refer(firehose, channel.name, marked.id, marked.n - marked_n, marked.total - marked_total)
   end
   marked = nil
+  if with_notices and partition.ring then
+    local record = channel.count == 1 and ARGV[channel.from]
+    send_notice(ARGV[channel.from - 2], channel.name, partition, channel.head, channel.prev, record)
+  end
 end
 write_references()
 

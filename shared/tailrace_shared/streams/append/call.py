@@ -23,6 +23,7 @@ from tailrace_shared.streams.scripts import load_script
 from tailrace_shared.telemetry import metrics
 
 WAIT_MS = 1000
+NOTICE_CHANNELS = 8  # a call for more sends no notices, as those channels share the cost of an edge's read
 _APPEND = load_script("append/append")
 _APPEND_FULL = load_script("append/append_full")
 _RECORD, _KEY, _BLOB, _FROM_CLIENT = map(attrgetter, ("record", "key", "blob", "from_client"))
@@ -177,6 +178,7 @@ class Caller:
         arguments: list[Argument] = [self._calls, connection.server, FORMAT_VERSION, int(room_for == _NOBODY)]
         if posts:
             arguments[-1] = b"%d%b" % (room_for == _NOBODY, _senders(by_channel))
+        few = len(by_channel) <= NOTICE_CHANNELS
         for channel, some in by_channel.items():
             keys += names.channel(partition := names.partition(channel), channel)
             rule, keyed = some[0].rule, any(map(_KEY, some))
@@ -187,7 +189,8 @@ class Caller:
                 keys.append(names.blobs(partition))
             dedupe_for = rule.dedupe_for if keyed else b""
             unstored = _last_unstored(some) if any(map(_COUNTED, some)) else b""
-            arguments += (channel, retention, dedupe_for, listed + 2 * rule.firehose, unstored, len(some))
+            arguments += (channel, retention, dedupe_for, listed + 2 * rule.firehose, unstored)
+            arguments += (self._log.topic_of(channel) if few else b"", len(some))
             if room_for == _EVERYONE:
                 arguments += map(_RECORD, some)
             else:

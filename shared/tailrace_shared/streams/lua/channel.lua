@@ -123,7 +123,9 @@ local function reason_of(failure)
   return type(failure) == 'table' and failure.err or tostring(failure)
 end
 
-local function ring(bell, names)
+-- Edges that get notices seldom look at a doorbell, so they are woken, unless notices will follow.
+local function ring(bell, names, with_notices)
+  if not with_notices then redis.pcall('SPUBLISH', bell, '') end
   local last = redis.call('XREVRANGE', bell, '+', '-', 'COUNT', 1)[1]
   return redis.call('XADD', bell, 'MAXLEN', '~', RINGS_KEPT, '*', 'p', last and last[1] or '0-0', 'c', names)
 end

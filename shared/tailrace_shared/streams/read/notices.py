@@ -1,0 +1,145 @@
+"""Listening for notices, which bring a change to the edges that hold its channel, and to few others.
+
+A doorbell wakes every worker for every message, and a read must follow. A notice comes over Pub/Sub, usually
+with the entry in it. It is only a shortcut: the entry is checked like any that is read, and the doorbell
+still reports whatever no notice did. append/notices.lua has the format.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import structlog
+
+from tailrace_shared.connections.connection import SILENCE_SECONDS, Connection, Refused
+from tailrace_shared.connections.errors import Unavailable
+from tailrace_shared.connections.primary import Primary
+from tailrace_shared.model.chain import Entry, Stretch
+from tailrace_shared.streams.log import Log
+
+from .doorbell import Doorbell
+from .stretches import position
+
+logger = structlog.get_logger()
+
+_TICK_SECONDS = 1
+_REFUSED_SECONDS = 10  # until the next try
+_TIDY_TICKS = 60  # between two searches for topics that are no longer needed
+
+# Channels that have changed, each with its new entry if the notice had that.
+Heard = dict[bytes, Stretch | None]
+
+
+class Notices:
+    def __init__(
+        self,
+        log: Log,
+        partitions: Sequence[int],
+        doorbell: Doorbell,
+        held: Callable[[], Iterable[bytes]],
+        heard: Callable[[Heard], None],
+    ) -> None:
+        """`held` gives this process's channels. Call `follow` for each new one."""
+        self._log = log
+        self._partitions = set(partitions)
+        self._doorbell = doorbell
+        self._held = held
+        self._heard = heard
+        self._primary = Primary(log.topology, partitions[0])
+        self._connection: Connection | None = None
+        self._topics: set[bytes] = set()
+        self._unsent: list[bytes] = []
+        self._silence = 0
+        self._refusal = ""
+
+    def follow(self, channel: bytes) -> None:
+        if (topic := self._log.topic_of(channel)) not in self._topics and self._connection is not None:
+            self._topics.add(topic)
+            self._unsent.append(topic)
+
+    def subscribe(self) -> None:
+        """Ask for the topics of the channels that were followed since the last call."""
+        if self._unsent:
+            topics, self._unsent = self._unsent, []
+            self._send(b"SSUBSCRIBE", topics)
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._listen(await self._primary.connection())
+            except Unavailable:
+                pass  # the doorbell reports it
+            finally:
+                self._primary.close()
+                self._stop()
+            refusal, self._refusal = self._refusal, ""
+            if refusal:
+                logger.warning(
+                    "Redis refuses sharded Pub/Sub, so messages cost more", cause=refusal, every=3600
+                )
+            await asyncio.sleep(_REFUSED_SECONDS if refusal else _TICK_SECONDS)
+
+    async def _listen(self, connection: Connection) -> None:
+        await connection.listen(self._received, self._stop)
+        self._connection, self._topics, self._unsent, self._silence = connection, self._needed(), [], 0
+        # A script that sends no notices wakes the listeners of its doorbell's own name.
+        self._send(b"SSUBSCRIBE", [*(self._log.keys.bells[each] for each in self._partitions), *self._topics])
+        ticks = 0
+        while connection.alive and self._primary.is_primary(connection) and self._silence <= SILENCE_SECONDS:
+            connection.write(b"PING")
+            await asyncio.sleep(_TICK_SECONDS)
+            self._silence += _TICK_SECONDS
+            if (ticks := ticks + 1) % _TIDY_TICKS == 0:
+                self.subscribe()
+                unneeded = self._topics - self._needed()
+                self._topics -= unneeded
+                self._send(b"SUNSUBSCRIBE", list(unneeded))
+
+    def _needed(self) -> set[bytes]:
+        partition = self._log.keys.partition
+        return {self._log.topic_of(each) for each in self._held() if partition(each) in self._partitions}
+
+    def _send(self, command: bytes, topics: list[bytes]) -> None:
+        if topics and self._connection is not None:
+            self._connection.write(command, *topics)
+
+    def _stop(self) -> None:
+        self._connection = None
+        self._doorbell.relax(False)
+
+    def _received(self, replies: list[Any]) -> None:
+        heard: Heard = {}
+        connection, self._silence = self._connection, 0
+        if connection is None:
+            return
+        woken = False
+        for reply in replies:
+            if isinstance(reply, Refused):
+                self._refusal = reply.cause
+                connection.close()
+            elif reply[0] == b"smessage" and reply[2]:
+                self._note(reply[2], connection, heard)
+            elif reply[0] == b"smessage":
+                woken = True
+                self._doorbell.wake()
+            elif reply[0] == b"pong":  # which follows the answers to the first subscriptions
+                self._doorbell.relax(connection.alive)
+            elif reply[0] == b"sunsubscribe" and reply[1] in self._log.keys.bells:  # the slot has moved
+                connection.close()
+        if heard:
+            self._heard(dict.fromkeys(heard) if woken else heard)  # a retraction may have followed an entry
+
+    def _note(self, notice: bytes, connection: Connection, heard: Heard) -> None:
+        try:
+            ring, channel, *rest = notice.split(b"\n", 3)
+            stretch = None
+            if rest and channel not in heard:  # one read serves several changes
+                id, prev, born, since, now, server = rest[0].split()
+                # On a Cluster, a replaced primary's notices reach its successor's listeners.
+                if server == connection.server and self._primary.is_primary(connection):
+                    entry = Entry(position(id), position(prev), rest[1])
+                    stretch = Stretch(int(now), entry.id, int(born), int(since), [entry])
+        except (ValueError, IndexError):
+            return  # not ours
+        heard[channel] = stretch
+        self._doorbell.covered(ring, channel)
