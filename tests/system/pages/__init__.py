@@ -1,0 +1,1 @@
+"""Pages of history that an edge keeps in memory, or reads once for many."""
