@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import eventually, unique
+from tests.support import eventually, token, unique
 
 from .tabs import on_each_transport
 
@@ -103,6 +103,18 @@ async def test_an_edge_serves_the_module_which_then_needs_no_url(stack, open_tab
         [stack.edge.url, channel, ids[4]],
     )
     assert ([each["data"] for each in page["messages"]], page["more"]) == ([2, 3], True)
+
+
+async def test_the_browser_revalidates_a_page_that_it_has(stack, open_tab, network):
+    channel, replies = unique("private"), []
+    network.on_reply = lambda _, data: replies.append(data) or data
+    doomed, _ = await stack.publish(channel, ["doomed", "kept " * 500])
+    tab = await open_tab(url=network.url, token=token(subscribe=[channel]))
+    read = "async (channel) => (await client.history(channel)).messages.map((each) => each.data.slice(0, 4))"
+    assert [await tab.run(read, channel) for _ in range(2)] == [["doom", "kept"]] * 2
+    assert [b"".join(replies).count(text) for text in (b"content-encoding: gzip", b"HTTP/1.1 304")] == [1, 1]
+    await stack.retract(channel, doomed)
+    assert await tab.run(read, channel) == ["kept"]
 
 
 async def test_misuse_is_named(open_tab, channel):

@@ -24,10 +24,8 @@ dedupe_for = "2s"
 
 [[locations]]
 protocol = "nchan"
-path = "/pub/{id}"
-channel = "guest:{id}"
-publisher = true
-on = "edge"
+path = "/pub/{channel}"
+role = "pubsub"
 
 [limits]
 page_cache_bytes = "4MiB"

@@ -17,8 +17,8 @@ class Tap(Proxy):
         super().__init__(redis)
 
     def on_request(self, connection, data):
-        if b"$5\r\nBLOCK\r\n" in data:
-            connection.kind = "doorbell"
+        if b"$5\r\nBLOCK\r\n" in data or b"SSUBSCRIBE" in data:
+            connection.kind = "doorbell"  # or notices, which bring the same news
         elif reads := data.count(b"$4\r\npage\r\n"):
             connection.kind = "pages"
             self.reads += reads

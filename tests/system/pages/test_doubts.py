@@ -31,7 +31,7 @@ async def test_a_client_sees_its_own_changes_before_their_rings_come(stack, post
             assert data(await page(stack.edge, channel)) == []
 
 
-@pytest.mark.parametrize("target", ["/v1/publish/guest:{}", "/pub/{}"])
+@pytest.mark.parametrize("target", ["/v1/publish/", "/pub/"])
 async def test_it_does_so_on_every_worker(stack, target):
     edge, channel = stack.edges[1], unique("guest")
     async with AsyncExitStack() as subscribers:
@@ -40,7 +40,7 @@ async def test_it_does_so_on_every_worker(stack, target):
         for _ in range(10):
             await page(edge, channel)
         with stack.tap.holding("doorbell"):
-            posted = await edge.request("POST", target.format(channel.partition(":")[2]), json=1)
+            posted = await edge.request("POST", target + channel, json=1)
             assert posted.is_success
             assert [len(data(await page(edge, channel))) for _ in range(10)] == [1] * 10
 

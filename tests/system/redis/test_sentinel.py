@@ -15,6 +15,11 @@ async def lacks(stack, channel, value):
     return value not in await stack.stored(channel)
 
 
+async def pages(stack, channel):
+    found = [await stack.history(channel, server=edge) for edge in stack.edges]
+    return [[message["data"] for message in page["messages"]] for page in found]
+
+
 async def test_no_acknowledged_message_is_lost_in_a_failover(tmp_path, build_stack):
     passwords = {"TAILRACE_REDIS_PASSWORD": "for-redis", "TAILRACE_SENTINEL_PASSWORD": "for-sentinel"}
     with SentinelGroup(tmp_path, password="for-redis", sentinel_password="for-sentinel") as group:
@@ -41,8 +46,10 @@ async def test_a_deposed_primary_is_left_and_what_it_alone_had_is_a_gap(tmp_path
             new.call("CLIENT", "KILL", "TYPE", "master")
             await stack.publish(channel, ["lost"])
             await everyone.expect(channel, ["A", "lost"])
+            assert await pages(stack, channel) == [["A", "lost"]] * 2
             assert await asyncio.to_thread(lambda: group.failover(kill=False)) is old
             await everyone.expect(channel, ["A", "lost", RESET])
+            assert await pages(stack, channel) == [["A"]] * 2
             await eventually(lambda: lacks(stack, channel, "lost"), "the writer to move")
             await insist(stack, channel, "B")
             await everyone.expect(channel, ["A", "lost", RESET, "B"])
