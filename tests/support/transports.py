@@ -92,7 +92,13 @@ class WebSocketEvents(Events):
 
 
 class WebSocket(Transport):
+    """Offers compression on the ASGI lane only, so that each test of both lanes runs with it and without."""
+
     name = "ws"
+
+    @property
+    def compression(self):
+        return "deflate" if "--no-fast-lane" in getattr(self.edge, "command", ()) else None
 
     @asynccontextmanager
     async def open(self, target="/v1/ws", headers=None):
@@ -100,6 +106,7 @@ class WebSocket(Transport):
             socket = await websockets.connect(
                 self.edge.ws_url + target,
                 additional_headers=headers,
+                compression=self.compression,
                 proxy=None,
                 max_size=None,
                 ping_interval=None,

@@ -5,6 +5,7 @@ from msgspec import Struct
 from tailrace_edge.auth.access import Access
 from tailrace_edge.follow.watermarks import Watermarks
 from tailrace_edge.posts.forwarder import Forwarder
+from tailrace_edge.sessions.deflater import Deflater
 from tailrace_edge.sessions.registry import Registry
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.admission import AdmissionQueue
@@ -21,6 +22,7 @@ class Services(Struct, frozen=True):
     proxies: Proxies
     origins: Origins
     registry: Registry
+    deflater: Deflater
     watermarks: Watermarks
     admission: AdmissionQueue
     history: History

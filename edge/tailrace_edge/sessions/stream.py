@@ -62,17 +62,8 @@ class StreamSession(Session):
     @staticmethod
     def write_page(format: Format, subscribers: list[Subscriber], page: Page) -> None:
         """The same bytes to one subscriber or to hundreds, with no Python call for each."""
-        if not (pieces := page.encoded(format)):
-            return
-        sessions: list[Any] = [each.client for each in subscribers]
-        sinks, now = [], sessions[0].registry.now
-        for session in sessions:  # before the sends, which empty the processor's caches
-            session.spoke_at, session.full = now, False
-            sinks.append(session.sink)
-        for data in pieces:
-            if full := write_all(sinks, data):
-                for session in sessions:
-                    session.full = session.sink in full
+        if pieces := page.encoded(format):
+            write_pieces(subscribers, pieces)
 
     def write(self, data: bytes) -> None:
         """For bytes that are this client's alone."""
@@ -112,6 +103,18 @@ class StreamSession(Session):
 
     def pinged(self, pong: bytes) -> None:
         """Only a WebSocket's client can speak."""
+
+
+def write_pieces(subscribers: list[Subscriber], pieces: Sequence[bytes]) -> None:
+    sessions: list[Any] = [each.client for each in subscribers]
+    sinks, now = [], sessions[0].registry.now
+    for session in sessions:  # before the sends, which empty the processor's caches
+        session.spoke_at, session.full = now, False
+        sinks.append(session.sink)
+    for data in pieces:
+        if full := write_all(sinks, data):
+            for session in sessions:
+                session.full = session.sink in full
 
 
 @cache

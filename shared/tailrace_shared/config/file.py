@@ -60,6 +60,7 @@ _LIMITS: Readers = {
     **{name: values.size if name.endswith("_bytes") else values.count for name in Limits.__struct_fields__},
     "burst_seconds": values.count_or_zero,
     "undo_seconds": values.count_or_zero,
+    "deflate_bytes_per_second": values.unless("off", values.size),
 }
 _FIREHOSE: Readers = {"keep_for": values.duration}
 _TABLES: Readers = dict.fromkeys(

@@ -30,4 +30,6 @@ class Limits(Struct, frozen=True):
     buffer_bytes: int = 192 * MIB  # the budget: all that clients make a worker hold
     tail_bytes: int = 64 * MIB  # recent messages that an edge keeps, over all channels
     page_cache_bytes: int = 32 * MIB  # newest pages of history that an edge keeps
+    deflate_bytes_per_second: int | None = 8 * MIB  # about a quarter of a core; None declines every offer
+    deflate_cache_bytes: int = 8 * MIB  # compressed messages that an edge keeps for replays
     blob_bytes: int = 256 * MIB  # bodies fetched from the blob store, in all their wire formats

@@ -17,8 +17,8 @@ LEAST_BYTES = 1024  # a smaller body fits one packet as it is
 MOST_RATIO = 0.9  # of the plain size, or the body is sent plain
 SLICE_BYTES = 32 * 1024  # compressed in one turn of the event loop: under a millisecond
 MOST_AT_ONCE = 8  # bodies of several slices; further ones are sent plain, so that none queues
-_LEVEL = 4  # within a tenth of level 6's size, in half its time
-_STATE_BYTES = 300 * 1024  # zlib's own
+LEVEL = 4  # within a tenth of level 6's size, in half its time
+STATE_BYTES = 300 * 1024  # zlib's own
 _ANSWERS_A_TURN = 64
 _LONGEST_HEADER = 512
 _GZIP_START = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # with no name or time, so that all servers agree
@@ -84,7 +84,7 @@ class Body:
 
     def _compress(self) -> Iterator[None]:
         """Yields after each slice."""
-        deflate, parts, checksum = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS), [_GZIP_START], 0
+        deflate, parts, checksum = zlib.compressobj(LEVEL, wbits=-zlib.MAX_WBITS), [_GZIP_START], 0
         for piece in map(memoryview, self.pieces):
             for at in range(0, len(piece), SLICE_BYTES):
                 parts.append(deflate.compress(some := piece[at : at + SLICE_BYTES]))
@@ -97,7 +97,7 @@ class Body:
 
     def _begin(self) -> deque[tuple[Pending, bytes, bytes]] | None:
         """Start compressing between other work, unless that would have to wait or would close a client."""
-        held = 2 * self.size + _STATE_BYTES
+        held = 2 * self.size + STATE_BYTES
         if len(_compressing) < MOST_AT_ONCE and BUDGET.has_room(held):
             self._waiting = deque()
             BUDGET.add(held)

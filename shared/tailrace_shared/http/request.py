@@ -33,6 +33,7 @@ class Request(Struct, Generic[Admitted], eq=False):
     admitted: Admitted | None = None  # what the route's `admit` leaves for its `handle`
     cors: bytes | None = None  # a location's own header lines, in place of the server's
     handshake_judged: bool = False  # by a location whose protocol has its own rules for WebSockets
+    extension: bytes = b""  # the header line with which its route accepts permessage-deflate
     _query: list[tuple[str, str]] | None = None
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """An endless response, and the sink that a lane gives it to write to."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 
@@ -12,6 +13,12 @@ class Sink(Protocol):
 
     def write(self, data: bytes) -> bool:
         """Take all of `data`. False means that some is queued, and that `Stream.writable` will be called."""
+
+    def withhold(self, pieces: Sequence[bytes]) -> None:
+        """Queue `pieces` as a full sink would, and start no sending before `release`."""
+
+    def release(self, pieces: Sequence[bytes], instead: Sequence[bytes]) -> bool:
+        """Send on, with `instead` in the place of `pieces` if none of those has left. Returns whether so."""
 
     def read(self, wanted: bool) -> None:
         """Stop taking what the client sends, or go on."""

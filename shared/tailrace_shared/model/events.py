@@ -53,6 +53,13 @@ class Large:
             self._encoded[wire_format] = Counted(wire_format(event), self._meter)
         return self._encoded[wire_format]
 
+    def kept(self, form: object) -> bytes | None:
+        return self._encoded.get(form)
+
+    def keep(self, form: object, data: bytes) -> bytes:
+        """For a form that takes too long to make in one call."""
+        return self._encoded.setdefault(form, Counted(data, self._meter))
+
 
 class Page:
     """The events that lead from `start` to `end` with nothing left out."""

@@ -23,6 +23,8 @@ CLOSES = _on_edge("counter", "closes", "Sessions ended.", "reason", _CLOSE_REASO
 CHANNELS = _on_edge("gauge", "channels", "Feeds: a channel has one on each worker that serves it.")
 DELIVERIES = _on_edge("counter", "deliveries", "Messages written to subscribers.")
 DELIVERED_BYTES = _on_edge("counter", "delivered_bytes", "Events' JSON written to subscribers, unframed.")
+DEFLATE_SAVED_BYTES = _on_edge("counter", "deflate_saved_bytes", "Bytes that WebSocket compression saved.")
+DEFLATE_SKIPPED = _on_edge("counter", "deflate_skipped", "Messages left uncompressed to spare CPU or memory.")
 DELIVERY_LATENCY = Histogram(
     "delivery_latency_seconds", "From storing a message to its last live delivery.", _SECONDS, role="edge"
 )

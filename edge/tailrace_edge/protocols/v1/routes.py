@@ -11,12 +11,13 @@ from tailrace_shared.http import codings, compression, receipts
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import NO_STORE, Outcome, Response
 from tailrace_shared.http.routes import Route
+from tailrace_shared.http.websocket import deflate
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import NotYet, Problem
 
 from . import iframe, poll, sse
 from .query import requested
-from .websocket import WebSocket
+from .websocket import WebSocket, accept_offer
 
 
 class V1:
@@ -50,7 +51,8 @@ class V1:
     def _websocket(self, request: Request) -> Outcome:
         wants, credential = self._wants(request, 0)
         services = self._services
-        return WebSocket(services, wants, credential, services.proxies.client(request), request.wants_raw())
+        kind = accept_offer(services, request) if deflate.HEADER in request.headers else WebSocket
+        return kind(services, wants, credential, services.proxies.client(request), request.wants_raw())
 
     def _sse(self, request: Request) -> Outcome:
         raw = request.wants_raw()

@@ -1,13 +1,17 @@
 """The WebSocket: events out, one to a text frame, and commands in."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.protocols.services import Services
+from tailrace_edge.sessions.deflater import form_of
 from tailrace_edge.sessions.frame_rate import count_frame
 from tailrace_edge.sessions.session import Want
-from tailrace_edge.sessions.stream import StreamSession
+from tailrace_edge.sessions.stream import Format, StreamSession
+from tailrace_shared.http.request import Request
+from tailrace_shared.http.websocket import deflate
 from tailrace_shared.http.websocket.frames import Closing, close_frame, frame
 from tailrace_shared.model.events import PING, Event, Page
 
@@ -72,3 +76,32 @@ class WebSocket(StreamSession):
 
     def _count_frame(self) -> bool:
         return count_frame(self, self.services.in_force.settings.limits.commands_per_second)
+
+
+class _Deflating(WebSocket):
+    __slots__ = ()
+    WINDOW = deflate.WIDE
+
+    @staticmethod
+    def write_page(format: Format, subscribers: list[Subscriber], page: Page) -> None:
+        session = cast(_Deflating, subscribers[0].client)
+        session.services.deflater.write_page(form_of(format, session.WINDOW), subscribers, page)
+
+
+class _NarrowDeflating(_Deflating):
+    __slots__ = ()
+    WINDOW = deflate.NARROW
+
+    @staticmethod
+    def write_page(format: Format, subscribers: list[Subscriber], page: Page) -> None:
+        """A function of its own, so that the hub does not serve the two windows together."""
+        _Deflating.write_page(format, subscribers, page)
+
+
+def accept_offer(services: Services, request: Request) -> type[WebSocket]:
+    """For a handshake that offers extensions. Notes the answer in `request`."""
+    terms = deflate.negotiate(request.headers[deflate.HEADER], request.headers.get(b"user-agent", b""))
+    if terms is None or services.in_force.settings.limits.deflate_bytes_per_second is None:
+        return WebSocket
+    request.extension = terms.line
+    return _Deflating if terms.window == deflate.WIDE else _NarrowDeflating

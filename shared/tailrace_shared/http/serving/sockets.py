@@ -10,6 +10,7 @@ import socket
 import struct
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
 
@@ -18,6 +19,7 @@ from msgspec import Struct
 
 from tailrace_shared.http.budget import BUDGET, SMALL_BYTES
 
+from .backlogs import swap
 from .poller import Poller
 
 logger = structlog.get_logger()
@@ -146,6 +148,21 @@ class Socket(Struct, eq=False):
         self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
         self._watch()
         return False
+
+    def withhold(self, pieces: Sequence[bytes]) -> None:
+        if self.preface:
+            self.write(b"")
+        if self.backlog is None and not self.ending:
+            self.backlog = deque()
+            self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
+        for piece in pieces:
+            self.write(piece)
+
+    def release(self, pieces: Sequence[bytes], instead: Sequence[bytes]) -> bool:
+        if self.backlog is None:
+            return False
+        self._watch()
+        return swap(self, self.backlog, pieces, instead)
 
     def for_batches(self) -> int:
         """`io_submit` takes no MSG_DONTWAIT. This is a system call, so a connect does not pay for it."""

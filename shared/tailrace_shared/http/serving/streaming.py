@@ -1,5 +1,7 @@
 """A connection once its request has become an endless response, or a WebSocket."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
 from tailrace_shared.config.limits import Limits
@@ -22,7 +24,7 @@ def begin_stream(connection: Socket, request: Request, stream: Stream, service: 
     chunked = request.takes_chunks and not request.websocket
     if request.websocket:
         block = switching(request, stream.headers)
-        connection.owner = WebSocket(connection, stream, service.limits)
+        connection.owner = (Inflating if request.extension else WebSocket)(connection, stream, service.limits)
     else:
         framing, connection.trailer = (_CHUNKED, _LAST_CHUNK) if chunked else (b"", b"")
         block, cors = header_block(200, stream.headers, None), service.cors(request)
@@ -60,14 +62,21 @@ class Streaming(Struct, eq=False):
 
 
 class WebSocket(Streaming):
+    INFLATES: ClassVar[bool] = False
     _limits: Limits
     _inbox: Inbox | None = None  # only while a message is half read
 
     def data_received(self, data: bytes) -> None:
-        inbox = self._inbox or Inbox(self._stream, self._socket, self._limits)
+        inbox = self._inbox or Inbox(self._stream, self._socket, self._limits, self.INFLATES)
         self._inbox = inbox if inbox.feed(data) else None
 
     def closed(self) -> None:
         if self._inbox is not None:
             self._inbox.clear()
         self._stream.closed(self._socket.cause)
+
+
+class Inflating(WebSocket):
+    """With permessage-deflate. A field would make every connection larger."""
+
+    INFLATES: ClassVar[bool] = True

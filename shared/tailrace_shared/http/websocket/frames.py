@@ -1,15 +1,20 @@
 """WebSocket frames, without I/O: those that we send, and a reader of those that clients send."""
 
 import struct
+import zlib
 from collections.abc import Iterator
 from enum import IntEnum
 
 from websockets.exceptions import PayloadTooBig, ProtocolError
 from websockets.frames import Close, Opcode, apply_mask  # type: ignore[attr-defined]
 
+from .deflate import inflate
+
+COMPRESSED = 0x40  # RSV1, in the first byte of a message's first frame
 _FINAL = _MASKED = 0x80  # in a frame's first byte, and in its second
 _RESERVED = 0x70
 _OPCODES = {opcode.value: opcode for opcode in Opcode}
+_PACKED_WEIGHT = 4  # input can be made slow to inflate, and give no output
 _CONTROL_BYTES = 125  # the most in a ping, a pong or a close
 
 
@@ -17,7 +22,7 @@ class Closing(IntEnum):
     """Our close codes. After the last two a client should reconnect; after the others it is at fault."""
 
     BROKEN_PROTOCOL = 1002
-    NOT_UTF8 = 1007
+    BAD_DATA = 1007
     MISBEHAVED = 1008
     TOO_LARGE = 1009
     DRAINING = 1012
@@ -36,6 +41,11 @@ def frame_header(size: int, first_byte: int) -> bytes:
     return struct.pack("!BBQ", first_byte, 127, size)
 
 
+def payload_of(whole: bytes) -> memoryview:
+    """Of a frame that `frame` made."""
+    return memoryview(whole)[2 if whole[1] < 126 else 4 if whole[1] == 126 else 10 :]
+
+
 PING_FRAME = frame(b"", 0x80 | Opcode.PING)
 
 
@@ -51,8 +61,11 @@ class FrameReader:
     must end, the last pair is CLOSE with the frame to answer with.
     """
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, inflates: bool = False) -> None:
         self._most = most
+        self._inflates = inflates
+        self._compressed = False  # the message that is not finished
+        self.inflated = 0  # the work of inflating the latest frame's message, in bytes
         self._buffer = bytearray()
         self._opcode: Opcode | None = None  # of the message that is not finished
         self._message = bytearray()
@@ -73,7 +86,11 @@ class FrameReader:
         return len(self._buffer) + len(self._message)
 
     def feed(self, data: bytes) -> Iterator[tuple[Opcode, bytes]]:
+        """Takes `data` at once, and reads frames only as far as the result is iterated."""
         self._buffer += data
+        return self._frames()
+
+    def _frames(self) -> Iterator[tuple[Opcode, bytes]]:
         try:
             while len(self._buffer) >= 2 and (result := self._next_frame()) is not None:
                 yield result
@@ -84,7 +101,9 @@ class FrameReader:
         except ProtocolError as error:
             yield self._fail(Closing.BROKEN_PROTOCOL, str(error))
         except UnicodeDecodeError:
-            yield self._fail(Closing.NOT_UTF8, "text must be UTF-8")
+            yield self._fail(Closing.BAD_DATA, "text must be UTF-8")
+        except zlib.error:
+            yield self._fail(Closing.BAD_DATA, "a compressed message must inflate by itself")
 
     def _fail(self, code: Closing, reason: str) -> tuple[Opcode, bytes]:
         self.broken = True
@@ -110,7 +129,11 @@ class FrameReader:
             return None
         data = apply_mask(buffer[mask_at + 4 : end], buffer[mask_at : mask_at + 4])
         del buffer[:end]
-        if first & _RESERVED:
+        self.inflated, reserved = 0, first & _RESERVED
+        if opcode is Opcode.TEXT or opcode is Opcode.BINARY:
+            self._compressed = self._inflates and reserved == COMPRESSED
+            reserved = 0 if self._compressed else reserved
+        if reserved:
             raise ProtocolError("reserved bits must be 0")
         take = _control if opcode >= Opcode.CLOSE else self._fragment
         return take(opcode, data, first >= _FINAL)
@@ -127,6 +150,9 @@ class FrameReader:
             return Opcode.CONT, b""
         if self._opcode is not None:
             data, self._opcode, self._message = bytes(self._message + data), None, bytearray()
+        if self._compressed:
+            packed, data = len(data), inflate(data, self._most)
+            self.inflated = _PACKED_WEIGHT * packed + len(data)
         if opcode is Opcode.TEXT and not data.isascii():
             data.decode()
         return opcode, data

@@ -54,7 +54,7 @@ def _subprotocol_line(offered: bytes) -> bytes:
 
 def switching(request: Request, own: bytes = b"") -> bytes:
     """The answer to a good handshake. A location's stream has its `own` header lines."""
-    headers, block = request.headers, _SWITCHING
+    headers, block = request.headers, _SWITCHING + request.extension
     if request.cors is not None:
         block += request.cors + own
     elif offered := headers.get(b"sec-websocket-protocol"):
