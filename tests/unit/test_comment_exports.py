@@ -83,6 +83,7 @@ REFUSED = {
     "line 6: the XML is broken": b"\n\n" + disqus("\n<post></thread>"),
     "cut short: it stops": SAMPLE[:-30],
     "gzip file is damaged or cut short": SAVED["gzip"][:-4],
+    "line 5: a second export": disqus() + disqus(),
     "unzip it": b"PK\x03\x04",
     "'base64' is not known": SAMPLE.replace(b"UTF-8", b"base64"),
     "more than 100 deep": disqus("<a>" * 200),

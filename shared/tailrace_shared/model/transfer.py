@@ -7,6 +7,7 @@ from hashlib import sha1
 from msgspec import Struct
 
 from . import records, verbatim
+from .bans import Ban
 from .positions import Position
 
 ORIGIN = Position(0, 0)
@@ -78,6 +79,18 @@ class Chunk(Struct, gc=False):
     head: Position | None = None  # set on a channel's last chunk
     first: Position | None = None  # on the last chunk: the oldest entry that the source still had
     unstored: int = 0  # on the last chunk: the number of the last message that had store_messages off
+
+
+class Lock(Struct, frozen=True):
+    channel: str
+
+
+class Revocation(Struct, frozen=True):
+    sender: str
+    before: int  # in seconds: tokens that were signed earlier are refused
+
+
+Restriction = Ban | Lock | Revocation
 
 
 class Existing(Struct, gc=False):

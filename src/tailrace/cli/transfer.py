@@ -5,6 +5,7 @@ import io
 import os
 import secrets
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,14 +19,24 @@ from tailrace.cli.import_comments import COMMENT_FLAGS, comment_flags, import_co
 from tailrace.cli.output import note
 from tailrace.cli.progress import counted, progress_bar, share_read
 from tailrace.cli.redis_target import explained, open_log
-from tailrace.transfer.export_file import EXTENDED, PLAIN, Reader, chunk_lines, end_line, header_line
+from tailrace.transfer.export_file import (
+    EXTENDED,
+    OUTGROWN,
+    PLAIN,
+    Reader,
+    chunk_lines,
+    end_line,
+    header_line,
+)
+from tailrace.transfer.export_lines import restriction_line
 from tailrace.transfer.opening import opened
 from tailrace.transfer.text import BadInput, as_text
 from tailrace_shared.model.names import check_channel, chosen
 from tailrace_shared.model.problems import Problem, quoted
-from tailrace_shared.model.transfer import TransferError
+from tailrace_shared.model.transfer import Chunk, Lock, TransferError
 from tailrace_shared.streams.transfer.exporter import Exporter
 from tailrace_shared.streams.transfer.importer import Importer
+from tailrace_shared.streams.transfer.restrictions import Restrictions
 
 _UNFINISHED = "The import was not finished. It is safe to run again."
 _ELSEWHERE = "To read them, import the file into an unused prefix, as with --prefix restored"
@@ -67,7 +78,7 @@ _channel_option = click.option(
 @click.option("--skip-lost-blobs", is_flag=True, help="Leave out messages whose blobs are lost, as gaps.")
 @data_flag
 def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags: Any) -> None:
-    """Write every channel to FILE, or else standard output, for `tailrace import`.
+    """Write every channel, ban, lock and revocation to FILE, or else standard output, for `tailrace import`.
 
     It reads Redis directly, and the servers may go on running.
 
@@ -80,7 +91,7 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
         raise click.UsageError(f"{quoted(file)} looks like a pattern, not a file; put --channel before it.")
     if file == "-" and sys.stdout.isatty():
         raise click.UsageError("Give a FILE, or pipe the output somewhere.")
-    partial = _partial(file)
+    partial, carried = _partial(file), Counter[type]()
 
     def on_lost(channel: str, id: object) -> None:
         what = f"the blob of {id} in {quoted(channel)} is gone or damaged"
@@ -92,20 +103,28 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
         return f"{counted(exporter.entries, 'entry', 'entries')} of {counted(exporter.channels, 'channel')}"
 
     async def run() -> Exporter:
-        exporter = Exporter(*await open_log(flags, create=False), on_lost)
+        pinned, blobs = await open_log(flags, create=False)
+        exporter, restrictions = Exporter(pinned, blobs, on_lost), Restrictions(pinned, patterns)
         bar = progress_bar("Exporting", lambda: (exporter.scanned, count(exporter)))
         with _output(file, partial) as output, bar:
             # The lowest version that will do, so that an earlier release can import what it understands.
-            version = PLAIN if await exporter.is_plain(patterns) else EXTENDED
+            version = (
+                PLAIN if not await restrictions.any() and await exporter.is_plain(patterns) else EXTENDED
+            )
             output.write(header_line(patterns, version))
             async for chunk in exporter.chunks(patterns):
                 output.writelines(chunk_lines(chunk, version))
-            output.write(end_line(exporter.channels, await exporter.finish()))
+            async for restriction in restrictions.all():
+                if version == PLAIN:
+                    raise TransferError(f"the export {OUTGROWN}")
+                output.write(restriction_line(restriction))
+                carried[type(restriction)] += 1
+            output.write(end_line(exporter.channels, await exporter.finish(), carried.total()))
         return exporter
 
     with explained("The export was not finished.", partial):
         exporter = asyncio.run(run())
-    note(f"Exported {count(exporter)}.")
+    note(f"Exported {count(exporter)}{_besides(carried)}.")
 
 
 @click.command("import")
@@ -156,19 +175,28 @@ def _import_export(
 
     async def run() -> Importer:
         threshold, reader = parse_threshold(flags["blob_threshold"]), Reader(text)
-        importer = Importer(*await open_log(flags, create=True), threshold, on_refused)
+        pinned, blobs = await open_log(flags, create=True)
+        importer, carried = Importer(pinned, blobs, threshold, on_refused), Counter[type]()
+        restrictions = Restrictions(pinned, patterns)
         try:
             with progress_bar("Importing", lambda: (share_read(file), count(importer))):
                 try:
-                    for chunk in reader.chunks():
-                        if chosen(patterns, chunk.channel.name):
-                            await importer.add(chunk)
+                    for each in reader.chunks():
+                        if isinstance(each, Chunk):
+                            if chosen(patterns, each.channel.name):
+                                await importer.add(each)
+                        elif restrictions.bears(each):
+                            await restrictions.add(each)
+                            carried[type(each)] += 1
                 except BadInput:
                     await importer.flush()
+                    await restrictions.flush()
                     raise
+                await restrictions.flush()
                 await importer.finish(None if patterns else reader.since)
+            await _report_unlifted(restrictions, reader.patterns)
         finally:
-            note(f"Imported {count(importer)}.")
+            note(f"Imported {count(importer)}{_besides(carried)}.")
             for reason, messages in importer.unrestored.counts.items():
                 why = _NOT_RESTORED[reason].format(quoted(importer.unrestored.examples[reason]))
                 note(f"Not restored: {counted(messages, 'message')} {why}.")
@@ -182,6 +210,23 @@ def _import_export(
     if importer.unrestored.lost:
         missing = counted(importer.unrestored.counts.total(), "message")
         raise click.ClickException(f"Did not restore {missing}, for the reasons above.")
+
+
+def _besides(carried: Counter[type]) -> str:
+    counts = ", ".join(counted(count, kind.__name__.lower()) for kind, count in carried.items())
+    return f"; also {counts}" if counts else ""
+
+
+async def _report_unlifted(restrictions: Restrictions, exported: list[str]) -> None:
+    count, example = 0, ""
+    async for each in restrictions.not_given(exported):
+        count += 1
+        example = (
+            f"lock on {quoted(each.channel)}" if isinstance(each, Lock) else f"ban of {quoted(each.sender)}"
+        )
+    if count:
+        what = counted(count, "ban or lock", "bans and locks")
+        note(f"This Redis keeps {what} that the export lacks, such as the {example}. An import lifts none.")
 
 
 def _partial(file: str) -> Path | None:

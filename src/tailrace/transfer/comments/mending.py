@@ -21,7 +21,7 @@ _DECLARATION = re.compile(r"<\?xml\s[^<>]*>")
 _DECLARED = re.compile(rb"""<\?xml\s[^<>]*encoding=["']([\w.:-]{1,40})["']""")
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _MARK = re.compile(
-    r"<!\[CDATA\[|<!--"
+    r"<!\[CDATA\[|<!--|(?P<root><(?:rss|disqus)[\s>])"
     r"|&(?!(?:amp|lt|gt|quot|apos);)(?:#[0-9]{1,8};|#[xX][0-9a-fA-F]{1,8};|\w{1,32};)?"
     r"|(?P<tag><\w{1,8} dsq:id=)(?P<unquoted>[0-9]{1,20})"
 )
@@ -36,16 +36,20 @@ class Mender:
     def pieces(self) -> Iterator[str]:
         """The text, with its line numbers unchanged."""
         text, sought = _from_declaration(self._read()), _MARK
+        line, roots = 1, 0
         while text:
             more = self._read()
             end = len(text) - _LONGEST_MARK if more else len(text)  # the rest may be half a mark
             at, parts = 0, []
             while (found := sought.search(text, at)) and found.start() < end:
+                if (roots := roots + (found.lastgroup == "root")) > 1:  # or it would pass for trailing text
+                    line += text.count("\n", 0, found.start())
+                    raise BadInput(line, "a second export starts here; import one at a time")
                 parts += (text[at : found.start()], _mended(found))
                 at, sought = found.end(), _CLOSERS.get(found[0], _MARK)
             end = max(at, end)
             yield "".join(parts) + text[at:end]
-            text = text[end:] + more
+            line, text = line + text.count("\n", 0, end), text[end:] + more
 
     def _read(self) -> str:
         text, count = _ILLEGAL.subn(
@@ -78,7 +82,7 @@ def _from_declaration(text: str) -> str:
 
 
 def _mended(found: re.Match[str]) -> str:
-    if found.lastgroup:
+    if found.lastgroup == "unquoted":
         return f'{found["tag"]}"{found["unquoted"]}"'
     return _reference(found[0]) if found[0].startswith("&") else found[0]
 
