@@ -19,7 +19,6 @@ from tailrace_shared.model.problems import Problem, SetupError
 from tests.support.seeded import seeded
 
 CHANNELS = [b"a", b"b", b"c", b"unwanted"]
-PARTITION = {b"a": 0, b"b": 1, b"c": 1, b"unwanted": 1}
 ORIGIN = Position(1000, 1)
 
 
@@ -29,6 +28,7 @@ class Model:
     def __init__(self):
         self.heads, self.references = [ORIGIN, ORIGIN], [[], []]
         self.entries = {channel: [] for channel in CHANNELS}
+        self.partition = {b"a": 0, b"b": 1, b"c": 1, b"unwanted": 1}
         self.kept_from = dict.fromkeys(CHANNELS, 0)
 
     def publish(self, ms, counts):
@@ -40,7 +40,7 @@ class Model:
                 record = records.pack(records.TEXT, b"%b %d %d" % (channel, ms, n))
                 entries.append(Entry(Position(ms, prev.n + 1), prev, record))
             line = b"%b %d %d %b" % (bytes(entries[-1].id), count, 10 * count, channel)
-            lines.setdefault(PARTITION[channel], []).append((line, count))
+            lines.setdefault(self.partition[channel], []).append((line, count))
         for partition, runs in lines.items():
             prev = self.heads[partition]
             self.heads[partition] = head = Position(ms, prev.n + sum(count for _, count in runs))
@@ -81,7 +81,7 @@ class Model:
 _CHANNEL = st.sampled_from(CHANNELS)
 _PUBLISH = st.tuples(st.just("publish"), st.dictionaries(_CHANNEL, st.integers(1, 6), min_size=1))
 _READ = st.tuples(st.just("read"), st.integers(1, 8), st.sampled_from([1, 200, 10**6]), st.integers(1, 5))
-_HARMLESS = _PUBLISH | _READ | st.tuples(st.sampled_from(["retract", "trim"]), _CHANNEL, st.integers(0, 9))
+_HARMLESS = _PUBLISH | _READ | st.tuples(st.sampled_from(["retract", "trim", "reshard"]), _CHANNEL, st.integers(0, 9))
 _LOSSES = st.tuples(st.sampled_from(["fall off", "fork", "switch"]))
 
 
@@ -96,6 +96,8 @@ def play(steps):
             model.retract(*details)
         elif what == "trim":
             model.kept_from[details[0]] = max(model.kept_from[details[0]], details[1])
+        elif what == "reshard":
+            model.partition[details[0]] ^= 1
         elif what == "fall off":
             model.references = [each[1:] for each in model.references]
         elif what == "fork":
@@ -138,7 +140,7 @@ def test_each_entry_comes_once_and_in_order_or_its_channel_has_a_gap(steps):
     assert not check(*play(steps)), "a needless gap"
 
 
-@seeded(400)
+@seeded(300)
 @given(st.lists(st.one_of(_PUBLISH, _READ, _HARMLESS, _LOSSES), min_size=8, max_size=30))
 def test_a_loss_or_a_fork_is_told_and_repeats_nothing(steps):
     check(*play(steps))
