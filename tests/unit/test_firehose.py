@@ -4,7 +4,7 @@ import copy
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tailrace_shared.config.file import parse_config
@@ -134,7 +134,17 @@ def check(heard, model):
     return lost
 
 
+_MOVED_BEHIND_A_BACKLOG = [
+    ("publish", {b"unwanted": 1}),
+    ("publish", {b"b": 1}),
+    ("reshard", b"b", 0),
+    ("publish", {b"b": 1}),
+    ("read", 1, 200, 1),
+]
+
+
 @seeded(200)
+@example(_MOVED_BEHIND_A_BACKLOG)
 @given(st.lists(_HARMLESS, min_size=5, max_size=25))
 def test_each_entry_comes_once_and_in_order_or_its_channel_has_a_gap(steps):
     assert not check(*play(steps)), "a needless gap"
