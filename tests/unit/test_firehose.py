@@ -81,7 +81,9 @@ class Model:
 _CHANNEL = st.sampled_from(CHANNELS)
 _PUBLISH = st.tuples(st.just("publish"), st.dictionaries(_CHANNEL, st.integers(1, 6), min_size=1))
 _READ = st.tuples(st.just("read"), st.integers(1, 8), st.sampled_from([1, 200, 10**6]), st.integers(1, 5))
-_HARMLESS = _PUBLISH | _READ | st.tuples(st.sampled_from(["retract", "trim", "reshard"]), _CHANNEL, st.integers(0, 9))
+_HARMLESS = (
+    _PUBLISH | _READ | st.tuples(st.sampled_from(["retract", "trim", "reshard"]), _CHANNEL, st.integers(0, 9))
+)
 _LOSSES = st.tuples(st.sampled_from(["fall off", "fork", "switch"]))
 
 

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tailrace_shared.streams.scripts import load_script
 from tests.support import eventually, problem, unique
 from tests.support.firehose import KEY, Backend, told
 from tests.support.scraping import metered, reaches
@@ -96,6 +97,34 @@ async def test_trimming_forgets_names_and_is_a_gap_only_for_those_who_missed_som
     stack.writer.restart()
     await stack.publish(channel, ["B"])
     assert told(await level.rest()) == told(await behind.rest()) == ["B"]
+
+
+@pytest.mark.redis_server
+@pytest.mark.parametrize("young", [3, 500])
+async def test_a_long_firehose_is_trimmed_up_to_what_is_kept(redis, young):
+    fill = """for n = 1, ARGV[1] do
+        redis.call('XADD', KEYS[1], ARGV[2] .. '-' .. n, 'p', '0-0', 's', 'server', 'r', ARGV[2])
+    end"""
+    stream, now = unique("stream"), redis.call("TIME")[0] * 1000
+    redis.call("EVAL", fill, 1, stream, 25_010, now - 7_200_000)
+    redis.call("EVAL", fill, 1, stream, young, now)
+    kept = redis.call("XRANGE", stream, now, "+")
+    while redis.call("EVAL", load_script("firehose/trim").text, 1, stream, 3_600_000):
+        assert redis.call("XLEN", stream) >= young
+    assert redis.call("XRANGE", stream, "-", "+") == kept
+
+
+async def test_a_pattern_that_nothing_fits_passes_a_long_backlog_in_steps(stack, channel):
+    backend = await Backend.from_now(stack.writer, match=channel)
+    items = [{"channel": f"thread:{n:0240}", "data": 0} for n in range(1000)]
+    async with stack.writer.client() as client:
+        for _ in range(15):
+            assert (await client.post("/v1/publish", json=items)).is_success
+    await stack.publish(channel, ["A"])
+    start = backend.cursor
+    assert await backend.page(timeout=300) == []
+    assert backend.cursor != start
+    assert told(await backend.rest()) == ["A"]
 
 
 async def test_waiting_readers_share_one_blocking_read_which_ends_with_the_last(stack, redis, channel):

@@ -49,6 +49,16 @@ async def test_a_damaged_firehose_refuses_entries_and_skips_none(stack, redis, c
     assert told(await backend.rest()) == ["A"]
 
 
+async def test_a_firehose_that_refuses_the_next_id_is_begun_again(stack, redis, channel):
+    behind = await Backend.from_now(stack.writer)
+    await stack.publish(channel, ["A"])
+    level = await Backend.from_now(stack.writer)
+    redis.call("XDEL", KEY, redis.call("XADD", KEY, f"{2**49}-1", "foreign", "entry"))
+    await stack.publish(channel, ["B"])
+    assert told(await level.rest()) == ["B"]
+    assert told(await behind.rest()) == ["lost: reset", "B"]
+
+
 async def test_a_damaged_channel_is_waited_for(stack, redis, channel):
     backend, before = await Backend.from_now(stack.writer), unique("thread")
     await stack.publish(before, ["A"])
