@@ -118,7 +118,7 @@ async def test_a_pattern_that_nothing_fits_passes_a_long_backlog_in_steps(stack,
     backend = await Backend.from_now(stack.writer, match=channel)
     items = [{"channel": f"thread:{n:0240}", "data": 0} for n in range(1000)]
     async with stack.writer.client() as client:
-        for _ in range(15):
+        for _ in range(20):
             assert (await client.post("/v1/publish", json=items)).is_success
     await stack.publish(channel, ["A"])
     start = backend.cursor
