@@ -151,14 +151,14 @@ export class Tailrace {
     channel: string,
     data: unknown,
     options?: { event?: string; key?: string },
-  ): Promise<Outcome>;
+  ): Promise<NoInfer<Outcome>>;
   /** Replaces the body of the user's own message. It waits its turn among the posts, and is resent like one. */
   edit<Outcome extends StoredEdit | Held = StoredEdit>(
     channel: string,
     id: string,
     data: unknown,
     options?: { key?: string },
-  ): Promise<Outcome>;
+  ): Promise<NoInfer<Outcome>>;
   /** Removes the user's own message, or anyone's with a moderator's token. It waits its turn too. */
   retract(channel: string, id: string): Promise<void>;
   history<Data = unknown>(

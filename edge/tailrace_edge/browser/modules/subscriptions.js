@@ -89,7 +89,7 @@ export class Subscriptions {
       // A token may expire on its way to the edge, so expiry gets a second try.
       if (tokens.error || subscription.refusals++ < (error.code === "token_expired" ? 2 : 1)) {
         subscription.waiting = true;
-        if (!tokens.error) tokens.renew();
+        if (!tokens.error) tokens.renew(error);
         return this.#state.changed();
       }
     }

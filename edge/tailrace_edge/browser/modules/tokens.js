@@ -3,6 +3,9 @@
 import { blamesToken, fault } from "./errors.js";
 import { backoff, within } from "./timers.js";
 
+// A revocation covers the rest of its second, so a token that is signed at once would be refused too.
+const REVOKED_MS = 1500;
+
 function claims(token) {
   try {
     return JSON.parse(atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))) ?? {};
@@ -65,14 +68,16 @@ export class Tokens {
     if (Date.now() >= this.dueAt) await this.renew();
   }
 
-  renew() {
-    return (this.#asking ??= Promise.race([this.#ask(), this.#retired]).finally(() => {
+  /** `refusal` is the edge's error, if that is the reason. */
+  renew(refusal) {
+    return (this.#asking ??= Promise.race([this.#ask(refusal), this.#retired]).finally(() => {
       this.#asking = null;
       this.#onAnswer();
     }));
   }
 
-  async #ask() {
+  async #ask(refusal) {
+    if (refusal?.code === "token_revoked") await new Promise((resolve) => setTimeout(resolve, REVOKED_MS));
     try {
       const callback = this.#callback;
       const call = async () => checkedToken(await within(this.#timeout, Promise.resolve(callback())));
@@ -106,7 +111,7 @@ export class Tokens {
       return await call(token);
     } catch (error) {
       if (!this.renewable || !blamesToken(error)) throw error;
-      if (token === this.value) await this.renew();
+      if (token === this.value) await this.renew(error);
       if (token === this.value) throw this.error ?? error;
       return call(this.value);
     }
