@@ -46,6 +46,17 @@ class Tab:
         await self.comment(text).get_by_text("Delete…").click()
         await self.page.get_by_role("button", name="Delete this comment").click()
 
+    async def edit(self, text, new):
+        await self.comment(text).get_by_role("button", name="Edit").click()
+        await self.page.get_by_label("Edit your comment").fill(new)
+        await self.page.get_by_role("button", name="Save").click()
+
+    async def ban(self, text, reason, remove=False):
+        await self.comment(text).get_by_text("Ban…").click()
+        await self.comment(text).get_by_label("Reason").fill(reason)
+        await self.comment(text).get_by_label("Also delete").set_checked(remove)
+        await self.page.get_by_role("button", name="Ban this author").click()
+
     async def shows(self, texts):
         """Exactly these comments, given oldest first. The page hides no repeat, so one would fail this."""
         await expect(self.page.locator("#comments .text")).to_have_text(texts[::-1])

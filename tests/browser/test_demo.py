@@ -248,4 +248,20 @@ async def test_the_site_refuses_what_it_should(dev, thread):
         assert visitor.post("/token", params={"thread": "*"}).status_code == 404
         assert visitor.post("/token", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
         assert visitor.get("/", params={"before": "nonsense"}).status_code == 400
+        form = {"sender": thread.name, "remove": "on"}
+        assert [visitor.post(path, data=form).status_code for path in ("/ban", "/unban")] == [403, 403]
+        assert visitor.get("/bans").status_code == 403
+
+        assert visitor.post("/moderator", data={"on": "true"}).status_code == 204
+        for headers in {"Sec-Fetch-Site": "same-site"}, {"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}:
+            assert visitor.post("/ban", data=form, headers=headers).status_code == 403
+        for bad in {"reason": "x" * 201}, {"sender": ""}, {"sender": "a\nb"}:
+            assert visitor.post("/ban", data=form | bad).status_code == 400
+        assert thread.backend.ban_info(thread.name) is None
+        thread.backend.ban(thread.name, reason="the backend's own")
+        own = {"Origin": options["base_url"]}
+        for path in "/ban", "/unban":
+            assert visitor.post(path, data=form, headers=own).status_code == 409
+        assert thread.name not in visitor.get("/bans").text
+        assert thread.backend.ban_info(thread.name).reason == "the backend's own"
     assert thread.stored() == ["stays"]

@@ -103,6 +103,10 @@ async def test_each_step_works_in_its_turn(reader):
     senders = {message["sender"] for message in httpx.get(history, trust_env=False).json()["messages"]}
     assert len(senders) == 2 and all(re.fullmatch("[0-9a-f]{32}", sender) for sender in senders)
 
+    first = await page.locator("li").first.get_attribute("id")
+    Terminal(reader.folder).run("edit", "comments:hello", first, '{"text": "<i>Second</i>"}')
+    await expect(page.locator("li")).to_have_text(["Anonymous: <i>Second</i>", *expected[1:]])
+
 
 @pytest.mark.parametrize("reader", [()], ids=["default rules"], indirect=True)
 async def test_a_cached_page_from_another_log_fetches_history_once(reader):

@@ -174,3 +174,9 @@ async def test_everything_fits_a_narrow_screen_with_large_text(thread):
     await expect(tab.unsent).to_have_attribute("data-state", "refused")
     await tab.comment("20").get_by_text("Delete…").click()
     assert await tab.page.evaluate(CUT_OFF) == []
+    await tab.post("mine")
+    await tab.ban("mine", "x" * 200)
+    await expect(tab.page.locator("#bans li:focus")).to_contain_text("x" * 200)
+    for control in "Ban…", "Edit":
+        await tab.comment("mine").get_by_text(control, exact=True).click()
+        assert await tab.page.evaluate(CUT_OFF) == []

@@ -1,7 +1,7 @@
-"""The site's routes: the page, the token, the spam filter and a moderator's delete.
+"""The site's routes: the page, the token, the spam filter and a moderator's deletes and bans.
 
 It reads TAILRACE_WRITER, TAILRACE_EDGES (as browsers reach them, with commas between), TAILRACE_API_KEY,
-TAILRACE_TOKEN_SECRET and TAILRACE_HOOK_SECRET. Comments are posted and delivered by the edges, not here.
+TAILRACE_TOKEN_SECRET and TAILRACE_HOOK_SECRET. Authors post, edit and delete through the edges, not here.
 """
 
 import hmac
@@ -15,12 +15,12 @@ from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 from werkzeug.exceptions import HTTPException
 
 from tailrace import AsyncClient, Refused, Unavailable, sign_token
-from tailrace.demo.comments import comment_from
+from tailrace.demo import bans
+from tailrace.demo.comments import LONGEST_REF, comment_from
 from tailrace.demo.guests import current_guest, set_moderator
 from tailrace.demo.spam import objection
 
 _PAGE_SIZE = 20
-_LONGEST_REF = 64  # characters
 _THREAD_NAME = re.compile(r"[A-Za-z0-9-]{1,64}")
 
 
@@ -46,8 +46,9 @@ def create_app() -> Quart:
         before = request.args.get("before")
         try:
             history = await tailrace.history(_channel(), limit=_PAGE_SIZE, before=before)
+            banned = await bans.listed(tailrace) if current_guest().moderator else []
         except Unavailable:
-            history = None
+            history, banned = None, []
         html = await render_template(
             "thread.html",
             history=history,
@@ -56,6 +57,8 @@ def create_app() -> Quart:
             thread=request.args.get("thread"),
             channel=_channel(),
             guest=current_guest(),
+            banned=banned,
+            longest_reason=bans.LONGEST_REASON,
             edges=edges,
             first_edge=next(visits) % len(edges),  # in place of a load balancer
             page_size=_PAGE_SIZE,
@@ -73,7 +76,7 @@ def create_app() -> Quart:
 
     @app.post("/filter")
     async def judge() -> ResponseReturnValue:
-        """The writer asks this about each post, before storing it."""
+        """The writer asks this about each post and each edit, before storing it."""
         try:
             post = hook.verify(await request.get_data(), dict(request.headers))
         except (WebhookVerificationError, ValueError):
@@ -82,15 +85,43 @@ def create_app() -> Quart:
             return {"detail": reason}, 422
         # Only what the page uses is kept, so that nothing unjudged rides along.
         ref = post["data"].get("ref")
-        ref = ref if isinstance(ref, str) and len(ref) <= _LONGEST_REF else None
+        ref = ref if isinstance(ref, str) and len(ref) <= LONGEST_REF else None
         return {"data": {"text": post["data"]["text"].strip(), "ref": ref}}
 
     @app.post("/delete")
     async def delete() -> ResponseReturnValue:
-        if not current_guest().moderator:
-            abort(403, "Only a moderator can delete comments.")
+        _require_moderator("delete others' comments")
         await tailrace.retract(_channel(), (await request.form)["id"])
         return _done()
+
+    @app.post("/ban")
+    async def ban() -> ResponseReturnValue:
+        _require_moderator("ban")
+        form = await request.form
+        if len(reason := " ".join(form.get("reason", "").split())) > bans.LONGEST_REASON:
+            abort(400, f"A reason can have at most {bans.LONGEST_REASON} characters.")
+        await bans.impose(tailrace, await own_sender(), reason, remove_comments="remove" in form)
+        return _done()
+
+    @app.post("/unban")
+    async def unban() -> ResponseReturnValue:
+        _require_moderator("lift a ban")
+        await tailrace.unban(await own_sender())
+        return _done()
+
+    @app.get("/bans")
+    async def ban_list() -> ResponseReturnValue:
+        _require_moderator("see the bans")
+        return {"bans": await bans.listed(tailrace)}
+
+    async def own_sender() -> str:
+        """The sender that the form names, unless their ban is not the demo's to change."""
+        sender: str = (await request.form)["sender"]
+        if not sender:
+            abort(400, "This comment has no author to ban.")
+        if await bans.is_banned_elsewhere(tailrace, sender):
+            abort(409, "This sender has a ban that was not made in the demo.")
+        return sender
 
     @app.post("/moderator")
     async def moderator() -> ResponseReturnValue:
@@ -112,7 +143,7 @@ def create_app() -> Quart:
 
     @app.before_request
     async def refuse_other_sites() -> None:
-        if request.method == "POST" and request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+        if request.method == "POST" and _is_from_another_site():
             abort(403, "This request came from another site.")
 
     @app.after_request
@@ -137,6 +168,19 @@ def _channel() -> str:
     return f"tailrace-demo:{thread.lower()}"
 
 
+def _is_from_another_site() -> bool:
+    """Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses, but Origin with every POST."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site != "same-origin"
+    origin = request.headers.get("Origin")
+    return origin is not None and origin.partition("://")[2] != request.host
+
+
+def _require_moderator(action: str) -> None:
+    if not current_guest().moderator:
+        abort(403, f"Only a moderator can {action}.")
+
+
 def _done() -> ResponseReturnValue:
     """A form goes back to the thread; the page's script needs no answer."""
     if _wants_page():
@@ -153,4 +197,5 @@ async def _failure(detail: str, status: int) -> ResponseReturnValue:
 
 
 def _wants_page() -> bool:
-    return request.method == "GET" or "text/html" in request.headers.get("Accept", "")
+    accept = request.headers.get("Accept", "")
+    return "text/html" in accept or (request.method == "GET" and accept != "application/json")

@@ -30,6 +30,7 @@ def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
         "subscribe": "anyone",
         "publish": "token",
         "client_events": ["comment"],
+        "authors_may": ["edit", "retract"],
         "rate_limit": "20/1m",
         "filter_url": f"{address(port)}/filter",
     }

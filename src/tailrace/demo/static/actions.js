@@ -1,7 +1,9 @@
 // Links and forms that work without a page load, and say beside themselves when they fail.
 
-export async function post(url, fields) {
-  const response = await fetch(url, { method: "POST", body: new URLSearchParams(fields) }).catch(() => {
+export const post = (url, fields) => ask(url, { method: "POST", body: new URLSearchParams(fields) });
+
+export async function ask(url, options) {
+  const response = await fetch(url, { headers: { Accept: "application/json" }, ...options }).catch(() => {
     throw new Error("the site cannot be reached");
   });
   if (response.ok) return response;
@@ -9,14 +11,22 @@ export async function post(url, fields) {
   throw new Error(answer?.detail ?? `the site answered ${response.status}`);
 }
 
-/** Do `work`, and show a failure in the `.error` inside `place`. */
+/** Why Tailrace refused a post or an edit, in words for its author, or undefined if it did not. */
+export function objection({ code, detail }) {
+  if (code === "rejected") return detail;
+  if (code === "banned") return `You are banned from commenting. ${detail}`;
+  if (code === "locked") return "This thread is locked.";
+  if (code === "rate_limited") return "You are posting too fast. Wait a moment.";
+}
+
+/** Do `work`, and show a failure in the `.error` that is a child of `place`. */
 export async function attempt(place, failure, work) {
-  const error = place.querySelector(".error");
+  const error = place.querySelector(":scope > .error");
   error.textContent = "";
   try {
     await work();
   } catch (cause) {
-    error.textContent = `${failure}: ${cause.message}`;
+    error.textContent = objection(cause) ?? `${failure}: ${cause.message}`;
     error.scrollIntoView({ block: "nearest" });
   }
 }

@@ -24,12 +24,27 @@ export function draw(author, text) {
 /** A message may hold any JSON value, or bytes, so nothing about its shape is assumed. */
 export function drawMessage(message) {
   const author = shown(message.info?.name, LONGEST_NAME) || shown(message.sender, LONGEST_NAME) || "Anonymous";
-  const item = draw(author, message.encoding ? "" : shown(message.data?.text ?? message.data, LONGEST_TEXT));
+  const item = draw(author, "");
+  showBody(item, message);
   item.dataset.id = item.querySelector("[name=id]").value = message.id;
+  item.dataset.sender = item.querySelector("[name=sender]").value = message.sender ?? "";
+  markIfMine(item);
   const time = item.querySelector("time");
   time.dateTime = new Date(storedAt(message)).toISOString();
   localize(time);
   return item;
+}
+
+/** Show the body of a message, or of an `edited` event. */
+export function showBody(item, { type, edited, data, encoding }) {
+  item.querySelector(".text").textContent = encoding ? "" : shown(data?.text ?? data, LONGEST_TEXT);
+  item.querySelector(".edited").hidden = type !== "edited" && !edited;
+  item.dataset.ref = typeof data?.ref === "string" ? data.ref : "";
+}
+
+/** This only shows the author's buttons. The edge decides who may use them. */
+export function markIfMine(item) {
+  item.classList.toggle("mine", item.dataset.sender === document.getElementById("thread").dataset.guest);
 }
 
 export function localize(time) {

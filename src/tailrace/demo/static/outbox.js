@@ -1,5 +1,6 @@
 // Posting: the form, and this visitor's comments while they are pending or refused. Both outlive a reload.
 
+import { objection } from "./actions.js";
 import { LONGEST_TEXT, draw, remove } from "./comments.js";
 
 const [form, draft, excess] = ["composer", "draft", "excess"].map((id) => document.getElementById(id));
@@ -76,7 +77,7 @@ export class Outbox {
   #list(post) {
     const { key, text } = post;
     const item = (post.item = draw(this.author, text));
-    item.querySelector(".delete").remove();
+    item.querySelector(".actions").remove();
     item.querySelector(".body").append(document.getElementById("progress").content.cloneNode(true));
     item.querySelector(".discard").onclick = (event) => event.detail < 2 && this.settle(key);
     item.querySelector(".retry").onclick = () => {
@@ -116,9 +117,8 @@ export class Outbox {
       this.settle(key);
     } catch (error) {
       if (client !== this.#client) return;
-      if (error.code === "rejected") this.#mark(post, "refused", error.detail);
-      else if (error.code === "rate_limited") this.#mark(post, "failed", "You are posting too fast. Wait a moment.");
-      else this.#mark(post, "failed", `Not ${error.mayBeStored || triedBefore ? "confirmed" : "sent"}: ${error.message}`);
+      const mishap = `Not ${error.mayBeStored || triedBefore ? "confirmed" : "sent"}: ${error.message}`;
+      this.#mark(post, error.code === "rejected" ? "refused" : "failed", objection(error) ?? mishap);
     }
   }
 

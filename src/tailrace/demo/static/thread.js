@@ -1,8 +1,10 @@
-// Keeps the list that the server rendered up to date: new comments, older ones, retractions and gaps.
+// Keeps the list that the server rendered up to date: new comments, older ones, edits, retractions and gaps.
 
 import { attempt, instead, post } from "./actions.js";
-import { drawMessage, localize, remove } from "./comments.js";
+import { drawMessage, localize, markIfMine, remove, showBody } from "./comments.js";
+import { keepingEditors, openEditor } from "./editor.js";
 import { loadClient } from "./loader.js";
+import { ban, submit } from "./moderating.js";
 import { Outbox } from "./outbox.js";
 import { Strip } from "./strip.js";
 
@@ -19,28 +21,28 @@ edges.push(...edges.splice(0, new URL(location).searchParams.get("edge") ?? thre
 let cursor = thread.dataset.cursor; // all up to here is on the page, so subscribing after it misses nothing
 let client, subscription;
 let edition = 0; // counts the times that the list was replaced, so that a late answer can be dropped
-const retracted = new Set(); // a page of older comments may have been on its way
+// A page of older comments may have been on its way when one of them was retracted or edited.
+const retracted = new Set();
+const edits = new Map();
 
 list.querySelectorAll("time").forEach(localize);
+[...list.children].forEach(markIfMine);
 const outbox = new Outbox(channel, guest, guestName, () => cursor);
 
 instead(older, "click", () => loadOlder((first) => first?.focus()));
 
-// The comment leaves this page as it leaves every other: when its retraction arrives.
-instead(list, "submit", (form) =>
-  attempt(form, "The comment could not be deleted", () => post(form.action, new FormData(form))),
-);
+instead(list, "submit", (form) => {
+  if (form.closest(".delete")) deleteComment(form);
+  if (form.closest(".ban")) ban(form);
+});
 
-// The second half of a double click would close what the first half opened, or open a neighbour's.
-list.addEventListener("click", (event) => event.detail > 1 && event.target.closest(".delete") && event.preventDefault());
-
-instead(document.getElementById("moderator"), "submit", (form) =>
-  attempt(form, "Moderating is unavailable", async () => {
-    const on = !thread.classList.contains("moderating");
-    await post(form.action, { on });
-    form.querySelector("button").ariaChecked = String(thread.classList.toggle("moderating", on));
-  }),
-);
+list.addEventListener("click", (event) => {
+  // The second half of a double click would close what the first half opened, or open a neighbour's.
+  if (event.detail > 1 && event.target.closest(".actions :is(summary, button)")) return event.preventDefault();
+  if (event.target.matches(".revise")) {
+    openEditor(event.target.closest(".comment"), (id, data) => loadedClient().edit(channel, id, data));
+  }
+});
 
 const { Tailrace, edge: answering } = await loadClient(edges, () => (notice.textContent = NO_EDGE));
 if (notice.textContent === NO_EDGE) notice.textContent = "";
@@ -62,6 +64,29 @@ function connect() {
   outbox.use(client);
 }
 
+function loadedClient() {
+  if (!client) throw new Error("no edge has answered yet");
+  return client;
+}
+
+function itemOf(id) {
+  return [...list.children].find((each) => each.dataset.id === id);
+}
+
+/** The comment leaves this page as it leaves every other: when its retraction arrives. */
+async function deleteComment(form) {
+  const button = form.querySelector("button");
+  const label = button.textContent;
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  button.textContent = "Deleting…"; // while offline, an author's request waits
+  await attempt(form, "The comment could not be deleted", () =>
+    thread.classList.contains("moderating") ? submit(form) : loadedClient().retract(channel, form.elements.id.value),
+  );
+  form.ariaBusy = null;
+  button.textContent = label;
+}
+
 function subscribe() {
   subscription = client.subscribe(channel, {
     after: cursor,
@@ -73,10 +98,16 @@ function subscribe() {
       list.prepend(item);
       strip.time(message);
     },
+    onEdited(edit) {
+      cursor = edit.id;
+      const item = itemOf(edit.target);
+      if (item) showBody(item, edit);
+      else edits.set(edit.target, edit);
+    },
     onRetracted({ id, target }) {
       cursor = id;
       retracted.add(target);
-      const item = [...list.children].find((each) => each.dataset.id === target);
+      const item = itemOf(target);
       if (item) remove(item);
       refill();
     },
@@ -85,7 +116,7 @@ function subscribe() {
       replace({ messages: [], more: false });
       notice.textContent = "This thread was cleared.";
     },
-    // What was missed may include retractions, so the comments on the page cannot be trusted either.
+    // What was missed may include edits and retractions, so the comments on the page cannot be trusted either.
     onGap: () => startOver("Some comments went missing while you were away. These are the newest."),
     onError(error) {
       notice.textContent = `Live updates have stopped: ${error.detail}`;
@@ -112,12 +143,16 @@ async function startOver(explanation) {
 
 function replace(page) {
   edition++;
-  list.replaceChildren();
-  append(page);
+  edits.clear();
+  keepingEditors(list, () => {
+    list.replaceChildren();
+    append(page);
+  });
 }
 
 function append(page) {
   const items = page.messages.filter(({ id }) => !retracted.has(id)).map(drawMessage).reverse();
+  for (const item of items) if (edits.has(item.dataset.id)) showBody(item, edits.get(item.dataset.id));
   list.append(...items);
   older.hidden = !page.more;
   if (page.messages.length) {
@@ -129,9 +164,8 @@ function append(page) {
 
 function loadOlder(onShown) {
   return attempt(older.parentElement, "Older comments could not be loaded", async () => {
-    if (!client) throw new Error("no edge has answered yet");
     const [mine, from] = [edition, older.search];
-    const page = await client.history(channel, { before: new URLSearchParams(from).get("before"), limit });
+    const page = await loadedClient().history(channel, { before: new URLSearchParams(from).get("before"), limit });
     if (mine !== edition || from !== older.search) return;
     const [first] = append(page);
     onShown?.(first);
