@@ -8,7 +8,9 @@ from tests.support import RULES, Site
 @pytest.fixture(scope="module")
 def filtered_stack(shared_stack):
     def judge(call):
-        return (422, {"detail": "no spam, please"}) if call.json()["data"] == "spam" else (204, b"")
+        if (data := call.json()["data"]) == "spam":
+            return 422, {"detail": "no spam, please"}
+        return 202 if data == "doubtful" else 204, b""
 
     with Site(judge) as spam_filter:
         rules = f"""
@@ -17,6 +19,13 @@ def filtered_stack(shared_stack):
             subscribe = "anyone"
             publish = "anyone"
             rate_limit = "3/1h"
+            filter_url = "{spam_filter.url}"
+
+            [[channels]]
+            match = "forum:*"
+            publish = "token"
+            client_events = "any"
+            authors_may = ["edit", "retract"]
             filter_url = "{spam_filter.url}"
         """
         yield shared_stack(edges=2, config=rules + RULES, edge_flags=("--heartbeat", 1))

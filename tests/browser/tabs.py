@@ -27,12 +27,13 @@ window.follow = (channel, options) => {
   const note = (event) => seen[channel].push(event);
   seen[channel] = [];
   subscriptions[channel] = client.subscribe(channel, {
-    onMessage: note, onGap: note, onRetracted: note, onDeleted: note,
+    onMessage: note, onGap: note, onEdited: note, onRetracted: note, onDeleted: note,
     onError: (error) => note({ type: "error", ...describe(error) }),
     ...options,
   });
 };
 window.post = (...what) => client.publish(...what).catch(describe);
+window.call = (method, ...what) => client[method](...what).catch(describe);
 window.outcome = (...what) => client.publish(...what).then(() => "stored", (e) => [e.code, e.mayBeStored]);
 </script>"""
 
@@ -46,10 +47,11 @@ class Network(Proxy):
         self.routes = []  # of every request so far
         self.targets = []  # the same, in full
         self.lose = None  # an answer that matches is lost, once, with its connection
+        self.blocked_after_loss = set()
         super().__init__(edge)
 
     def on_request(self, connection, data):
-        if line := re.match(rb"(?:GET|POST|OPTIONS) (/v1/(\w+)\S*)", data):
+        if line := re.match(rb"(?:GET|POST|PUT|DELETE|OPTIONS) (/v1/(\w+)\S*)", data):
             connection.route = line[2].decode()
             blocked = connection.route in self.blocked  # before a test sees the request, and unblocks
             self.targets.append(line[1].decode())
@@ -60,6 +62,7 @@ class Network(Proxy):
 
     def on_reply(self, connection, data):
         if self.lose and re.search(self.lose, data):
+            self.blocked |= self.blocked_after_loss
             self.lose = None
             raise HangUp
         return b"" if getattr(connection, "route", None) in self.buffered else data
@@ -90,6 +93,10 @@ class Tab:
 
     async def post(self, channel, data, **options):
         return await self.run("(what) => post(...what)", [channel, data, options])
+
+    async def call(self, method, *arguments):
+        """What one of the client's methods resolves with, or its error."""
+        return await self.run("(what) => call(...what)", [method, *arguments])
 
     async def reaches(self, state="connected", **fields):
         wanted = {"state": state, **fields}

@@ -16,13 +16,14 @@ from .tabs import SOURCE, on_each_transport
 pytestmark = pytest.mark.browser
 
 USAGE = """
-import { Tailrace, TailraceError, type Status } from "tailrace";
+import { Tailrace, TailraceError, type Held, type Status, type Stored } from "tailrace";
 
 const client = new Tailrace({ url: ["https://a.example"], token: async () => "jwt", transports: ["sse"] });
 const page = await client.history<{ text: string }>("news", { limit: 20 });
 const subscription = client.subscribe<{ text: string }>("news", {
   after: page.cursor,
   onMessage: ({ data, sender }) => console.log(data.text.length, sender?.length),
+  onEdited: ({ target, data }) => console.log(target.length, data.text.length),
   onRetracted: ({ target }) => console.log(target.length),
   onGap: ({ missed }) => console.log(missed ?? 0),
   onError: ({ code }) => console.log(code.length),
@@ -33,11 +34,17 @@ try {
 } catch (error) {
   if (error instanceof TailraceError) console.log(error.detail.length, error.retryAfter ?? error.mayBeStored);
 }
+const posted = await client.publish<Stored | Held>("news", { text: "hi" });
+if (!posted.held) await client.retract("news", (await client.edit("news", posted.id, { text: "ho" })).target);
+const { edited, data } = await client.message<{ text: string }>("news", "1-1");
+console.log(edited?.length, data.text, (await client.counts(["news"])).news.toFixed());
 client.setToken(async () => "jwt");
 client.setToken(null);
 subscription.unsubscribe();
 client.close();
 
+// @ts-expect-error
+posted.id.length;
 // @ts-expect-error
 new Tailrace({ transports: ["pigeon"] });
 // @ts-expect-error
