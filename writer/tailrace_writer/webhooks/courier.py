@@ -31,6 +31,7 @@ ANSWER_SECONDS = 30
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1, 60
 _WAIT_SECONDS = 2  # for events, and so the longest that a moved cursor goes unnoticed
 _STEP_SECONDS = 0.2
+_FEWEST_EVENTS = 20  # to ask for, so that one large event does not slow the small ones after it
 _ERROR_CHARACTERS = 200
 
 
@@ -42,6 +43,7 @@ class Courier:
         self._firehose = firehose
         self._in_force = in_force
         self._failures = 0  # in a row
+        self._fitting = BATCH_EVENTS  # at the last batch's size; more would be read only to be dropped
         self.turn = asyncio.Lock()  # held from the marking of a request until its outcome is saved
         try:
             self._receiver = Outgoing(webhook.url)
@@ -66,7 +68,7 @@ class Courier:
         save, writer, name = self.bookmarks.save, self.job.writer, self.webhook.name
         try:
             batch = await self._firehose.read(
-                old.cursor, self.webhook.match, BATCH_EVENTS, BATCH_BYTES, _WAIT_SECONDS, old.end or None
+                old.cursor, self.webhook.match, self._fitting, BATCH_BYTES, _WAIT_SECONDS, old.end or None
             )
         except Unavailable:
             raise
@@ -79,6 +81,7 @@ class Courier:
             is_still = old == Bookmark(batch.cursor, version=old.version)
             return old if is_still else await save(writer, old, Bookmark(batch.cursor))
         body = b"".join(events.listed(b'{"events":[', batch.events, b"]}"))
+        self._fitting = max(_FEWEST_EVENTS, min(BATCH_EVENTS, len(batch.events) * BATCH_BYTES // len(body)))
         async with self.turn:
             # With its end in Redis, any writer can make the same request again.
             request = Bookmark(old.cursor, batch.cursor, old.nonce or secrets.token_hex(8), old.error)
