@@ -6,6 +6,7 @@ from tests.support import EDGE_KEY, RULES, bearer, eventually, problem
 from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.receivers import caught_up, move, state, state_when, webhook
 from tests.support.scraping import metered, reaches
+from tests.support.topologies import RedisCluster
 
 pytestmark = pytest.mark.anyio
 
@@ -16,8 +17,8 @@ def null_gaps(receiver):
     return [each for each in receiver.events() if each["type"] == "gap" and each["channel"] is None]
 
 
-async def test_an_operator_skips_and_rewinds(hooked, receiver, lane):
-    stack = hooked(lane=lane, writers=2)
+async def test_an_operator_skips_and_rewinds(hooked, receiver):
+    stack = hooked(writers=2)
     one, other = stack.writers
     await stack.publish("thread:a", ["first"])
     after_first = (await caught_up(one))["cursor"]
@@ -44,8 +45,8 @@ async def test_an_operator_skips_and_rewinds(hooked, receiver, lane):
     assert receiver.data()[5:] == ["first", "poison", "next", "last"] * 2
 
 
-async def test_a_bad_request_moves_nothing(hooked):
-    writer = hooked().writer
+async def test_a_bad_request_moves_nothing(hooked, lane):
+    writer = hooked(lane=lane).writer
     before = await state(writer)
     for body, wanted in [
         (b'{"cursor": "nonsense"}', (400, "bad_cursor")),
@@ -64,6 +65,7 @@ async def test_a_bad_request_moves_nothing(hooked):
             await writer.request(method, "/v1/webhooks/site", headers=bearer(EDGE_KEY))
         ).status_code == 403
     assert await state(writer) == before
+    await move(writer, before["cursor"])
 
 
 @pytest.mark.slow
@@ -78,8 +80,8 @@ async def test_a_writer_with_other_rules_takes_over_and_the_paused_one_undoes_no
     )
     old, new = stack.writer, metered(stack.add_writer)
     with old.paused():
-        receiver.open.set()  # its 204 waits in the paused writer's socket
         await reaches(new, lambda lag: lag > 0, "webhook_lag_seconds", webhook="site")
+        receiver.open.set()  # its 204 waits in the paused writer's socket
         second = await receiver.next_call(after=1)
         assert (second.headers["webhook-id"], second.body) == (first.headers["webhook-id"], first.body)
         await caught_up(new)
@@ -158,3 +160,21 @@ async def test_a_redis_that_goes_back_in_time_is_a_gap_and_one_that_loses_nothin
     await eventually(lambda: null_gaps(receiver), "a gap")
     await stack.publish("thread:a", ["afterwards"])
     await receiver.hears("afterwards")
+
+
+@pytest.mark.slow
+async def test_on_a_cluster_each_channel_comes_in_order_through_a_failover(hooked, receiver, tmp_path):
+    channels = [f"thread:{number}" for number in range(12)]
+    with RedisCluster(tmp_path) as cluster:
+        stack = hooked(redis=cluster, flags=["--blobs", tmp_path / "blobs"])
+        receiver.reply = (500, b"")
+        for channel in channels:
+            await stack.publish(channel, [1, "large" * 100_000, 2])
+        await receiver.next_call(after=0)
+        cluster.wait_settled()
+        cluster.failover(0, kill=False)
+        receiver.reply = (204, b"")
+        await eventually(lambda: receiver.data().count(2) >= len(channels), "every channel's last message")
+    heard = [(each["channel"], each["data"]) for each in receiver.events()]
+    for channel in channels:
+        assert [data for name, data in heard if name == channel] == [1, "large" * 100_000, 2]

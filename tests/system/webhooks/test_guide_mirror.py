@@ -74,7 +74,6 @@ def mirror(tmp_path, build_stack):
         yield mirror
 
 
-@pytest.mark.slow
 def test_the_database_equals_history_although_the_site_and_the_writer_are_killed(mirror):
     mirror.change(30)
     mirror.site.kill()

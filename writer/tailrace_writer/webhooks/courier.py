@@ -29,7 +29,7 @@ BATCH_EVENTS = 500
 BATCH_BYTES = 96_000  # with commas and brackets, still under the lowest usual limit: Express's 100 kB
 ANSWER_SECONDS = 30
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1, 60
-_WAIT_SECONDS = 2  # for events, and so the longest that a moved cursor goes unnoticed
+_WAIT_SECONDS = 1  # for events, and so the longest that a moved cursor goes unnoticed
 _STEP_SECONDS = 0.2
 _FEWEST_EVENTS = 20  # to ask for, so that one large event does not slow the small ones after it
 _ERROR_CHARACTERS = 200
@@ -74,8 +74,8 @@ class Courier:
             raise
         except Problem as problem:  # such as a blob store that is away
             return await self._failed(old, f"cannot read the events: {problem.detail}")
-        except Exception as error:  # it would end each writer in turn, and with them all publishing
-            logger.error("a webhook cannot read the firehose", webhook=name, exc_info=error, every=60)
+        except Exception as fault:  # it would end each writer in turn, and with them all publishing
+            logger.error("a webhook cannot read the firehose", webhook=name, exc_info=fault, every=60)
             return await self._failed(old, "cannot read the events; the writer's log has the cause")
         if not batch.events:
             is_still = old == Bookmark(batch.cursor, version=old.version)
