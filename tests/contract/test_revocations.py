@@ -7,22 +7,13 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.support import POSTERS, TRANSPORTS, Ended, WebSocket, eventually, problem, route, unique
-from tests.support.moderating import fresh_token, revoke, someone
+from tests.support.moderating import fresh_token, reads, refuses, revoke, someone
 
 pytestmark = pytest.mark.anyio
 
 
 def revoked(channel):
     return {"type": "unsubscribed", "channel": channel, "code": "token_revoked"}
-
-
-async def reads(edge, credential):
-    response = await edge.request("GET", route("history", unique("room"), token=credential))
-    return response.is_success or problem(response)
-
-
-async def refuses(edge, credential):
-    return await reads(edge, credential) == (401, "token_revoked")
 
 
 async def test_subscriptions_that_needed_the_token_end_on_every_transport_and_edge(stack):

@@ -4,6 +4,10 @@ import json
 import time
 from urllib.parse import quote
 
+import httpx
+import pytest
+
+from .problems import problem
 from .stack import unique
 from .tokens import token
 from .transports import route
@@ -66,3 +70,24 @@ async def remove(stack, sender, **query):
     assert all(line.keys() == {"retracted", "channels"} for line in progress)
     assert last == {"done": True, "retracted": last["retracted"]}
     return last["retracted"]
+
+
+async def cut_short(stack, method, target):
+    """The lines of an answer that fails half way."""
+    lines = []
+    async with stack.writer.client() as client, client.stream(method, target) as response:
+        assert response.status_code == 200
+        with pytest.raises(httpx.RemoteProtocolError):
+            async for line in response.aiter_lines():
+                lines += [json.loads(line)] if line else []
+    return lines
+
+
+async def reads(edge, credential):
+    """True, or the status and code of the refusal, for a channel that needs the token."""
+    response = await edge.request("GET", route("history", unique("room"), token=credential))
+    return response.is_success or problem(response)
+
+
+async def refuses(edge, credential):
+    return await reads(edge, credential) == (401, "token_revoked")

@@ -16,7 +16,7 @@ _BUCKETS = 1024  # so that an insertion moves a few kilobytes, even among millio
 
 
 class Revocations:
-    """Senders are kept as 64-bit hashes in sorted arrays: a million take 17 MB, and a dict seven times that.
+    """Senders are kept as 64-bit hashes in sorted arrays: a million take 25 MB, far less than in a dict.
 
     Python keys the hash anew at each start, so nobody can choose a name that collides with another.
     """

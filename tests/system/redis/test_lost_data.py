@@ -192,7 +192,8 @@ async def test_edges_reconnect_to_a_full_redis(stack, redis, channel):
             before = subscribes()
             redis.call("CLIENT", "KILL", "TYPE", "pubsub")
             await eventually(
-                lambda: subscribes() >= before + len(stack.edges), "the edges to subscribe again"
+                lambda: subscribes() >= before + 2 * len(stack.edges),
+                "the edges to subscribe to both topics again",
             )
         finally:
             redis.call("CONFIG", "SET", "maxmemory", 0)

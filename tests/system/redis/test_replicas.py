@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import Stack, eventually, route, wait_until
+from tests.support.moderating import about, ban, cut_short, lock, publish_as, remove, someone
 from tests.support.topologies import Node
 from tests.support.witnesses import DELETED, RETRACTED, audience, insist, key, post, unavailable
 
@@ -55,6 +56,30 @@ async def test_moderation_and_its_repeat_both_wait_and_are_announced_once(stack,
         assert stack.replica.call("XRANGE", key("s", channel), id, id) == []
         await stack.publish(channel, ["B"])
         await everyone.expect(channel, ["A", outcome, "B"])
+
+
+async def test_bans_locks_revocations_and_removals_wait_even_if_they_change_nothing(stack, channel):
+    sender = someone()
+    await insist(stack, channel, "A")
+    await publish_as(stack, sender, [channel])
+    await ban(stack, sender)
+    await lock(stack, channel)
+    assert stack.replica.call("HEXISTS", key("bans", channel), sender) == 1
+    assert stack.replica.call("HEXISTS", key("locks", channel), channel) == 1
+    for method, target in [
+        ("DELETE", about("bans", someone())),
+        ("DELETE", route("locks", "open:never-locked")),
+        ("POST", about("revocations", sender)),
+    ]:
+        stack.writer.restart()
+        with stack.replica.paused():
+            await unavailable(stack.writer.request(method, target))
+    stack.writer.restart()
+    with stack.replica.paused():
+        *progress, last = await cut_short(stack, "DELETE", about("senders", sender, match=channel))
+    assert (progress[0]["retracted"], last["error"]["code"]) == (0, "unavailable")
+    assert await remove(stack, sender) == 0
+    assert await stack.stored(channel) == ["A"]
 
 
 async def test_a_replica_is_not_taken_for_a_primary(stack, build_stack):

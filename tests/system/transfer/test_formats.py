@@ -8,6 +8,7 @@ import pytest
 from tailrace_shared.process.workers import SETUP_FAILED
 from tests.support import RedisServer, Sse, Stack, free_port, route
 from tests.support.checkout import EXPORT, STORED
+from tests.support.moderating import messages_of, remove
 
 from .conftest import flags_of
 
@@ -87,6 +88,8 @@ async def test_version_1_is_read_whole_and_appended_to(form, redis, mover, tmp_p
         assert [each["data"] for each in page.json()["messages"]] == ["three", "appended"]
         await stack.edit("large", at(423, 1), "edited")
         assert await stack.stored("large") == ["edited", "appended"]
+        assert await messages_of(stack, "u17") == [{"channel": "kinds", **EVENTS["kinds"][3]}]
+        assert await remove(stack, "u17") == 1
 
 
 @pytest.mark.parametrize(

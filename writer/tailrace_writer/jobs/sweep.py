@@ -1,4 +1,4 @@
-"""The sweep, a job: it applies rules to idle channels, and frees bursts, retracted bytes and blobs."""
+"""The sweep, a job: it applies rules to idle channels, and frees bursts, removed bytes, blobs and bans."""
 
 import asyncio
 import time
@@ -55,6 +55,7 @@ class Sweep:
             self._purger.begin_listed: LISTS_EVERY_SECONDS,
             lambda _: self._purger.finish_long(): 1,
             lambda lease: bans.sweep(lease.now): LISTS_EVERY_SECONDS,
+            lambda _: bans.mend(): LISTS_EVERY_SECONDS,
         }
         if blobs is not None:
             self._chores |= _blob_chores(log, retention, self._job, blobs, grace)

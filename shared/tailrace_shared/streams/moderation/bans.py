@@ -12,7 +12,7 @@ from tailrace_shared.model import jsontext
 from tailrace_shared.model.bans import Ban
 from tailrace_shared.streams.format import require_format_2
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.retention.sweep import FIELDS_A_CALL, Pace
+from tailrace_shared.streams.retention.sweep import FIELDS_A_CALL, Pace, scan_list
 from tailrace_shared.streams.scripts import load_script
 
 from .writes import Writes
@@ -25,6 +25,7 @@ _STORED = msgspec.json.Decoder(Ban)
 class Bans(Struct):
     log: Log
     writes: Writes
+    _mended_on: dict[int, bytes] | None = None  # each shard's Redis, as of the last `mend`
 
     async def put(self, sender: str, match: str, duration: int | None, reason: str | None) -> None:
         """Once this returns, every partition has the ban. `duration` is in ms."""
@@ -58,7 +59,7 @@ class Bans(Struct):
         score, texts = await log.with_retries(
             lambda: log.primary(0).run(_LIST, (log.keys.ban_order(), log.keys.bans(0)), (after, limit))
         )
-        return list(map(_STORED.decode, texts)), -int(score) if score else None
+        return list(map(_STORED.decode, texts)), -int(float(score)) if score else None
 
     async def all(self) -> AsyncIterator[list[Ban]]:
         bans, cursor = await self.page(None, FIELDS_A_CALL)
@@ -77,9 +78,24 @@ class Bans(Struct):
                 return
             await pace.rest()
 
+    async def mend(self) -> None:
+        """Check every copy if a shard has another Redis than last time, which may have lost data."""
+        log, servers, pace = self.log, self.log.topology.servers, Pace()
+        if servers is self._mended_on:
+            return
+        for partition in filter(None, log.groups()):
+            for source in (
+                0,
+                partition,
+            ):  # for the copies that are missing, and then those that are left over
+                async for some in scan_list(log, source, log.keys.bans(source), FIELDS_A_CALL):
+                    await self._copy(partition, list(some), must_write=False)
+                    await pace.rest()
+        self._mended_on = servers
+
     async def _change(self, step: bytes, bans: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
         stored = await self._step(step, bans)
-        copies = [self._copy(group, list(bans)) for group in self.log.groups() if group]
+        copies = [self._copy(group, list(bans), must_write=True) for group in self.log.groups() if group]
         # A shard that is down must not keep the ban from the others.
         for outcome in await asyncio.gather(*copies, return_exceptions=True):
             if outcome is not None:
@@ -92,16 +108,18 @@ class Bans(Struct):
         stored = await self.writes.run(0, _BAN, keys, [step, *chain(*bans.items())])
         return dict(zip(bans, stored, strict=True))
 
-    async def _copy(self, partition: int, senders: list[bytes]) -> None:
-        """Compare and set, reading the copies before the originals, so no writer undoes a later change."""
+    async def _copy(self, partition: int, senders: list[bytes], must_write: bool) -> None:
+        """Compare and set, reading the copies before the originals, so no writer undoes a later change.
+
+        `must_write` gives WAIT something to wait for, as the replicas may lack what an earlier try wrote.
+        """
         write = partial(self.writes.run, partition, _FIELDS, [self.log.keys.bans(partition)])
-        written = False  # once at least, since the replicas may lack what an earlier try wrote
         while True:
             copies, originals = await self._read(partition, senders), await self._read(0, senders)
-            if written and copies == originals:
+            if copies == originals and not must_write:
                 return
             await write(list(chain(*zip(senders, copies, originals, strict=True))))
-            written = True
+            must_write = False
 
     async def _read(self, partition: int, senders: list[bytes]) -> list[bytes]:
         log = self.log

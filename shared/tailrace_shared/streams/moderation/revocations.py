@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
-from itertools import chain
+from typing import Any
 
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.streams.format import require_format_2
@@ -39,7 +39,8 @@ async def store_revocations(log: Log, writes: Writes, revocations: Sequence[Revo
     """A sender's later revocation stands."""
     if revocations:
         await require_format_2(log)
-        await writes.run(0, _REVOKE, [log.keys.revocations(), log.keys.revoked()], [*chain(*revocations)])
+        arguments = [part for sender, before in revocations for part in (sender, str(before))]
+        await writes.run(0, _REVOKE, [log.keys.revocations(), log.keys.revoked()], arguments)
 
 
 async def all_revocations(log: Log) -> AsyncIterator[list[Revocation]]:
@@ -59,14 +60,23 @@ class _Reader:
         connection = await self._log.primary(0).connection()
         if connection.server != self._server:  # another Redis may have other entries under earlier IDs
             self._after, self._server = b"0-0", connection.server
-        key = self._log.keys.revocations()
-        entries = await connection.call(b"XRANGE", key, b"(" + self._after, b"+", b"COUNT", _PAGE)
-        try:
-            page = [(sender.decode(), int(before)) for _, (_, sender, _, before) in entries]
-        except ValueError:
-            raise Damaged(f"{key.decode()} holds foreign data") from None
-        self._after = entries[-1][0] if entries else self._after
+        entries = await connection.call(b"XRANGE", self._key(), b"(" + self._after, b"+", b"COUNT", _PAGE)
+        page, self._after = self._parsed(entries), entries[-1][0] if entries else self._after
         return page
+
+    async def newest(self) -> list[Revocation]:
+        return self._parsed(
+            await self._log.primary(0).call(b"XREVRANGE", self._key(), b"+", b"-", b"COUNT", _PAGE)
+        )
+
+    def _key(self) -> bytes:
+        return self._log.keys.revocations()
+
+    def _parsed(self, entries: Any) -> list[Revocation]:
+        try:
+            return [(sender.decode(), int(before)) for _, (_, sender, _, before) in entries]
+        except ValueError:
+            raise Damaged(f"{self._key().decode()} holds foreign data") from None
 
 
 async def follow_revocations(
@@ -79,6 +89,16 @@ async def follow_revocations(
         with suppress(ValueError):
             learn([(sender.decode(), int(before))])
 
+    async def catch_up() -> None:
+        """A million take seconds to read again after a failover, and new ones must not wait for that."""
+        looked_at = -float("inf")
+        while len(page := await reader.read()) == _PAGE:
+            learn(page)
+            if time.monotonic() - looked_at > POLL_SECONDS:
+                looked_at = time.monotonic()
+                learn(await reader.newest())
+        learn(page)
+
     await log.opened.wait()
     reader = _Reader(log)
     async with asyncio.TaskGroup() as tasks:
@@ -86,8 +106,7 @@ async def follow_revocations(
         while True:
             whole = False
             with log.reporting(Unavailable):
-                while not whole:
-                    learn(page := await reader.read())
-                    whole = len(page) < _PAGE
+                await catch_up()
+                whole = True
             on_read(whole)
             await asyncio.sleep(POLL_SECONDS if whole else 2 * RETRY_SECONDS)

@@ -1,0 +1,1 @@
+"""Bans, locks, revocations and a sender's messages, through restarts and faults."""
