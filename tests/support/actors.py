@@ -10,7 +10,7 @@ from tailrace_edge.sessions.stream import StreamSession
 from tailrace_shared.model.chain import ID_LAG_MS
 from tailrace_shared.model.positions import AfterEventId, Since, parse_position
 
-from .model import is_message
+from .model import is_edit, is_message
 
 
 class Lines(StreamSession):
@@ -105,12 +105,15 @@ class Client:
         self.session = self.cursor = self.greeting = self.start = None
         self.slow = self.timed = False
         self.seen = set()
+        self.thread = {}  # since the last gap: by a message's ID, the entry whose body it shows
+        self.known = None  # how far its edge had read when it connected
         self.gaps = 0
         self.after_gap = False
 
     def attach(self, registry, wants):
         self.start = wants[0][2]
         self.timed |= isinstance(self.start, Since)
+        self.known = _known(registry.hub, self.log)
         self.session = Lines(registry, wants, None, lambda event: event.json + b"\n")
         self.session.attach(self, chunked=False)
 
@@ -161,21 +164,46 @@ class Client:
             assert subscriber.locating or all(at.ms > time for at in owed), "the watermark is too high"
 
     def on_message(self, event, at):
-        assert self.log.published[event["data"]] == at
+        self.show(at, parse_position(event.get("edited", event["id"])), event)
         assert at not in self.seen, "an ID twice"
         self.seen.add(at)
         self.after_gap = False
-        self.on_retracted(event, at)
+        self.check_link(at)
 
-    def on_retracted(self, _, at):
-        past, index = self.log.places[at]
-        assert not self.missing(past[:index], at.n - 1), "a silent loss"
+    def on_edited(self, event, at):
+        self.show(parse_position(event["target"]), at, event)
+        self.check_link(at)
+
+    def on_retracted(self, event, at):
+        self.thread.pop(parse_position(event["target"]), None)
+        self.check_link(at)
 
     def on_deleted(self, *_):
         """An erasure accounts for everything before it."""
+        self.thread.clear()
+
+    def show(self, message, body, event):
+        assert self.log.published[event["data"]] == body
+        if self.known and len(self.primaries) == 1 and body in self.log.removers:
+            assert self.log.removers[body] > self.known, "its edge knew that this body was removed"
+        self.thread[message] = body
+
+    def check_link(self, at):
+        past, index = self.log.places[at]
+        assert not self.missing(past[:index], at.n - 1), "a silent loss"
+
+    def check_thread(self):
+        """At rest it shows each message as history does. A lost edit or retraction may leave no trace."""
+        log = self.primaries[-1]
+        kept = {entry.id for entry in log.past}
+        for message, body in self.thread.items():
+            remover = log.removers.get(body)
+            assert remover not in kept or body not in kept, "it shows a body that was removed"
+            assert body == log.newest(message) or len(self.primaries) > 1 or message not in kept
 
     def on_gap(self, event, at):
         self.gaps, self.after_gap = self.gaps + 1, True
+        self.thread.clear()
         if event["reason"] == "reset":
             doubted = self.timed and not self.cursor.n  # a time may be from before the log began
             assert doubted or any(log.may_have_forgotten for log in self.primaries), "a needless reset"
@@ -201,4 +229,9 @@ class Client:
             # Such a position is only a time. What one primary lost while it read another leaves no trace.
             ended, alone = len(past) - alive, len(self.primaries) == 1
             later = [entry for i, entry in enumerate(past) if i >= ended or (alone and entry.id >= at)]
-        return {entry.id for entry in later if is_message(entry)} - self.log.withdrawn
+        return {entry.id for entry in later if is_message(entry) or is_edit(entry)} - self.log.withdrawn
+
+
+def _known(hub, log):
+    """An edge with no feed has yet to read, and so will know all that is stored now."""
+    return hub.feeds[b"c"].position if b"c" in hub.feeds else log.head

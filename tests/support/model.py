@@ -16,6 +16,10 @@ def is_message(entry):
     return entry.record[:1] == records.JSON
 
 
+def is_edit(entry):
+    return entry.record[:1] == records.EDITS[records.JSON]
+
+
 class Channel:
     """One primary's copy. `now` is that primary's clock."""
 
@@ -28,16 +32,18 @@ class Channel:
         self.promoted = False  # whether another primary wrote the head
         self.parity = 0  # of the milliseconds in this primary's IDs
         self.past = []  # every entry that this primary has had, over all the channel's lives
-        # All primaries share these three.
-        self.published = []  # every message ever, whatever became of it
-        self.withdrawn = set()  # retracted or erased, so owed to nobody
+        self.edits = {}  # by a message's ID, its newest edit
+        # All primaries share these four.
+        self.published = []  # the ID of every message and edit ever. Its body is its index here.
+        self.withdrawn = set()  # retracted or erased, or a superseded edit, so owed to nobody
+        self.removers = {}  # by such an ID, the entry that first took its body out of service
         self.places = {}  # each ID's `past`, and its index there
 
     def replica(self):
         """A copy that hears of nothing from now on."""
         other = copy(self)
         other.entries, other.past, other.promoted = list(self.entries), list(self.past), True
-        other.parity = 1 - self.parity
+        other.parity, other.edits = 1 - self.parity, dict(self.edits)
         return other
 
     def append(self, record):
@@ -58,10 +64,27 @@ class Channel:
     def publish(self, *paddings, event_id=None):
         """One message for each padding, in one call."""
         for padding in paddings or [0]:
-            body = b"%d%b" % (len(self.published), b" " * padding)
-            record = records.pack(records.JSON, body, verbatim.labels(None, None, event_id))
-            self.published.append(self.append(record))
+            self.published.append(self.append(self.next_record(padding, event_id)))
         self.trim()
+
+    def next_record(self, padding, event_id=None):
+        body = b"%d%b" % (len(self.published), b" " * padding)
+        return records.pack(records.JSON, body, verbatim.labels(None, None, event_id))
+
+    def edit(self, target, padding=0):
+        """Returns the edit's ID, or None if the rule shows no such message. The caller trims."""
+        if target not in [entry.id for entry in self.messages()]:
+            return None
+        self.published.append(at := self.append(records.as_edit(self.next_record(padding), target)))
+        self.removers.setdefault(target, at)
+        if target in self.edits:
+            self._bury(self.edits[target].id, at)
+        self.edits[target] = self.entries[-1]
+        return at
+
+    def newest(self, target):
+        """The ID of the entry that holds a message's body."""
+        return self.edits[target].id if target in self.edits else target
 
     def messages(self):
         """Those that the rule shows."""
@@ -72,19 +95,32 @@ class Channel:
         offered = filter(is_message, self._retained(burst=True))
         return next((e.id for e in offered if verbatim.from_record(e.record).event_id == event_id), None)
 
-    def retract(self, entry):
+    def retract(self, target):
+        """Returns whether the message was there, or its edit, which outlasts it."""
         stored = [each for each in self.entries if each.record]
+        if not (found := [each.id for each in stored if each.id in (target, self.newest(target))]):
+            return False
         if (fitting := self._fitting()) and fitting[0] != stored[0]:
             self.floor = fitting[0].id.n
-        self.withdrawn.add(entry.id)
-        self.entries[self.entries.index(entry)] = Entry(entry.id, entry.prev)
-        self.append(records.pack(records.RETRACTION, bytes(entry.id)))
+        at = self.append(records.pack(records.RETRACTION, bytes(target)))
+        self.edits.pop(target, None)
+        for each in found:
+            self._bury(each, at)
+        return True
+
+    def _bury(self, at, remover):
+        self.withdrawn.add(at)
+        self.removers.setdefault(at, remover)
+        self.entries = [Entry(at, each.prev) if each.id == at else each for each in self.entries]
 
     def erase(self):
         if self.head is not None and not self._is_erased():
-            self.withdrawn.update(entry.id for entry in self.past[-self.head.n :])
+            erased = [entry.id for entry in self.past[-self.head.n :]]
             self.entries, self.floor = [], 0
-            self.append(records.pack(records.ERASURE, b""))
+            at = self.append(records.pack(records.ERASURE, b""))
+            self.withdrawn.update(erased)
+            for each in erased:
+                self.removers.setdefault(each, at)
 
     def trim(self):
         if self.rule.keep_messages or self.rule.keep_for or self.rule.keep_bytes:
@@ -159,7 +195,14 @@ class Channel:
     def _stretch(self, entries, start=None, older=False):
         if self.head is None:
             return Stretch(self.now, Position(self.now, 0), self.now, self.since, [])
+        entries = [self._as_edited(entry) for entry in entries]
         return Stretch(self.now, self.head, self.born, self.since, entries, start, older)
+
+    def _as_edited(self, entry):
+        if not (edit := self.edits.get(entry.id)):
+            return entry
+        labels = records.unpack(entry.record)[2] + b',"edited":"%b"' % bytes(edit.id)
+        return Entry(entry.id, entry.prev, records.pack(records.JSON, records.unpack(edit.record)[1], labels))
 
     def _from(self, entry):
         """The entries from this one on, and the unbroken run of tombstones that leads up to it."""

@@ -9,7 +9,7 @@ from tailrace_shared.model.chain import HEAD_GRACE_MS
 from tailrace_shared.model.positions import EVERYTHING, NOW, AfterEventId, Last, Oldest, Since
 
 from .actors import Client, Edge
-from .model import Channel
+from .model import Channel, is_message
 
 CLIENTS = st.integers(0, 3)
 EDGES = st.integers(0, 1)
@@ -71,8 +71,32 @@ class Promise(RuleBasedStateMachine):
 
     @rule(which=st.integers(0, 10))
     def retract(self, which):
-        if messages := self.log.messages():
-            self.log.retract(messages[which % len(messages)])
+        if targets := self.targets():
+            self.log.retract(targets[which % len(targets)])
+
+    @rule(which=st.integers(0, 10), times=st.integers(1, 3), edge=st.sampled_from([None, 0, 1]))
+    def edit(self, which, times, edge):
+        """With `edge`, that edge reads each edit before the next one supersedes it."""
+        for _ in range(times if (targets := self.targets()) else 0):
+            if self.log.edit(targets[which % len(targets)]):
+                self.log.trim()
+            if edge is not None:
+                self.catch_up(edge)
+
+    @rule(edge=EDGES, which=st.integers(0, 2), changes=st.lists(st.booleans(), min_size=1, max_size=3))
+    def return_to_a_changed_tail(self, edge, which, changes):
+        """The third client is away while an edge reads messages, and then edits and retractions of one."""
+        self.disconnect(2)
+        self.publish(3, 0)
+        self.catch_up(edge)
+        for retracts in changes:
+            self.retract(-1 - which) if retracts else self.edit(-1 - which, 1, None)
+            self.catch_up(edge)
+        self.connect(2, edge, NOW)
+
+    def targets(self):
+        """The messages that are shown, and before them some that are hidden, trimmed or retracted."""
+        return [entry.id for entry in self.log.past if is_message(entry)][-len(self.log.messages()) - 2 :]
 
     @rule(what=st.sampled_from(["erase", "flush", "days"]))
     def lose(self, what):
@@ -184,6 +208,7 @@ class Promise(RuleBasedStateMachine):
         for who, client in enumerate(self.clients):
             if client.session is not None:
                 assert not client.missing(self.log.past, head.n if head else 0), "it is stuck"
+                client.check_thread()
                 if client.cursor.n:
                     resuming[client] = client.cursor
                     self.connect(who, who % 2, NOW)

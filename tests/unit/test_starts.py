@@ -69,7 +69,7 @@ def test_what_a_start_gives(keep, start, expected):
 
 def test_what_was_retracted_or_erased_since_a_time_is_no_gap():
     log = channel(4)
-    log.retract(log.messages()[1])
+    log.retract(log.messages()[1].id)
     assert told(log, Since(BEGAN + 2000)) == [2, 3, "retracted"]
     log.erase()
     assert told(log, Since(BEGAN + 2000)) == ["deleted"]
