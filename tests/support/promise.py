@@ -90,13 +90,14 @@ class Promise(RuleBasedStateMachine):
         self.publish(3, 0)
         self.catch_up(edge)
         for retracts in changes:
-            self.retract(-1 - which) if retracts else self.edit(-1 - which, 1, None)
+            self.retract(which) if retracts else self.edit(which, 1, None)
             self.catch_up(edge)
         self.connect(2, edge, NOW)
 
     def targets(self):
-        """The messages that are shown, and before them some that are hidden, trimmed or retracted."""
-        return [entry.id for entry in self.log.past if is_message(entry)][-len(self.log.messages()) - 2 :]
+        """The messages that are shown, newest first, and then two that are hidden, trimmed or retracted."""
+        shown = [entry.id for entry in reversed(self.log.messages())]
+        return shown + [each.id for each in self.log.past if is_message(each) and each.id not in shown][-2:]
 
     @rule(what=st.sampled_from(["erase", "flush", "days"]))
     def lose(self, what):

@@ -67,7 +67,8 @@ class Peer(Client):
 
 
 class Crowd(Promise):
-    come_anew = come_anew_by_time = publish_with_an_event_id = None  # they would take the crowd's steps
+    # These would take the crowd's steps.
+    come_anew = come_anew_by_time = publish_with_an_event_id = return_to_a_changed_tail = None
 
     def __init__(self, sockets):
         super().__init__()
@@ -105,6 +106,14 @@ class Crowd(Promise):
             edge.answer()
             edge.step(512 if finish else CROWD)
             self.read()
+
+    @rule(which=st.integers(0, 2))
+    def edit_while_some_are_full(self, which):
+        self.reconnect(slice(None), 0)
+        self.pace_some(slice(None), False)
+        self.pace_some(slice(0, 2), True)
+        self.publish_to_the_crowd(0, 3, 6000, True)
+        self.edit(which, 2, 0)
 
     @rule()
     def read(self):

@@ -28,6 +28,17 @@ def test_a_gap_that_ends_at_a_retracted_message_is_still_delivered(world):
     assert world.clients[0].after_gap
 
 
+def test_a_message_that_is_read_together_with_its_edit_stays_in_the_tail(world):
+    world.disconnect(0)
+    world.publish(1, 0)
+    world.edit(0, 1, 0)
+    world.publish(1, 0)
+    world.catch_up(0)
+    world.connect(0, 0, NOW)
+    first, edit, second = world.log.published
+    assert world.clients[0].thread == {first: edit, second: second}
+
+
 @pytest.mark.parametrize("steps", [["ring"], ["ring", "read"]])
 def test_now_is_after_what_an_edge_has_heard_of_and_not_yet_read(world, steps):
     world.publish(1, 0)
