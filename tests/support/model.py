@@ -5,6 +5,8 @@ tests/unit/test_redis_model.py holds it to the real scripts.
 
 from copy import copy
 
+from msgspec.structs import replace
+
 from tailrace_shared.model import records, verbatim
 from tailrace_shared.model.chain import HEAD_GRACE_MS, Entry, Stretch
 from tailrace_shared.model.positions import AfterEventId, Oldest, Position, Since
@@ -166,7 +168,7 @@ class Channel:
         if isinstance(start, AfterEventId):
             if (found := self.labelled(start.event_id)) is None:
                 return self._stretch([])
-            return self._stretch(self._read(found, count, burst).entries, found)
+            return replace(self._read(found, count, burst), start=found)
         if isinstance(start, Oldest):
             return self._newest(self._retained(), max(1, len(self.messages()) - start.nth + 1), count)
         if not isinstance(start, Position):
