@@ -7,7 +7,7 @@ info:
     The HTTP routes of an edge and a writer. An operation's tags say which of the two serves it.
     `reference/protocol.md` has the meaning of cursors, events and WebSocket commands.
 
-    On every route `?channel=NAME` may stand in for the `{channel}` of the path.
+    On every route `?channel=NAME` may stand in for the `{channel}` of the path, and `?sender=NAME` for `{sender}`.
     Ignore fields, event types and error codes that you do not know.
 
     A request that is refused before its body is read may be answered with `Connection: close`, and nothing pipelined
@@ -36,8 +36,8 @@ paths:
         Offer the subprotocol `tailrace`, or none. During a passing fault the handshake succeeds and the socket closes
         with 1012 or 1013, because a browser cannot read a refused handshake's status.
 
-        A command's `ref` is any JSON value. A subscription's `ok` comes before its `subscribed`. `publish` may have
-        `"encoding": "base64"`. A refused `token` leaves the old one in force, and the socket outlives an expired one.
+        A command's `ref` is any JSON value. A subscription's `ok` comes before its `subscribed`. `publish` and `edit` may
+        have `"encoding": "base64"`. A refused `token` leaves the old one in force, and the socket outlives an expired one.
       tags: [edge]
       parameters: &format
         - $ref: "#/components/parameters/format"
@@ -69,7 +69,7 @@ paths:
         "200":
           description: |
             `data:` is an `Event`, `id:` the cursor and `event:` the type, except that a message has no `event:`.
-            The stream ends when a token's expiry leaves it no channel.
+            The stream ends when a token's expiry or revocation leaves it no channel.
 
             Over HTTP/1.1 it is chunked, so a client can tell a cut stream from one that ended. It carries
             `Cache-Control: no-store, no-transform` and `X-Accel-Buffering: no`, so that proxies pass it on as it is.
@@ -91,7 +91,8 @@ paths:
       summary: Wait for the next events of several channels
       tags: [edge]
       parameters: &pollParameters
-        - name: timeout
+        - &timeout
+          name: timeout
           in: query
           description: Seconds to wait. Without a cursor the answer comes at once.
           schema: {type: number, minimum: 0, maximum: 300, default: 25}
@@ -150,7 +151,7 @@ paths:
       - $ref: "#/components/parameters/channel"
     get:
       operationId: history
-      summary: Read a page of history, by default the newest
+      summary: Read a page of history, by default the newest, or one message
       tags: [edge, writer]
       security: &either [{}, {token: []}, {tokenInQuery: []}, {apiKey: []}]
       parameters:
@@ -160,22 +161,73 @@ paths:
           description: The page ends just before this ID. Not with `after`.
           schema: &id {$ref: "#/components/schemas/Id"}
         - $ref: "#/components/parameters/after"
+        - name: id
+          in: query
+          description: The page has only this message. If it is gone, the answer is 404.
+          schema: *id
       responses:
         "200":
-          description: Messages, oldest first. A page is also bounded by bytes, so go by `more` and not by the count.
+          description: |
+            Messages, oldest first, each with its newest body.
+            A page is also bounded by bytes, so go by `more` and not by the count.
           content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}
+        default: *problem
+    put:
+      operationId: edit
+      summary: Replace a message's body
+      description: |
+        The message keeps its place, ID, `sender`, `info` and `event`. A message that is gone is 404.
+
+        On an edge, the token's `sub` must be the message's `sender`, and the rule's `authors_may` and `edit_for` must
+        allow it; else 403. The edit then passes the ban, the lock, the rate limit and the filter, as a post does.
+      tags: [edge, writer]
+      security: &authorised [{token: []}, {tokenInQuery: []}, {apiKey: []}]
+      parameters:
+        - &target {name: id, in: query, required: true, schema: *id}
+        - $ref: "#/components/parameters/age"
+        - name: Idempotency-Key
+          in: header
+          description: Within the rule's `dedupe_for`, a repeat gets the first answer, and undoes no later edit.
+          schema: {type: string}
+      requestBody: &message {$ref: "#/components/requestBodies/message"}
+      responses:
+        "200":
+          description: It is edited, now or by the first request with this key.
+          content: {application/json: {schema: {$ref: "#/components/schemas/EditReceipt"}}}
+        "202": &held
+          description: Only on an edge. The filter holds it for approval, and nothing is stored.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Held"}}}
         default: *problem
     delete:
       operationId: retract
       summary: Retract one message
-      description: An unknown ID is 404. Any other parameter is 400, and nothing is deleted.
-      tags: [writer]
-      servers: &writer [{url: "http://127.0.0.1:8081"}]
-      security: &apiKey [{apiKey: []}]
-      parameters:
-        - {name: id, in: query, required: true, schema: *id}
+      description: |
+        An unknown ID is 404. On a writer, any other parameter is 400, and nothing is deleted.
+
+        On an edge, the token's `tailrace.moderate` must match the channel, or its `sub` must be the message's `sender`
+        and the rule's `authors_may` must allow it; else 403.
+      tags: [edge, writer]
+      security: *authorised
+      parameters: [*target]
       responses:
         "204": {description: "It is retracted, now or earlier."}
+        default: *problem
+  /v1/counts:
+    get:
+      operationId: counts
+      summary: Count the messages of up to 100 channels
+      description: One channel that the caller may not read refuses the whole request.
+      tags: [edge, writer]
+      security: *either
+      parameters:
+        - {name: channel, in: query, schema: {type: array, maxItems: 100, items: {type: string}}}
+        - {name: If-None-Match, in: header, schema: {type: string}}
+      responses:
+        "200":
+          description: Edits and retracted messages do not count.
+          headers: {ETag: {schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Counts"}}}
+        "304": {description: "`If-None-Match` names these counts."}
         default: *problem
 
   /v1/publish/{channel}:
@@ -195,27 +247,18 @@ paths:
           in: query
           description: Who the message is from. An edge ignores it, and takes the token's `sub`.
           schema: {type: string}
-        - name: age
+        - name: info
           in: query
-          description: On an edge, the seconds since a resent post's first try. Near `dedupe_for`, it gets 409.
-          schema: {type: number, minimum: 0}
+          description: A JSON value about the sender. An edge ignores it, and takes the token's.
+          schema: {type: string, contentMediaType: application/json}
+        - $ref: "#/components/parameters/age"
         - name: Idempotency-Key
           in: header
           description: |
             Makes a retry safe within the rule's `dedupe_for`. The same key with another body or event name is 422.
             A key belongs to one sender and channel. Anonymous posters share theirs, so they should use random ones.
           schema: {type: string}
-      requestBody:
-        description: |
-          The message. With `Content-Encoding: gzip` it is unpacked, and its size limit holds before and after.
-
-          | `Content-Type` | subscribers' `data` |
-          | --- | --- |
-          | `application/json`, `…+json` | the same JSON value, big numbers intact; invalid JSON is 400 |
-          | `text/*`, XML, YAML, TOML, NDJSON, JavaScript, GraphQL, SQL | a string, or base64 if the body is not valid in its `charset` (UTF-8 by default) |
-          | none, or curl's default form type | JSON if it parses, else a string if it is UTF-8, else base64 |
-          | any other | base64 |
-        content: {application/json: {schema: {}}, text/*: {schema: {type: string}}, application/octet-stream: {}}
+      requestBody: *message
       responses:
         "201":
           description: It is stored.
@@ -223,14 +266,15 @@ paths:
         "200":
           description: It was stored before under this key.
           content: *receipt
+        "202": *held
         default: *problem
   /v1/publish:
     post:
       operationId: publishBatch
       summary: Publish a batch
       tags: [writer]
-      servers: *writer
-      security: *apiKey
+      servers: &writer [{url: "http://127.0.0.1:8081"}]
+      security: &apiKey [{apiKey: []}]
       requestBody:
         required: true
         description: It may be gzipped. A byte order mark, CRLF and blank lines are fine.
@@ -269,6 +313,212 @@ paths:
       responses:
         "204": {description: "The history is erased, now or by the first request with this key."}
         default: *problem
+  /v1/locks/{channel}:
+    parameters: *channel
+    servers: *writer
+    get:
+      operationId: isLocked
+      summary: Whether a channel is locked
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "200":
+          description: Whether it is.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Lock"}}}
+        default: *problem
+    put:
+      operationId: lock
+      summary: Refuse clients' posts and edits in a channel, with 403 `locked`
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "204": {description: "It is locked, now or earlier."}
+        default: *problem
+    delete:
+      operationId: unlock
+      summary: Unlock a channel
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "204": {description: It is not locked.}
+        default: *problem
+
+  /v1/bans:
+    servers: *writer
+    get:
+      operationId: bans
+      summary: List the bans in force, newest first
+      tags: [writer]
+      security: *apiKey
+      parameters:
+        - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: cursor, in: query, description: "The last page's `cursor`.", schema: {type: string}}
+      responses:
+        "200":
+          description: A page may be short, so go by `cursor`, which is null on the last.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Bans"}}}
+        default: *problem
+  /v1/bans/{sender}:
+    parameters: &sender
+      - $ref: "#/components/parameters/sender"
+    servers: *writer
+    get:
+      operationId: banInfo
+      summary: Read a sender's ban, or get 404
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "200":
+          description: The ban.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Ban"}}}
+        default: *problem
+    put:
+      operationId: ban
+      summary: Refuse a sender's posts and edits, with 403 `banned`
+      description: It replaces any earlier ban of theirs. They can still read, and a backend can publish in their name.
+      tags: [writer]
+      security: *apiKey
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/BanTerms"}}}
+      responses:
+        "204": {description: "From now on, no post or edit of theirs is stored."}
+        default: *problem
+    delete:
+      operationId: unban
+      summary: Lift a ban
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "204": {description: The sender has no ban.}
+        default: *problem
+  /v1/revocations/{sender}:
+    parameters: *sender
+    servers: *writer
+    post:
+      operationId: revoke
+      summary: End a sender's tokens
+      description: |
+        Within two seconds, every edge refuses those with an earlier `iat`, or none, with 401 `token_revoked`.
+        Subscriptions that need one end with `unsubscribed`.
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "204": {description: "It comes at the next whole second, so a token that is signed after it is good."}
+        default: *problem
+  /v1/messages:
+    servers: *writer
+    get:
+      operationId: sendersMessages
+      summary: List a sender's messages
+      tags: [writer]
+      security: *apiKey
+      parameters:
+        - {name: sender, in: query, required: true, schema: {type: string}}
+        - &match {$ref: "#/components/parameters/match"}
+        - &since
+          name: since
+          in: query
+          description: Skips older messages.
+          schema: {type: string, examples: [1d]}
+      responses:
+        "200":
+          description: |
+            The schema is that of each line. A `Gap` stands for a message whose body is lost. Skip empty lines.
+            After a `Failure`, or if the chunked body is cut, the list is not whole.
+          content:
+            application/x-ndjson:
+              schema:
+                oneOf:
+                  - $ref: "#/components/schemas/Message"
+                  - $ref: "#/components/schemas/Gap"
+                  - $ref: "#/components/schemas/Failure"
+        default: *problem
+  /v1/senders/{sender}:
+    parameters: *sender
+    servers: *writer
+    delete:
+      operationId: retractAll
+      summary: Retract all of a sender's messages
+      description: It is safe to repeat, and stops if the caller hangs up. Any other parameter is 400.
+      tags: [writer]
+      security: *apiKey
+      parameters: [*match, *since]
+      responses:
+        "200":
+          description: |
+            The schema is that of each line, and one comes each second. Unless the last is `Done`, ask again.
+          content:
+            application/x-ndjson:
+              schema:
+                oneOf:
+                  - $ref: "#/components/schemas/Progress"
+                  - $ref: "#/components/schemas/Done"
+                  - $ref: "#/components/schemas/Failure"
+        default: *problem
+
+  /v1/firehose:
+    servers: *writer
+    get:
+      operationId: firehose
+      summary: Wait for the next events of all channels whose rule has `firehose = true`
+      tags: [writer]
+      security: *apiKey
+      parameters:
+        - name: after
+          in: query
+          description: The last answer's `cursor`, or `0` for the oldest that is kept. Without it, a cursor for now.
+          schema: {type: string}
+        - *match
+        - *limit
+        - *timeout
+      responses:
+        "200":
+          description: Each entry once and in its channel's order, or a gap. Keep `cursor` from an empty answer too.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Firehose"}}}
+        default: *problem
+  /v1/webhooks:
+    servers: *writer
+    get:
+      operationId: webhooks
+      summary: How far each webhook has got
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "200":
+          description: Those of the writer's config.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Webhooks"}}}
+        default: *problem
+  /v1/webhooks/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+    servers: *writer
+    get:
+      operationId: webhook
+      summary: How far one webhook has got
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "200":
+          description: Its state.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Webhook"}}}
+        default: *problem
+    put:
+      operationId: moveWebhook
+      summary: Skip or rewind a webhook
+      tags: [writer]
+      security: *apiKey
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [cursor]
+              properties:
+                cursor: {type: string, description: "A cursor of the firehose, `now`, or `0` for the oldest that is kept."}
+      responses:
+        "204": {description: It goes on from there.}
+        default: *problem
 
   /v1/client.js:
     get:
@@ -298,6 +548,26 @@ paths:
       security: []
       responses: *probe
 
+webhooks:
+  events:
+    post:
+      operationId: deliverEvents
+      summary: What a writer sends to the `url` of each of its `[[webhooks]]`
+      description: |
+        Events come at least once, and in each channel's order. The request is signed with `TAILRACE_HOOK_SECRET`, as
+        Standard Webhooks specifies.
+      security: []
+      parameters:
+        - {name: webhook-id, in: header, required: true, description: A retry has the same., schema: {type: string}}
+        - {name: webhook-timestamp, in: header, required: true, schema: {type: string}}
+        - {name: webhook-signature, in: header, required: true, schema: {type: string}}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Delivery"}}}
+      responses:
+        2XX: {description: The site has the events.}
+        default: {description: "The request is retried with backoff, without end."}
+
 components:
   securitySchemes:
     apiKey: {type: http, scheme: bearer, description: "The writer's `TAILRACE_API_KEY`."}
@@ -318,6 +588,22 @@ components:
       in: query
       description: Repeated, up to 100 times by default.
       schema: {type: array, items: {type: string}}
+    sender:
+      name: sender
+      in: path
+      required: true
+      description: A token's `sub`, percent-encoded.
+      schema: {type: string, minLength: 1}
+    match:
+      name: match
+      in: query
+      description: Only the channels that match this pattern.
+      schema: {type: string, default: "*", examples: ["comments:*"]}
+    age:
+      name: age
+      in: query
+      description: On an edge, the seconds since a resent request's first try. Near `dedupe_for`, it gets 409.
+      schema: {type: number, minimum: 0}
     after:
       name: after
       in: query
@@ -356,6 +642,19 @@ components:
         events and replies stay JSON, with each `<` escaped so that htmx ignores them.
       schema: {enum: [json, raw], default: json}
 
+  requestBodies:
+    message:
+      description: |
+        The message. With `Content-Encoding: gzip` it is unpacked, and its size limit holds before and after.
+
+        | `Content-Type` | subscribers' `data` |
+        | --- | --- |
+        | `application/json`, `…+json` | the same JSON value, big numbers intact; invalid JSON is 400 |
+        | `text/*`, XML, YAML, TOML, NDJSON, JavaScript, GraphQL, SQL | a string, or base64 if the body is not valid in its `charset` (UTF-8 by default) |
+        | none, or curl's default form type | JSON if it parses, else a string if it is UTF-8, else base64 |
+        | any other | base64 |
+      content: {application/json: {schema: {}}, text/*: {schema: {type: string}}, application/octet-stream: {}}
+
   responses:
     problem:
       description: An RFC 9457 problem document.
@@ -369,6 +668,7 @@ components:
       oneOf:
         - $ref: "#/components/schemas/Subscribed"
         - $ref: "#/components/schemas/Message"
+        - $ref: "#/components/schemas/Edited"
         - $ref: "#/components/schemas/Gap"
         - $ref: "#/components/schemas/Retracted"
         - $ref: "#/components/schemas/Deleted"
@@ -393,6 +693,17 @@ components:
         content_type: {type: string, description: "The publisher's Content-Type, on a site that has Nchan locations."}
         event_type: {type: string, description: "In place of `event`, a reserved name that a location's publisher gave."}
         event_id: {type: string, description: A push stream publisher's Event-Id.}
+        edited: {allOf: [*id], description: "The ID of the newest edit, whose body `data` is."}
+    Edited:
+      type: object
+      required: [type, channel, id, target, data]
+      properties:
+        type: {const: edited}
+        channel: {type: string}
+        id: *id
+        target: *id
+        data: {description: "The new body of the message `target`."}
+        encoding: {const: base64}
     Gap:
       type: object
       required: [type, channel, id, reason, missed]
@@ -416,7 +727,7 @@ components:
       properties:
         type: {const: unsubscribed}
         channel: {type: string}
-        code: {type: string, examples: [token_expired, forbidden]}
+        code: {type: string, examples: [token_expired, token_revoked, forbidden]}
     Ping:
       type: object
       required: [type]
@@ -427,6 +738,48 @@ components:
       properties:
         events: {type: array, items: {$ref: "#/components/schemas/Event"}}
         cursor: {type: string}
+    FirehoseEvents:
+      type: array
+      items:
+        oneOf:
+          - $ref: "#/components/schemas/Message"
+          - $ref: "#/components/schemas/Edited"
+          - $ref: "#/components/schemas/Gap"
+          - $ref: "#/components/schemas/FirehoseGap"
+          - $ref: "#/components/schemas/Retracted"
+          - $ref: "#/components/schemas/Deleted"
+    FirehoseGap:
+      description: The reader fell off the firehose, or Redis lost data. Events of any channel may be missing.
+      type: object
+      required: [type, channel, id, reason, missed]
+      properties:
+        type: {const: gap}
+        channel: {type: "null"}
+        id: {type: "null"}
+        reason: {type: string, examples: [trimmed, reset]}
+        missed: {type: "null"}
+    Firehose:
+      type: object
+      required: [events, cursor]
+      properties: {events: {$ref: "#/components/schemas/FirehoseEvents"}, cursor: {type: string}}
+    Delivery:
+      type: object
+      required: [events]
+      properties: {events: {$ref: "#/components/schemas/FirehoseEvents"}}
+    Webhook:
+      type: object
+      required: [name, match, cursor, lag, last_error, skip_to]
+      properties:
+        name: {type: string}
+        match: {type: string}
+        cursor: {type: string}
+        lag: {type: number, description: "The age in seconds of the oldest event that has not been delivered, or 0."}
+        last_error: {type: [string, "null"], description: Null again after a 2xx.}
+        skip_to: {type: [string, "null"], description: The cursor just past the request that is failing.}
+    Webhooks:
+      type: object
+      required: [webhooks]
+      properties: {webhooks: {type: array, items: {$ref: "#/components/schemas/Webhook"}}}
     History:
       type: object
       required: [messages, cursor, more]
@@ -442,6 +795,18 @@ components:
         channel: {type: string}
         id: *id
         repeated: {const: true, description: "Only in a batch's results: the key was used before, so nothing was stored."}
+    EditReceipt:
+      type: object
+      required: [channel, id, target]
+      properties: {channel: {type: string}, id: {allOf: [*id], description: The edit's own ID.}, target: *id}
+    Held:
+      type: object
+      required: [channel, held]
+      properties: {channel: {type: string}, held: {const: true}}
+    Counts:
+      type: object
+      required: [counts]
+      properties: {counts: {type: object, additionalProperties: {type: integer}}}
     Item:
       type: object
       required: [channel, data]
@@ -463,9 +828,11 @@ components:
           items:
             oneOf:
               - $ref: "#/components/schemas/Receipt"
-              - type: object
-                required: [error]
-                properties: {error: {$ref: "#/components/schemas/Problem"}}
+              - $ref: "#/components/schemas/Failure"
+    Failure:
+      type: object
+      required: [error]
+      properties: {error: {$ref: "#/components/schemas/Problem"}}
     Channel:
       type: object
       required: [channel, messages, last_id, subscribers]
@@ -474,6 +841,42 @@ components:
         messages: {type: integer, description: How many are retained and not retracted.}
         last_id: {oneOf: [*id, {type: "null"}], description: The newest entry of any type.}
         subscribers: {type: [integer, "null"], description: On all edges that answer within a second; null if Redis is too full to ask them.}
+    Lock:
+      type: object
+      required: [channel, locked]
+      properties: {channel: {type: string}, locked: {type: boolean}}
+    BanTerms:
+      type: object
+      additionalProperties: false
+      properties:
+        match: {type: string, default: "*", description: The channels that it covers.}
+        for: {type: string, default: forever, examples: [90s, 7d]}
+        reason: {type: string, maxLength: 1000, description: "The `detail` of the sender's refusals."}
+    Ban:
+      type: object
+      required: [sender, match, reason, since, until]
+      properties:
+        sender: {type: string}
+        match: {type: string}
+        reason: {type: [string, "null"]}
+        since: {type: integer, description: Milliseconds since 1970.}
+        until: {type: [integer, "null"], description: "Likewise, or null for a ban without end."}
+    Bans:
+      type: object
+      required: [bans, cursor]
+      properties:
+        bans: {type: array, items: {$ref: "#/components/schemas/Ban"}}
+        cursor: {type: [string, "null"]}
+    Progress:
+      type: object
+      required: [retracted, channels]
+      properties:
+        retracted: {type: integer}
+        channels: {type: integer, description: How many have been searched.}
+    Done:
+      type: object
+      required: [done, retracted]
+      properties: {done: {const: true}, retracted: {type: integer}}
     Problem:
       type: object
       required: [code, detail, status]
@@ -489,4 +892,4 @@ components:
             too_deep, too_many_channels, unauthorized, token_expired, forbidden, no_rule, not_found,
             method_not_allowed, request_timeout, already_subscribed, not_subscribed, too_large, url_too_long,
             too_late, key_reused, rejected, upgrade_required, rate_limited, headers_too_large, internal,
-            unsupported_encoding, unavailable, busy, storage_full]
+            unsupported_encoding, unavailable, busy, storage_full, banned, locked, token_revoked]

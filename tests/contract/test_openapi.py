@@ -1,8 +1,8 @@
 """`docs/openapi.yaml` describes every route, no other, and the answers that they really give."""
 
 import copy
+import json
 import re
-from collections import namedtuple
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -15,11 +15,13 @@ from quart import Quart
 from tailrace_edge.app import Edge
 from tailrace_shared.model.problems import STATUS
 from tailrace_writer.app import Writer
-from tests.support import WebSocket, route, token, unique
+from tests.support import WebSocket, bearer, eventually, token, unique
+from tests.support.receivers import HOOK_ENV, Receiver, webhook
 
 DOCS = Path(__file__).parents[2] / "docs"
 SPEC = yaml.safe_load((DOCS / "openapi.yaml").read_text())
 PROBES = {("GET", "/healthz"), ("GET", "/readyz")}
+TAKE_NO_NAME = {"/healthz", "/readyz", "/v1/client.js", "/v1/counts", "/v1/firehose", "/v1/messages"}
 
 
 def operations(role):
@@ -48,29 +50,24 @@ def test_the_description_is_valid():
     OpenAPIV31SpecValidator(SPEC).validate()
 
 
-Served = namedtuple("Served", "method path channel")  # `channel`: whether a name may follow the path
-
-
 def routes_of(server):
     role = MagicMock()  # only the paths are read, so no handler is needed
     app = Quart(__name__, static_folder=None)
     for blueprint in server.blueprints(role):
         app.register_blueprint(blueprint)
-    return [Served(each.method, each.path, True) for each in server.routes(role)] + [
-        Served(method.encode(), rule.rule.encode(), False)
+    return {(each.method.decode(), each.path.decode()) for each in server.routes(role)} | {
+        (method, rule.rule)
         for rule in app.url_map.iter_rules()
         for method in rule.methods - {"HEAD", "OPTIONS"}
-    ]
+    }
 
 
 @pytest.mark.parametrize(("role", "server"), [("edge", Edge), ("writer", Writer)])
 def test_it_has_exactly_the_routes_of_each_server(role, server):
-    routes = routes_of(server)
-    served = {(each.method.decode(), each.path.decode()) for each in routes}
-    assert {(method, path.removesuffix("/{channel}")) for method, path in operations(role)} == served | PROBES
-    assert {(each.method.decode(), each.path.decode() + "/{channel}") for each in routes if each.channel} == {
-        (method, path) for method, path in operations(role) if "{" in path
-    }
+    described = {(method, path.partition("/{")[0]) for method, path in operations(role)}
+    assert described == routes_of(server) | PROBES
+    named = {(method, path.partition("/{")[0]) for method, path in operations(role) if "{" in path}
+    assert named == {(method, path) for method, path in described if path not in TAKE_NO_NAME}
 
 
 def test_it_and_the_protocol_page_have_every_error_code():
@@ -78,33 +75,46 @@ def test_it_and_the_protocol_page_have_every_error_code():
     assert set(STATUS) <= set(re.findall(r"`(\w+)`", (DOCS / "reference/protocol.md").read_text()))
 
 
-@pytest.mark.anyio
-async def test_every_described_answer_is_given_and_fits_its_schema(stack):
-    seen = set()
+class Caller:
+    """Checks each answer against the description, and keeps which have been seen."""
 
-    async def call(role, method, path, channel=None, *, query=(), **options):
-        name = path.split("/")[2] if path.startswith("/v1/") else None
-        target = route(name, channel, **dict(query)) if name else path
-        responses = operations(role)[method, path]["responses"]
+    def __init__(self, stack):
+        self.stack, self.seen = stack, set()
+
+    async def __call__(self, role, method, path, name=None, *, query=(), **options):
+        target = re.sub(r"{\w+}", name or "", path)
+        operation = operations(role)[method, path]
+        parameters = [*SPEC["paths"][path].get("parameters", ()), *operation.get("parameters", ())]
+        assert dict(query).keys() <= {resolved(parameter)["name"] for parameter in parameters}
         async with (
-            getattr(stack, role).client() as client,
-            client.stream(method, target, **options) as answer,
+            getattr(self.stack, role).client() as client,
+            client.stream(method, target, params=dict(query), **options) as answer,
         ):
             status = str(answer.status_code) if answer.status_code < 400 else "default"
-            described = (
-                SPEC["components"]["responses"]["problem"] if status == "default" else responses[status]
-            )
-            seen.add((role, method, path, status))
+            described = resolved(operation["responses"][status])
+            self.seen.add((role, method, path, status))
             if "content" not in described:
                 assert await answer.aread() == b""
                 return answer
             kind = answer.headers["content-type"].partition(";")[0]
             schema = described["content"][kind]["schema"]
             if kind.endswith("json"):
-                await answer.aread()
-                check(answer.json(), schema)
+                body = await answer.aread()
+                documents = body.splitlines() if kind.endswith("ndjson") else [body]
+                assert documents
+                for document in filter(None, documents):
+                    check(json.loads(document), schema)
             return answer
 
+
+def resolved(part):
+    if "$ref" not in part:
+        return part
+    *_, section, name = part["$ref"].split("/")
+    return SPEC["components"][section][name]
+
+
+async def publish_and_read(call, stack):
     channel, guest = unique("keep3"), unique("guest")
     ids = await stack.publish(channel, range(4))
     item = {
@@ -138,30 +148,118 @@ async def test_every_described_answer_is_given_and_fits_its_schema(stack):
         await call("edge", "GET", f"/v1/{name}", query={"channel": channel, "last": 3})
         await call("edge", "GET", f"/v1/{name}/{{channel}}", channel, query={"after": ids[0]})
 
-    await stack.publish(guest, [1])  # or erasing it again would tell nobody
-    ws, private = WebSocket(stack.edge), unique("private")
+
+async def edit_and_count(call):
+    thread, author = unique("filtered-thread"), bearer(token(publish=["*"]))
+    hold = {"json": {"status": 202}, "headers": author}
+    await call("edge", "POST", "/v1/publish/{channel}", thread, **hold)
+    for role, headers in ("edge", author), ("writer", {}):
+        about = {"sender": "u1", "info": '{"name": "Amber Heron"}'}
+        posted = await call(
+            role, "POST", "/v1/publish/{channel}", thread, query=about, json=1, headers=headers
+        )
+        one = {"query": {"id": posted.json()["id"]}}
+        await call("edge", "PUT", "/v1/history/{channel}", thread, **one, **hold)
+        await call(role, "PUT", "/v1/history/{channel}", thread, **one, content=b"\xff", headers=headers)
+        page = await call(role, "GET", "/v1/history/{channel}", thread, **one)
+        assert page.json()["messages"][0]["edited"]
+        counts = await call(role, "GET", "/v1/counts", query={"channel": thread})
+        unchanged = {"If-None-Match": counts.headers["etag"]}
+        await call(role, "GET", "/v1/counts", query={"channel": thread}, headers=unchanged)
+        await call(role, "DELETE", "/v1/history/{channel}", thread, **one, headers=headers)
+
+
+async def moderate(call):
+    thread, terms = unique("thread"), {"match": "thread:*", "for": "1d", "reason": "Spam"}
+    check(terms, {"$ref": "#/components/schemas/BanTerms"})
+    await call("writer", "POST", "/v1/publish/{channel}", thread, query={"sender": "spammer"}, json=1)
+    await call("writer", "PUT", "/v1/bans/{sender}", "spammer", json=terms)
+    await call("writer", "PUT", "/v1/bans/{sender}", "troll")
+    assert len((await call("writer", "GET", "/v1/bans")).json()["bans"]) == 2
+    assert (await call("writer", "GET", "/v1/bans", query={"limit": 1})).json()["cursor"]
+    for method in "GET", "DELETE":
+        await call("writer", method, "/v1/bans/{sender}", "spammer")
+    for method in "PUT", "GET", "DELETE":
+        await call("writer", method, "/v1/locks/{channel}", thread)
+    await call("writer", "POST", "/v1/revocations/{sender}", "spammer")
+    some = {"match": "thread:*", "since": "1d"}
+    await call("writer", "GET", "/v1/messages", query=some | {"sender": "spammer"})
+    await call("writer", "DELETE", "/v1/senders/{sender}", "spammer", query=some)
+
+
+async def hear_everything(call, stack, receiver):
+    thread, erased = unique("thread"), unique("thread")
+    kept, retracted = await stack.publish(thread, range(2))
+    await stack.edit(thread, kept, "new")
+    await stack.retract(thread, retracted)
+    await stack.publish(erased, [1])
+    await stack.erase(erased)
+    page = await call("writer", "GET", "/v1/firehose", query={"after": 0, "match": "thread:*", "limit": 1000})
+    assert {event["type"] for event in page.json()["events"]} >= {"message", "edited", "retracted", "deleted"}
+    await call("writer", "GET", "/v1/webhooks")
+    await call("writer", "PUT", "/v1/webhooks/{name}", "site", json={"cursor": "0"})
+
+    async def failing():
+        return (await call("writer", "GET", "/v1/webhooks/{name}", "site")).json()["skip_to"]
+
+    await eventually(failing, "the webhook to fail")
+    described, request = SPEC["webhooks"]["events"]["post"], receiver.calls[-1]
+    check(request.json(), described["requestBody"]["content"]["application/json"]["schema"])
+    assert {header["name"] for header in described["parameters"]} <= request.headers.keys()
+
+
+async def subscribe(call, stack):
+    channel, guest, private = unique("keep3"), unique("guest"), unique("private")
+    ids = await stack.publish(channel, range(5))
+    await stack.retract(channel, ids[4])
+    await stack.publish(guest, [1])  # or erasing it would tell nobody
+    ws = WebSocket(stack.edge)
     async with ws.open(ws.target(channel, after=ids[0])) as events:
         received = await events.take(5)
-        seen.add(("edge", "GET", "/v1/ws/{channel}", str(events.socket.response.status_code)))
+        await stack.edit(channel, ids[3], "new")
+        received += await events.take(1)
+        call.seen.add(("edge", "GET", "/v1/ws/{channel}", str(events.socket.response.status_code)))
     async with ws.subscribe(private, guest, token=token(subscribe=[private])) as events:
         await events.command("token", token=token())
         await stack.erase(guest)
         received += await events.take(2)
-        seen.add(("edge", "GET", "/v1/ws", str(events.socket.response.status_code)))
+        call.seen.add(("edge", "GET", "/v1/ws", str(events.socket.response.status_code)))
     for event in received:
         check(event, {"$ref": "#/components/schemas/Event"})
-    assert {e.type for e in received} == {
-        "subscribed",
-        "gap",
-        "message",
-        "retracted",
-        "unsubscribed",
-        "deleted",
-    }
+    kinds = {"subscribed", "gap", "message", "edited", "retracted", "unsubscribed", "deleted"}
+    assert {event.type for event in received} == kinds
 
-    assert {answer for answer in seen if answer[3] != "default"} == {
+
+async def lose_everything(call, stack):
+    cursor = (await call("writer", "GET", "/v1/firehose")).json()["cursor"]
+    stack.redis.call("FLUSHALL")
+
+    async def told():
+        page = await call("writer", "GET", "/v1/firehose", query={"after": cursor, "timeout": 0})
+        return page.is_success and page.json()["events"]
+
+    assert (await eventually(told, "the gap"))[0]["channel"] is None
+
+
+@pytest.mark.anyio
+async def test_every_described_answer_is_given_and_fits_its_schema(build_stack, site, lane):
+    with Receiver() as receiver:
+        receiver.reply = (500, b"")
+        stack = build_stack(lane=lane, config=site.rules + webhook("site", receiver.url), env=HOOK_ENV)
+        call = Caller(stack)
+        await publish_and_read(call, stack)
+        await edit_and_count(call)
+        await moderate(call)
+        await hear_everything(call, stack, receiver)
+        await subscribe(call, stack)
+        await lose_everything(call, stack)
+    described = {
         (role, method, path, status)
         for role in ("edge", "writer")
         for (method, path), operation in operations(role).items()
-        for status in operation["responses"].keys() - {"default"}
+        for status, response in operation["responses"].items()
+        if role == "edge" or not response.get("description", "").startswith("Only on an edge")
+    }
+    assert {each for each in call.seen if each[3] != "default"} == {
+        each for each in described if each[3] != "default"
     }

@@ -20,7 +20,7 @@ from tailrace.client.history import LARGEST_PAGE
 def firehose(target: Target, after: str | None, match: str | None, count: int | None, as_json: bool) -> None:
     """Print each message, edit, retraction and erasure of the channels whose rule has firehose = true.
 
-    It starts from now, and reconnects by itself. When it ends, it prints the cursor to go on from.
+    It starts from now, and reconnects by itself. On Ctrl-C or --count, it prints the cursor to go on from.
 
     \b
     Examples:
@@ -32,9 +32,9 @@ def firehose(target: Target, after: str | None, match: str | None, count: int | 
     limit = LARGEST_PAGE if count is None else 1
     with target.client("writer") as client, client.firehose(after=after, match=match, limit=limit) as events:
         note_retries()
-        note("Following the firehose")
+        printed = events.cursor  # kept apart, as an event is handed out before it is printed
         try:
-            printed = events.cursor
+            note("Following the firehose")
             for event in islice(events, count):
                 output.event(event)
                 printed = events.cursor

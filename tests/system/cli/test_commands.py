@@ -7,18 +7,14 @@ import sys
 from importlib.metadata import version
 
 import pytest
+from click.testing import CliRunner
 
-from tailrace import Client, Draft
-from tests.support import API_KEY, PATIENCE, free_port, unique
+from tailrace import Draft
+from tailrace.cli import main
+from tests.support import PATIENCE, free_port, unique
 from tests.support.terminal import Terminal
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\n\u202e\x7f"
-
-
-@pytest.fixture
-def backend(stack):
-    with Client(writer=stack.writer.url, api_key=API_KEY) as client:
-        yield client
 
 
 def records(output):
@@ -33,12 +29,14 @@ def test_help_and_version(tmp_path):
     terminal = Terminal(tmp_path)
     assert terminal.run("--version") == f"tailrace {version('tailrace')}\n"
     overview = terminal.run("--help")
-    for command in ["dev", "publish", "tail", "history", "token"]:
-        assert f"\n  {command} " in overview
-        assert f"Examples:\n    tailrace {command}" in terminal.run(command, "--help")
+    assert all(f"\n  {command} " in overview for command in main.commands)
+    for command in main.commands.keys() - {"edge", "writer", "doctor", "export", "import", "migrate", "trim"}:
+        assert f"Examples:\n    tailrace {command}" in CliRunner().invoke(main, [command, "--help"]).output
 
 
-@pytest.mark.parametrize("command", [[], ["publish"], ["tail"], ["history"], ["token"]])
+@pytest.mark.parametrize(
+    "command", [[], ["publish"], ["tail"], ["history"], ["token"], ["retract"], ["firehose"]]
+)
 def test_help_and_the_clients_commands_load_no_server_code(command):
     words = [sys.executable, "-X", "importtime", "-m", "tailrace", *command, "--help"]
     loaded = set(subprocess.run(words, capture_output=True, text=True, check=True).stderr.split())
