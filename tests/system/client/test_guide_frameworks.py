@@ -135,8 +135,8 @@ def test_the_site_signs_tokens_filters_posts_publishes_and_renders(site):
     assert (post.data, post.sender, post.info) == ({"text": "<b>Hi</b>"}, "1", {"name": "Ann"})
     html = site.browser.get("/").text
     assert re.findall(r'<li id="(.+?)">(.*?)</li>', html) == [
-        (post.id, "Ann: &lt;b&gt;Hi&lt;/b&gt;"),
-        (announcement.id, "Anonymous: Welcome!"),
+        (post.id, "Ann: <span>&lt;b&gt;Hi&lt;/b&gt;</span>"),
+        (announcement.id, "Anonymous: <span>Welcome!</span>"),
     ]
     for text in f'follow("{announcement.id}")', f'data-channel="{CHANNEL}"', f'"{site.edge}/v1/client.js"':
         assert text in html
