@@ -29,7 +29,8 @@ async def texts(stack, channel):
 async def test_a_disqus_export_becomes_threads_in_order_with_their_replies(new, mover, name):
     export = disqus(
         post(14, 40, "to spam", parent=13),
-        post(12, 20, "<p>a &amp; b</p>", parent=11, user="ann", name="Ann"),
+        post(21, 10, "first", thread=2),
+        post(12, 20, "<p>a &amp; b</p>", parent=21, user="ann", name="Ann"),
         post(13, 30, "buy", parent=12, isSpam="true"),
         post(11, 10, "first"),
         post(11, 10, "first"),
@@ -48,8 +49,8 @@ async def test_a_disqus_export_becomes_threads_in_order_with_their_replies(new, 
         "Left out 1 comment marked as deleted.",
         "Left out 1 comment with no date that can be read.",
         "Left out 1 comment of threads that are not in the export.",
-        "Left out 1 comment that the export has twice.",
-        "Left out 11 e-mail addresses and 11 IP addresses.",
+        "Left out 2 comments that the export has twice.",
+        "Left out 12 e-mail addresses and 12 IP addresses.",
         "Joined threads that --into gives the same name, in 1 channel.",
         "Imported 6 new comments into 1 channel.",
     ]

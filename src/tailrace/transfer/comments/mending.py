@@ -40,7 +40,7 @@ class Mender:
         while text:
             more = self._read()
             end = len(text) - _LONGEST_MARK if more else len(text)  # the rest may be half a mark
-            at, parts = 0, []
+            at, parts = 0, list[str]()
             while (found := sought.search(text, at)) and found.start() < end:
                 if (roots := roots + (found.lastgroup == "root")) > 1:  # or it would pass for trailing text
                     line += text.count("\n", 0, found.start())

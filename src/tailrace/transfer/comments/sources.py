@@ -1,7 +1,7 @@
 """Threads and comments as Disqus and WordPress export them, in one shape."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from urllib.parse import unquote
@@ -125,7 +125,7 @@ def _wordpress_comment(comment: Element) -> Comment:
     )
 
 
-_READERS = {
+_READERS: dict[str, Callable[[Element], Thread | Comment]] = {
     "thread": _disqus_thread,
     "post": _disqus_comment,
     "item": _wordpress_thread,

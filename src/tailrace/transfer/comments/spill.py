@@ -22,7 +22,7 @@ _TABLES = """
     PRAGMA temp_store = FILE;
     CREATE TABLE threads (key PRIMARY KEY, channel, left_out, fault);
     -- As the export has them. An ID is `<source>:<ID>`, since one channel may be filled from both sources.
-    CREATE TABLE comments (thread, id, parent, ms, left_out, sender, info, text, html, size);
+    CREATE TABLE comments (thread, id, parent, ms, left_out, sender, info, text, html, size, digest);
     -- Each comment once in its channel, also if it is left out, since its replies lead through it.
     -- `n` is the number of its message, if it has or gets one, and `at` the time in that message's ID.
     CREATE TABLE places (
@@ -61,7 +61,7 @@ def fill(
             db.execute("INSERT OR IGNORE INTO threads VALUES (?, ?, ?, ?)", _thread_row(each, into, patterns))
         else:
             db.execute(
-                f"INSERT INTO comments VALUES ({', '.join('?' * 10)})", _comment_row(each, sender, tally)
+                f"INSERT INTO comments VALUES ({', '.join('?' * 11)})", _comment_row(each, sender, tally)
             )
     _place(db, tally)
 
@@ -81,17 +81,17 @@ def _comment_row(comment: Comment, sender: str, tally: Tally) -> tuple[object, .
     author, html = Author(comment, sender), comment.html.strip()
     tally.emails += author.has_email
     tally.ips += author.has_ip
-    own_id = comment.id or digest(b"%d" % comment.ms, author.name.encode(), html.encode()).decode()
-    id = f"{comment.source}:{own_id[:_MOST_ID_CHARS]}"
+    likeness = digest(b"%d" % comment.ms, author.name.encode(), html.encode()).decode()
+    id = f"{comment.source}:{comment.id[:_MOST_ID_CHARS] or likeness}"
     parent = f"{comment.source}:{comment.parent[:_MOST_ID_CHARS]}" if comment.parent else None
     start = comment.thread, id, parent, comment.ms
     if left_out := comment.left_out or _fault(comment):
-        return *start, left_out, None, None, None, None, 0
+        return *start, left_out, None, None, None, None, 0, None
     # An edit replaces `data` and keeps `info`, so that is where a later import knows the comment by.
     fields = {"name": author.name, "url": author.url, "imported": id}
     info, text = jsontext.encode({name: value for name, value in fields.items() if value}), plain_text(html)
     size = len(info) + len(jsontext.encode([author.sender, text, html])) + 100  # with the rest of `data`
-    return *start, None, author.sender, info, text, html, size
+    return *start, None, author.sender, info, text, html, size, likeness
 
 
 def _fault(comment: Comment) -> Reason | None:
@@ -122,3 +122,23 @@ def _place(db: sqlite3.Connection, tally: Tally) -> None:
         f"SELECT count(*) FROM (SELECT 1 {joined} WHERE coalesce(c.left_out, t.left_out) IS NULL"
         " AND channel IS NOT NULL GROUP BY channel HAVING min(thread) < max(thread))"
     )
+    if tally.merged:
+        _drop_twins(db)
+
+
+def _drop_twins(db: sqlite3.Connection) -> None:
+    """A site that moved its pages may have a comment in both threads, under two IDs. The first stays."""
+    db.executescript("""
+        CREATE TABLE twins AS SELECT * FROM (
+            SELECT channel, p.id, thread, first_value(p.id) OVER alike AS first,
+                first_value(thread) OVER alike AS first_thread
+            FROM places p JOIN comments c ON c.rowid = p.comment WHERE p.left_out IS NULL
+            WINDOW alike AS (PARTITION BY channel, digest ORDER BY length(p.id), p.id)
+        ) WHERE thread != first_thread;
+        CREATE INDEX twins_by_id ON twins (channel, id);
+    """)
+    twin = "FROM twins t WHERE t.channel = places.channel AND t.id"
+    db.execute(
+        f"UPDATE places SET left_out = ? WHERE EXISTS (SELECT 1 {twin} = places.id)", (Reason.REPEATED,)
+    )
+    db.execute(f"UPDATE places SET parent = coalesce((SELECT first {twin} = places.parent), parent)")
