@@ -23,7 +23,7 @@ async def test_the_format_is_raised_once_the_release_has_gone(tmp_path, build_st
 
     def is_at_work():
         if role == "edge":
-            return stack.redis.call("PUBSUB", "NUMSUB", "tailrace:census:0")[0][1] == 2
+            return stack.redis.call("PUBSUB", "NUMSUB", "tailrace:census:0")[1] == 2
         return b" " not in (stack.redis.call("HGET", "tailrace:{0}:sweep", "rules") or b" ")
 
     await eventually(is_at_work, "the release to show itself")
