@@ -20,6 +20,20 @@ _SERVERS = {"edge", "writer", "dev"}
 _OWN_PROGRAMS = ("__main__", "conda_forge")
 # What the product and its libraries import only on first use.
 _LATE = ["anyio._backends._asyncio", "httpcore", "obstore.store", "rich.console", "rich.progress"]
+_DECLARED_ONLY = """
+local declared, real = {}, redis
+for _, key in ipairs(KEYS) do declared[key] = true end
+local function checked(call)
+  return function(command, key, ...)
+    if key == nil then return call(command) end
+    if not declared[key] and not string.find(command, 'PUBLISH') and string.find(key, ':{%d+}:') then
+      error('an undeclared key, ' .. key)
+    end
+    return call(command, key, ...)
+  end
+end
+local redis = setmetatable({call = checked(real.call), pcall = checked(real.pcall)}, {__index = real})
+"""
 
 
 def _import_everything():
@@ -70,6 +84,19 @@ def _become(request, streams):
     os.environ.clear()
     os.environ.update(request["env"])
     sys.argv[1:] = request["words"]
+    if "--no-fast-lane" in request["words"] or request["words"][:1] == ["import"]:
+        _refuse_undeclared_keys()
+
+
+def _refuse_undeclared_keys():
+    """As some managed services do. Only the peek may use such keys, since an edge can do without it."""
+    from tailrace_shared.connections.connection import Script
+
+    for name, module in list(sys.modules.items()):
+        for script in vars(module).values() if name.startswith("tailrace_") else ():
+            if isinstance(script, Script) and b"-- The newest entry of each" not in script.text:
+                flags, _, rest = script.text.decode().partition("\n")
+                script.__init__(f"{flags}\n{_DECLARED_ONLY}{rest}")
 
 
 def _end_quickly(status):

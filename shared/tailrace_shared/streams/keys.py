@@ -59,6 +59,14 @@ class Keys:
     def copy(self, partition: int, name: bytes) -> bytes:
         return self._stems[partition] + b"p:" + name
 
+    def for_removal(self, partition: int, name: bytes) -> tuple[bytes, bytes]:
+        """What lua/edits.lua touches beside a channel's five keys. It works out the names itself."""
+        return self.purges(partition), self.copy(partition, name)
+
+    def for_firehose(self, partition: int) -> tuple[bytes, bytes]:
+        """Likewise for lua/firehose.lua."""
+        return self.firehose(partition), self.metas[partition]
+
     def sweep(self) -> bytes:
         return self._stems[0] + b"sweep"
 

@@ -74,7 +74,7 @@ class Editing(Struct):
             if not await self.posts.screen(author, edit, question):
                 return receipts.held(channel)
         await require_format_2(self.log, edit.channel)
-        edit.record = records.as_edit(edit.record, target)
+        edit.record, edit.edits = records.as_edit(edit.record, target), True
         await self.storing.store((edit,), trace)
         if edit.problem is None and not edit.repeated:
             metrics.EDITS.add(1, "backend" if author is None else "author")

@@ -2,6 +2,7 @@
 -- Dedupe, ring, append, trim and set expiry, for any number of messages on any number of channels.
 -- KEYS: the caller's call record; then for each channel its five keys, its partition's list of channels with a surplus
 --   if it has a retention, its list of blobs if any record refers to one, and a key for each keyed message.
+--   Last come the keys that edits.lua, bars.lua and the firehose touch.
 -- ARGV: the call's number, this Redis's name, the newest known format, 1 if there is room for no record; then for each
 --   channel its name, its retention, dedupe_for ('' if no message has a key), 1 if the list of blobs is given plus 2 for
 --   the firehose, how many of its messages come up to the last that has store_messages off ('' if the channel is not to

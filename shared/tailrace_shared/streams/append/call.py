@@ -26,7 +26,7 @@ WAIT_MS = 1000
 _APPEND = load_script("append/append")
 _APPEND_FULL = load_script("append/append_full")
 _RECORD, _KEY, _BLOB, _FROM_CLIENT = map(attrgetter, ("record", "key", "blob", "from_client"))
-_COUNTED = attrgetter("counted")
+_COUNTED, _EDITS = attrgetter("counted"), attrgetter("edits")
 _NOBODY, _BACKENDS, _EVERYONE = range(3)  # whose messages Redis has room for
 
 
@@ -39,6 +39,7 @@ class Append(Struct, gc=False):
     key: bytes = b""  # a digest of the idempotency key, under which a repeat stores nothing
     content: bytes = b""  # a digest that tells a repeat from another message under the same key
     blob: str = ""  # the blob that `record` refers to
+    edits: bool = False  # `record` is an edit
     from_client: bool = False
     counted: bool = False  # it is to learn `retained`
     unstored: bool = False  # only a subscriber with a position gets it, or what precedes it; needs `counted`
@@ -195,6 +196,19 @@ class Caller:
             if keyed:
                 arguments += [append.content for append in some]
                 keys += [names.dedupe(partition, append.key) for append in some if append.key]
+        keys += self._further_keys(by_channel, posts)
         script = _APPEND_FULL if room_for == _NOBODY else _APPEND
         answer: bytes | None = await connection.run(script, keys, arguments)
         return answer
+
+    def _further_keys(self, by_channel: ByChannel, posts: bool) -> set[bytes]:
+        """The script works these names out itself, but some services refuse a key that is not declared."""
+        names, keys = self._log.keys, set()
+        for channel, some in by_channel.items():
+            if some[0].rule.firehose:
+                keys.update(names.for_firehose(self._group))
+            if posts:
+                keys.update((names.bans(partition := names.partition(channel)), names.locks(partition)))
+            if any(map(_EDITS, some)):
+                keys.update(names.for_removal(names.partition(channel), channel))
+        return keys

@@ -27,7 +27,8 @@ async def needs_judging(log: Log, post: Append) -> bool:
 async def _look_up(log: Log, post: Append) -> tuple[int, bytes]:
     async def attempt() -> tuple[int, bytes]:
         partition = log.keys.partition(post.channel)
-        keys = [log.keys.metas[partition], *([log.keys.dedupe(partition, post.key)] if post.key else [])]
+        keys = [log.keys.metas[partition], log.keys.bans(partition), log.keys.locks(partition)]
+        keys += [log.keys.dedupe(partition, post.key)] if post.key else []
         remembered, bar = await log.primary(partition).run(_SCREEN, keys, (post.channel, post.sender))
         return remembered, bar
 

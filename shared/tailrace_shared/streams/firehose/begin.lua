@@ -1,10 +1,11 @@
 #!lua flags=allow-oom
 -- Begin the firehoses that are missing. Every position then names a place in a chain, and any loss breaks a link.
--- KEYS: the firehoses.  ARGV: this Redis's name.
+-- KEYS: each firehose, and its partition's record.  ARGV: this Redis's name.
 --include lua/channel
 --include lua/firehose
 
-for _, key in ipairs(KEYS) do
+for i = 1, #KEYS, 2 do
+  local key = KEYS[i]
   if not firehose_head(key) then
     local head = advance_firehose(nil, key, ARGV[1])
     redis.call('UNLINK', key) -- an emptied stream remembers its last ID

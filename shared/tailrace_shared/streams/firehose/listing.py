@@ -57,9 +57,10 @@ class Lister:
             while True:
                 connection = await self.primary_of(group).connection()
                 now, *answers = await connection.run(_LIST, keys, (*limits, *starts))
-                if not (missing := [key for key, answer in zip(keys, answers, strict=True) if not answer]):
+                if not (missing := [p for p, answer in zip(positions, answers, strict=True) if not answer]):
                     break
-                await connection.run(_BEGIN, missing, (connection.server,))
+                begun = [key for partition in missing for key in self._log.keys.for_firehose(partition)]
+                await connection.run(_BEGIN, begun, (connection.server,))
         except Unavailable as error:
             return dict.fromkeys(positions, error)
         return {

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Delete a channel's entries. Its state stays for HEAD_GRACE, and one entry tells subscribers.
--- KEYS: the channel's five, its copy (see purge.lua), the call's idempotency key.
+-- KEYS: the channel's five, its copy (see purge.lua), the call's idempotency key, and those of the firehose.
 -- ARGV: this Redis's name, the channel's name, its retention, the ms for which to remember the key, 1 to add the entry
 --   even to an empty channel, the text for subscribers, its firehose's key or ''.
 -- Returns 1.

@@ -28,9 +28,10 @@ class Moderator:
 
     async def retract(self, channel: bytes, target: Position) -> bool:
         """Returns whether there is, or was, such a message."""
-        await self._partition(channel)
+        partition = await self._partition(channel)
+        keys = self._log.keys.for_removal(partition, channel)
         record = records.pack(records.RETRACTION, bytes(target))
-        return await self._write(_RETRACT, channel, [], bytes(target), record)
+        return await self._write(_RETRACT, channel, [*keys], bytes(target), record)
 
     async def erase(
         self, channel: bytes, rule: Rule, key: str | None, always: bool = False, text: bytes = b""
@@ -64,5 +65,5 @@ class Moderator:
     async def _write(self, script: Script, channel: bytes, more_keys: list[bytes], *more: Argument) -> bool:
         firehose = firehose_for(self._log, channel, self._retention.rule_of(channel))
         names, arguments = self._log.keys, (channel, self._retention.of(channel), *more, firehose)
-        keys = [*names.of(channel), *more_keys]
+        keys = [*names.of(channel), *more_keys, *names.for_firehose(self._log.group_of(channel))]
         return bool(await self.writes.run(names.partition(channel), script, keys, arguments, named=True))

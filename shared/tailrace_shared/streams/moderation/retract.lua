@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Replace a message and its edit by tombstones, and append the entry that tells subscribers.
--- KEYS: the channel's five.
+-- KEYS: the channel's five; then those that edits.lua and the firehose touch.
 -- ARGV: this Redis's name, the channel's name, its retention, the message's ID, the record, its firehose's key or ''.
 -- Returns 1 if the message is retracted, now or already, and 0 if there is no such message.
 --include lua/channel

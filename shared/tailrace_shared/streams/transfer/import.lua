@@ -1,6 +1,6 @@
 #!lua
 -- Continue channels with entries that already have their IDs.
--- KEYS: for each channel its five keys and its partition's list of blobs.
+-- KEYS: for each channel its five keys, its partition's list of blobs, and two each for edits.lua and firehose.lua.
 -- ARGV: the name to store as each channel's server; then for each channel its name, the head that it must have
 --   ('0-0' for none), born, keep_for, since, the first ID to keep ('' for none, '0-0' for all), the number of its
 --   last message that had store_messages off (or 0), its firehose or '', its number of steps, and for each an ID, the ID
@@ -62,7 +62,7 @@ local function continue(channel)
 end
 
 local channels, bells, at = {}, {}, 2
-for key = 1, #KEYS, 6 do
+for key = 1, #KEYS, 10 do
   local channel = {name = ARGV[at], keys = channel_keys(key), blobs = KEYS[key + 5], at = at, to = at + 8 + 4 * ARGV[at + 8]}
   bells[channel.keys.bell] = bells[channel.keys.bell] or {}
   table.insert(bells[channel.keys.bell], channel.name)

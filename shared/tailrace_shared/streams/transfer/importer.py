@@ -116,7 +116,8 @@ class Importer:
         arguments: list[Argument] = [_SIGNATURE]
         for chunk, head, steps in due:
             channel, name = chunk.channel, _name(chunk)
-            keys += (*layout.of(name), layout.blobs(layout.partition(name)))
+            keys += (*layout.of(name), layout.blobs(partition := layout.partition(name)))
+            keys += (*layout.for_removal(partition, name), *layout.for_firehose(group))
             first = ORIGIN if chunk.head is None else chunk.first
             arguments += (name, head, channel.born, channel.keep_for, channel.since)
             rule = await self._pinned.rule_of(channel.name)
