@@ -3,9 +3,6 @@
 import asyncio
 import re
 
-from tailrace_shared.streams.moderation.bans import Bans
-from tailrace_shared.streams.moderation.writes import Writes
-
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.rules import Rules
@@ -16,7 +13,9 @@ from tailrace_shared.model.positions import EVERYTHING, AfterEventId, Last, Olde
 from tailrace_shared.streams.append.appender import Appender
 from tailrace_shared.streams.append.call import Append
 from tailrace_shared.streams.firehose.reader import Firehose
+from tailrace_shared.streams.moderation.bans import Bans
 from tailrace_shared.streams.moderation.moderator import Moderator
+from tailrace_shared.streams.moderation.writes import Writes
 from tailrace_shared.streams.read import stretches
 from tailrace_shared.streams.read.doorbell import PEEK_CHANNELS, PEEK_RECORD_BYTES
 from tailrace_shared.streams.retention.rule_sets import Retention

@@ -14,15 +14,7 @@ from tailrace.cli import main
 from tests.support import PATIENCE, free_port, unique
 from tests.support.terminal import Terminal
 
-HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\n\u202e\x7f"
-
-
-def records(output):
-    return [json.loads(line) for line in output.splitlines()]
-
-
-def data(output):
-    return [record["data"] for record in records(output)]
+from .reading import HOSTILE, data, records, said
 
 
 def test_help_and_version(tmp_path):
@@ -66,14 +58,6 @@ def test_lines_can_be_published_again_under_one_key(terminal, backend, channel):
     assert "line 3" in complaint and "bad_json" in complaint
     terminal.run(*command, stdin=b"1\n\n2\n3\n")
     assert [message.data for message in backend.history(channel).messages] == [1, 2, 3]
-
-
-def said(terminal, *words, stdin=b""):
-    """The records that a command prints, and its notes."""
-    with terminal.start(*words) as child:
-        output, notes = child.communicate(stdin, PATIENCE)
-    assert child.returncode == 0, notes
-    return records(output.decode()), notes.decode()
 
 
 def test_publish_says_when_it_stored_nothing(terminal, backend, channel):

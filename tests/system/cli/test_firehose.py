@@ -10,7 +10,7 @@ from tests.support import PATIENCE, RULES, unique, wait_until
 from tests.support.proxies import HttpProxy, canned
 from tests.support.receivers import HOOK_ENV, Receiver, webhook
 
-from .test_commands import records, said
+from .reading import records, said
 
 
 @pytest.fixture(scope="module")

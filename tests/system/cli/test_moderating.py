@@ -9,7 +9,7 @@ from tailrace import Draft, sign_token
 from tests.support import PATIENCE, TOKEN_SECRET, unique
 from tests.support.proxies import HttpProxy, canned
 
-from .test_commands import HOSTILE, data, records, said
+from .reading import HOSTILE, data, records, said
 
 
 def answered(terminal, answer, *words):
