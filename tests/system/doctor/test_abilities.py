@@ -76,7 +76,7 @@ def test_a_command_that_was_renamed_away_is_found(tmp_path):
         (rb"call\('TIME'", "TIME and INFO in a script", "fail"),
         (rb"call\('INFO'", "TIME and INFO in a script", "fail"),
         (rb"^\*([4-9]\d{3}|\d{5,})\r", "a call with 20,000 arguments", "fail"),
-        (rb"call\('EXISTS', ARGV", "undeclared keys in a script", "warn"),
+        (rb"call\('SPUBLISH'", "sharded Pub/Sub", "warn"),
         (rb"\nBLOCK\r", "a blocking read", "fail"),
         (rb"\nSUBSCRIBE\r", "Pub/Sub", "fail"),
     ],

@@ -21,9 +21,9 @@ TRIALS = [
     "TIME and INFO in a script",
     "a call with 20,000 arguments",
     "a script across slots",
-    "undeclared keys in a script",
     "a blocking read",
     "Pub/Sub",
+    "sharded Pub/Sub",
 ]
 
 

@@ -29,8 +29,9 @@ BATCH_EVENTS = 500
 BATCH_BYTES = 96_000  # with commas and brackets, still under the lowest usual limit: Express's 100 kB
 ANSWER_SECONDS = 30
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1, 60
-_WAIT_SECONDS = 2  # for events, and so the longest that a moved cursor goes unnoticed
+_WAIT_SECONDS = 1  # for events, and so the longest that a moved cursor goes unnoticed
 _STEP_SECONDS = 0.2
+_FEWEST_EVENTS = 20  # to ask for, so that one large event does not slow the small ones after it
 _ERROR_CHARACTERS = 200
 
 
@@ -42,6 +43,7 @@ class Courier:
         self._firehose = firehose
         self._in_force = in_force
         self._failures = 0  # in a row
+        self._fitting = BATCH_EVENTS  # at the last batch's size; more would be read only to be dropped
         self.turn = asyncio.Lock()  # held from the marking of a request until its outcome is saved
         try:
             self._receiver = Outgoing(webhook.url)
@@ -66,19 +68,20 @@ class Courier:
         save, writer, name = self.bookmarks.save, self.job.writer, self.webhook.name
         try:
             batch = await self._firehose.read(
-                old.cursor, self.webhook.match, BATCH_EVENTS, BATCH_BYTES, _WAIT_SECONDS, old.end or None
+                old.cursor, self.webhook.match, self._fitting, BATCH_BYTES, _WAIT_SECONDS, old.end or None
             )
         except Unavailable:
             raise
         except Problem as problem:  # such as a blob store that is away
             return await self._failed(old, f"cannot read the events: {problem.detail}")
-        except Exception as error:  # it would end each writer in turn, and with them all publishing
-            logger.error("a webhook cannot read the firehose", webhook=name, exc_info=error, every=60)
+        except Exception as fault:  # it would end each writer in turn, and with them all publishing
+            logger.error("a webhook cannot read the firehose", webhook=name, exc_info=fault, every=60)
             return await self._failed(old, "cannot read the events; the writer's log has the cause")
         if not batch.events:
             is_still = old == Bookmark(batch.cursor, version=old.version)
             return old if is_still else await save(writer, old, Bookmark(batch.cursor))
         body = b"".join(events.listed(b'{"events":[', batch.events, b"]}"))
+        self._fitting = max(_FEWEST_EVENTS, min(BATCH_EVENTS, len(batch.events) * BATCH_BYTES // len(body)))
         async with self.turn:
             # With its end in Redis, any writer can make the same request again.
             request = Bookmark(old.cursor, batch.cursor, old.nonce or secrets.token_hex(8), old.error)

@@ -24,7 +24,8 @@ logger = structlog.get_logger()
 
 _TICK_SECONDS = 1
 _REFUSED_SECONDS = 10  # until the next try
-_TIDY_TICKS = 60  # between two searches for topics that are no longer needed
+_TIDY_TICKS = 60  # between two counts of the topics that are still needed
+_SPARE_TOPICS = 256
 
 # Channels that have changed, each with its new entry if the notice had that.
 Heard = dict[bytes, Stretch | None]
@@ -59,9 +60,9 @@ class Notices:
 
     def subscribe(self) -> None:
         """Ask for the topics of the channels that were followed since the last call."""
-        if self._unsent:
-            topics, self._unsent = self._unsent, []
-            self._send(b"SSUBSCRIBE", topics)
+        if self._unsent and self._connection is not None:
+            self._connection.write(b"SSUBSCRIBE", *self._unsent)
+            self._unsent.clear()
 
     async def run(self) -> None:
         while True:
@@ -83,25 +84,20 @@ class Notices:
         await connection.listen(self._received, self._stop)
         self._connection, self._topics, self._unsent, self._silence = connection, self._needed(), [], 0
         # A script that sends no notices wakes the listeners of its doorbell's own name.
-        self._send(b"SSUBSCRIBE", [*(self._log.keys.bells[each] for each in self._partitions), *self._topics])
+        bells = [self._log.keys.bells[partition] for partition in self._partitions]
+        connection.write(b"SSUBSCRIBE", *bells, *self._topics)
         ticks = 0
         while connection.alive and self._primary.is_primary(connection) and self._silence <= SILENCE_SECONDS:
             connection.write(b"PING")
             await asyncio.sleep(_TICK_SECONDS)
             self._silence += _TICK_SECONDS
-            if (ticks := ticks + 1) % _TIDY_TICKS == 0:
-                self.subscribe()
-                unneeded = self._topics - self._needed()
-                self._topics -= unneeded
-                self._send(b"SUNSUBSCRIBE", list(unneeded))
+            ticks += 1
+            if ticks % _TIDY_TICKS == 0 and len(self._topics) > 2 * len(self._needed()) + _SPARE_TOPICS:
+                return  # and start again, with only the topics that are needed
 
     def _needed(self) -> set[bytes]:
         partition = self._log.keys.partition
         return {self._log.topic_of(each) for each in self._held() if partition(each) in self._partitions}
-
-    def _send(self, command: bytes, topics: list[bytes]) -> None:
-        if topics and self._connection is not None:
-            self._connection.write(command, *topics)
 
     def _stop(self) -> None:
         self._connection = None
@@ -131,15 +127,20 @@ class Notices:
 
     def _note(self, notice: bytes, connection: Connection, heard: Heard) -> None:
         try:
-            ring, channel, *rest = notice.split(b"\n", 3)
-            stretch = None
-            if rest and channel not in heard:  # one read serves several changes
-                id, prev, born, since, now, server = rest[0].split()
-                # On a Cluster, a replaced primary's notices reach its successor's listeners.
-                if server == connection.server and self._primary.is_primary(connection):
-                    entry = Entry(position(id), position(prev), rest[1])
-                    stretch = Stretch(int(now), entry.id, int(born), int(since), [entry])
+            ring, channel, server, stretch = parse_notice(notice)
         except (ValueError, IndexError):
             return  # not ours
-        heard[channel] = stretch
+        # On a Cluster, a replaced primary's notices reach its successor's listeners.
+        trusted = server == connection.server and self._primary.is_primary(connection)
+        heard[channel] = stretch if trusted and channel not in heard else None  # one read serves several
         self._doorbell.covered(ring, channel)
+
+
+def parse_notice(notice: bytes) -> tuple[bytes, bytes, bytes, Stretch | None]:
+    """The ring and the channel; and if the notice has an entry, the Redis that stored it, and the entry."""
+    ring, channel, *rest = notice.split(b"\n", 3)
+    if not rest:
+        return ring, channel, b"", None
+    id, prev, born, since, now, server = rest[0].split()
+    entry = Entry(position(id), position(prev), rest[1])
+    return ring, channel, server, Stretch(int(now), entry.id, int(born), int(since), [entry])
