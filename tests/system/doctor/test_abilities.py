@@ -58,7 +58,7 @@ def test_the_prefix_the_database_and_waiting_for_replicas_count(terminal, redis)
     assert found(1, "--wait-replicas", "1", path="/2") == "not allowed: select, wait"
     assert "NOPERM" in found(1, "--prefix", "other")
     redis.call("ACL", "SETUSER", "tailrace", "~other:*")
-    assert found(1, "--prefix", "other") == "not allowed: publish, subscribe"
+    assert found(1, "--prefix", "other") == "not allowed: publish, subscribe, spublish, ssubscribe"
     redis.call("ACL", "SETUSER", "tailrace", "&other:*")
     found(0, "--prefix", "other")
 
