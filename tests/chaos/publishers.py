@@ -120,7 +120,7 @@ class Publisher:
                     self._answered(item, result)
 
     async def _command(self, port):
-        async with websocket(port, "/v1/ws") as socket:
+        async with websocket(port, "/v1/ws", self._random.choice([None, "deflate"])) as socket:
             for _ in range(50):
                 items = dict(enumerate(await self._items()))
                 for ref, item in items.items():

@@ -18,12 +18,12 @@ PASSING = (OSError, TimeoutError, EOFError, ConnectionClosed, InvalidMessage)
 TRANSPORTS = ("ws", "sse", "poll", "iframe")
 
 
-def websocket(port, target, **options):
+def websocket(port, target, compression=None, **options):
     url = f"ws://127.0.0.1:{port}{target}"
     return connect_websocket(
         url,
         proxy=None,
-        compression=None,
+        compression=compression,
         ping_interval=None,
         open_timeout=SILENCE_SECONDS,
         close_timeout=0.1,
@@ -124,7 +124,8 @@ class Subscriber(Roamer):
 
     async def _ws(self, port):
         by_command = self._random.random() < 0.5
-        async with websocket(port, "/v1/ws" if by_command else self._paired_target("ws")) as socket:
+        target = "/v1/ws" if by_command else self._paired_target("ws")
+        async with websocket(port, target, self._random.choice([None, "deflate"])) as socket:
             for channel in self._subscriptions if by_command else ():
                 start = {"after": self._positions[channel]} if channel in self._positions else self._start
                 await socket.send(

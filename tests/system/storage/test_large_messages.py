@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import POSTERS, Sse, WebSocket, eventually, problem, route, unique
 from tests.support.blob_stores import Bucket
+from tests.support.deflating import Wire, prose
 from tests.support.scraping import Scrape, metered
 
 from .watching import agreed, everyone, key
@@ -255,3 +256,13 @@ async def test_a_missing_bucket_or_a_wrong_key_is_no_gap(on_s3, build_stack, sea
         edge = build_stack(redis=on_s3.redis, writers=0, **wrong).edge
         assert problem(await edge.request("GET", route("history", channel))) == (503, "unavailable")
         await eventually(lambda edge=edge: "store for blobs" in edge.log, "a warning")
+
+
+async def test_a_blob_is_compressed_for_those_who_ask_live_and_in_a_replay(stack, channel):
+    text = prose(3 * MIB).encode()
+    with Wire(stack.edge, channel, format="raw") as raw, Wire(stack.edge, channel, None) as plain:
+        assert (await stack.post(channel, content=text, headers=TEXT)).is_success
+        live, envelope = raw.next(), plain.next()
+    assert live.compressed and live.payload == text and not envelope.compressed
+    with Wire(stack.edges[1], channel, last=1) as late:
+        assert (replayed := late.next()).compressed and replayed.payload == envelope.wire
