@@ -98,6 +98,10 @@ paths:
           schema: {type: number, minimum: 0, maximum: 300, default: 25}
       responses: &poll
         "200":
+          headers:
+            Content-Encoding: &gzip
+              description: If `Accept-Encoding` allows it, and the body is large enough to gain.
+              schema: {const: gzip}
           description: |
             The events, or none on timeout or when the edge drains. Send `cursor` as the next poll's `after`.
             Only a poll with no cursor gets `subscribed`. A large backlog comes in several answers.
@@ -171,6 +175,13 @@ paths:
             Messages, oldest first, each with its newest body.
             A page is also bounded by bytes, so go by `more` and not by the count.
           content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}
+          headers:
+            ETag: {description: "Weak, and the same on every edge and writer.", schema: {type: string}}
+            Cache-Control:
+              description: Always `no-cache`. It is `public` on an edge if anyone may subscribe, and else `private`.
+              schema: {type: string}
+            Content-Encoding: *gzip
+        "304": {description: "`If-None-Match` names this page."}
         default: *problem
     put:
       operationId: edit
@@ -527,7 +538,10 @@ paths:
       tags: [edge]
       security: []
       responses:
-        "200": {description: The module., content: {text/javascript: {schema: {type: string}}}}
+        "200":
+          description: The module.
+          headers: {Content-Encoding: *gzip}
+          content: {text/javascript: {schema: {type: string}}}
         "304": {description: "`If-None-Match` names this version."}
         default: *problem
   /healthz:

@@ -137,6 +137,7 @@ async def publish_and_read(call, stack):
             )
         page = await call(role, "GET", "/v1/history/{channel}", channel, query={"after": ids[0]})
         assert page.json()["gap"]
+        await call(role, "GET", "/v1/history/{channel}", channel, headers={"If-None-Match": "*"})
         await call(role, "GET", "/v1/history/{channel}", "unruled")
     await call("writer", "DELETE", "/v1/history/{channel}", channel, query={"id": ids[3]})
     for name in (channel, unique()):

@@ -85,7 +85,7 @@ class Body:
     def _compress(self) -> Iterator[None]:
         """Yields after each slice."""
         deflate, parts, checksum = zlib.compressobj(LEVEL, wbits=-zlib.MAX_WBITS), [_GZIP_START], 0
-        for piece in map(memoryview, self.pieces):
+        for piece in self.pieces:
             for at in range(0, len(piece), SLICE_BYTES):
                 parts.append(deflate.compress(some := piece[at : at + SLICE_BYTES]))
                 checksum = zlib.crc32(some, checksum)
