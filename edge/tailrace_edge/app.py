@@ -21,6 +21,7 @@ from tailrace_edge.protocols.nchan import routes as nchan
 from tailrace_edge.protocols.push_stream.routes import PushStream
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.protocols.v1.routes import V1
+from tailrace_edge.sessions.asides import Asides
 from tailrace_edge.sessions.deflater import Deflater
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.reporter import Reporter
@@ -78,6 +79,7 @@ class Edge:
             proxies=own.proxies,
             origins=own.origins,
             registry=Registry(reader.hub, limits.connections, own.heartbeat, revocations),
+            asides=Asides(reader.is_delivering),
             deflater=Deflater(in_force),
             watermarks=reader.watermarks,
             admission=AdmissionQueue(reader.is_behind),

@@ -66,6 +66,9 @@ class Reader:
     def is_behind(self) -> bool:
         return any(len(queue.replays) >= CHANNELS_A_CALL for queue, _ in self._queues.values())
 
+    def is_delivering(self) -> bool:
+        return self._stepping
+
     def head(self, channel: bytes) -> Position | None:
         """A channel's head as its live subscribers have it, or None if this worker has any doubt of it."""
         if (feed := self.hub.feeds.get(channel)) is None or feed.stale or feed.reading is not None:

@@ -5,6 +5,7 @@ from msgspec import Struct
 from tailrace_edge.auth.access import Access
 from tailrace_edge.follow.watermarks import Watermarks
 from tailrace_edge.posts.forwarder import Forwarder
+from tailrace_edge.sessions.asides import Asides
 from tailrace_edge.sessions.deflater import Deflater
 from tailrace_edge.sessions.registry import Registry
 from tailrace_shared.config.settings import InForce
@@ -22,6 +23,7 @@ class Services(Struct, frozen=True):
     proxies: Proxies
     origins: Origins
     registry: Registry
+    asides: Asides
     deflater: Deflater
     watermarks: Watermarks
     admission: AdmissionQueue

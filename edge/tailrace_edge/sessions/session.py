@@ -26,6 +26,7 @@ Want = tuple[str, Rule, Start]  # a channel to subscribe to
 class Session:
     __slots__ = ("credential", "deliver", "full", "registry", "spoke_at", "subscribers")
     transport: ClassVar[str] = "ws"
+    takes_asides: ClassVar[bool] = False  # its protocol has events without a position
     deliver: Deliver
 
     def __init__(self, registry: Registry, credential: Credential) -> None:
@@ -49,6 +50,10 @@ class Session:
     @abstractmethod
     def revoked(self, ended: dict[Subscriber, Event]) -> None:
         """Tell the client of subscriptions that its token no longer allows."""
+
+    def tell(self, subscribers: list[Subscriber], page: Page) -> None:
+        """Write an aside to subscribers whose sessions all have this one's `deliver`."""
+        self.deliver(subscribers, page)
 
     def begin(self, wants: Sequence[Want]) -> None:
         if (refusal := self.registry.admit(self)) is None:

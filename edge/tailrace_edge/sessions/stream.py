@@ -120,10 +120,10 @@ def write_pieces(subscribers: list[Subscriber], pieces: Sequence[bytes]) -> None
 @cache
 def _delivery(write_page: Callable[..., None], format: Format, chunked: bool) -> Deliver:
     """One function for all sessions of a kind, so that the hub serves them together."""
-    return partial(write_page, _as_chunks(format) if chunked else format)
+    return partial(write_page, as_chunks(format) if chunked else format)
 
 
 @cache
-def _as_chunks(format: Format) -> Format:
+def as_chunks(format: Format) -> Format:
     """Each event is one HTTP chunk. Pages cache their bytes by format, so there is one such function."""
     return lambda event: chunk(format(event))

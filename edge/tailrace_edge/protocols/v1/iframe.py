@@ -44,6 +44,7 @@ class Iframe(StreamSession):
     __slots__ = ("_parents", "_room")
 
     transport = "iframe"
+    takes_asides = True
     headers = UNBUFFERED + (
         b"content-type: text/html; charset=utf-8\r\nreferrer-policy: no-referrer\r\n"
         b"content-security-policy: default-src 'none'; script-src 'unsafe-inline'\r\n"

@@ -28,6 +28,7 @@ class Poll(Session):
     __slots__ = ("_all", "_gzip", "_newcomers", "_seconds", "_timer", "answer")
 
     transport = "poll"
+    takes_asides = True
 
     def __init__(
         self, registry: Registry, wants: Sequence[Want], credential: Credential, seconds: float, gzip: bool
@@ -65,6 +66,10 @@ class Poll(Session):
     def _answer_each(subscribers: list[Subscriber], page: Page) -> None:
         for subscriber in subscribers if _has_news(page) else ():
             cast(Poll, subscriber.client)._respond(pages=[page])
+
+    def tell(self, subscribers: list[Subscriber], page: Page) -> None:
+        for subscriber in subscribers:
+            cast(Poll, subscriber.client)._respond(page.events)
 
     def ping(self) -> None:
         """Its timeout is its heartbeat."""

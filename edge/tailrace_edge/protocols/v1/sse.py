@@ -8,7 +8,7 @@ from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import Want, position_of
-from tailrace_edge.sessions.stream import Format, StreamSession
+from tailrace_edge.sessions.stream import Format, StreamSession, as_chunks
 from tailrace_shared.http.response import NO_STORE, Response
 from tailrace_shared.http.stream import chunk
 from tailrace_shared.http.websocket.frames import Closing
@@ -21,6 +21,7 @@ from . import formats
 # nginx buffers a response unless it is told not to, and so does whatever compresses it.
 UNBUFFERED = b"x-accel-buffering: no\r\n" + NO_STORE.replace(b"no-store", b"no-store, no-transform")
 _JOIN_BYTES = 32 * 1024
+_WITHOUT_ID: dict[Format, Format] = {formats.sse: formats.sse_fields, formats.raw_sse: formats.raw_sse_fields}
 
 
 def retry_ms(code: Closing | None = None) -> int:
@@ -44,11 +45,17 @@ class EventStream(StreamSession):
     __slots__ = ()
 
     transport = "sse"
+    takes_asides = True
     headers = b"content-type: text/event-stream; charset=utf-8\r\n" + UNBUFFERED
     PING = b"event: ping\ndata: %b\n\n" % PING
 
     def preamble(self) -> bytes:
         return b"retry: %d\n" % retry_ms()
+
+    def tell(self, subscribers: list[Subscriber], page: Page) -> None:
+        """With no `id:` line, so the client keeps its cursor."""
+        fields = _WITHOUT_ID.get(self.format, self.format)
+        StreamSession.write_page(as_chunks(fields) if self.chunked else fields, subscribers, page)
 
     def farewell(self, code: Closing, reason: str) -> bytes:
         return _retry_hint(code, reason)

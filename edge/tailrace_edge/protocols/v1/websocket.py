@@ -21,6 +21,7 @@ from .conversation import Conversation
 
 class WebSocket(StreamSession):
     __slots__ = ("address", "conversation", "rate_met_at", "services")
+    takes_asides = True
     PING = frame(PING)
 
     def __init__(
@@ -47,6 +48,10 @@ class WebSocket(StreamSession):
     def revoked(self, ended: dict[Subscriber, Event]) -> None:
         """The connection stays, for a new token."""
         self.write(b"".join(map(self.format, ended.values())))
+
+    def tell(self, subscribers: list[Subscriber], page: Page) -> None:
+        """Never compressed, since the deflater's time and cache are for messages."""
+        StreamSession.write_page(self.format, subscribers, page)
 
     def farewell(self, code: Closing, reason: str) -> bytes:
         return close_frame(code, reason)
