@@ -25,6 +25,7 @@ from tailrace_edge.sessions.asides import Asides
 from tailrace_edge.sessions.deflater import Deflater
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.reporter import Reporter
+from tailrace_edge.sessions.signals import Signals
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
@@ -38,6 +39,7 @@ from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.signals.sender import SignalSender
 from tailrace_shared.streams.subscriber_count import answer_counts
 
 # Even with no clients, an edge gives retry hints for this long: a balancer's 502 would stop an EventSource.
@@ -71,6 +73,9 @@ class Edge:
         self._revocations = revocations = Revocations()
         forwarder = Forwarder(own.writer, in_force, writes.note)
         pages = NewestPages(reader, writes, in_force)
+        asides = Asides(reader.is_delivering)
+        signals = Signals(reader.hub, asides, SignalSender(log, in_force))
+        reader.signalled, reader.expects_signals = signals.heard, lambda: in_force.settings.has_signals
         self.origins = own.origins
         self._drain_seconds = own.drain
         self._services = services = Services(
@@ -79,7 +84,8 @@ class Edge:
             proxies=own.proxies,
             origins=own.origins,
             registry=Registry(reader.hub, limits.connections, own.heartbeat, revocations),
-            asides=Asides(reader.is_delivering),
+            asides=asides,
+            signals=signals,
             deflater=Deflater(in_force),
             watermarks=reader.watermarks,
             admission=AdmissionQueue(reader.is_behind),

@@ -22,6 +22,7 @@ from tailrace_shared.streams.moderation.locks import Locks
 from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
+from tailrace_shared.streams.signals.sender import SignalSender
 from tailrace_shared.streams.surveys import Surveyor
 from tailrace_shared.telemetry import metrics
 
@@ -39,6 +40,7 @@ from .locations.relay import Relay
 from .posts.checks import Posts
 from .publish.large import Offloader
 from .publish.routes import Publishing, Storing, publish_routes
+from .publish.signals import Signalling
 from .webhooks.routes import webhook_routes
 from .webhooks.service import Webhooks
 
@@ -70,6 +72,7 @@ class Writer:
         self._channels = channels = Channels(in_force, log, storing, moderator, surveyor)
         posts = Posts(in_force, log, appender)
         self._publishing = Publishing(in_force, storing, posts, Relay(channels).answer)
+        self._signalling = Signalling(in_force, SignalSender(log, in_force))
         self._editing = Editing(in_force, log, storing, posts, moderator)
         self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
         bans = Bans(log, moderator.writes)
@@ -88,6 +91,7 @@ class Writer:
     def routes(self) -> list[Route]:
         return [
             *publish_routes(self._publishing),
+            self._signalling.route(),
             *admin_routes(self._admin),
             *firehose_routes(self._polls, self._admin.admit),
             *webhook_routes(self._webhooks, self._admin.admit),

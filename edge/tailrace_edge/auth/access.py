@@ -8,6 +8,7 @@ from tailrace_shared.http.author import Author, check_edit, check_post, check_re
 from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import Problem, quoted
+from tailrace_shared.model.signals import named
 
 from .revocations import Revocations
 from .tokens import Grant, Verifier, expired
@@ -47,17 +48,22 @@ class Access:
         self, channel: str, event: str | None, credential: Credential, address: str
     ) -> tuple[Rule, Author]:
         rule = self._in_force.settings.rules.of(channel)
-        if rule.publish == "backend" or (rule.publish == "anyone" and credential is None):
-            author = Author(address)
-        else:
-            # Even where anyone may post, a bad token is refused: its user must not silently turn anonymous.
-            grant = self._current(credential, channel)
-            author = Author(address, grant.may_publish(channel), grant.sender, grant.info)
-            if rule.publish == "token" and not author.granted:
-                raise Problem("forbidden", f"the token does not allow posting to {quoted(channel)}")
+        author = self._poster(channel, rule, credential, address)
         check_post(channel, rule, event)
         if author.sender is None and rule.rate_limit is not None:
             self._proxies.counted(address)
+        return rule, author
+
+    def to_signal(
+        self, channel: str, event: str | None, credential: Credential, address: str
+    ) -> tuple[Rule, Author]:
+        rule = self._in_force.settings.rules.of(channel)
+        author = self._poster(channel, rule, credential, address)
+        if rule.publish == "backend":
+            raise Problem("forbidden", f"only a backend may send signals to {quoted(channel)}")
+        if named(event) not in rule.signals:
+            allowed = ", ".join(rule.signals) or "none"
+            raise Problem("forbidden", f"the rule of {quoted(channel)} allows these signals: {allowed}")
         return rule, author
 
     def to_edit(self, channel: str, credential: Credential, address: str) -> tuple[Rule, Author]:
@@ -72,6 +78,17 @@ class Access:
         author = Author(address, sender=grant.sender, moderates=grant.may_moderate(channel))
         check_retraction(channel, rule, author)
         return rule, author
+
+    def _poster(self, channel: str, rule: Rule, credential: Credential, address: str) -> Author:
+        if rule.publish == "backend" or (rule.publish == "anyone" and credential is None):
+            author = Author(address)
+        else:
+            # Even where anyone may post, a bad token is refused: its user must not silently turn anonymous.
+            grant = self._current(credential, channel)
+            author = Author(address, grant.may_publish(channel), grant.sender, grant.info)
+            if rule.publish == "token" and not author.granted:
+                raise Problem("forbidden", f"the token does not allow posting to {quoted(channel)}")
+        return author
 
     def _current(self, credential: Credential, channel: str) -> Grant:
         if credential is None:

@@ -17,6 +17,7 @@ from tailrace_shared.streams.log import RETRY_SECONDS, Log
 from tailrace_shared.streams.read.doorbell import Doorbell
 from tailrace_shared.streams.read.notices import Heard, Notices
 from tailrace_shared.streams.read.stretches import Read, read, read_again
+from tailrace_shared.streams.signals.listener import SignalListener
 
 from .schedule import ReadQueue, abandon_read, begin_read, recheck, take_notice
 from .watermarks import Watermarks
@@ -36,6 +37,9 @@ class Reader:
         self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes)
         self.watermarks = Watermarks(self.hub, log.topology, needs_watermarks)
         self.doubts = 0  # how often rings may have been missed
+        self.signalled: Callable[[bytes], None] = lambda parcel: None
+        self.expects_signals: Callable[[], bool] = lambda: False  # whether any rule lets clients send them
+        self._listeners: dict[int, SignalListener] = {}  # by group
         self._log = log
         self._doorbells: dict[int, Doorbell] = {}  # by partition
         self._fetcher = fetcher
@@ -51,7 +55,9 @@ class Reader:
         async with anyio.create_task_group() as tasks:
             for group, partitions in log.groups().items():
                 doorbell = Doorbell(log, partitions, partial(recheck, hub), self._missed, self._lost)
-                notices = Notices(log, partitions, doorbell, hub.feeds.keys, self._noticed)
+                notices = Notices(log, partitions, doorbell, hub.feeds.keys, self._noticed, self.signalled)
+                self._listeners[group] = SignalListener(log, group, self._with_signals, self.signalled)
+                tasks.start_soon(self._listeners[group].run, self.expects_signals)
                 self._doorbells |= dict.fromkeys(partitions, doorbell)
                 tasks.start_soon(doorbell.run)
                 tasks.start_soon(notices.run)
@@ -75,6 +81,9 @@ class Reader:
             return None
         doorbell = self._doorbells.get(partition := self._log.keys.partition(channel))
         return feed.position if doorbell is not None and doorbell.is_listening(partition) else None
+
+    def _with_signals(self) -> list[bytes]:
+        return [key for key, feed in self.hub.feeds.items() if feed.rule.signals]
 
     def _missed(self, partitions: set[int]) -> None:
         self.doubts += 1
@@ -117,6 +126,8 @@ class Reader:
                 reads[feed] = Read(feed.key, feed.rule, start)
                 if feed.position is None:
                     notices.follow(feed.key)
+                    if feed.rule.signals:
+                        self._listeners[self._log.group_of(feed.key)].follow(feed.key)
         if not reads:
             return False
         notices.subscribe()

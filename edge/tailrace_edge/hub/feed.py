@@ -8,10 +8,12 @@ from msgspec import Struct
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.model.chain import is_level
 from tailrace_shared.model.events import Event, Page
+from tailrace_shared.model.latest import Newest
 from tailrace_shared.model.positions import NOW, Last, Position, Since, Start
 
 from .tail import Tail
 
+TAILS: dict[str, Callable[[], Tail | Newest]] = {"log": Tail, "latest": Newest}  # by the rule's mode
 # Sends a page to subscribers, whose positions are already at its end.
 Deliver = Callable[[list["Subscriber"], Page], None]
 
@@ -41,7 +43,7 @@ class Feed(Struct, eq=False):
     subscribers: dict[Subscriber, None] = {}
     position: Position | None = None  # how far the feed has read; None before the first read
     head: Position | None = None  # the channel's head at the last read, which may be further on
-    tail: Tail | None = None
+    tail: Tail | Newest | None = None
     greeting: Event | None = None  # the `subscribed` event that those who start at the head share
     counted: tuple[Last, Position, Position] | None = None  # a count, a head, and where the log then began it
 

@@ -11,8 +11,7 @@ from tailrace_shared.model.positions import NOW, Last, Position, Start
 from tailrace_shared.model.starts import Passed, ending_at, sharing_empty
 
 from .fan_out import FanOut, Round
-from .feed import Client, Feed, Subscriber
-from .tail import Tail
+from .feed import TAILS, Client, Feed, Subscriber
 from .tails import TAIL_BYTES, Tails
 
 LINGER_SECONDS = 2  # an unused feed is kept for a poller or a reconnecting client
@@ -98,7 +97,7 @@ class Hub:
             feed.position = head
             self.tails.drop(feed)
         else:
-            feed.position, feed.tail = page.end, feed.tail or Tail()
+            feed.position, feed.tail = page.end, feed.tail or TAILS[feed.rule.mode]()
             feed.tail.append(page)
             if feed.tail.size > 4 * TAIL_BYTES:
                 self.tails.trim(feed, max(2 * TAIL_BYTES, sum(event.size for event in page.events)))
@@ -115,7 +114,7 @@ class Hub:
                 return ending_at(position, page)
             feed.stale = True  # Redis was flushed, so the feed's position would cost these a gap
         elif page.events and (feed.tail is None or feed.tail.size < TAIL_BYTES) and stretch.head == position:
-            feed.tail = feed.tail or Tail()
+            feed.tail = feed.tail or TAILS[feed.rule.mode]()
             feed.tail.prepend(page.events, position)
             if not feed.fanning_out:
                 self.tails.trim(feed)

@@ -8,6 +8,7 @@ from tailrace_edge.posts.forwarder import Forwarder
 from tailrace_edge.sessions.asides import Asides
 from tailrace_edge.sessions.deflater import Deflater
 from tailrace_edge.sessions.registry import Registry
+from tailrace_edge.sessions.signals import Signals
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.admission import AdmissionQueue
 from tailrace_shared.http.counts import Counts
@@ -24,6 +25,7 @@ class Services(Struct, frozen=True):
     origins: Origins
     registry: Registry
     asides: Asides
+    signals: Signals
     deflater: Deflater
     watermarks: Watermarks
     admission: AdmissionQueue

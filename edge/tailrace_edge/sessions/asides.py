@@ -8,7 +8,7 @@ from typing import cast
 from msgspec import Struct
 
 from tailrace_edge.hub.feed import Deliver, Feed, Subscriber
-from tailrace_shared.model.events import Event, Page
+from tailrace_shared.model.events import Event, Page, Perishable
 from tailrace_shared.model.positions import Position
 
 from .session import Session
@@ -22,25 +22,23 @@ _NOWHERE = Position(0, 0)
 class Aside(Struct):
     page: Page  # see `aside`
     audience: Sequence[Subscriber] | None = None  # None is the feed's subscribers, when its turn comes
-    but: Session | None = None
+    but: int | None = None  # the `id` of a session to leave out
     missed: Callable[[list[Subscriber]], None] | None = None  # is given those that were behind
     served: int = 0
 
 
 def aside(type: bytes, json: bytes) -> Page:
     """A page of one event, which keeps its encodings. Its positions mean nothing, and reach no client."""
-    return Page(_NOWHERE, [Event(_NOWHERE, _NOWHERE, type, json)])
+    return Perishable(_NOWHERE, [Event(_NOWHERE, _NOWHERE, type, json)])
 
 
-def write_aside(
-    subscribers: Sequence[Subscriber], page: Page, but: Session | None = None
-) -> list[Subscriber]:
+def write_aside(subscribers: Sequence[Subscriber], page: Page, but: int | None = None) -> list[Subscriber]:
     """Write at once to subscribers of one feed. Returns those that are behind, or are not started yet."""
     groups: dict[Deliver, list[Subscriber]] = {}
     missed = []
     for each in subscribers:
         session = cast(Session, each.client)
-        if session is but or not session.takes_asides:
+        if id(session) == but or not session.takes_asides:
             continue
         if each.live and not session.full:
             groups.setdefault(session.deliver, []).append(each)

@@ -22,7 +22,7 @@ from tailrace_shared.model.counted import joined
 from tailrace_shared.model.events import Event, Page, encode
 from tailrace_shared.telemetry import metrics
 
-from .stream import Format, write_pieces
+from .stream import Format, find_behind, write_pieces
 
 logger = structlog.get_logger()
 
@@ -74,6 +74,8 @@ class Deflater:
             metrics.DEFLATE_SAVED_BYTES.add(result.saved * len(subscribers))
             if result.pieces:
                 write_pieces(subscribers, result.pieces)
+                if page.perishable:
+                    find_behind(subscribers, result.pieces)
         elif result.waiting is not None:
             for subscriber in subscribers:
                 session: Any = subscriber.client

@@ -1,5 +1,6 @@
 """A session that writes to a sink for as long as the connection lasts."""
 
+import random
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -8,6 +9,7 @@ from typing import Any, ClassVar
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Deliver, Subscriber
 from tailrace_shared.http.broadcast import write_all
+from tailrace_shared.http.serving.unsent import UNSENT_BYTES, hold_if_behind
 from tailrace_shared.http.stream import Sink, chunk
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model.events import Event, Page
@@ -64,6 +66,8 @@ class StreamSession(Session):
         """The same bytes to one subscriber or to hundreds, with no Python call for each."""
         if pieces := page.encoded(format):
             write_pieces(subscribers, pieces)
+            if page.perishable:
+                find_behind(subscribers, pieces)
 
     def write(self, data: bytes) -> None:
         """For bytes that are this client's alone."""
@@ -115,6 +119,14 @@ def write_pieces(subscribers: list[Subscriber], pieces: Sequence[bytes]) -> None
         if full := write_all(sinks, data):
             for session in sessions:
                 session.full = session.sink in full
+
+
+def find_behind(subscribers: list[Subscriber], pieces: Sequence[bytes]) -> None:
+    """It costs a system call for each client, so it looks about once in every `UNSENT_BYTES` written."""
+    if random.random() * UNSENT_BYTES < sum(map(len, pieces)):
+        for each in subscribers:
+            session: Any = each.client
+            session.full = session.full or hold_if_behind(session.sink)
 
 
 @cache

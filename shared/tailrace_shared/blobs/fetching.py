@@ -23,6 +23,7 @@ KEPT_SECONDS = 30
 FORMS = 3  # a body is held as a record, as JSON, and in at least one wire format
 _ROUNDS = 4  # of fetching, where the wanted messages keep leaving the log meanwhile
 _RETRY_SECONDS = 0.5
+_REPLACED_MS = 250  # for which a read is trusted, as a notice is
 _COLLECT_SECONDS = 30
 
 ReadAgain = Callable[[], Awaitable[Stretch]]
@@ -62,11 +63,19 @@ class Fetcher:
         deleted with its message from one that is lost.
         """
         for _ in range(_ROUNDS):
-            first = stretch.entries[0].id
+            earlier, first = stretch, stretch.entries[0].id
             fetched = await self._gather(name, stretch, seconds)
             stretch = await read()
             if (ready := self._fill(stretch, fetched)) == len(stretch.entries):
                 return stretch
+            # A value that is replaced faster than it can be fetched would otherwise never be served.
+            recent = stretch.latest and stretch.now - earlier.now <= _REPLACED_MS
+            if (
+                recent
+                and None not in fetched.values()
+                and self._fill(earlier, fetched) == len(earlier.entries)
+            ):
+                return earlier
             if ready or not fetched or stretch.entries[0].id == first:
                 break
             del fetched  # the next round may need the memory

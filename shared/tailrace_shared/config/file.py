@@ -30,12 +30,20 @@ def _event_names(value: object) -> tuple[str | None, ...]:
     return tuple(check_event(values.text(name)) for name in value)
 
 
+def _signal_names(value: object) -> tuple[str | None, ...]:
+    if str(value).strip().lower() == "none":
+        return ()
+    if not isinstance(value, list):
+        raise ValueError('it must be a list such as ["typing"], or "none"')
+    return _event_names(value)
+
+
 def _rate(value: object) -> Rate:
     count, _, period = (part.strip() for part in str(value).partition("/"))
     try:
         return Rate(values.count(count), values.duration(period if period[:1].isdigit() else f"1{period}"))
     except ValueError:
-        raise ValueError('it must be a number of posts and a time, such as "10/1m"') from None
+        raise ValueError('it must be a number and a time, such as "10/1m"') from None
 
 
 _RULE: Readers = {
@@ -55,6 +63,9 @@ _RULE: Readers = {
     "firehose": values.switch,
     "authors_may": values.list_of(values.one_of("edit", "retract")),
     "edit_for": values.unless("forever", values.duration),
+    "mode": values.one_of("log", "latest"),
+    "signals": _signal_names,
+    "signal_rate": values.unless("none", _rate),
 }
 _LIMITS: Readers = {
     **{name: values.size if name.endswith("_bytes") else values.count for name in Limits.__struct_fields__},
@@ -98,6 +109,8 @@ def parse_config(text: str) -> Settings:
         if "match" not in fields:
             raise SetupError(f'rule {number} has no match; add a line such as match = "comments:*"')
         rule = Rule(**defaults | fields, burst=limits.burst_seconds * 1000)
+        if rule.mode == "latest":
+            rule = _as_latest(rule, fields if "mode" in fields else defaults | fields, number)
         rules.append(replace(rule, post_bytes=min(rule.post_bytes, limits.message_bytes)))
     _check_order(rules)
     firehose = read_table(top.get("firehose", {}), _FIREHOSE, "[firehose]")
@@ -108,6 +121,17 @@ def parse_config(text: str) -> Settings:
         firehose_keep_for=firehose.get("keep_for", FIREHOSE_KEEP_FOR),
         webhooks=read_webhooks(top.get("webhooks", []), rules),
     )
+
+
+def _as_latest(rule: Rule, given: dict[str, Any], number: int) -> Rule:
+    """`given` leaves out the defaults if the rule itself has the mode, since its own value wins."""
+    for key, agrees in ("keep_messages", 1), ("keep_bytes", None):
+        if given.get(key, agrees) != agrees:
+            raise SetupError(
+                f'rule {number} has {key} and mode = "latest", which keeps one message; '
+                f'remove {key}, or set mode = "log"'
+            )
+    return replace(rule, keep_messages=1, keep_bytes=None, burst=0)
 
 
 def _odd_character(text: str, error: str) -> str:

@@ -19,6 +19,7 @@ class Limits(Struct, frozen=True):
     batch_messages: int = 10_000
     json_depth: int = 128
     commands_per_second: int = 500  # on one WebSocket; twice as many may come at once
+    signals_per_second: int = 2000  # that one process passes to Redis; each counts once more for each KiB
     retractions_per_minute: int = 600  # by one author or moderator, through all edges
     request_seconds: int = 30  # to send a whole request, and to leave a kept-alive connection idle
     stall_seconds: int = 60  # for which a client may take nothing that is waiting for it

@@ -39,6 +39,9 @@ class Rule(Struct, frozen=True):
     firehose: bool = False
     authors_may: tuple[str, ...] = ()  # of "edit" and "retract"
     edit_for: int | None = None  # from the time when the message was stored
+    mode: Literal["log", "latest"] = "log"  # for "latest" the config sets `keep_messages` and `burst`
+    signals: tuple[str, ...] = ()  # the names that clients may send
+    signal_rate: Rate | None = Rate(5, 1000)
 
 
 NO_RULE = Rule("*")  # for a channel whose rule was removed: it keeps everything, and lets no client write

@@ -44,6 +44,10 @@ class Settings(Struct, frozen=True, dict=True):
         """Only the push stream module's subscribers resume several channels by one time."""
         return any(each.protocol == "push-stream" and each.on_edge for each in self.locations)
 
+    @cached_property
+    def has_signals(self) -> bool:
+        return any(rule.signals for rule in self.rules.all)
+
 
 class InForce(Struct):
     """Read `settings` at each use and keep no rule or secret, so that one assignment replaces them all."""

@@ -1,10 +1,13 @@
 """Who is posting, as an edge tells the writer. The writer believes it only with the edge key."""
 
 from base64 import b64decode, b64encode
+from contextlib import suppress
+from ipaddress import IPv6Address, ip_network
 
 import msgspec
 
 from tailrace_shared.config.rules import UNNAMED_ONLY, Rule
+from tailrace_shared.model.digests import digest
 from tailrace_shared.model.problems import Problem, quoted
 
 HEADER = b"tailrace-poster"
@@ -19,6 +22,11 @@ class Author(msgspec.Struct):
 
     def header(self) -> bytes:
         return b64encode(msgspec.json.encode(self))
+
+    def counter(self, scope: bytes) -> bytes:
+        """What a rate is counted by: the sender, or the address where there is none."""
+        who = (b"sender", self.sender.encode()) if self.sender else (b"address", _network(self.address))
+        return digest(scope, *who)
 
     @classmethod
     def parse(cls, header: bytes | None) -> "Author":
@@ -67,3 +75,11 @@ def check_client_event(channel: str, rule: Rule, event: str | None) -> None:
         raise Problem(
             "forbidden", f"a post to {quoted(channel)} must have one of these event names: {allowed}"
         )
+
+
+def _network(address: str) -> bytes:
+    """One IPv6 customer has a whole /64 to pick addresses from."""
+    with suppress(ValueError):
+        parsed = IPv6Address(address)
+        address = str(parsed.ipv4_mapped or ip_network((int(parsed), 64), strict=False))
+    return address.encode()

@@ -50,7 +50,9 @@ class History:
     async def has_any(self, channel: str, rule: Rule) -> bool:
         """Whether the channel holds a message."""
         stretch = await read_history(self._log, channel.encode(), rule, Last(1), 1)
-        return any(entry.record[:1] not in (b"", records.ERASURE) for entry in stretch.entries)
+        return any(
+            entry.record[:1] not in (b"", records.ERASURE, records.RETRACTION) for entry in stretch.entries
+        )
 
     async def read(self, request: Request, channel: str, rule: Rule) -> Response | Pending:
         """A backend's page."""

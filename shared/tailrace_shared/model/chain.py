@@ -8,10 +8,12 @@ here knows Redis, so property tests drive it directly.
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from . import events, records
 from .events import Event, Large, Page
 from .positions import AfterEventId, Position, Since, Start
+from .verbatim import event_id_label
 
 # A channel's head outlives its messages by this much, so that a quiet channel is not taken for a lost one.
 HEAD_GRACE_MS = 25 * 3600 * 1000
@@ -44,10 +46,13 @@ class Stretch(Struct, gc=False):
     refers: bool = False  # whether any entry refers to a blob
     cut: bool = False  # whether entries were taken off the end, to wait for their blobs
     oldest_ms: int = 0  # if `older`: when the oldest entry that the rule shows was stored
+    latest: bool = False  # the entries are not a run: they say what a latest channel holds (read/latest.lua)
 
 
 def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:
     """The page that takes a reader on from `start`. It is empty only at the head, or if `stretch.cut`."""
+    if stretch.latest:
+        return _follow_latest(name, start, stretch, keep_for)
     if isinstance(start, Position):
         return _follow(name, start, stretch, is_known(start, stretch, keep_for))
     if isinstance(start, Since):
@@ -55,6 +60,64 @@ def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) ->
     if isinstance(start, AfterEventId) and stretch.start is None:
         return Page(stretch.head, [events.gap(name, stretch.head, stretch.head, b"trimmed")])
     return _follow(name, stretch.start or stretch.head, stretch, True)
+
+
+def _follow_latest(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:
+    """A reader skips what a newer value has replaced. Only a loss in Redis is a gap."""
+    head, entries = stretch.head, stretch.entries
+    if not isinstance(start, Position):
+        return _skip(name, _place_in_latest(start, stretch), stretch, [])
+    known = is_known(start, stretch, keep_for)
+    if not head.n or start == head or (known and is_level(start, head, stretch.now)):
+        return _follow(name, start, replace(stretch, entries=()), known)
+    if known and start < head and start.number < head.n:
+        return _skip(name, start, stretch, [])
+    if stretch.cut and not entries:
+        return Page(start)
+    credible = _is_credible(start, head, stretch.now)
+    to = _before(entries[0]) if entries else head
+    to = start.onward_to(to) if credible else to
+    if not entries or to < entries[0].id:
+        return _skip(name, start, stretch, [events.gap(name, start, to, b"reset")])
+    # Redis has gone back to a value that sorts before the reader's position, so it comes under a stand-in.
+    gap = events.gap(name, start, start.onward_to(head), b"reset")
+    value = Entry(gap.id.onward_to(head), gap.id, entries[0].record, None)
+    if (large := entries[0].large) is not None:
+        value.record = large.record  # its own encodings name its own ID
+    return Page(start, [gap, _step(name, gap.id, value)])
+
+
+def _place_in_latest(start: Start, stretch: Stretch) -> Position:
+    """Where a reader with no position stands."""
+    if stretch.cut and not stretch.entries:
+        return stretch.start or stretch.head
+    for entry in stretch.entries:
+        if isinstance(start, Since):
+            lacks = entry.id.ms >= start.ms
+        elif isinstance(start, AfterEventId):
+            label = event_id_label(start.event_id.encode(errors="replace").decode())
+            lacks = not entry.record.partition(b"\n")[0].endswith(label)
+        else:
+            lacks = not entry.record.startswith((records.RETRACTION, records.ERASURE))
+        if lacks:
+            return _before(entry)
+    return stretch.entries[-1].id if stretch.cut else stretch.head
+
+
+def _skip(name: bytes, start: Position, stretch: Stretch, steps: list[Event]) -> Page:
+    """Go on from `steps` to the head, through whichever entries lie ahead."""
+    at = steps[-1].id if steps else start
+    for entry in stretch.entries:
+        if entry.id > at:
+            steps.append(_step(name, at, entry))
+            at = entry.id
+    if at < stretch.head and not stretch.cut:
+        steps.append(Event(at, stretch.head))
+    return Page(start, steps)
+
+
+def _before(entry: Entry) -> Position:
+    return entry.prev if entry.prev.n else Position(entry.id.ms, 0)
 
 
 def _follow_since(name: bytes, ms: int, stretch: Stretch, keep_for: int | None) -> Page:

@@ -65,6 +65,7 @@ class Page:
     """The events that lead from `start` to `end` with nothing left out."""
 
     __slots__ = ("_encoded", "end", "events", "start")
+    perishable = False
 
     def __init__(self, start: Position, events: Sequence[Event] = ()) -> None:
         self.start = start
@@ -90,6 +91,13 @@ class Page:
         if data is None:
             data = self._encoded[wrap] = wrap(self)
         return data
+
+
+class Perishable(Page):
+    """A page that is soon stale, so that a slow client had better skip it than find it in a buffer."""
+
+    __slots__ = ()
+    perishable = True
 
 
 def encode(event: Event, wire_format: Callable[[Event], bytes]) -> bytes:

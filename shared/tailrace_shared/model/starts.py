@@ -35,6 +35,10 @@ class Passed:
         """None if `start` needs a read of its own."""
         if start == self._asked:
             return self._page
+        if self._stretch.latest:  # its entries serve any start, but only an empty position's read has `since`
+            placed = isinstance(start, Since) or (isinstance(start, Position) and start.n)
+            whole = placed and self._stretch.entries
+            return follow(self._name, start, self._stretch, self._keep_for) if whole else None
         if isinstance(start, Position):
             return Page(start, self._page.events[self._index[start] :]) if start in self._index else None
         if isinstance(start, Since) and isinstance(self._asked, Since) and start.ms > self._asked.ms:

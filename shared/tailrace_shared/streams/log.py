@@ -71,6 +71,9 @@ class Log:
     def topic_of(self, channel: bytes) -> bytes:
         return self.keys.topic(channel, self.topology.address.database)
 
+    def signal_topic_of(self, channel: bytes) -> bytes:
+        return self.topic_of(channel) + b":signals"
+
     def grouped(self, items: Iterable[T], channel_of: Callable[[T], bytes]) -> dict[int, list[T]]:
         """Sort items by the group of their channel, so that each list can go in one call."""
         groups: dict[int, list[T]] = {}

@@ -31,6 +31,10 @@ DELIVERY_LATENCY = Histogram(
 BEHIND = _on_edge("gauge", "subscribers_behind", "Sessions whose sink is full.")
 REVOKED = _highest("revoked_senders", "Senders with a revocation that a worker knows.", role="edge")
 GAPS = _on_edge("counter", "gaps", "Gaps written to subscribers.", "reason", ("trimmed", "reset"))
+SIGNALS = Instrument("counter", "signals", "Signals passed to Redis.")
+SIGNALS_DROPPED = _on_edge(
+    "counter", "signals_dropped", "Signals not written to a subscriber.", "reason", ("behind", "flood")
+)
 
 PUBLISHES = Instrument(
     "counter", "publishes", "Messages and edits published or posted.", "result", _RESULTS, role="writer"

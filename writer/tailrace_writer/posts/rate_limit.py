@@ -3,12 +3,10 @@
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from ipaddress import IPv6Address, ip_network
 
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.rules import Rate, Rule
 from tailrace_shared.http.author import Author
-from tailrace_shared.model.digests import digest
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.append.posts import count_posts
 from tailrace_shared.streams.log import Log
@@ -37,17 +35,8 @@ async def count_retraction(log: Log, limits: Limits, author: Author) -> None:
 
 async def _count(log: Log, scope: bytes, rate: Rate, author: Author, what: str) -> bytes:
     """Returns the counter's name, or raises the refusal."""
-    who = (b"sender", author.sender.encode()) if author.sender else (b"address", _network(author.address))
-    counter = digest(scope, *who)
+    counter = author.counter(scope)
     if wait := await log.with_retries(lambda: count_posts(log, counter, rate, 1)):
         detail = f"too many {what}: the limit is {rate.count} in {rate.per / 1000:g} seconds"
         raise Problem("rate_limited", detail, retry_after=math.ceil(wait / 1000))
     return counter
-
-
-def _network(address: str) -> bytes:
-    """One IPv6 customer has a whole /64 to pick addresses from."""
-    with suppress(ValueError):
-        parsed = IPv6Address(address)
-        address = str(parsed.ipv4_mapped or ip_network((int(parsed), 64), strict=False))
-    return address.encode()

@@ -56,11 +56,18 @@ class Retract(Struct):
     target: str
 
 
+class Signal(Struct):
+    channel: str
+    event: str
+    data: Raw = Raw(b"null")
+    encoding: str | None = None
+
+
 class Token(Struct):
     token: str
 
 
-Command = Subscribe | Unsubscribe | Publish | Edit | Retract | Token
+Command = Subscribe | Unsubscribe | Publish | Edit | Retract | Signal | Token
 
 
 class _Envelope(Struct):

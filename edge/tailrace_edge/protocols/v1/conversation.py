@@ -1,6 +1,7 @@
 """One WebSocket client's commands, which take effect in the order sent."""
 
 from collections import deque
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -18,9 +19,9 @@ from tailrace_shared.model import records
 from tailrace_shared.model.positions import parse_position
 from tailrace_shared.model.problems import NotYet, Problem, quoted
 
-from . import commands
-from .commands import Command, Edit, Publish, Retract, Subscribe, Token, Unsubscribe
-from .query import check_count
+from . import commands, signals
+from .commands import Command, Edit, Publish, Retract, Signal, Subscribe, Token, Unsubscribe
+from .query import check_count, with_value
 
 if TYPE_CHECKING:
     from .websocket import WebSocket
@@ -148,6 +149,8 @@ class Conversation(Struct, eq=False):
                 limits = services.in_force.settings.limits
                 rule = services.access.to_subscribe(command.channel, socket.credential)
                 start = command.start(limits)
+                if rule.mode == "latest":
+                    start = with_value(start)
                 if self._subscriber(command.channel) is not None:
                     raise Problem(
                         "already_subscribed", f"this connection already has {quoted(command.channel)}"
@@ -168,6 +171,9 @@ class Conversation(Struct, eq=False):
                 socket.review()
             case Publish() | Edit() | Retract():
                 self._send_on(ref, self._post(command))
+            case Signal():  # it does not wait behind posts, which a filter may hold up
+                services.forwarder.start(self._signal(ref, signals.sending(socket, command)))
+                self._waiting_bytes += _COMMAND_BYTES
             case Problem():
                 raise command
 
@@ -194,6 +200,15 @@ class Conversation(Struct, eq=False):
         )
         post.content_type, post.key = _CONTENT_TYPES[kind], command.key
         return post
+
+    async def _signal(self, ref: bytes, sending: Awaitable[None]) -> None:
+        try:
+            await sending
+            answer = commands.ok(ref)
+        except Exception as error:
+            answer = commands.error(ref, as_problem(error))
+        self._waiting_bytes -= _COMMAND_BYTES
+        self._answer(answer)
 
     def _send_on(self, ref: bytes, post: Post) -> None:
         if self._posts is None:

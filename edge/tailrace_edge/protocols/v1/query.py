@@ -89,3 +89,8 @@ def _adjacent_pairs(request: Request, channel: str | None) -> list[tuple[str, st
             pairs.append((channel, value))
             channel = None
     return pairs
+
+
+def with_value(start: Start) -> Start:
+    """Where to start in a latest channel. A client with no cursor gets the value."""
+    return Last(1) if isinstance(start, Last) and start != EVERYTHING else start

@@ -16,7 +16,8 @@ from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import NotYet, Problem
 
 from . import iframe, poll, sse
-from .query import requested
+from .query import requested, with_value
+from .signals import signal_route
 from .websocket import WebSocket, accept_offer
 
 
@@ -32,6 +33,7 @@ class V1:
             Route(b"PUT", b"/v1/history", self._publish, admit=self._admit_post),
             Route(b"DELETE", b"/v1/history", self._retract),
             Route(b"GET", b"/v1/counts", self._counts),
+            signal_route(services),
             Route(b"POST", b"/v1/publish", self._publish, admit=self._admit_post),
         ]
 
@@ -45,7 +47,8 @@ class V1:
             raise credential
         wants = []
         for channel, start in starts.items():
-            wants.append((channel, access.to_subscribe(channel, credential), start))
+            rule = access.to_subscribe(channel, credential)
+            wants.append((channel, rule, with_value(start) if rule.mode == "latest" else start))
         return wants, credential
 
     def _websocket(self, request: Request) -> Outcome:

@@ -8,7 +8,7 @@ from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import Want, position_of
-from tailrace_edge.sessions.stream import Format, StreamSession, as_chunks
+from tailrace_edge.sessions.stream import Format, StreamSession, as_chunks, find_behind
 from tailrace_shared.http.response import NO_STORE, Response
 from tailrace_shared.http.stream import chunk
 from tailrace_shared.http.websocket.frames import Closing
@@ -78,6 +78,8 @@ class MultiEventStream(EventStream):
     def write_page(format: Format, subscribers: list[Subscriber], page: Page) -> None:
         for subscriber in subscribers:
             cast(MultiEventStream, subscriber.client)._write_own(format, subscriber, page)
+        if page.perishable:
+            find_behind(subscribers, [event.json for event in page.events])
 
     def _write_own(self, format: Format, subscriber: Subscriber, page: Page) -> None:
         """Each client has its own `id:` lines. A large event's other lines are shared, and not copied."""

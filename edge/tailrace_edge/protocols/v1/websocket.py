@@ -20,7 +20,8 @@ from .conversation import Conversation
 
 
 class WebSocket(StreamSession):
-    __slots__ = ("address", "conversation", "rate_met_at", "services")
+    __slots__ = ("address", "conversation", "rate_met_at", "services", "signalled")
+    signalled: dict[str, float]  # for `signal_rate`, by the rule's match; unset until the first signal
     takes_asides = True
     PING = frame(PING)
 

@@ -39,6 +39,7 @@ class Found(Struct, gc=False):
     reach: Position | None  # it says nothing of the entries after this
     erased: bool  # whether `first` is an erasure, which accounts for everything before it
     forgotten_before: int  # in ms: earlier entries were lost, not trimmed
+    latest: bool = False  # a value that a newer one has replaced is not missed
 
     @classmethod
     def of(cls, name: bytes, span: Span, stretch: chain.Stretch, keep_for: int | None) -> "Found":
@@ -58,7 +59,9 @@ class Found(Struct, gc=False):
         """A gap's reason, or nothing if no gap is due."""
         if self.first is not None and entry >= self.first:
             return b"reset"  # its blob is gone, or the stream is damaged
-        return b"" if self.erased else b"reset" if entry.ms < self.forgotten_before else b"trimmed"
+        if not self.erased and entry.ms < self.forgotten_before:
+            return b"reset"
+        return b"" if self.erased or self.latest else b"trimmed"
 
 
 def choose(aheads: Collection[Ahead], entries: int, size: int) -> tuple[list[Run], dict[bytes, Span]]:

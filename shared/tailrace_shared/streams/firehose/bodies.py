@@ -67,6 +67,7 @@ class Bodies:
                     shown.found[channel] = Found.of(
                         _name(channel), spans[channel], result, asked.rule.keep_for
                     )
+                    shown.found[channel].latest = asked.rule.mode == "latest"
 
         await asyncio.gather(
             *(

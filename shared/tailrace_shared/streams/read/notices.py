@@ -39,13 +39,15 @@ class Notices:
         doorbell: Doorbell,
         held: Callable[[], Iterable[bytes]],
         heard: Callable[[Heard], None],
+        other: Callable[[bytes], None] = lambda parcel: None,
     ) -> None:
-        """`held` gives this process's channels. Call `follow` for each new one."""
+        """`held` gives this process's channels. Call `follow` for each new one. `other` gets signals."""
         self._log = log
         self._partitions = set(partitions)
         self._doorbell = doorbell
         self._held = held
         self._heard = heard
+        self._other = other
         self._primary = Primary(log.topology, partitions[0])
         self._connection: Connection | None = None
         self._topics: set[bytes] = set()
@@ -129,7 +131,8 @@ class Notices:
         try:
             ring, channel, server, stretch = parse_notice(notice)
         except (ValueError, IndexError):
-            return  # not ours
+            self._other(notice)
+            return
         # On a Cluster, a replaced primary's notices reach its successor's listeners.
         trusted = server == connection.server and self._primary.is_primary(connection)
         heard[channel] = stretch if trusted and channel not in heard else None  # one read serves several

@@ -7,6 +7,7 @@
 --   oldest: entries from the `count`th oldest message on
 --   since: up to `count` entries from the ID's time on
 --   label: up to `count` entries that follow the oldest message with this last label, given in place of an ID
+--   latest: what a latest channel holds, unless the ID is its head; with '+', only if the value was to be stored
 --   page:  the newest `count` messages before the ID (or '+'), fewer if they would not fit
 -- Returns the time, then for each channel that the call's bytes reached: a failure's reason, 0 if its partition
 -- has to be opened, or {head, born, since, start, older, entries, tombstones, evicted}; entries are ID, prev, record.

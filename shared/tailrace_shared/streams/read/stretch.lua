@@ -5,6 +5,7 @@
 --include lua/vouch
 --include read/starts
 --include read/pages
+--include read/latest
 
 local PAGE_ENTRIES = 1000
 local BLOB_SHARE = 16 -- a page may refer to this many times its bytes
@@ -74,7 +75,11 @@ local function read(keys, mode, id, count, retention)
 
   local from, to, bytes, start, older = nil, head.id, allowed, '', 0
   local entries, tombstones, last = {}, {}, nil
-  if mode == 'label' then
+  if mode == 'latest' then
+    if id ~= head.id then entries = latest_entries(keys, head, (id == '+' and oldest_stored or oldest_shown)(keys, head, retention)) end
+    if entries[1] then start, left = position_before(entry_of(raw_entry(keys, entries[1]))), left - #entries[3] - #(entries[6] or '') - 100 end
+    return {head.id, head.born, since, start, older, entries, tombstones, stale}
+  elseif mode == 'label' then
     local entry, searched = first_labelled(keys, head, retention, id)
     left = left - searched
     if entry then mode, id, ms, n, start = 'after', entry.id, entry.ms, entry.n, entry.id else count = 0 end

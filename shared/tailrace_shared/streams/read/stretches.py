@@ -10,7 +10,7 @@ from tailrace_shared.connections.connection import Argument, Connection, Refused
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.chain import Entry, Stretch
-from tailrace_shared.model.positions import AfterEventId, Oldest, Position, Since, Start
+from tailrace_shared.model.positions import NOW, AfterEventId, Last, Oldest, Position, Since, Start
 from tailrace_shared.model.records import REFERENCES
 from tailrace_shared.model.verbatim import event_id_label
 from tailrace_shared.streams.log import Log
@@ -21,6 +21,7 @@ PAGE_BYTES = 256 * 1024
 PAGE_ENTRIES = 1000
 CALL_BYTES = 2 * 1024 * 1024  # bounds how long one call blocks Redis, and then this process's loop
 _READ = load_script("read/read")
+_VALUE = b"latest"
 _UNLINKED = Position(0, 0)
 _LATEST_MS = 2**50  # as in lua/channel.lua
 
@@ -58,7 +59,7 @@ async def read_exactly(
     """As `read`, for a caller that knows how many entries it needs of each channel."""
     arguments: list[Argument] = [CALL_BYTES, CALL_BYTES]
     for each, count in zip(reads, counts, strict=True):
-        arguments += _arguments(each.rule, each.start, count, each.rule.burst)
+        arguments += _arguments(each.rule, each.start, count, each.rule.burst, skips=False)
     return await _call(log, primary, [each.channel for each in reads], arguments, None)
 
 
@@ -88,8 +89,14 @@ async def read_history(
     return await log.with_retries(attempt)
 
 
-def _arguments(rule: Rule, start: Start | Before, count: int, burst: int) -> tuple[Argument, ...]:
-    """One channel's arguments for read.lua."""
+def _arguments(
+    rule: Rule, start: Start | Before, count: int, burst: int, skips: bool = True
+) -> tuple[Argument, ...]:
+    """One channel's arguments for read.lua. With `skips`, a latest channel gives just its value."""
+    if rule.mode == "latest" and skips and not isinstance(start, Before) and start != NOW:
+        if isinstance(start, Position):
+            return _VALUE, bytes(start.in_log()), count, spelled(rule)
+        return _VALUE, b"+" if isinstance(start, Last | Oldest) else b"0-1", count, spelled(rule)
     if isinstance(start, Position):
         return b"after", bytes(start.in_log()), count, spelled(rule, burst)
     if isinstance(start, Before):
@@ -126,7 +133,9 @@ async def _call(
         if (not answer or answer[-1]) and partition not in opened:
             opened[partition] = await log.try_opening(partition)
         try:
-            results[index] = stretch_of(now, answer) if answer else opened[partition]
+            results[index] = (
+                stretch_of(now, answer, arguments[2 + 4 * index] is _VALUE) if answer else opened[partition]
+            )
         except (ValueError, TypeError):
             results[index] = Damaged(f"cannot read {channels[index].decode()!r}: its keys hold foreign data")
     return results
@@ -143,7 +152,7 @@ async def _run(
     return await (await primary.connection()).run(_READ, keys, arguments)
 
 
-def stretch_of(now: int, answer: list[Any]) -> Stretch:
+def stretch_of(now: int, answer: list[Any], latest: bool = False) -> Stretch:
     head, born, since, start, older, flat, notes, _ = answer
     entries, refers = [], False
     last_text, last = None, _UNLINKED
@@ -158,7 +167,7 @@ def stretch_of(now: int, answer: list[Any]) -> Stretch:
         entries.sort(key=lambda entry: entry.id)
     head = last if head == last_text else position(head) if head else Position(now, 0)
     start = position(start) if start else None
-    return Stretch(now, head, born, since, entries, start, bool(older), refers, False, older)
+    return Stretch(now, head, born, since, entries, start, bool(older), refers, False, older, latest)
 
 
 def position(text: bytes) -> Position:

@@ -133,7 +133,7 @@ class Retention:
         if (rule := self.rule_of(channel)) is None:
             return b""
         longer, unknown = self._earlier(channel, rule)
-        burst = self._settings.limits.burst_seconds * 1000 if bursts else 0
+        burst = self._settings.limits.burst_seconds * 1000 if bursts and rule.mode == "log" else 0
         return spelled(rule, burst, list(longer), max(unknown, default=0))
 
     def _earlier(self, channel: bytes, present: Rule) -> tuple[dict[Rule, int], dict[int, int]]:

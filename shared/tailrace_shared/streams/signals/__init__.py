@@ -1,0 +1,1 @@
+"""Signals on their way through Redis, which stores none."""
