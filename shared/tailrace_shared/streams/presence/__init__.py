@@ -1,0 +1,1 @@
+"""Who is in each room, as Redis keeps it. state.lua describes the keys."""
