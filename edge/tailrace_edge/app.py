@@ -23,6 +23,8 @@ from tailrace_edge.protocols.services import Services
 from tailrace_edge.protocols.v1.routes import V1
 from tailrace_edge.sessions.asides import Asides
 from tailrace_edge.sessions.deflater import Deflater
+from tailrace_edge.sessions.presence.sending import Sender
+from tailrace_edge.sessions.presence.telling import Teller
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.reporter import Reporter
 from tailrace_edge.sessions.signals import Signals
@@ -39,6 +41,7 @@ from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.presence.directory import Directory
 from tailrace_shared.streams.signals.sender import SignalSender
 from tailrace_shared.streams.subscriber_count import answer_counts
 
@@ -91,13 +94,17 @@ class Edge:
             admission=AdmissionQueue(reader.is_behind),
             history=History(log, fetcher, in_force, pages),
             counts=Counts(log),
+            directory=Directory(log, in_force),
             forwarder=forwarder,
             publisher=LocationPosts(in_force, forwarder, own.proxies),
         )
+        self._members = Sender(services.registry.seating, services.directory)
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
             partial(revocations.run, log),
             pages.run,
+            self._members.run,
+            Teller(services.registry.seating, services.directory).run,
             partial(answer_counts, log, services.registry.subscribers_of, Reporter(services.registry).report),
         ]
 
@@ -124,6 +131,7 @@ class Edge:
     async def drain(self) -> None:
         unready = asyncio.sleep(min(self._drain_seconds, UNREADY_SECONDS))
         await asyncio.gather(self._services.registry.drain(self._drain_seconds), unready)
+        await self._members.part()
 
     def is_busy(self) -> bool:
         return bool(self._services.forwarder.tasks)

@@ -20,6 +20,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.bans import Bans
 from tailrace_shared.streams.moderation.locks import Locks
 from tailrace_shared.streams.moderation.moderator import Moderator
+from tailrace_shared.streams.presence.directory import Directory
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
 from tailrace_shared.streams.signals.sender import SignalSender
@@ -74,19 +75,20 @@ class Writer:
         self._publishing = Publishing(in_force, storing, posts, Relay(channels).answer)
         self._signalling = Signalling(in_force, SignalSender(log, in_force))
         self._editing = Editing(in_force, log, storing, posts, moderator)
-        self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
+        directory = Directory(log, in_force)
+        self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force), directory)
         bans = Bans(log, moderator.writes)
         self._bars = Bars(in_force, log, moderator, bans, Locks(log, moderator.writes))
         self._senders = Senders(log, moderator, blobs)
         firehose = Firehose(log, fetcher, in_force)
         self._polls = FirehosePolls(firehose)
-        self._webhooks = Webhooks(log, firehose, in_force)
+        self._webhooks = Webhooks(log, firehose, in_force, directory)
         self._nchan = Nchan(channels, own.proxies)
         push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
         sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace)
-        self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run, self._webhooks.run
+        self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run, directory.run, self._webhooks.run
 
     def routes(self) -> list[Route]:
         return [

@@ -16,6 +16,7 @@ from tailrace_shared.http.history import History
 from tailrace_shared.http.origins import Origins
 from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.publishers import Publisher
+from tailrace_shared.streams.presence.directory import Directory
 
 
 class Services(Struct, frozen=True):
@@ -31,5 +32,6 @@ class Services(Struct, frozen=True):
     admission: AdmissionQueue
     history: History
     counts: Counts
+    directory: Directory
     forwarder: Forwarder
     publisher: Publisher  # for locations

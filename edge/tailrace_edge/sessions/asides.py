@@ -9,14 +9,13 @@ from msgspec import Struct
 
 from tailrace_edge.hub.feed import Deliver, Feed, Subscriber
 from tailrace_shared.model.events import Event, Page, Perishable
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import NOWHERE
 
 from .session import Session
 
 SLICE = 128  # subscribers in one turn of the event loop: under a millisecond
 BUSY_SLICE = 16  # while messages are being delivered
 PAUSE_SECONDS = 0.001  # after each slice, which leaves at least half of the loop to other work
-_NOWHERE = Position(0, 0)
 
 
 class Aside(Struct):
@@ -29,7 +28,7 @@ class Aside(Struct):
 
 def aside(type: bytes, json: bytes) -> Page:
     """A page of one event, which keeps its encodings. Its positions mean nothing, and reach no client."""
-    return Perishable(_NOWHERE, [Event(_NOWHERE, _NOWHERE, type, json)])
+    return Perishable(NOWHERE, [Event(NOWHERE, NOWHERE, type, json)])
 
 
 def write_aside(subscribers: Sequence[Subscriber], page: Page, but: int | None = None) -> list[Subscriber]:

@@ -17,6 +17,7 @@ from .expiries import Expiries
 from .holders import Holders
 from .memory import SubscriptionMemory
 from .opening import Openings
+from .presence.seating import Seating
 
 if TYPE_CHECKING:
     from .session import Session
@@ -37,7 +38,9 @@ class Registry:
         self.draining = False
         self.count = 0
         self.expiries: Expiries[Session] = Expiries()
-        self.holders = Holders(revocations or Revocations())
+        revocations = revocations or Revocations()
+        self.holders = Holders(revocations)
+        self.seating = Seating(revocations)
         self.alarms = Alarms()
         self.openings = Openings(hub.clock)
         self.memory = SubscriptionMemory(self)

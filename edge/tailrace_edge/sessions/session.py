@@ -85,6 +85,8 @@ class Session:
     def unsubscribe(self, subscriber: Subscriber) -> None:
         self.subscribers = tuple(each for each in self.subscribers if each is not subscriber)
         self.registry.hub.leave(subscriber)
+        if self.registry.seating.rooms:
+            self.registry.seating.release([subscriber])
         self.registry.memory.count(self)
 
     def turn_away(self, code: Closing, reason: str) -> None:
@@ -120,6 +122,8 @@ class Session:
             if subscriber.live and feed.rule.subscribe != "anyone" and not covered:
                 ended[subscriber] = events.unsubscribed(feed.name, position_of(subscriber), code)
                 self.unsubscribe(subscriber)
+        if self.registry.seating.rooms:
+            self.registry.seating.review(self.subscribers, grant)
         if ended:
             self.revoked(ended)
 
@@ -129,6 +133,8 @@ class Session:
         subscribers, self.subscribers, self.full = self.subscribers, (), True
         for subscriber in subscribers:
             registry.hub.leave(subscriber)
+        if registry.seating.rooms:
+            registry.seating.release(subscribers)
         registry.remove(self, reason)
         if len(subscribers) > 1:
             registry.memory.count(self)

@@ -60,6 +60,8 @@ class StreamSession(Session):
             self.watch_token()
         for subscriber, page in pages.items():
             self.registry.hub.fan_out.start(subscriber, page)
+            if subscriber.feed.rule.presence != "none" and self.takes_asides:
+                self.registry.seating.seat(subscriber, self.credential)
 
     @staticmethod
     def write_page(format: Format, subscribers: list[Subscriber], page: Page) -> None:

@@ -66,6 +66,7 @@ _RULE: Readers = {
     "mode": values.one_of("log", "latest"),
     "signals": _signal_names,
     "signal_rate": values.unless("none", _rate),
+    "presence": values.one_of("none", "count", "members"),
 }
 _LIMITS: Readers = {
     **{name: values.size if name.endswith("_bytes") else values.count for name in Limits.__struct_fields__},

@@ -42,6 +42,7 @@ class Rule(Struct, frozen=True):
     mode: Literal["log", "latest"] = "log"  # for "latest" the config sets `keep_messages` and `burst`
     signals: tuple[str, ...] = ()  # the names that clients may send
     signal_rate: Rate | None = Rate(5, 1000)
+    presence: Literal["none", "count", "members"] = "none"
 
 
 NO_RULE = Rule("*")  # for a channel whose rule was removed: it keeps everything, and lets no client write

@@ -40,6 +40,10 @@ class Settings(Struct, frozen=True, dict=True):
         return any(each.protocol == "nchan" and each.on_edge for each in self.locations)
 
     @cached_property
+    def has_presence(self) -> bool:
+        return any(rule.presence != "none" for rule in self.rules.all)
+
+    @cached_property
     def needs_watermarks(self) -> bool:
         """Only the push stream module's subscribers resume several channels by one time."""
         return any(each.protocol == "push-stream" and each.on_edge for each in self.locations)

@@ -1,7 +1,7 @@
 """Reading and checking the `[[webhooks]]` tables."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -20,6 +20,7 @@ class Webhook(Struct, frozen=True):
     name: str
     url: str  # may hold credentials, in any part
     match: str = "*"
+    occupancy: bool = False
 
 
 def _name(value: object) -> str:
@@ -28,7 +29,12 @@ def _name(value: object) -> str:
     return name
 
 
-_WEBHOOK: Readers = {"name": _name, "url": values.http_url, "match": values.pattern}
+_WEBHOOK: Readers = {
+    "name": _name,
+    "url": values.http_url,
+    "match": values.pattern,
+    "occupancy": values.switch,
+}
 
 
 def read_webhooks(tables: object, rules: Sequence[Rule]) -> tuple[Webhook, ...]:
@@ -45,7 +51,12 @@ def read_webhooks(tables: object, rules: Sequence[Rule]) -> tuple[Webhook, ...]:
         webhook = Webhook(**fields)
         if webhook.name in webhooks:
             raise SetupError(f"two webhooks are named {webhook.name!r}; each keeps its cursor under its name")
-        if not _can_hear(webhook.match, rules):
+        if webhook.occupancy and not _reaches(webhook.match, rules, lambda rule: rule.presence != "none"):
+            raise SetupError(
+                f"the webhook {webhook.name!r} (match = {webhook.match!r}) has occupancy, and no rule for "
+                'its channels has presence; add presence = "count" to one'
+            )
+        if not webhook.occupancy and not _reaches(webhook.match, rules, lambda rule: rule.firehose):
             raise SetupError(
                 f"the webhook {webhook.name!r} (match = {webhook.match!r}) would never be called; "
                 "add firehose = true to the rule for its channels"
@@ -54,9 +65,9 @@ def read_webhooks(tables: object, rules: Sequence[Rule]) -> tuple[Webhook, ...]:
     return tuple(webhooks.values())
 
 
-def _can_hear(pattern: str, rules: Sequence[Rule]) -> bool:
+def _reaches(pattern: str, rules: Sequence[Rule], wanted: Callable[[Rule], bool]) -> bool:
     for rule in rules:
-        if rule.firehose and overlap(rule.match, pattern):
+        if wanted(rule) and overlap(rule.match, pattern):
             return True
         if covers(rule.match, pattern):
             break

@@ -1,16 +1,14 @@
 """The route that tells who is in a room, which the edge and the writer both serve."""
 
-from collections.abc import Awaitable
-
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.model import jsontext, presence
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.streams.presence.directory import Directory
 
-from .response import Response
+from .response import Outcome, Response
 
 
-def answer(directory: Directory, channel: str, rule: Rule, may_list: bool) -> Awaitable[Response]:
+def answer(directory: Directory, channel: str, rule: Rule, may_list: bool) -> Outcome:
     if rule.presence == "none":
         raise Problem("not_found", f"the rule for the channel {quoted(channel)} has no presence")
     return _read(directory, channel, may_list and rule.presence == "members")

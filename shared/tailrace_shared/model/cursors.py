@@ -8,7 +8,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from .positions import ID, Position, Start, parse_after
+from .positions import ID, MARK, Position, Start, parse_after
 from .problems import Problem, quoted
 
 _PART = re.compile(rf"([A-Za-z0-9_-]{{11}}){ID}")
@@ -32,7 +32,7 @@ def is_opaque(cursor: str) -> bool:
 
 def split(cursor: str) -> dict[bytes, Position]:
     positions = {}
-    for text in cursor.strip().split(".")[1:]:
+    for text in cursor.partition(MARK)[0].strip().split(".")[1:]:
         match = _PART.fullmatch(text)
         if match is None:
             raise Problem("bad_cursor", f"the cursor {quoted(cursor)} is cut short or altered")

@@ -85,6 +85,8 @@ Start = Position | Last | Oldest | Since | AfterEventId
 
 NOW = Last(0)
 EVERYTHING = Last(10**13)
+NOWHERE = Position(0, 0)  # for an event that has no position
+MARK = "~"  # in a poll's cursor, what follows this is about presence, and is no part of a position
 
 # Each half must fit the unsigned 64 bits that Redis gives it.
 ID = r"([0-9]{1,19})-([0-9]{1,19})"
@@ -99,4 +101,5 @@ def parse_position(text: str) -> Position:
 
 
 def parse_after(text: str) -> Start:
+    text = text.partition(MARK)[0]
     return EVERYTHING if text.strip() in ("0", "0-0") else parse_position(text)

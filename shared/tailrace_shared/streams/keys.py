@@ -79,6 +79,14 @@ class Keys:
     def webhook(self, name: str) -> bytes:
         return self._stems[0] + b"w:" + name.encode()
 
+    def presence(self) -> list[bytes]:
+        """In the order of presence/state.lua."""
+        names = b"", b"-rooms", b"-members", b"-lists", b"-shares", b"-leases", b"-due", b"-log"
+        return [self._stems[0] + b"presence" + name for name in names]
+
+    def occupancy(self, webhook: str) -> tuple[bytes, bytes]:
+        return self.webhook(webhook) + b":occupancy", self.webhook(webhook) + b":occupied"
+
     def bans(self, partition: int) -> bytes:
         return self._stems[partition] + b"bans"
 

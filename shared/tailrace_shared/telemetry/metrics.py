@@ -35,6 +35,11 @@ SIGNALS = Instrument("counter", "signals", "Signals passed to Redis.")
 SIGNALS_DROPPED = _on_edge(
     "counter", "signals_dropped", "Signals not written to a subscriber.", "reason", ("behind", "flood")
 )
+PRESENCE_ROOMS = _on_edge("gauge", "presence_rooms", "Rooms, counted on each worker that holds one.")
+PRESENCE_SUBSCRIBERS = _on_edge("gauge", "presence_subscribers", "Subscribers of channels with presence.")
+PRESENCE_EVENTS = _on_edge("counter", "presence_events", "Presence events written to subscribers.")
+PRESENCE_RESYNCS = _on_edge("counter", "presence_resyncs", "Times that a worker sent all its members again.")
+PRESENCE_UNSTORED = _on_edge("gauge", "presence_unstored", "Changes of members that Redis has not taken.")
 
 PUBLISHES = Instrument(
     "counter", "publishes", "Messages and edits published or posted.", "result", _RESULTS, role="writer"

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
+from tailrace_shared.http import presence
 from tailrace_shared.http.author import not_a_post
 from tailrace_shared.http.counts import Counts
 from tailrace_shared.http.history import History
@@ -14,6 +15,7 @@ from tailrace_shared.model import jsontext
 from tailrace_shared.model.names import check_key
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
+from tailrace_shared.streams.presence.directory import Directory
 from tailrace_shared.streams.subscriber_count import count_subscribers
 from tailrace_writer.publish.routes import is_edge
 
@@ -25,6 +27,7 @@ class Admin(Struct):
     log: Log
     moderator: Moderator
     pages: History
+    directory: Directory
 
     def admit(self, request: Request) -> int:
         if is_edge(request, self.in_force.settings.secrets):
@@ -36,6 +39,10 @@ class Admin(Struct):
 
     def counts(self, request: Request) -> Outcome:
         return Counts(self.log).answer(request, self.in_force.settings.rules.for_backend)
+
+    def presence(self, request: Request) -> Outcome:
+        channel = request.channel()
+        return presence.answer(self.directory, channel, self.in_force.settings.rules.of(channel), True)
 
     async def erase(self, request: Request) -> Response:
         refuse_other_parameters(request, "channel")
@@ -59,6 +66,7 @@ def admin_routes(admin: Admin) -> list[Route]:
     return [
         Route(b"GET", b"/v1/history", admin.history, admit=admin.admit),
         Route(b"GET", b"/v1/counts", admin.counts, admit=admin.admit),
+        Route(b"GET", b"/v1/presence", admin.presence, admit=admin.admit),
         Route(b"GET", b"/v1/channels", admin.describe, admit=admin.admit),
         Route(b"DELETE", b"/v1/channels", admin.erase, admit=admin.admit),
     ]

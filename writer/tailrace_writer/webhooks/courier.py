@@ -87,7 +87,8 @@ class Courier:
             request = Bookmark(old.cursor, batch.cursor, old.nonce or secrets.token_hex(8), old.error)
             if (marked := await save(writer, old, request)) is None:
                 return None
-            if error := await self._post(marked, body):
+            # The ID covers the body, so a changed one is no repeat.
+            if error := await self.post(digest(marked.nonce.encode(), marked.end.encode(), body), body):
                 metrics.WEBHOOK_FAILURES.add(1, name)
                 return await self._failed(marked, error)
             metrics.WEBHOOK_EVENTS.add(len(batch.events), name)
@@ -95,9 +96,8 @@ class Courier:
                 logger.info("a webhook works again", webhook=name)
             return await save(writer, marked, Bookmark(batch.cursor))
 
-    async def _post(self, marked: Bookmark, body: bytes) -> str:
-        """Returns what went wrong, if anything. The ID covers the body, so a changed one is no repeat."""
-        name = digest(marked.nonce.encode(), marked.end.encode(), body)
+    async def post(self, name: bytes, body: bytes) -> str:
+        """`name` is the request's ID. Returns what went wrong, if anything."""
         headers = signed_headers(self._in_force.settings.secrets.hook_keys, name, body)
         headers[b"user-agent"] = b"Tailrace"  # firewalls often refuse a request that has none
         try:

@@ -11,10 +11,12 @@ from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.firehose.reader import Firehose
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.presence.directory import Directory
 from tailrace_shared.streams.webhooks.bookmarks import Bookmark
 from tailrace_shared.telemetry import metrics
 
 from .courier import Courier
+from .occupancy import Doorkeeper
 
 _WATCH_SECONDS = 1
 _LAG_SECONDS = 2
@@ -22,7 +24,8 @@ _FINISH_SECONDS = 3  # at shutdown, for a request that is out; after that anothe
 
 
 class Webhooks:
-    def __init__(self, log: Log, firehose: Firehose, in_force: InForce) -> None:
+    def __init__(self, log: Log, firehose: Firehose, in_force: InForce, directory: Directory) -> None:
+        self._directory = directory
         self.log = log
         self.firehose = firehose
         self.couriers = {
@@ -36,8 +39,13 @@ class Webhooks:
         await self.log.opened.wait()
         async with anyio.create_task_group() as tasks:
             for courier in self.couriers.values():
-                for work in self._watch, self._measure, self._serve:
+                for work in self._watch, self._measure:
                     tasks.start_soon(work, courier)
+                tasks.start_soon(self._serve, courier.webhook.name, courier)
+                if courier.webhook.occupancy:
+                    doorkeeper = Doorkeeper(courier, self._directory)
+                    tasks.start_soon(doorkeeper.keep_copy)
+                    tasks.start_soon(self._serve, courier.webhook.name, doorkeeper)
 
     async def started(self) -> None:
         """Wait until each webhook has its cursor, so that it hears whatever a ready writer stores."""
@@ -74,9 +82,9 @@ class Webhooks:
             metrics.WEBHOOK_LAG.set(round(time.monotonic() - caught_up_to, 2), name)
             await asyncio.sleep(_LAG_SECONDS)
 
-    async def _serve(self, courier: Courier) -> None:
+    async def _serve(self, name: str, courier: Courier | Doorkeeper) -> None:
         """At shutdown the lease is given up, so that a rollout does not wait for it to run out."""
-        await self._started[courier.webhook.name].wait()
+        await self._started[name].wait()
         self._serving += 1
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(courier.run)

@@ -6,6 +6,7 @@ from typing import cast
 
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
+from tailrace_edge.sessions.presence.visits import Visit
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, Want, greeting, position_of
 from tailrace_shared.http.budget import SMALL_BYTES
@@ -25,19 +26,27 @@ _HEADERS = JSON_HEADERS + b"vary: accept-encoding\r\n"
 
 
 class Poll(Session):
-    __slots__ = ("_all", "_gzip", "_newcomers", "_seconds", "_timer", "answer")
+    __slots__ = ("_all", "_gzip", "_mark", "_newcomers", "_seconds", "_timer", "_visit", "answer")
 
     transport = "poll"
     takes_asides = True
 
     def __init__(
-        self, registry: Registry, wants: Sequence[Want], credential: Credential, seconds: float, gzip: bool
+        self,
+        registry: Registry,
+        wants: Sequence[Want],
+        credential: Credential,
+        seconds: float,
+        gzip: bool,
+        mark: str = "",
     ) -> None:
         super().__init__(registry, credential)
         self.deliver = self._answer_each
         self.answer = Pending(self.closed)
         self._seconds = seconds
         self._gzip = gzip
+        self._mark = mark
+        self._visit: Visit | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._all: tuple[Subscriber, ...] = ()
         # A channel that the cursor does not cover gets `subscribed` at once, so the client has a position.
@@ -54,7 +63,12 @@ class Poll(Session):
         for subscriber, page in pages.items():
             subscriber.position = page.end
             deliveries.count(page, 1)
-        if greetings or not self._seconds or any(map(_has_news, pages.values())):
+            if subscriber.feed.rule.presence != "none" and self._visit is None:
+                rooms = [each for each in pages if each.feed.rule.presence != "none"]
+                self._visit = Visit(self.registry.seating, rooms, self._mark, self._newcomers)
+                self._visit.begin(self.credential, self._respond)
+        has_presence = self._visit is not None and self._visit.has_news()
+        if greetings or has_presence or not self._seconds or any(map(_has_news, pages.values())):
             self._respond(greetings, [*pages.values()])
             return
         self._timer = asyncio.get_running_loop().call_later(self._seconds, self._respond)
@@ -88,6 +102,8 @@ class Poll(Session):
             self.turn_away(code, reason)
 
     def closed(self, reason: str = "client") -> None:
+        if self._visit is not None:
+            self._mark, self._visit = self._visit.end(), None
         super().closed(reason)
         self._all = ()
         if self._timer is not None:
@@ -98,14 +114,16 @@ class Poll(Session):
     ) -> None:
         if not (subscribers := self._all):
             return
+        if (visit := self._visit) is not None:
+            first = [*first, *visit.take_news()]
         self.closed(reason)
-        suffix = b""
-        if len(subscribers) == len(pages) == 1 and not first:
+        suffix, mark = b"", b"" if visit is None else self._mark.encode()
+        if len(subscribers) == len(pages) == 1 and not first and not mark:
             body = pages[0].wrapped(_whole_page)  # the same for everyone who waited on this channel alone
         elif len(pages) == 1 and not first:
-            body, suffix = pages[0].wrapped(_up_to_cursor), _AFTER % _cursor(subscribers)
+            body, suffix = pages[0].wrapped(_up_to_cursor), _AFTER % (_cursor(subscribers) + mark)
         else:
-            body = Body(_answer(first, pages, _cursor(subscribers)))
+            body = Body(_answer(first, pages, _cursor(subscribers) + mark))
         self.answer.resolve(body.answer(_HEADERS, self._gzip, suffix))
 
 

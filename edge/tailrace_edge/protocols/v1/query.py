@@ -3,7 +3,7 @@
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.http.request import Request
 from tailrace_shared.model import cursors
-from tailrace_shared.model.positions import EVERYTHING, NOW, Last, Start, parse_after
+from tailrace_shared.model.positions import EVERYTHING, MARK, NOW, Last, Start, parse_after
 from tailrace_shared.model.problems import Problem
 
 # In lower case. A client that cannot set Last-Event-ID, as most polyfills cannot, adds it to the query.
@@ -24,6 +24,13 @@ def requested(request: Request, limits: Limits) -> dict[str, Start]:
         found = _from_query(request, named, channels) | found
     default = Last(request.number("last", 0, limits.last_messages) or 0)
     return {channel: found.get(channel, default) for channel in channels}
+
+
+def mark_in(request: Request) -> str:
+    """What a poll's cursor says of presence."""
+    afters = [value for key, value in request.query if key == "after"]
+    given = request.header(b"last-event-id") or _header_in_query(request) or "", *afters
+    return next((cursor.partition(MARK)[2] for cursor in given if MARK in cursor), "")
 
 
 def check_count(count: int, limits: Limits) -> None:

@@ -7,7 +7,7 @@ from tailrace_edge.auth.access import Credential
 from tailrace_edge.posts.forwarder import Post, check_age
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.sessions.session import Want
-from tailrace_shared.http import codings, compression, receipts
+from tailrace_shared.http import codings, compression, presence, receipts
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import NO_STORE, Outcome, Response
 from tailrace_shared.http.routes import Route
@@ -16,7 +16,7 @@ from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import NotYet, Problem
 
 from . import iframe, poll, sse
-from .query import requested, with_value
+from .query import mark_in, requested, with_value
 from .signals import signal_route
 from .websocket import WebSocket, accept_offer
 
@@ -34,6 +34,7 @@ class V1:
             Route(b"DELETE", b"/v1/history", self._retract),
             Route(b"GET", b"/v1/counts", self._counts),
             signal_route(services),
+            Route(b"GET", b"/v1/presence", self._presence),
             Route(b"POST", b"/v1/publish", self._publish, admit=self._admit_post),
         ]
 
@@ -70,7 +71,8 @@ class V1:
         request.refuse_raw()
         seconds = request.seconds("timeout", poll.DEFAULT_SECONDS, poll.MOST_SECONDS)
         gzip = compression.accepts_gzip(request.headers.get(compression.HEADER))
-        return poll.Poll(self._services.registry, *self._wants(request), seconds, gzip).answer
+        mark = mark_in(request) if self._services.in_force.settings.has_presence else ""
+        return poll.Poll(self._services.registry, *self._wants(request), seconds, gzip, mark).answer
 
     def _iframe(self, request: Request) -> Outcome:
         request.refuse_raw()
@@ -88,6 +90,12 @@ class V1:
         access = self._services.access
         may_read = partial(access.to_subscribe, credential=access.credential(request))
         return self._services.counts.answer(request, may_read)
+
+    def _presence(self, request: Request) -> Outcome:
+        channel, services = request.channel(), self._services
+        rule = services.access.to_subscribe(channel, credential := services.access.credential(request))
+        covered = services.registry.seating.covers(credential, channel)
+        return presence.answer(services.directory, channel, rule, covered)
 
     def _admit_post(self, request: Request[Post]) -> int:
         with suppress(NotYet):  # `_publish` then waits for the token's keys

@@ -37,7 +37,7 @@ class Directory:
         self.epoch = b""
         self.server = b""
         self.mending = True  # the rooms may lack members that workers are about to report
-        self._read_to = -1
+        self._followed, self._read_to = (b"", b""), -1
         self._offset = time.time() - time.monotonic()
 
     def now(self) -> float:
@@ -71,11 +71,10 @@ class Directory:
         server, answer = await self.call(_SETTLE, self._read_to if follow else -1, int(wanted))
         epoch, ms, mending, more, last, lists = answer
         self._offset = min(max(self._offset, ms / 1000 - time.monotonic()), ms / 1000 - began)
-        if (server, epoch) != (self.server, self.epoch):
-            self.server, self.epoch, self._read_to, lists = server, epoch, -1, None
-        self.mending = bool(mending)
+        self.server, self.epoch, self.mending = server, epoch, bool(mending)
         if follow:
-            self._read_to = last
+            lists = lists if self._followed == (server, epoch) else None
+            self._followed, self._read_to = (server, epoch), last
         channels = None if lists is None else [name for each in lists for name in each.split(b"\n")]
         return Changes(channels, bool(more))
 

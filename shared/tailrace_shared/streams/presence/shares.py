@@ -1,7 +1,6 @@
 """A worker's share of all rooms, which Redis keeps for as long as the worker renews one lease."""
 
 import secrets
-from collections.abc import Sequence
 from itertools import islice
 
 import msgspec
@@ -24,17 +23,16 @@ class Lost(Exception):
 
 
 class Share:
-    def __init__(self, directory: Directory, memory: Room, replaces: Sequence["Share"] = ()) -> None:
+    def __init__(self, directory: Directory, memory: Room, replaces: "Share | None" = None) -> None:
         self._directory = directory
         self._memory = memory
         self._lease = secrets.randbelow(2**48) + 1  # it is also a score, which is a float
-        self._ending = [lease for old in replaces for lease in (*old._ending[-10:], old._lease)]
+        self._ending: list[int] = [*replaces._ending[-10:], replaces._lease] if replaces else []
         self._sent = 0
         self.confirmed = 0
 
-    async def send(self, unsent: Values, seconds: float = LEASE_SECONDS) -> Values:
-        """Renew the lease, and empty `unsent` a batch at a time. Returns what Redis had no room for."""
-        refused: Values = {}
+    async def send(self, unsent: Values, refused: Values, seconds: float = LEASE_SECONDS) -> None:
+        """Renew the lease, and empty `unsent` a batch at a time. `refused` gets what there is no room for."""
         while True:
             batch, size = [], 0
             for (channel, sender), value in islice(unsent.items(), _BATCH):
@@ -47,7 +45,7 @@ class Share:
                 del unsent[channel, sender]
             if not unsent:
                 self._ending = []
-                return refused
+                return
 
     async def _call(
         self, batch: list[tuple[str, str, str]], size: int, seconds: float, ending: list[int]

@@ -1,0 +1,1 @@
+"""Who is in each room: this worker's part of the answer, and telling its subscribers the whole."""
