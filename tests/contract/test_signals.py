@@ -55,14 +55,14 @@ async def test_a_signal_comes_once_and_not_to_its_own_connection_or_another_chan
         for name in channel, other:
             await signal(stack.writer, name, "end")
 
-        async def names(events):
+        async def names(events, last):
             found = []
-            while (event := await events.next()).event != "end":
-                found += [(event.event, event.sender, event.data)] if event.event != "ready" else []
+            while (event := await events.next()).event != "end" or event.channel != last:
+                found += [(event.event, event.sender, event.data)] if event.event == "typing" else []
             return found
 
-        assert await names(second_tab) == [("typing", "ann", None)]
-        assert await names(sender) == await names(outsider) == []
+        assert await names(second_tab, channel) == [("typing", "ann", None)]
+        assert await names(sender, channel) == await names(outsider, other) == []
 
 
 async def test_a_backend_may_send_any_name_on_any_channel(stack, ws, channel):

@@ -41,7 +41,7 @@ from .locations.relay import Relay
 from .posts.checks import Posts
 from .publish.large import Offloader
 from .publish.routes import Publishing, Storing, publish_routes
-from .publish.signals import Signalling
+from .publish.signals import Signalling, signal_routes
 from .webhooks.routes import webhook_routes
 from .webhooks.service import Webhooks
 
@@ -93,7 +93,7 @@ class Writer:
     def routes(self) -> list[Route]:
         return [
             *publish_routes(self._publishing),
-            self._signalling.route(),
+            *signal_routes(self._signalling),
             *admin_routes(self._admin),
             *firehose_routes(self._polls, self._admin.admit),
             *webhook_routes(self._webhooks, self._admin.admit),

@@ -19,15 +19,12 @@ class Signalling(Struct):
     in_force: InForce
     sender: SignalSender
 
-    def route(self) -> Route:
-        return Route(b"POST", b"/v1/signal", self._signal, admit=self._admit)
-
-    def _admit(self, request: Request) -> int:
+    def admit(self, request: Request) -> int:
         if is_edge(request, self.in_force.settings.secrets):
             raise not_a_post()
         return SIGNAL_BYTES
 
-    async def _signal(self, request: Request) -> Response:
+    async def signal(self, request: Request) -> Response:
         settings, channel = self.in_force.settings, request.channel()
         rule = settings.rules.of(channel)
         info = parse_info(text, settings.limits) if (text := request.parameter("info")) else None
@@ -35,3 +32,7 @@ class Signalling(Struct):
             signal_in(request, request.parameter("sender"), info, settings.limits), rule, None
         )
         return accepted(channel)
+
+
+def signal_routes(signalling: Signalling) -> list[Route]:
+    return [Route(b"POST", b"/v1/signal", signalling.signal, admit=signalling.admit)]
