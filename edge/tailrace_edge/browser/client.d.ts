@@ -76,6 +76,32 @@ export interface Deleted {
   id: string;
 }
 
+export interface Member {
+  sender: string;
+  info?: unknown;
+}
+
+/** Who is subscribed to a channel, on all edges. */
+export interface Presence {
+  channel: string;
+  /** Distinct senders, plus the connections that have none. */
+  count: number;
+  /** Up to 100, earliest first. Absent unless the rule says `"members"` and the token covers the channel. */
+  members?: Member[];
+}
+
+/** It is not stored, and may be lost. */
+export interface Signal {
+  type: "signal";
+  channel: string;
+  event: string;
+  data: unknown;
+  /** Set when `data` is the base64 of a binary body. */
+  encoding?: "base64";
+  sender?: string;
+  info?: unknown;
+}
+
 export interface SubscribeOptions<Data = unknown> {
   /** Start after this ID or history cursor; `"0"` for all that is retained. */
   after?: string | 0 | null;
@@ -86,6 +112,10 @@ export interface SubscribeOptions<Data = unknown> {
   onRetracted?: (event: Retracted) => void;
   onDeleted?: (event: Deleted) => void;
   onGap?: (gap: Gap) => void;
+  /** Gets the whole state each time: soon after each connect, and then at most once a second. */
+  onPresence?: (presence: Presence & { type: "presence" }) => void;
+  /** Gets the signals of other clients, which include the same user's other tabs. */
+  onSignal?: (signal: Signal) => void;
   /** The channel was refused, and this subscription is over. */
   onError?: (error: TailraceError) => void;
 }
@@ -161,6 +191,13 @@ export class Tailrace {
   ): Promise<NoInfer<Outcome>>;
   /** Removes the user's own message, or anyone's with a moderator's token. It waits its turn too. */
   retract(channel: string, id: string): Promise<void>;
+  /**
+   * Sends a signal at once, or drops it. Resolves with false if no edge took it, as when offline or over the
+   * rule's `signal_rate`. Rejects if it is not allowed.
+   */
+  signal(channel: string, event: string, data?: unknown): Promise<boolean>;
+  /** Asks without subscribing. Rejects with the code `"not_found"` if the rule has no `presence`. */
+  presence(channel: string): Promise<Presence>;
   history<Data = unknown>(
     channel: string,
     options?: { before?: string; after?: string | 0; limit?: number },

@@ -9,6 +9,7 @@ import { Connector, TRANSPORTS } from "./modules/connector.js";
 import { TailraceError, fault } from "./modules/errors.js";
 import { PostQueue, randomKey } from "./modules/posts.js";
 import { read, readCounts } from "./modules/reads.js";
+import { Signals } from "./modules/signals.js";
 import { ClientState } from "./modules/state.js";
 import { Subscriptions } from "./modules/subscriptions.js";
 import { TIMER_MOST_MS } from "./modules/timers.js";
@@ -21,6 +22,7 @@ export class Tailrace {
   #subscriptions;
   #connector;
   #posts;
+  #signals;
   #renewal; // the timer that renews the token
   #changing = false;
 
@@ -48,7 +50,8 @@ export class Tailrace {
       post: checkedTimeout("postTimeout", postTimeout),
     };
     this.#state = new ClientState(edges, timeouts, () => this.#changed());
-    this.#subscriptions = new Subscriptions(this.#state);
+    this.#signals = new Signals(this.#state);
+    this.#subscriptions = new Subscriptions(this.#state, this.#signals);
     this.#connector = new Connector(this.#state, this.#subscriptions, [...transports], {
       connected: () => this.#posts.flush(),
       lost: () => this.#posts.abortAttempt(),
@@ -96,6 +99,13 @@ export class Tailrace {
     await this.#posts.add({ op: "retract", channel, target: id });
   }
 
+  async signal(channel, event, data = null) {
+    this.#state.checkOpen();
+    checkName(channel, "channel");
+    checkName(event, "event");
+    return this.#signals.send({ channel, event, json: jsonOf(data) }, this.#connector);
+  }
+
   setToken(token) {
     this.#state.checkOpen();
     this.#useTokens(token);
@@ -125,6 +135,11 @@ export class Tailrace {
     if (!Array.isArray(channels)) throw fault("bad_channel", "channels must be a list of names");
     for (const channel of channels) checkName(channel, "channel");
     return readCounts(this.#state, channels);
+  }
+
+  async presence(channel) {
+    checkName(channel, "channel");
+    return read(this.#state, "presence", [["channel", channel]], "count");
   }
 
   onState(listener) {

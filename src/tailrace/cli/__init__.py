@@ -20,6 +20,8 @@ _SECTIONS = {
         "publish": ("publish", "Publish a message, or a file of them."),
         "edit": ("publish", "Replace a message's body."),
         "tail": ("tail", "Follow channels as messages arrive."),
+        "signal": ("publish", "Tell a channel's subscribers something, and store nothing."),
+        "presence": ("presence", "Show who is subscribed to a channel."),
         "history": ("history", "Print a channel's stored messages, or one by its ID."),
         "counts": ("history", "Count channels' messages."),
         "firehose": ("firehose", "Follow every channel whose rule has firehose = true."),

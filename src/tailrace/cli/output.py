@@ -11,7 +11,7 @@ from datetime import datetime
 import click
 import msgspec
 
-from tailrace import Deleted, Edited, Event, Gap, Message, Retracted
+from tailrace import Deleted, Edited, Event, Gap, Message, Presence, Retracted, Signal
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print NDJSON, as when output is piped.")
 
@@ -20,6 +20,7 @@ _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\
 _SHORT_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 BROKEN_PIPE = 141  # what a shell reports for SIGPIPE
 _BYTES_SHOWN = 16
+_MEMBERS_SHOWN = 10
 
 
 def inert(text: str) -> str:
@@ -55,9 +56,12 @@ class Output:
             self.line(inert(_one_line(event.json)))
             return
         columns = []
-        if event.id:  # the firehose has gaps that belong to no channel
+        if event.id:
             columns += [styled(_time_of(event.id), "bright_black"), styled(event.id, "bright_black")]
-            columns += [styled(event.channel, "cyan")] * self._name_channels
+        elif isinstance(event, Presence | Signal):
+            columns.append(styled(f"{datetime.now():%H:%M:%S}", "bright_black"))
+        if self._name_channels and event.channel:  # the firehose has gaps that belong to no channel
+            columns.append(styled(event.channel, "cyan"))
         self.line("  ".join(filter(None, [*columns, _describe(event)])))
 
     def record(self, fields: Mapping[str, object], for_person: str) -> None:
@@ -100,6 +104,14 @@ def _describe(event: Event) -> str:
             return " ".join(filter(None, [name, sender, edited, inert(_data_of(event))]))
         case Edited():
             return f"{styled(f'-- {event.target} was edited --', 'yellow')} {inert(_data_of(event))}"
+        case Signal():
+            sender = styled(f"<{event.sender}>", "magenta") if event.sender else ""
+            data = "" if event.data is None else inert(_data_of(event))
+            return " ".join(filter(None, [styled(f"-- signal: {event.event} --", "blue"), sender, data]))
+        case Presence():
+            names = [each.sender for each in (event.members or ())[:_MEMBERS_SHOWN]]
+            others = f" and {event.count - len(names)} more" if names and event.count > len(names) else ""
+            return styled(f"-- {event.count} here{': ' * bool(names)}{', '.join(names)}{others} --", "blue")
         case Gap(channel=None):
             return styled(f"-- gap: events of any channel may be missing ({event.reason}) --", "yellow")
         case Gap():
@@ -112,7 +124,7 @@ def _describe(event: Event) -> str:
     return inert(event.json)
 
 
-def _data_of(message: Message | Edited) -> str:
+def _data_of(message: Message | Edited | Signal) -> str:
     data = message.data
     if isinstance(data, str):
         return data

@@ -1,6 +1,6 @@
 """`tailrace publish`: one message from an argument or standard input, one for each line, or a whole file.
 
-`tailrace edit` takes its message in the same way.
+`tailrace edit` and `tailrace signal` take their message in the same way.
 """
 
 import io
@@ -166,6 +166,38 @@ def edit(
         Output(as_json).record({"channel": channel, "held": True}, "Held for approval.")
     else:
         Output(as_json).record({"channel": channel, "id": edited.id, "target": id}, edited.id)
+
+
+@click.command()
+@click.argument("channel")
+@click.argument("event")
+@click.argument("data", required=False)
+@click.option("--sender", metavar="NAME", help="Who it is from. An edge takes this from the token instead.")
+@click.option("--info", metavar="JSON", help="An object about the sender. Likewise.")
+@_type_option
+@with_target("writer", "edge", retries=False)
+def signal(
+    target: Target,
+    channel: str,
+    event: str,
+    data: str | None,
+    sender: str | None,
+    info: str | None,
+    kind: str,
+) -> None:
+    """Send the signal EVENT to those who are subscribed to CHANNEL now. It is not stored or retried.
+
+    DATA is at most 4 KiB, and - is standard input. It goes to the writer if it has the API key, and else to
+    an edge, with TAILRACE_TOKEN.
+
+    \b
+    Examples:
+      tailrace signal room:1 typing --sender u17
+      tailrace signal room:1 pointer '{"x": 10, "y": 20}'
+    """
+    body, content_type = (None, None) if data is None else (_whole(data), _CONTENT_TYPES[kind])
+    with target.client("either") as client:
+        client.signal(channel, event, body, sender=sender, info=parse_info(info), content_type=content_type)
 
 
 def _report(published: Published, line: int | None, output: Output) -> None:

@@ -19,6 +19,8 @@ from tailrace.cli.target import Target, with_target
     help="Start after this ID; 0 is all that is retained. For several channels, give one for each, in order.",
 )
 @click.option("--count", type=click.IntRange(min=1), metavar="N", help="Exit after N messages.")
+@click.option("--presence/--no-presence", default=None, help="Print who is here. On, unless output is JSON.")
+@click.option("--signals/--no-signals", default=None, help="Print signals. On, unless output is JSON.")
 @json_option
 @with_target("edge")
 def tail(
@@ -27,6 +29,8 @@ def tail(
     last: int | None,
     after: tuple[str, ...],
     count: int | None,
+    presence: bool | None,
+    signals: bool | None,
     as_json: bool,
 ) -> None:
     """Print each message of each CHANNEL once and in order, or a gap where some are missing.
@@ -49,10 +53,12 @@ def tail(
         raise click.UsageError("Give --after once for each channel, in the same order.")
     starts = dict(zip(channels, after, strict=True)) if after else None
     output = Output(as_json, name_channels=len(channels) > 1)
+    # A program may count on an `id` in each line, so it has to ask for the events that have none.
+    presence, signals = (output.for_person if asked is None else asked for asked in (presence, signals))
     printed = 0
     with (
         target.client("edge") as client,
-        client.subscribe(*channels, after=starts, last=last) as events,
+        client.subscribe(*channels, after=starts, last=last, presence=presence, signals=signals) as events,
     ):
         note_retries()
         for event in events:

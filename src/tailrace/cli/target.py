@@ -81,12 +81,12 @@ class Target:
         return None, None
 
 
-def with_target(*roles: str) -> Decorator:
+def with_target(*roles: str, retries: bool = True) -> Decorator:
     """Give a command a flag for each role's address, and a `Target` as its first argument."""
 
     def pass_target(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
-        def run(data_dir: Path, retry_for: float, **options: Any) -> None:
+        def run(data_dir: Path, retry_for: float = 0, **options: Any) -> None:
             edge, writer = options.pop("edge", None), options.pop("writer", None)
             command(Target(edge, writer, DevFolder(data_dir), retry_for), **options)
 
@@ -101,4 +101,4 @@ def with_target(*roles: str) -> Decorator:
         metavar="SECONDS",
         help="How long to keep trying a server that does not answer.",
     )
-    return together(*addresses, data_flag, retry_for, pass_target)
+    return together(*addresses, data_flag, *[retry_for] * retries, pass_target)

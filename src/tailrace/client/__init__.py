@@ -8,7 +8,20 @@ a `Call`, or `Lines` if the answer is NDJSON.
 from tailrace.client.asynchronous import AsyncClient, AsyncSubscription
 from tailrace.client.blocking import Client, Subscription
 from tailrace.client.errors import BadWebhook, Refused, TailraceError, Unavailable
-from tailrace.client.events import Deleted, Edited, Event, Gap, Message, Retracted, Subscribed
+from tailrace.client.events import (
+    Deleted,
+    Edited,
+    Event,
+    Gap,
+    Member,
+    Message,
+    Occupied,
+    Presence,
+    Retracted,
+    Signal,
+    Subscribed,
+    Vacated,
+)
 from tailrace.client.firehose import FirehosePage
 from tailrace.client.history import Page
 from tailrace.client.moderation import ChannelInfo
@@ -30,15 +43,20 @@ __all__ = [
     "Event",
     "FirehosePage",
     "Gap",
+    "Member",
     "Message",
+    "Occupied",
     "Page",
+    "Presence",
     "Published",
     "Refused",
     "Retracted",
+    "Signal",
     "Subscribed",
     "Subscription",
     "TailraceError",
     "Unavailable",
+    "Vacated",
     "WebhookInfo",
     "sign_token",
     "verify_webhook",

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Self
 import anyio
 import httpx
 
-from tailrace.client import firehose, history, moderation, publishing, senders, webhooks
+from tailrace.client import firehose, history, moderation, presence, publishing, senders, webhooks
 from tailrace.client.backoff import Backoff
 from tailrace.client.base import BaseClient, BaseSubscription, documented
 from tailrace.client.calls import Call, P, Servers, T, set_token
@@ -27,7 +27,8 @@ def _method(
     """A method with the parameters and docstring of `make_call`, which sends that call until it succeeds."""
 
     async def send(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        call, backoff = make_call(client._servers, *args, **kwargs), Backoff(client._retry_for)
+        call = make_call(client._servers, *args, **kwargs)
+        backoff = Backoff(0 if call.once else client._retry_for)
         while True:
             try:
                 if client._servers.writer is None:
@@ -72,6 +73,8 @@ class AsyncClient(BaseClient[str | Awaitable[str], httpx.AsyncClient, "AsyncSubs
     publish_batch = _method(publishing.publish_batch)
     publish_encoded = _method(publishing.publish_encoded)
     edit = _method(publishing.edit)
+    signal = _method(publishing.signal)
+    presence = _method(presence.presence)
     message = _method(history.message)
     counts = _method(history.counts)
     history = _method(history.history)

@@ -62,10 +62,13 @@ class BaseClient(Generic[Token, Http, Events]):
         after: str | Mapping[str, str] | None = None,
         last: int | None = None,
         max_silence: float = 60,
+        presence: bool = False,
+        signals: bool = False,
     ) -> Events:
         """Follow channels from now, from a cursor (or an ID for each), or from the `last` few messages.
 
         A connection that says nothing for `max_silence` seconds is replaced; edges ping every 25.
+        `presence` and `signals` add `Presence` and `Signal` events, whose `id` is None.
         """
         if (edge := self._servers.edge) is None:
             raise ValueError("subscribing needs the address of an edge: pass edge=... to the client")
@@ -73,7 +76,7 @@ class BaseClient(Generic[Token, Http, Events]):
         request = edge.request("GET", "sse", query, {b"Accept": b"text/event-stream"})
         request.extensions = {"timeout": self._http.timeout.as_dict() | {"read": max_silence}}
         cursor = after if isinstance(after, str) else None
-        return self._subscription(Follower(request, cursor, self._retry_for))
+        return self._subscription(Follower(request, cursor, self._retry_for, presence, signals))
 
     def firehose(self, *, after: str | None = None, match: str | None = None, limit: int = 100) -> Events:
         """Follow every channel whose rule has `firehose = true`, from now, from a cursor, or from "0".

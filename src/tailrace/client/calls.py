@@ -132,11 +132,12 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Call(Generic[T]):
-    """A request that is safe to send again, and how to read its answer: a result, or the next call."""
+    """A request, and how to read its answer: a result, or the next call."""
 
     request: httpx.Request
     read: "Callable[[Answer], T | Call[T]]"
     expected: str | None = None  # the code of a refusal that is an answer to read
+    once: bool = False  # every other request is safe to send again
 
     def result(self, response: httpx.Response, resent: bool) -> "T | Call[T]":
         if not response.is_success:

@@ -77,6 +77,50 @@ class Deleted(Event):
     """The channel's history was erased. The subscription goes on."""
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class _Unplaced(Event):
+    """It is not stored and has no position, so only a program that asks for it gets one."""
+
+    id: None = field(default=None, repr=False)  # type: ignore[assignment]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Signal(_Unplaced):
+    """A passing notice, such as "typing". It may be lost. `data` is as in a `Message`."""
+
+    event: str
+    data: Any = None
+    sender: str | None = None
+    info: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    sender: str
+    info: Any = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Presence(_Unplaced):
+    """Who is subscribed now: the whole state, even where `json` is a difference.
+
+    `members` are up to 100, earliest first, or None if the rule or the token allows only the count.
+    """
+
+    count: int
+    members: tuple[Member, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Occupied(_Unplaced):
+    """The channel has got its first subscriber. Only a webhook with `occupancy = true` is told."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Vacated(_Unplaced):
+    """The channel's last subscriber has left. Only a webhook with `occupancy = true` is told."""
+
+
 def _integer(digits: str) -> int | Decimal:
     try:
         return int(digits)
@@ -84,17 +128,17 @@ def _integer(digits: str) -> int | Decimal:
         return Decimal(digits)
 
 
-_DECODER = json.JSONDecoder(parse_int=_integer)
+decode_json = json.JSONDecoder(parse_int=_integer).decode
 _TYPES = {
     kind.__name__.lower(): (kind, {each.name for each in fields(kind)} - {"json"})
-    for kind in (Subscribed, Message, Edited, Gap, Retracted, Deleted)
+    for kind in (Subscribed, Message, Edited, Gap, Retracted, Deleted, Signal, Occupied, Vacated)
 }
 
 
 def read_event(text: str) -> Event | str:
-    """The event in `text`, or only its type's name if it has no class here. ValueError if it is no event."""
+    """The event in `text`, or only its type's name if it is not read here. ValueError if it is no event."""
     try:
-        found = _DECODER.decode(text)
+        found = decode_json(text)
         if found["type"] not in _TYPES:
             return str(found["type"])
         kind, known = _TYPES[found["type"]]

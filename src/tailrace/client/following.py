@@ -9,7 +9,8 @@ import httpx
 from tailrace.client.backoff import Backoff
 from tailrace.client.calls import Query, channel_names, set_token
 from tailrace.client.errors import Refused, TailraceError, Unavailable, error_for, origin
-from tailrace.client.events import Event, read_event
+from tailrace.client.events import Event, Signal, read_event
+from tailrace.client.presence import Rosters
 from tailrace.client.sse import FrameReader
 
 # Seconds. A revocation covers the rest of its second, so a token that is signed sooner would be refused too.
@@ -43,8 +44,12 @@ class Inbox:
 class Follower(Inbox):
     """Does no I/O. A subscription sends `request`, passes what arrives to `feed`, and empties `ready`."""
 
-    def __init__(self, request: httpx.Request, cursor: str | None, retry_for: float) -> None:
+    def __init__(
+        self, request: httpx.Request, cursor: str | None, retry_for: float, presence: bool, signals: bool
+    ) -> None:
         super().__init__(cursor, retry_for)
+        self._rosters = Rosters() if presence else None
+        self._signals = signals
         self._request = request
         self._frames = FrameReader()
         self._origin = origin(request.url)
@@ -73,7 +78,7 @@ class Follower(Inbox):
         """Raises when the connection is of no more use."""
         try:
             for frame in self._frames.feed(chunk):
-                event = read_event(frame.data) if frame.data else None
+                event = self._read(frame.data) if frame.data else None
                 if event == "unsubscribed":
                     # A new connection brings a new token, and either resumes every channel or is refused.
                     code = json.loads(frame.data or "").get("code")
@@ -88,6 +93,12 @@ class Follower(Inbox):
         finally:
             if self.ready:
                 self._start()
+
+    def _read(self, text: str) -> Event | str | None:
+        event = read_event(text)
+        if event == "presence" and self._rosters:
+            return self._rosters.read(text)
+        return None if isinstance(event, Signal) and not self._signals else event
 
 
 def sse_query(channels: Sequence[str], after: str | Mapping[str, str] | None, last: int | None) -> Query:

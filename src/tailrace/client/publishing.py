@@ -1,4 +1,4 @@
-"""Publishing and editing as calls. Each has an idempotency key, so sending it again stores nothing twice."""
+"""Publishing, editing and signalling as calls. What is stored has an idempotency key, so a retry is safe."""
 
 import base64
 from collections.abc import Container, Iterable
@@ -57,6 +57,10 @@ class _Held(msgspec.Struct):
     held: Literal[True]
 
 
+class _Signalled(msgspec.Struct):
+    channel: str
+
+
 class _Result(msgspec.Struct):
     channel: str = ""
     id: str = ""
@@ -86,8 +90,7 @@ def publish(
 
     `info` is a JSON value about the sender. An edge takes both from the token instead.
     """
-    about = None if info is None else encode_json(info).decode()
-    query = [("channel", channel), ("event", event), ("sender", sender), ("info", about)]
+    query = [("channel", channel), ("event", event), ("sender", sender), ("info", _info_text(info))]
 
     def read(answer: Answer) -> Published:
         return _receipt(answer, _repeated(answer.status == httpx.codes.OK and key is not None, answer))
@@ -113,18 +116,45 @@ def edit(
     return Call(request, lambda answer: _receipt(answer, False if key is None else None))
 
 
+def signal(
+    servers: Servers,
+    channel: str,
+    event: str,
+    data: Any = None,
+    *,
+    sender: str | None = None,
+    info: Any = None,
+    content_type: str | None = None,
+) -> Call[None]:
+    """Tell those who are subscribed now, and store nothing. It is tried once, whatever `retry_for` is.
+
+    The arguments are as for `publish`, with at most 4 KiB of `data`.
+    """
+    query = [("channel", channel), ("event", event), ("sender", sender), ("info", _info_text(info))]
+
+    def read(answer: Answer) -> None:
+        msgspec.json.decode(answer.body, type=_Signalled)
+
+    return Call(servers.either.request("POST", "signal", query, *_body(data, content_type)), read, once=True)
+
+
+def _info_text(info: Any) -> str | None:
+    return None if info is None else encode_json(info).decode()
+
+
 def _content(data: Any, content_type: str | None, key: str | None) -> tuple[Headers, bytes]:
+    headers, body = _body(data, content_type)
+    return headers | {b"Idempotency-Key": header_value("the key", key_or_new(key))}, body
+
+
+def _body(data: Any, content_type: str | None) -> tuple[Headers, bytes]:
     if isinstance(data, _BYTES):
         body, natural_type = bytes(data), "application/octet-stream"
     elif isinstance(data, str):
         body, natural_type = data.encode(), "text/plain; charset=utf-8"
     else:
         body, natural_type = encode_json(data), "application/json"
-    headers = {
-        b"Content-Type": header_value("content_type", content_type or natural_type),
-        b"Idempotency-Key": header_value("the key", key_or_new(key)),
-    }
-    return headers, body
+    return {b"Content-Type": header_value("content_type", content_type or natural_type)}, body
 
 
 def _receipt(answer: Answer, repeated: bool | None) -> Published:

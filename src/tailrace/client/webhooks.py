@@ -54,7 +54,8 @@ def verify_webhook(secret: str, body: bytes, headers: Mapping[str, str]) -> list
     """The events of a webhook's request. Raises `BadWebhook` unless it was signed in the last five minutes.
 
     `secret` is the writers' TAILRACE_HOOK_SECRET; of a list, any may have signed. `body` is the request's, as
-    it arrived. An event may come again in a later request.
+    it arrived. An event may come again in a later request. A webhook with `occupancy = true` also gets
+    `Occupied` and `Vacated`, whose `id` is None.
     """
     if not (keys := [_signing_key(key) for key in keys_of(secret)]):
         raise ValueError("the hook secret is empty")

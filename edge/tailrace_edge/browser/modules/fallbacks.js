@@ -37,7 +37,8 @@ export class PollConnection extends Connection {
     await this.locate();
     // Resuming from "0" would hide a gap, so get a real position. Only a poll of one channel returns one.
     const leaveZero = async (each) => {
-      this.dispatch({ type: "position", channel: each.channel, id: await this.poll(startQuery([each]), 0) });
+      const [id] = (await this.poll(startQuery([each]), 0)).split("~"); // the rest is about presence
+      this.dispatch({ type: "position", channel: each.channel, id });
     };
     await Promise.all(this.subscriptions.filter((each) => each.position === "0").map(leaveZero));
     // The first poll does not wait, so that we know at once whether polling works.

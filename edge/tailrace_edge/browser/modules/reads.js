@@ -1,4 +1,4 @@
-// Requests that only read: history and counts. They need no connection, and any edge may answer.
+// Requests that only read: history, counts and presence. They need no connection, and any edge may answer.
 
 import { isRefusal } from "./errors.js";
 import { exchange, route } from "./http.js";

@@ -1,6 +1,7 @@
 // A client's subscriptions. They outlive connections, and each holds the position to resume from.
 
 import { blamesToken, notify, problem } from "./errors.js";
+import { membersAfter, wholePresence } from "./presence.js";
 
 const HANDLERS = new Map([
   ["message", "onMessage"],
@@ -8,6 +9,8 @@ const HANDLERS = new Map([
   ["retracted", "onRetracted"],
   ["deleted", "onDeleted"],
   ["gap", "onGap"],
+  ["presence", "onPresence"],
+  ["signal", "onSignal"],
 ]);
 
 /** The error that an `unsubscribed` event stands for. */
@@ -19,10 +22,12 @@ function ending(code) {
 
 export class Subscriptions {
   #state;
+  #signals;
   #byChannel = new Map();
 
-  constructor(state) {
+  constructor(state, signals) {
     this.#state = state;
+    this.#signals = signals;
   }
 
   get size() {
@@ -73,6 +78,11 @@ export class Subscriptions {
     if (!this.holds(subscription)) return;
     if (event.type === "unsubscribed") return this.refused(subscription, ending(event.code), token);
     if (event.type === "subscribed" && !subscription.waiting) subscription.refusals = 0;
+    if (event.type === "signal" && this.#signals.isEcho(event)) return;
+    if (event.type === "presence") {
+      subscription.members = membersAfter(subscription.members, event);
+      event = wholePresence(event, subscription.members);
+    }
     subscription.position = event.id ?? subscription.position;
     const handler = subscription.handlers[HANDLERS.get(event.type)];
     if (event.type === "gap" && !handler) console.warn("Tailrace: messages are missing", event);

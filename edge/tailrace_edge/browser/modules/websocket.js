@@ -10,6 +10,7 @@ export class SocketConnection extends Connection {
   #socket;
   #ref = 0;
   #replies = new Map();
+  #posting = new Set(); // for each unanswered post or signal, the function that takes its reply
   #asked = new Set();
   #offered = null; // the token last sent; `this.token` is the one last accepted
   #tokenRefusal = null;
@@ -60,11 +61,14 @@ export class SocketConnection extends Connection {
   }
 
   async post({ op, channel, target, json, event, key }, ms, signal) {
+    let ref, settle;
     const reply = await new Promise((resolve) => {
-      this.#send({ op, channel, target, data: json && JSON.parse(json), event, key }, resolve);
-      this.#replies.set(null, resolve); // the edge cannot read the `ref` of a command that it cannot parse
+      this.#posting.add((settle = resolve));
+      ref = this.#send({ op, channel, target, data: json && JSON.parse(json), event, key }, resolve);
       pause(ms, signal).then(() => resolve(null));
     });
+    this.#posting.delete(settle);
+    this.#replies.delete(ref);
     if (reply === null) throw fault("unreachable", "the post was not acknowledged");
     if (reply.type === "error") throw problem(reply);
     return reply;
@@ -102,6 +106,11 @@ export class SocketConnection extends Connection {
   #received(event) {
     if (this.signal.aborted) return;
     this.heard();
+    if (event.type === "error" && event.ref === null) {
+      // The edge could not parse a command. If that may be any of several, none has a verdict.
+      for (const settle of this.#posting) settle(this.#posting.size === 1 ? event : null);
+      return;
+    }
     if (event.type === "ok" || event.type === "error") {
       const onReply = this.#replies.get(event.ref);
       this.#replies.delete(event.ref);
