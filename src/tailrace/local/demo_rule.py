@@ -31,6 +31,8 @@ def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
         "publish": "token",
         "client_events": ["comment"],
         "authors_may": ["edit", "retract"],
+        "presence": "count",
+        "signals": ["typing"],
         "rate_limit": "20/1m",
         "filter_url": f"{address(port)}/filter",
     }

@@ -10,6 +10,9 @@ const shown = (value, longest) => (typeof value === "string" ? [...value.trim()]
 /** When a message was stored: its ID starts with the milliseconds. */
 export const storedAt = (message) => Number.parseInt(message.id, 10);
 
+export const authorOf = ({ info, sender }) =>
+  shown(info?.name, LONGEST_NAME) || shown(sender, LONGEST_NAME) || "Anonymous";
+
 export function draw(author, text) {
   const item = document.getElementById("blank").content.firstElementChild.cloneNode(true);
   const words = author.split(/\s+/);
@@ -23,8 +26,7 @@ export function draw(author, text) {
 
 /** A message may hold any JSON value, or bytes, so nothing about its shape is assumed. */
 export function drawMessage(message) {
-  const author = shown(message.info?.name, LONGEST_NAME) || shown(message.sender, LONGEST_NAME) || "Anonymous";
-  const item = draw(author, "");
+  const item = draw(authorOf(message), "");
   showBody(item, message);
   item.dataset.id = item.querySelector("[name=id]").value = message.id;
   item.dataset.sender = item.querySelector("[name=sender]").value = message.sender ?? "";

@@ -6,6 +6,7 @@ import { keepingEditors, openEditor } from "./editor.js";
 import { loadClient } from "./loader.js";
 import { ban, submit } from "./moderating.js";
 import { Outbox } from "./outbox.js";
+import { Room } from "./room.js";
 import { Strip } from "./strip.js";
 
 const RETRY_MS = 2000;
@@ -28,6 +29,7 @@ const edits = new Map();
 list.querySelectorAll("time").forEach(localize);
 [...list.children].forEach(markIfMine);
 const outbox = new Outbox(channel, guest, guestName, () => cursor);
+const room = new Room(channel, guest);
 
 instead(older, "click", () => loadOlder((first) => first?.focus()));
 
@@ -59,6 +61,7 @@ function connect() {
   });
   previous?.close();
   strip.watch(client);
+  room.use(client);
   if (cursor) subscribe();
   else startOver("");
   outbox.use(client);
@@ -97,6 +100,7 @@ function subscribe() {
       item.classList.add("fresh");
       list.prepend(item);
       strip.time(message);
+      room.stopped(message.sender);
     },
     onEdited(edit) {
       cursor = edit.id;
@@ -118,6 +122,8 @@ function subscribe() {
     },
     // What was missed may include edits and retractions, so the comments on the page cannot be trusted either.
     onGap: () => startOver("Some comments went missing while you were away. These are the newest."),
+    onPresence: (presence) => room.count(presence),
+    onSignal: (signal) => room.hear(signal),
     onError(error) {
       notice.textContent = `Live updates have stopped: ${error.detail}`;
     },
