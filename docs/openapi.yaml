@@ -36,8 +36,8 @@ paths:
         Offer the subprotocol `tailrace`, or none. During a passing fault the handshake succeeds and the socket closes
         with 1012 or 1013, because a browser cannot read a refused handshake's status.
 
-        A command's `ref` is any JSON value. A subscription's `ok` comes before its `subscribed`. `publish` and `edit` may
-        have `"encoding": "base64"`. A refused `token` leaves the old one in force, and the socket outlives an expired one.
+        A command's `ref` is any JSON value. A subscription's `ok` comes before its `subscribed`. `publish`, `edit` and
+        `signal` may have `"encoding": "base64"`. A refused `token` leaves the old one in force, and the socket outlives an expired one.
       tags: [edge]
       parameters: &format
         - $ref: "#/components/parameters/format"
@@ -68,7 +68,8 @@ paths:
       responses: &sse
         "200":
           description: |
-            `data:` is an `Event`, `id:` the cursor and `event:` the type, except that a message has no `event:`.
+            `data:` is an `Event`, `id:` the cursor and `event:` the type, except that a message has no `event:`,
+            and presence and signals have no `id:`.
             The stream ends when a token's expiry or revocation leaves it no channel.
 
             Over HTTP/1.1 it is chunked, so a client can tell a cut stream from one that ended. It carries
@@ -105,6 +106,9 @@ paths:
           description: |
             The events, or none on timeout or when the edge drains. Send `cursor` as the next poll's `after`.
             Only a poll with no cursor gets `subscribed`. A large backlog comes in several answers.
+
+            If a channel has presence, `cursor` ends with `~` and a mark of what the poller has been told. The whole
+            `Presence` comes whenever it differs from that. A signal that falls between two polls is missed.
           content: {application/json: {schema: {$ref: "#/components/schemas/Poll"}}}
         default: *problem
   /v1/poll/{channel}:
@@ -252,13 +256,15 @@ paths:
       parameters:
         - name: event
           in: query
-          description: A label for subscribers. The types of `Event` are reserved, and so are `open` and `error`.
+          description: A label for subscribers. `open`, `error` and the types of `Event` are reserved, but for `edited`, `presence` and `signal`.
           schema: {type: string}
-        - name: sender
+        - &from
+          name: sender
           in: query
-          description: Who the message is from. An edge ignores it, and takes the token's `sub`.
+          description: Who it is from. An edge ignores it, and takes the token's `sub`.
           schema: {type: string}
-        - name: info
+        - &info
+          name: info
           in: query
           description: A JSON value about the sender. An edge ignores it, and takes the token's.
           schema: {type: string, contentMediaType: application/json}
@@ -298,6 +304,40 @@ paths:
             One result for each item, in order. A channel's items are stored in order, and a bad item fails alone.
             If Redis takes none of the items, the whole request gets 503 or 507.
           content: {application/json: {schema: {$ref: "#/components/schemas/Results"}}}
+        default: *problem
+
+  /v1/signal/{channel}:
+    parameters: *channel
+    post:
+      operationId: signal
+      summary: Send a signal to those who are subscribed now
+      description: |
+        The body is at most 4 KiB, and an empty one is `null`. Nothing is stored, and each subscriber gets it at most
+        once. On an edge, the caller needs what it needs to post, and the rule's `signals` must list the name.
+      tags: [edge, writer]
+      security: *either
+      parameters:
+        - {name: event, in: query, required: true, description: The signal's name., schema: {type: string}}
+        - *from
+        - *info
+      requestBody: *message
+      responses:
+        "202":
+          description: It is on its way.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Signalled"}}}
+        default: *problem
+  /v1/presence/{channel}:
+    parameters: *channel
+    get:
+      operationId: presence
+      summary: Who is subscribed to a channel, on all edges
+      description: If the channel's rule has no `presence`, the answer is 404.
+      tags: [edge, writer]
+      security: *either
+      responses:
+        "200":
+          description: "`members` needs the rule to say `members`, and on an edge a token that covers the channel."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Room"}}}
         default: *problem
 
   /v1/channels/{channel}:
@@ -631,7 +671,7 @@ components:
     last:
       name: last
       in: query
-      description: Without a cursor, start with this many of the newest messages.
+      description: Without a cursor, start with this many of the newest messages. A `latest` channel gives its value anyway.
       schema: {type: integer, minimum: 0, maximum: 10000}
     lastEventId:
       name: Last-Event-ID
@@ -686,6 +726,8 @@ components:
         - $ref: "#/components/schemas/Gap"
         - $ref: "#/components/schemas/Retracted"
         - $ref: "#/components/schemas/Deleted"
+        - $ref: "#/components/schemas/Presence"
+        - $ref: "#/components/schemas/Signal"
         - $ref: "#/components/schemas/Unsubscribed"
         - $ref: "#/components/schemas/Ping"
     Subscribed:
@@ -735,6 +777,43 @@ components:
       type: object
       required: [type, channel, id]
       properties: {type: {const: deleted}, channel: {type: string}, id: *id}
+    Presence:
+      description: |
+        With `members`, the whole list. With `joined` and `left`, a difference: drop `left`, then append `joined`.
+        With neither, only the count, so forget any list.
+      type: object
+      required: [type, channel, count]
+      dependentRequired: {joined: [left], left: [joined]}
+      properties:
+        type: {const: presence}
+        channel: {type: string}
+        count: &count {type: integer, description: "Distinct senders, plus the connections that have none."}
+        members: &members {type: array, maxItems: 100, items: {$ref: "#/components/schemas/Member"}}
+        joined: *members
+        left: {type: array, items: {type: string}}
+    Member:
+      type: object
+      required: [sender]
+      properties: {sender: {type: string}, info: {description: Any JSON value about the sender.}}
+    Room:
+      type: object
+      required: [channel, count]
+      properties: {channel: {type: string}, count: *count, members: *members}
+    Signal:
+      type: object
+      required: [type, channel, event, data]
+      properties:
+        type: {const: signal}
+        channel: {type: string}
+        event: {type: string}
+        data: {description: Any JSON value.}
+        encoding: {const: base64}
+        sender: {type: string}
+        info: {description: Any JSON value about the sender.}
+    Signalled:
+      type: object
+      required: [channel]
+      properties: {channel: {type: string}}
     Unsubscribed:
       type: object
       required: [type, channel, code]
@@ -779,7 +858,16 @@ components:
     Delivery:
       type: object
       required: [events]
-      properties: {events: {$ref: "#/components/schemas/FirehoseEvents"}}
+      properties:
+        events:
+          anyOf:
+            - $ref: "#/components/schemas/FirehoseEvents"
+            - {type: array, items: {$ref: "#/components/schemas/Occupancy"}}
+    Occupancy:
+      description: With `occupancy = true`, a channel with presence has got its first subscriber, or lost its last.
+      type: object
+      required: [type, channel]
+      properties: {type: {enum: [occupied, vacated]}, channel: {type: string}}
     Webhook:
       type: object
       required: [name, match, cursor, lag, last_error, skip_to]

@@ -1,14 +1,17 @@
 """Pages that run the browser client, on an origin that is neither the edge's nor a secure one."""
 
 import re
+import subprocess
 from importlib.resources import files
 
 import pytest
 
 from tailrace_edge.browser.bundle import bundle
-from tests.support import PATIENCE, Site
+from tests.support import CHECKOUT, PATIENCE, Site, require
+from tests.support.programs import unavailable
 from tests.support.proxies import canned
 from tests.support.proxy import HangUp, Proxy
+from tests.system.upgrade.release import COMMIT
 
 SOURCE = files("tailrace_edge") / "browser"
 
@@ -36,6 +39,15 @@ window.post = (...what) => client.publish(...what).catch(describe);
 window.call = (method, ...what) => client[method](...what).catch(describe);
 window.outcome = (...what) => client.publish(...what).then(() => "stored", (e) => [e.code, e.mayBeStored]);
 </script>"""
+
+
+def released_client():
+    """The source of the last release's client.js."""
+    path = f"{COMMIT}:edge/tailrace_edge/browser/client.js"
+    release = subprocess.run([require("git"), "-C", CHECKOUT, "show", path], capture_output=True, text=True)
+    if release.returncode:
+        unavailable(f"needs a git clone with the history back to {COMMIT[:7]}: {release.stderr}")
+    return release.stdout
 
 
 class Network(Proxy):

@@ -1,16 +1,13 @@
 """The browser client edits, retracts and counts, and pages that know nothing of edits go on working."""
 
-import subprocess
 import time
 
 import pytest
 
-from tests.support import CHECKOUT, eventually, require, route, token, unique
-from tests.support.programs import unavailable
-from tests.system.upgrade.release import COMMIT
+from tests.support import eventually, route, token, unique
 
 from .event_source import listen, sees
-from .tabs import on_both_ways_to_post, on_each_transport
+from .tabs import on_both_ways_to_post, on_each_transport, released_client
 
 pytestmark = [pytest.mark.anyio, pytest.mark.browser]
 
@@ -156,10 +153,6 @@ async def test_counts_of_more_channels_than_one_request_takes(stack, open_tab):
 @on_each_transport
 async def test_pages_that_know_no_edits_keep_their_place(stack, open_tab, channel, kind):
     """One has the release's client, and the other has this one with no `onEdited`."""
-    path = f"{COMMIT}:edge/tailrace_edge/browser/client.js"
-    release = subprocess.run([require("git"), "-C", CHECKOUT, "show", path], capture_output=True, text=True)
-    if release.returncode:
-        unavailable(f"needs a git clone with the history back to {COMMIT[:7]}: {release.stderr}")
     [first] = await stack.publish(channel, ["first"])
     tab = await open_tab()
     await tab.run(
@@ -173,7 +166,7 @@ async def test_pages_that_know_no_edits_keep_their_place(stack, open_tab, channe
             return client;
           });
         }""",
-        [release.stdout, channel, {"url": stack.edge.url, "transports": [kind]}],
+        [released_client(), channel, {"url": stack.edge.url, "transports": [kind]}],
     )
     await tab.until("() => seen[0].length && seen[1].length")
     await stack.edit(channel, first, "live")

@@ -26,6 +26,8 @@ const subscription = client.subscribe<{ text: string }>("news", {
   onEdited: ({ target, data }) => console.log(target.length, data.text.length),
   onRetracted: ({ target }) => console.log(target.length),
   onGap: ({ missed }) => console.log(missed ?? 0),
+  onPresence: ({ count, members }) => console.log(count.toFixed(), members?.[0].sender.length),
+  onSignal: ({ event, sender }) => console.log(event.length, sender?.length),
   onError: ({ code }) => console.log(code.length),
 });
 const stop: () => void = client.onState(({ state }: Status) => state === "connected");
@@ -38,6 +40,7 @@ const posted = await client.publish<Stored | Held>("news", { text: "hi" });
 if (!posted.held) await client.retract("news", (await client.edit("news", posted.id, { text: "ho" })).target);
 const { edited, data } = await client.message<{ text: string }>("news", "1-1");
 console.log(edited?.length, data.text, (await client.counts(["news"])).news.toFixed());
+if (await client.signal("news", "typing")) console.log((await client.presence("news")).count.toFixed());
 client.setToken(async () => "jwt");
 client.setToken(null);
 subscription.unsubscribe();

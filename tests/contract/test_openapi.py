@@ -16,6 +16,7 @@ from tailrace_edge.app import Edge
 from tailrace_shared.model.problems import STATUS
 from tailrace_writer.app import Writer
 from tests.support import WebSocket, bearer, eventually, token, unique
+from tests.support.lively import PARTY_RULE, member_token
 from tests.support.receivers import HOOK_ENV, Receiver, webhook
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -231,6 +232,23 @@ async def subscribe(call, stack):
     assert {event.type for event in received} == kinds
 
 
+async def be_present(call, stack, receiver):
+    channel, ws = unique("party"), WebSocket(stack.edge)
+    async with ws.subscribe(channel, token=member_token("ann")) as events:
+        received = [await events.next()]
+        async with ws.subscribe(channel, token=member_token("bob")):
+            for role, headers in ("edge", bearer(member_token("bob"))), ("writer", {}):
+                options = {"query": {"event": "typing", "sender": "s", "info": "1"}, "content": b"\xff"}
+                await call(role, "POST", "/v1/signal/{channel}", channel, **options, headers=headers)
+                await call(role, "GET", "/v1/presence/{channel}", channel, headers=headers)
+            while not {"members", "joined", "encoding"} <= {name for event in received for name in event}:
+                received.append(await events.next())
+    for event in received:
+        check(event, {"$ref": "#/components/schemas/Event"})
+    await eventually(lambda: receiver.calls, "the channel to be occupied")
+    check(receiver.calls[0].json(), {"$ref": "#/components/schemas/Delivery"})
+
+
 async def lose_everything(call, stack):
     cursor = (await call("writer", "GET", "/v1/firehose")).json()["cursor"]
     stack.redis.call("FLUSHALL")
@@ -244,15 +262,17 @@ async def lose_everything(call, stack):
 
 @pytest.mark.anyio
 async def test_every_described_answer_is_given_and_fits_its_schema(build_stack, site, lane):
-    with Receiver() as receiver:
+    with Receiver() as receiver, Receiver() as doorman:
         receiver.reply = (500, b"")
-        stack = build_stack(lane=lane, config=site.rules + webhook("site", receiver.url), env=HOOK_ENV)
+        hooks = webhook("site", receiver.url) + webhook("door", doorman.url, "party:*") + "occupancy = true\n"
+        stack = build_stack(lane=lane, config=PARTY_RULE + site.rules + hooks, env=HOOK_ENV)
         call = Caller(stack)
         await publish_and_read(call, stack)
         await edit_and_count(call)
         await moderate(call)
         await hear_everything(call, stack, receiver)
         await subscribe(call, stack)
+        await be_present(call, stack, doorman)
         await lose_everything(call, stack)
     described = {
         (role, method, path, status)

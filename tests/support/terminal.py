@@ -13,7 +13,18 @@ from .waiting import PATIENCE
 
 # Other commands may open a blob store or download Redis, and those libraries can fail without certificates.
 _CLIENT_COMMANDS = {"publish", "edit", "history", "counts", "tail", "firehose", "webhooks", "messages"}
-_CLIENT_COMMANDS |= {"retract", "erase", "lock", "unlock", "ban", "unban", "bans", "revoke", "signal", "presence"}
+_CLIENT_COMMANDS |= {
+    "retract",
+    "erase",
+    "lock",
+    "unlock",
+    "ban",
+    "unban",
+    "bans",
+    "revoke",
+    "signal",
+    "presence",
+}
 
 
 class Terminal:

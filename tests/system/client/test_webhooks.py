@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from standardwebhooks import Webhook
 
-from tailrace import BadWebhook, Message, Published, Refused, verify_webhook
+from tailrace import BadWebhook, Message, Occupied, Published, Refused, Vacated, verify_webhook
 from tailrace_shared.http.signing import signing_key
 from tests.support import RULES, unique, wait_until
 from tests.support.guards import HOOK_SECRET
@@ -45,6 +45,11 @@ def signed(body=BODY, secret=HOOK_SECRET, age=0):
         "Webhook-Timestamp": str(int(now.timestamp())),
         "Webhook-Signature": signature,
     }
+
+
+def test_occupancy_events_have_classes_of_their_own():
+    body = b'{"events":[{"type":"occupied","channel":"a"},{"type":"vacated","channel":"b"}]}'
+    assert verify_webhook(HOOK_SECRET, body, signed(body)) == [Occupied(channel="a"), Vacated(channel="b")]
 
 
 def test_a_site_hears_a_message_and_skips_one_that_it_cannot_take(client, site):
