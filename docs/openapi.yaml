@@ -317,7 +317,7 @@ paths:
       tags: [edge, writer]
       security: *either
       parameters:
-        - {name: event, in: query, required: true, description: The signal's name., schema: {type: string}}
+        - {name: event, in: query, required: true, description: "The signal's name, under the same rules as a message's.", schema: {type: string}}
         - *from
         - *info
       requestBody: *message

@@ -15,7 +15,9 @@ KINDS = ["ws", "sse", "poll", "iframe"]
 # The handler empties its list, as a page may, which must not spoil the next difference.
 JOIN = """(channel) => follow(channel, {
   after: "0",
-  onPresence: ({ count, members }) => (window.here = [count, members?.splice(0).map((m) => m.info.name).sort()]),
+  onPresence({ count, members }) {
+    window.here = [count, members?.splice(0).map((each) => each.info.name).sort()];
+  },
   onSignal: (signal) => (window.signals ??= []).push(signal),
 })"""
 
@@ -80,8 +82,8 @@ async def test_each_transport_hears_the_others_signals_and_not_its_own(open_tab)
     await eventually(all_have_heard, "every signal")
     for own, tab in tabs.items():
         for signal in await tab.run("signals"):
-            assert (sender := signal["sender"]) != own
-            about = {"sender": sender, "info": {"name": sender}}
+            assert signal["sender"] != own
+            about = {"sender": signal["sender"], "info": {"name": signal["sender"]}}
             assert signal == {"type": "signal", "channel": channel, "event": "typing", "data": data, **about}
         assert await tab.run("(channel) => seen[channel]", channel) == []
 
@@ -97,9 +99,9 @@ async def test_a_signal_is_refused_or_dropped_and_never_sent_later(open_tab, net
 
     assert [await tab.call("signal", hushed, "typing") for _ in range(2)] == [True, False]
     requests = len(network.routes)
-    flood = (
-        "async (name) => { for (let n = 0; n < 5000; n++) if (await client.signal(name, 'typing')) return n }"
-    )
+    flood = """async (channel) => {
+      for (let n = 0; n < 5000; n++) if (await client.signal(channel, "typing")) return n;
+    }"""
     assert await tab.run(flood, hushed) is None
     assert len(network.routes) == requests  # no more signals, and no new socket
 
@@ -107,13 +109,18 @@ async def test_a_signal_is_refused_or_dropped_and_never_sent_later(open_tab, net
     assert await tab.call("signal", channel, "typing", "offline") is False
     await tab.run("client.connect()")
     await tab.reaches()
-    network.lose = rb'"type":"ok"|^HTTP/1.1 202'
-    await tab.call("signal", channel, "typing", "unanswered")
+
+    async def lose_answer(request):  # not by cutting the connection, after which Chromium itself resends
+        await request.fetch()
+        await request.abort()
+
+    await tab.page.route("**/v1/signal?*", lose_answer, times=1)
+    network.lose = rb'"type":"ok"'
+    assert await tab.call("signal", channel, "typing", "unanswered") is False
     await eventually(lambda: tab.call("signal", channel, "typing", "last"), "a signal to be taken")
     await listener.until("() => window.signals?.at(-1).data === 'last'")
-    assert [each["data"] for each in await listener.run("signals") if each["data"] != "last"] == [
-        "unanswered"
-    ]
+    heard = await listener.run("signals.map((each) => each.data).filter((data) => data !== 'last')")
+    assert heard == ["unanswered"]
 
 
 async def test_pages_that_know_neither_keep_their_place(stack, open_tab):
@@ -126,7 +133,8 @@ async def test_pages_that_know_neither_keep_their_place(stack, open_tab):
     for kind, tab in zip(KINDS, tabs, strict=True):
         await tab.run(
             """async ([source, channels, options]) => {
-              const release = await import(URL.createObjectURL(new Blob([source], { type: "text/javascript" })));
+              const script = new Blob([source], { type: "text/javascript" });
+              const release = await import(URL.createObjectURL(script));
               window.clients = [release.Tailrace, Tailrace].map((Kind, name) => {
                 const note = (event) => seen[name].push(event);
                 seen[name] = [];
@@ -144,7 +152,7 @@ async def test_pages_that_know_neither_keep_their_place(stack, open_tab):
             ],
         )
     await all_see([watcher], 5, sorted([*KINDS, "watcher"]))
-    sent = await stack.writer.request("POST", route("signal", channels[0], event="message"), json="signal")
+    sent = await stack.writer.request("POST", route("signal", channels[0], event="edited"), json="signal")
     assert sent.status_code == 202
     await watcher.until("() => window.signals")
     await stack.publish(channels[0], ["second"])

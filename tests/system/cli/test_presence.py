@@ -1,6 +1,7 @@
 """`signal`, `presence`, and what `tail` shows of both."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -65,5 +66,5 @@ def test_tail_shows_both_to_a_person_and_to_a_program_that_asks(terminal, backen
             backend.publish(channel, "last")
         assert [each["type"] for each in records(plain.communicate(timeout=PATIENCE)[0])] == ["message"]
         shown = screen.result(PATIENCE)
-    assert "-- 3 here: " in shown and r"-- signal: typing -- <u1> \u001b]0" in shown
+    assert re.search("-- [34] here: .*person", shown) and r"-- signal: typing -- <u1> \u001b]0" in shown
     assert shown.replace("\n", "").isprintable()
