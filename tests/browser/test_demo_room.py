@@ -16,15 +16,14 @@ async def test_readers_are_counted_and_typists_named_as_text(thread):
     phone = await thread.open(tab=await thread.blank_tab(viewport={"width": 320, "height": 640}))
     typist, frames = await thread.blank_tab(), []
     typist.page.on("websocket", lambda socket: socket.on("framesent", lambda frame: frames.append(frame)))
-    await typist.page.clock.install()
     await thread.open("ws", edge=1, tab=typist)
     readers, typing = phone.page.locator("#readers"), phone.page.locator("#typing")
     await expect(readers).to_have_text("2 reading")
     layout = "[document.documentElement.scrollWidth, document.getElementById('comments').offsetTop]"
     before = await phone.page.evaluate(layout)
 
-    await typist.page.clock.pause_at(await typist.page.evaluate("Date.now() / 1000 + 1"))
-    await typist.page.get_by_label("Your comment", exact=True).press_sequentially("Hello there")
+    await typist.page.focus("#draft")
+    await typist.page.evaluate("for (const key of 'Hello') document.execCommand('insertText', false, key)")
     await expect(typing).to_have_text(f"{await typist.page.inner_text('.send strong')} is typing…")
     assert sum('"op":"signal"' in frame for frame in frames) == 1
     await expect(typing).to_be_hidden()

@@ -68,7 +68,6 @@ export class Room {
     const names = [...this.#typists].filter(([sender]) => sender !== this.guest).map(([, { name }]) => named(name));
     if (names.length === 0) return [words("You are typing in another tab…")];
     if (names.length === 1) return [names[0], words(" is typing…")];
-    if (names.length === 2) return [names[0], words(" and "), names[1], words(" are typing…")];
     return [words(`${names.length} people are typing…`)];
   }
 }
