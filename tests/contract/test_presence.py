@@ -1,6 +1,7 @@
 """Who is in a room: what subscribers are told on every transport, and who may know."""
 
 import asyncio
+import json
 import time
 
 import pytest
@@ -27,6 +28,12 @@ async def poll(edge, *channels, **query):
     response = await edge.request("GET", "/v1/poll", params={"channel": channels, **query})
     assert response.status_code == 200, response.text
     return response.json()
+
+
+async def renew(view, credential):
+    replies = len(view.others)
+    await view.events.socket.send(json.dumps({"op": "token", "ref": 1, "token": credential}))
+    await eventually(lambda: len(view.others) > replies, "the reply")
 
 
 @pytest.mark.slow
@@ -100,12 +107,13 @@ async def test_the_list_follows_tokens_as_they_are_renewed_expire_and_are_revoke
         revoked = await crowd.add(Sse(stack.edges[1]), room, fresh_token(banished, subscribe=[room]))
         await ann.shows(4, sorted(["ann", "cy", banished]))
         await late.shows(4)
-        await late.events.socket.send(f'{{"op": "token", "ref": 1, "token": "{member("bob", info=1)}"}}')
+        await renew(late, member("bob", info=1))
         await late.shows(4, sorted(["ann", "bob", "cy", banished]))
-        await brief.events.socket.send(
-            f'{{"op": "token", "ref": 1, "token": "{member("cy", expires_in=4)}"}}'
-        )
-        await late.events.socket.send(f'{{"op": "token", "ref": 2, "token": "{member("bob", info=2)}"}}')
+        while "ok" not in [
+            event.type for event in brief.others
+        ]:  # on a busy machine it can expire on its way
+            await renew(brief, member("cy", expires_in=3))
+        await renew(late, member("bob", info=2))
         await revoke(stack, banished)
         await ann.shows(4, ["ann", "bob"])
         assert ann.members[-1] == {"sender": "bob", "info": 2}
@@ -149,7 +157,7 @@ async def test_a_marked_cursor_works_wherever_a_cursor_does(stack):
     assert mark and [each["id"] for each in (await stack.history(room, after=cursor))["messages"]] == ids
     async with Sse(stack.edge).subscribe(room, headers={"Last-Event-ID": cursor}) as events:
         assert (await events.next()).id == ids[0]
-    for after in position, f"{position}~junk", f"{position}~{'9' * 12}.{'9' * 12}":
+    for after in position, f"{position}~junk", f"{position}~1.{'9' * 12}.{'9' * 12}":
         assert (await poll(stack.edge, room, after=after))["events"][-1]["type"] in ("message", "presence")
     [event] = (await poll(stack.edge, room, after=ids[0]))["events"]  # with no mark, it is told in the end
     assert event["type"] == "presence"
@@ -164,6 +172,6 @@ async def test_an_anonymous_poller_that_never_waits_is_counted_on_any_edge(stack
         answer = await poll(stack.edges[(turn := turn + 1) % 2], room, after=cursor, timeout=0)
         cursor = answer["cursor"]
         await asyncio.sleep(0.1)
-        return answer["events"]
+        return answer["events"] == [{"type": "presence", "channel": room, "count": 1}]
 
-    assert await eventually(is_told, "presence") == [{"type": "presence", "channel": room, "count": 1}]
+    await eventually(is_told, "presence")

@@ -66,9 +66,8 @@ class Poll(Session):
             if subscriber.feed.rule.presence != "none" and self._visit is None:
                 rooms = [each for each in pages if each.feed.rule.presence != "none"]
                 self._visit = Visit(self.registry.seating, rooms, self._mark, self._newcomers)
-                self._visit.begin(self.credential, self._respond)
-        has_presence = self._visit is not None and self._visit.has_news()
-        if greetings or has_presence or not self._seconds or any(map(_has_news, pages.values())):
+                self._visit.begin(self.credential, self._respond, waits=self._seconds > 0)
+        if greetings or not self._seconds or any(map(_has_news, pages.values())):
             self._respond(greetings, [*pages.values()])
             return
         self._timer = asyncio.get_running_loop().call_later(self._seconds, self._respond)

@@ -1,0 +1,1 @@
+"""Presence through faults, and what it costs Redis."""
