@@ -69,7 +69,7 @@ class Occupancy:
         while True:
             some = list(islice(rest, _STEP))
             version = told.version if len(some) < _STEP else 0
-            pairs = chain.from_iterable((channel, int(occupied)) for channel, occupied in some)
+            pairs = chain.from_iterable((channel, b"%d" % occupied) for channel, occupied in some)
             if not await self._log.primary(0).run(_TOLD, keys, (writer, stored, version, told.place, *pairs)):
                 return False
             if version:
