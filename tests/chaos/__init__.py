@@ -36,6 +36,21 @@ same of them, as far as their protocols can show it, and with the limits in docs
 Gaps are judged by when they arrived, so one that was sent too soon passes if its cause had come by then.
 A `reset` passes wherever the position was lost, even if the subscriber had received all the lost messages.
 
-A run has no retractions, erasures, tokens, filters, history pages, evictions, blobs, TLS or browsers. The
-other test folders cover those, and tests/unit checks the promise on a simulated clock with hypothesis.
+Four more channels are `threads` of comments, some with blobs. The backend and authors post, edit and retract,
+one thread is erased now and then, and spammers are banned while they write. Subscribers, readers of the
+firehose and of history, and a webhook's receiver that is sometimes slow or failing all follow them. After
+each storm every such thing is done once more, and the run fails if one never happened. `thread_checker`
+requires:
+
+- Between gaps, each reader gets each entry once and in order, but for those whose text was removed.
+  A gap needs trimming or a loss in Redis, and excuses what was stored before it arrived.
+- At each calm, every reader has the thread that the journal gives, and so do new readers at every server.
+- No text is in an answer that was asked for after its retraction, erasure or edit. For subscribers, whose
+  edge must hear of that first, "after" means after the next calm.
+- No such text is in an export, nor after the sweep in a new snapshot or a blob that an entry referred to.
+- Nothing of a sender's is stored once its ban is acknowledged, unless Redis may have lost the ban.
+- Every webhook's signature is good.
+
+A run has no locks, revocations, filters, evictions, TLS or browsers. The other test folders cover those,
+and tests/unit checks the promise on a simulated clock with hypothesis.
 """

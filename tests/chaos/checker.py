@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .lineage import Lineage
 from .module_checker import check_listener
 from .records import NOTHING, is_stand_in, same_place
+from .thread_checker import check_threads
 
 # An edge starts a subscription from its feed, which may lag behind Redis. After a calm, a feed with
 # subscribers is up to date, and a feed with none is dropped within two seconds.
@@ -39,7 +40,12 @@ def check(records):
     for each in records.listeners:
         problems = check_listener(each, logs, records.calms)
         found += [Violation(kind, f"{each.subscriber} on {each.channels}", text) for kind, text in problems]
-    return found
+    threads = records.threads
+    for name, channel in threads.channels.items():
+        log = Lineage(channel, records.faults, threads.calms[-1].heads[name])
+        problems = [*_check_acks(log, records.keeps_acknowledged), *_check_stored_once(log)]
+        found += [Violation(kind, name, detail) for kind, detail in problems]
+    return found + [Violation(*each) for each in check_threads(records)]
 
 
 def _check_acks(log, keeps_acknowledged):

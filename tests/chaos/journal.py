@@ -3,6 +3,7 @@
 The files are independent of Tailrace's reading code, and still hold the entries that Redis later lost.
 """
 
+import re
 from zlib import crc32
 
 import hiredis
@@ -10,8 +11,14 @@ import hiredis
 from .records import Entry, parse_id
 
 PARTITIONS = 4
+COMMENT = re.compile(r"said \d+ times\.")  # so that a search of any bytes finds each comment's text
+LARGE = 17_000  # a large comment has so many bytes, plus its number: the journal has only a blob's size
 # A rewrite would drop what was trimmed. A replica must rewrite when it syncs, and then keeps the old files.
 _KEEP_ALL = ["--auto-aof-rewrite-percentage", "0", "--aof-disable-auto-gc", "yes"]
+
+
+def comment(number):
+    return f"said {number} times."
 
 
 def partition_of(channel):
@@ -20,7 +27,7 @@ def partition_of(channel):
 
 def redis_flags(fsync="no"):
     """`fsync` must not be "everysec", with which Redis may answer before it has written to the file."""
-    return ["--appendonly", "yes", "--appendfsync", fsync, *_KEEP_ALL]
+    return ["--appendonly", "yes", "--appendfsync", fsync, "--rdbcompression", "no", *_KEEP_ALL]
 
 
 def _commands(folder):
@@ -36,9 +43,24 @@ def transcribe(folder, channels):
     for name, *words in _commands(folder):
         if name.upper() == "XADD" and "}:s:" in words[0]:
             key, id, _, prev, _, _, _, record = words
-            text = record.split("\n", 2)[2].strip('" ')  # a string is stored as JSON or as text
-            channels[key.partition("}:s:")[2]].entries.append(Entry(parse_id(id), parse_id(prev), text))
-        elif name.upper() == "HSET" and "version" in words:
+            if channel := channels.get(key.partition("}:s:")[2]):
+                channel.entries.append(_entry(parse_id(id), parse_id(prev), record))
+        elif name.upper() == "HSET" and "version" in words and "since" in words:
             for channel in channels:
                 if words[0] == f"tailrace:{{{partition_of(channel)}}}:meta":
                     channels[channel].openings.append(int(words[words.index("since") + 1]))
+
+
+def _entry(id, prev, record):
+    labels, _, body = record.split("\n", 2)
+    kind, text, blob = labels[0], body.strip('" '), ""  # a string is stored as JSON or as text
+    if kind == "r":
+        return Entry(id, prev, f"retracts {body}", "retracted", parse_id(body))
+    if kind == "d":
+        return Entry(id, prev, f"erases at {id}", "deleted")
+    if kind.isupper():
+        blob, size = body.split()
+        text = comment(int(size) - LARGE)
+    if kind in "xyzXYZ":
+        return Entry(id, prev, text, "edited", parse_id(labels.split('"')[3]), blob)
+    return Entry(id, prev, text, blob=blob)

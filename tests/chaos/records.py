@@ -4,7 +4,7 @@ import time
 from functools import lru_cache
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Id = tuple[int, int]  # milliseconds and number
 NOTHING = (0, 0)  # what precedes a channel's first entry
@@ -42,6 +42,9 @@ class Entry(Struct, array_like=True, gc=False):
     id: Id
     prev: Id
     text: str
+    type: str = "message"  # as its event has; only a thread has the others
+    target: Id | None = None
+    blob: str = ""
 
 
 class Ack(Struct, array_like=True, gc=False):
@@ -137,6 +140,56 @@ class Calm(Struct):
     unanswered: int = 0  # publishers that were still retrying
 
 
+class Told(Struct, array_like=True, gc=False):
+    """An event of a thread, as a reader received it. A gap in the whole firehose has no channel and no ID."""
+
+    at: float
+    asked: float  # it must not hold a text that was removed before this time
+    type: str
+    channel: str | None
+    id: Id | None
+    target: Id | None = None
+    edited: Id | None = None
+    text: str = ""
+
+
+class Reader(Struct):
+    """All that one reader was told of the threads. `kind` is subscriber, firehose, webhook or history."""
+
+    kind: str
+    name: str
+    joined: float = 0
+    left: float | None = None
+    whole: bool = True  # whether it began at the start, and so must have whole threads at each calm
+    events: list[Told] = []
+    passed_over: list[Told] = []  # what a webhook's receiver refused, or had had already
+
+
+class Ban(Struct):
+    sender: str
+    sent: float
+    answered: float
+
+
+class Inspection(Struct):
+    """What was found outside the servers, after the calm at `at`."""
+
+    place: Literal["export", "snapshot", "blobs"]
+    at: float
+    found: set[str]  # texts, or the names of blobs
+
+
+class Threads(Struct):
+    """The channels of comments, which are edited and moderated, and in the firehose."""
+
+    channels: dict[str, Channel] = {}
+    senders: dict[str, str] = {}  # by text, the client that wrote it
+    bans: list[Ban] = []
+    readers: list[Reader] = []
+    calms: list[Calm] = []
+    inspections: list[Inspection] = []
+
+
 class Records(Struct):
     keeps_acknowledged: bool  # whether the set-up promises that
     channels: dict[str, Channel]
@@ -145,3 +198,4 @@ class Records(Struct):
     calms: list[Calm] = []  # the run ends with one
     surprises: list[str] = []  # answers that the protocol does not allow, and servers' tracebacks
     listeners: list[Listener] = []
+    threads: Threads = field(default_factory=Threads)

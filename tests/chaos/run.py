@@ -11,12 +11,14 @@ import uvloop
 
 from tailrace_edge.hub import fan_out
 from tests.support import LANES, Server, eventually
+from tests.support.guards import HOOK_SECRET
 from tests.support.proxy import Proxy
 
-from . import listening
+from . import listening, threads
 from .checker import SETTLED_MS
+from .commenters import REFUSALS
 from .faults import LINK_FAULTS, SERVER_FAULTS, WORKERS, OtherFaults, RedisFaults, kill_worker
-from .journal import PARTITIONS, transcribe
+from .journal import LARGE, PARTITIONS, transcribe
 from .publishers import ON_WRITERS, Publisher
 from .records import Calm, Channel, Records, now, same_place
 from .setups import SETUPS
@@ -87,8 +89,9 @@ class Run:
 
     def perform(self, faults, deliveries):
         """Go on until there have been at least so many of both. Returns the records."""
-        (self._folder / "tailrace.toml").write_text(_rules() + listening.LOCATIONS)
         with self._setup.redis, self._cleanup:
+            self._threads = self._cleanup.enter_context(threads.Threads(self, self._setup, self._folder))
+            (self._folder / "tailrace.toml").write_text(_rules() + listening.LOCATIONS + self._threads.config)
             for server in SERVERS:
                 self._cleanup.callback(self._launch(*server).kill)
             uvloop.run(self._perform(faults, deliveries))
@@ -100,7 +103,9 @@ class Run:
             self.counts[path] += int(number)
         self.records.surprises += [f"no {path}" for path in BULK_PATHS if not self.counts[path]]
         self.records.surprises += listening.unserved(self.records)
-        transcribe(self._folder / "redis", self.records.channels)
+        transcribe(self._folder / "redis", self.records.channels | self.records.threads.channels)
+        self.counts.update(exercised := threads.exercised(self.records))
+        self.records.surprises += [f"no {what}" for what in [*exercised, *REFUSALS] if not self.counts[what]]
         return self.records
 
     def _link(self, server):
@@ -113,9 +118,11 @@ class Run:
             self._redis_links.append(link := self._link(self._setup.redis))
             url = f"redis://127.0.0.1:{link.port}"
         flags = ["--config", self._folder / "tailrace.toml", "--redis", url, "--partitions", PARTITIONS]
+        flags += ["--blobs", self._threads.blobs]
         env = {}
         if role == "writer":
-            flags += self._setup.writer_flags
+            flags += [*self._setup.writer_flags, "--blob-threshold", LARGE - 1]
+            env["TAILRACE_HOOK_SECRET"] = HOOK_SECRET
         else:
             writer = list(self._servers["writer"])[len(peers) % 2]
             self._writer_links.append(link := self._link(writer))
@@ -150,7 +157,9 @@ class Run:
             await asyncio.to_thread(server.wait_ready)
         async with asyncio.TaskGroup() as self._group:
             self._edge_ports = {links[edge].port: lane for edge, lane in edges.items()}
-            self._add_publishers([links[writer].port for writer in writers])
+            self._add_publishers(writer_ports := [links[writer].port for writer in writers])
+            for actor in await self._threads.actors(writer_ports, self._edge_ports):
+                self._spawn(actor)
             self._add_subscribers(range(SUBSCRIBERS // 2))
             self._add_listeners(range(LISTENERS // 2))
             self._add_crowd(links[list(edges)[-1]].port)
@@ -159,9 +168,15 @@ class Run:
             asyncio.get_running_loop().call_later(1, self._add_subscribers, latecomers)
             asyncio.get_running_loop().call_later(1, self._add_listeners, range(LISTENERS // 2, LISTENERS))
             self._spawn(self._add_visitors())
+            settling = None  # the threads have a calm of their own, which goes on during the last checks
             while len(self.records.faults) < faults or self.deliveries.total() < deliveries:
-                before = self.deliveries.total()
+                if settling and not await settling:
+                    break
+                before, earlier = self.deliveries.total(), len(self.records.faults)
                 await self._storm(sources)
+                settling = self._group.create_task(
+                    self._threads.settle(self.records.faults[earlier:], CALM_SECONDS)
+                )
                 if not await self._calm() or self.deliveries.total() == before:
                     break
             # On a log at rest each start has one right place, and what Redis should hold must be there.
@@ -170,6 +185,9 @@ class Run:
                 for subscriber in self._subscribers(f"final{number}", transport, list(CHANNELS), start):
                     self._spawn(subscriber.listen())
             await self._calm()
+            ended = now()
+            await settling
+            self.counts["seconds of waiting for the threads alone"] = round((now() - ended) / 1000)
             for task in self._tasks:
                 task.cancel()
 

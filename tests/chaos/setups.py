@@ -34,6 +34,12 @@ class _Setup:
         record = self._primary(channel).call("GET", _key("h", channel))
         return parse_id(record.split()[0].decode()) if record else NOTHING
 
+    def snapshots(self, channels):
+        """A new snapshot from each primary that holds any of these channels."""
+        for node in {self._primary(channel) for channel in channels}:
+            node.call("SAVE")
+            yield (node.log_path.parent / "dump.rdb").read_bytes()
+
     def _any_channel(self):
         return self._random.choice(list(self._channels))
 

@@ -95,8 +95,11 @@ class Subscriber(Roamer):
         last = None if "after" in start else start.get("last", 0)
         greeted = transport != "poll" or last is not None
         self._subscriptions = {each: Subscription(name, each, last, greeted, now()) for each in channels}
+        self._enrol(name)
+
+    def _enrol(self, name):
         self._records = list(self._subscriptions.values())
-        run.records.subscriptions += self._records
+        self._run.records.subscriptions += self._records
 
     def _note(self, event):
         kind = event["type"]
