@@ -14,6 +14,7 @@ class Thread(Lineage):
     def __init__(self, channel, faults, head):
         super().__init__(channel, faults, head)
         self.removers = defaultdict(list)  # by an entry's ID
+        self._erasures = [entry for entry in self.entries.values() if entry.type == "deleted"]
         for entry in self.entries.values():
             if entry.type != "message":
                 for earlier in self.path(entry.prev):
@@ -60,9 +61,11 @@ class Thread(Lineage):
 
     def had_lost_change(self, message, head):
         """A reader may have seen the effect of a change that Redis lost before it got that far."""
-        changes = self.removers[message]
-        return any(each.id <= head and not self.leads_to(each.id, head) for each in changes) or any(
-            each.id > head and self.lost(each.id) for each in changes
+        changes = self.removers[message] + [
+            each for each in self._erasures if self.leads_to(message, each.id)
+        ]
+        return any(
+            not self.leads_to(each.id, head) and (each.id < head or self.lost(each.id)) for each in changes
         )
 
 
@@ -143,7 +146,10 @@ def _check_order(reader, events, log):
             if log.leads_to(event.id, at):
                 yield "reordered", f"at {at}, received {event}"
             elif not log.leads_to(at, event.id):
-                if not (reader.kind == "webhook" and _gap_after(events, event.at)):
+                # An erasure accounts for everything before it, even what Redis has lost.
+                if event.type != "deleted" and not (
+                    reader.kind == "webhook" and _gap_after(events, event.at)
+                ):
                     yield "silent loss", f"at {at}, which Redis lost, received {event}"
             elif skipped := _skipped(log, at, event):
                 yield "silent loss", f"{skipped} is between {at} and {event}"

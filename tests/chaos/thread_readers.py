@@ -142,12 +142,11 @@ class Receiver:
 
     def hold(self):
         """Keep the next request waiting until `refuse`."""
-        self._release = threading.Event()
+        self._release, self.holding = threading.Event(), False
 
     def refuse(self):
         """The request must be made anew, without what has been removed by now."""
         self._refused_at, release, self._release = now(), self._release, None
-        self.holding = False
         release.set()
 
     def answer(self, call):
