@@ -182,7 +182,7 @@ class Threads(Site):
 
     def _export(self):
         words = "export", "--redis", self._setup.redis.url, "--blobs", self.blobs, "--channel", "thread:*"
-        done = run(tailrace(*words))
+        done = run(tailrace(*words, "--skip-lost-blobs"))  # Redis may have lost what replaced a blob
         if done.returncode:
             self._run.records.surprises.append(f"the export failed: {done.stderr}")
         return set(COMMENT.findall(done.stdout))
