@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from loadtest.bench import report, results
-from loadtest.bench.catalogue import AGAINST_V1, FLAT, GROWTH, NOT_FOR, TABLE, WORKS
+from loadtest.bench.catalogue import AGAINST_V1, COMMENTS, FLAT, GROWTH, NOT_FOR, TABLE, WORKS
 from loadtest.bench.loads import LOADS, over
 from loadtest.bench.servers import CORES, SERVERS, Stack
 from loadtest.bench.targets import LONGER_WORKS, TARGETS
@@ -22,6 +22,7 @@ GROUPS = {
     "growth": [*GROWTH, *FLAT],
     "loads": list(LOADS),
     "protocols": list(AGAINST_V1),
+    "comments": list(COMMENTS),
     "all": list(WORKS),
 }
 QUART_SHARE = 0.2  # of the load, and for one round: the whole would take most of the run

@@ -23,6 +23,11 @@ audience: the most WebSockets on one channel with p99 within 15 ms, at 20 messag
 metrics: an edge that serves metrics, against one whose fan-out counts nothing.
 million: a million stored channels against a thousand, by the CPU of Redis, the writer and the edge together.
 memory: the growth of Redis's `used_memory` for each channel, with `keep_for` and names of 24 bytes.
+firehose: `publish` and `varied` with the firehose on and off, in two stacks that take turns of a second.
+webhook: 100,000 messages on 100 channels wait for one webhook, whose receiver then answers at once.
+firehose-idle: Redis's commands during a long poll of 20 s, on a firehose of 100,000 channels and of 100.
+counts: Redis's replies for one request to an edge for 100 channels' counts.
+revocation: 20 senders' streams are ended at a time, among 15,000 and 1,500 connections with a token each.
 load-*: one address presses an edge, while a bystander asks for live messages, pages and polls. A run fails
     if the edge grows by over 400 MB, a message or a page takes over a second, or the bystander is refused.
 
@@ -33,6 +38,7 @@ latency includes its queue. Nchan's connects vary twofold with what the machine 
 from collections.abc import Callable
 from functools import partial
 
+from loadtest.bench import comments
 from loadtest.bench.flat import flat
 from loadtest.bench.loads import LOADS, press
 from loadtest.bench.meter import Figures
@@ -73,7 +79,20 @@ AGAINST_V1: dict[str, Work] = {
     for protocol in PROTOCOLS
     for transport in TRANSPORTS
 }
-OURS_ALONE: dict[str, Work] = {"metrics": metrics, "million": million, "memory": memory, **AGAINST_V1}
+COMMENTS: dict[str, Work] = {
+    "firehose": comments.firehose,
+    "webhook": comments.webhook,
+    "firehose-idle": comments.idle_reader,
+    "counts": comments.counts,
+    "revocation": comments.revocation,
+}
+OURS_ALONE: dict[str, Work] = {
+    "metrics": metrics,
+    "million": million,
+    "memory": memory,
+    **AGAINST_V1,
+    **COMMENTS,
+}
 WORKS = TABLE | GROWTH | FLAT | {"hold": hold, "churn": churn, "audience": audience} | OURS_ALONE
 WORKS |= {name: partial(press, load) for name, load in LOADS.items()}
 NOT_FOR = {

@@ -27,7 +27,7 @@ def targets_table(results: Results, targets: Iterable[Target]) -> str:
         times = "" if target.absolute else "\N{MULTIPLICATION SIGN}"
         ratio = target.ratio(results)
         values = [_cell(results, target, server) for server in SERVERS]
-        bound = f"{'≥' if target.at_least else '≤'} {target.bound:g}{times}" if target.bound else "none"
+        bound = f"{'≥' if target.at_least else '≤'} {target.bound:,g}{times}" if target.bound else "none"
         compared = number(ratio) + times if times and ratio is not None else "-"
         rows.append([target.title, *values, compared, bound, target.verdict(results)])
     return _table(["Work", *SERVERS.values(), "Fast lane to Nchan", "Target", "Verdict"], rows)

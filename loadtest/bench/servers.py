@@ -19,6 +19,11 @@ from loadtest.bench import usage
 SERVERS = {"nchan": "Nchan", "fast": "Fast lane", "quart": "ASGI lane"}
 SECRET = "bench-0123456789abcdef0123456789abcdef"
 AUTHORIZATION = f"Bearer {SECRET}"
+SECRETS = {
+    "TAILRACE_API_KEY": SECRET,
+    "TAILRACE_TOKEN_SECRET": SECRET,
+    "TAILRACE_HOOK_SECRET": f"whsec_{b64encode(SECRET.encode()).decode()}",
+}
 CORES = sorted(os.sched_getaffinity(0))
 LOAD_CORE, SERVER_CORE = str(CORES[0]), str(CORES[-1])
 RULES = """
@@ -105,6 +110,7 @@ class Stack(ExitStack):
         if self.nchan:
             self.pub_port = self.sub_port
         self.speak("nchan" if self.nchan else "v1")
+        self.rules = RULES
         self.pids: dict[str, list[int]] = {}
         self._priority: list[str] = []
 
@@ -126,7 +132,7 @@ class Stack(ExitStack):
         process = subprocess.Popen(
             [*self._priority, "taskset", "-c", cores, *map(str, command)],
             cwd=self.folder,
-            env=inherited | {"TAILRACE_API_KEY": SECRET, "TAILRACE_TOKEN_SECRET": SECRET},
+            env=inherited | SECRETS,
             stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
             stdout=subprocess.PIPE if piped else subprocess.DEVNULL,
             text=True,
@@ -165,7 +171,7 @@ class Stack(ExitStack):
     def _start_tailrace(
         self, measured: str, workers: int, heartbeat: float, metrics: bool | None
     ) -> dict[str, int]:
-        (self.folder / "rules.toml").write_text(RULES + LOCATIONS[self.protocol])
+        (self.folder / "rules.toml").write_text(self.rules + LOCATIONS[self.protocol])
         flags = ["--redis", f"redis://127.0.0.1:{self.redis_port}", "--config", "rules.toml"]
         flags += ["--log-level", "warning", *(["--no-fast-lane"] if self.server == "quart" else [])]
         command = [program("tailrace")]

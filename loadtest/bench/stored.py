@@ -50,7 +50,7 @@ def _fill(stack: Stack, channels: Iterable[int], shape: Shape) -> int:
     return int(stack.redis_info("memory")["used_memory"]) - before
 
 
-def _wait_for_first_sweep(stack: Stack) -> None:
+def wait_for_first_sweep(stack: Stack) -> None:
     """Or it would go on through all that is stored next, and be counted as the cost of requests."""
     deadline = time.monotonic() + 30
     while "cmdstat_scan" not in stack.redis_info("commandstats"):
@@ -78,7 +78,7 @@ def million(stack: Stack, scale: float) -> Figures:
     stored = dict(zip(sides.values(), (each_turn, scaled(1_000_000, scale)), strict=True))
     for each, count in stored.items():
         each.start()
-        _wait_for_first_sweep(each)
+        wait_for_first_sweep(each)
         grown = _fill(each, range(count), Shape(1, COMMENT_BYTES))
     figures = {"channels": stored[stack], "redis_bytes_per_channel": grown / stored[stack]}
     left = dict.fromkeys(stored, 0.0)  # when each side's last subscribers did

@@ -92,4 +92,28 @@ LONGER_WORKS = [
         for transport, kind in TRANSPORTS.items()
         for what, figure in (("a delivery's CPU", "delivery_ratio"), ("idle memory", "memory_ratio"))
     ),
+    *(
+        _ours(
+            f"Firehose on against off: ratio of single publishes{where}",
+            "firehose",
+            figure,
+            bound=0.85,
+            at_least=True,
+        )
+        for where, figure in (("", "one_channel_ratio"), (" over 100 channels", "varied_ratio"))
+    ),
+    _ours("One webhook: events a second", "webhook", "events_per_s", bound=10_000, at_least=True),
+    _ours(
+        "An idle firehose reader, 100,000 channels against 100: ratio of Redis's commands",
+        "firehose-idle",
+        "commands_ratio",
+        bound=1.1,
+    ),
+    _ours("Counts for 100 channels: round trips to Redis", "counts", "round_trips", bound=1),
+    _ours(
+        "A revocation, 15,000 connections against 1,500: ratio of the edge's CPU",
+        "revocation",
+        "revocation_ratio",
+        bound=1.25,
+    ),
 ]

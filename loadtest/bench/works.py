@@ -116,6 +116,10 @@ def publishing(stack: Stack, scale: float, *, batch: int = 1, channels: int = 1)
         batch = 1  # it has no batches, so its single rate is the yardstick
     stack.start("writer")
     warm_up(stack)
+    return flood(stack, scaled(3, scale), batch, channels)
+
+
+def flood(stack: Stack, seconds: int, batch: int = 1, channels: int = 1) -> Figures:
     data = {"text": "x" * (SMALL - 12)}
     if batch == 1:
         path, body = stack.publish_path + "c0", json.dumps(data)
@@ -124,10 +128,10 @@ def publishing(stack: Stack, scale: float, *, batch: int = 1, channels: int = 1)
     script = stack.folder / "post.lua"
     lua = f'wrk.method = "POST"\nwrk.body = [==[{body}]==]\n'
     script.write_text(lua + (VARIED % (stack.publish_path, channels) if channels > 1 else ""))
-    command = ["taskset", "-c", LOAD_CORE, program("wrk"), "-t1", "-c32", f"-d{scaled(3, scale)}s"]
+    command = ["taskset", "-c", LOAD_CORE, program("wrk"), "-t1", "-c32", f"-d{seconds}s"]
     command += ["-s", str(script), "--timeout", "10s", "-H", f"Authorization: {AUTHORIZATION}"]
     command += ["-H", "Content-Type: application/json", f"http://127.0.0.1:{stack.pub_port}{path}"]
-    before = stack.cpu_us()
+    earlier, before = 0 if stack.nchan else _count(stack, channels), stack.cpu_us()
     out = subprocess.check_output(command, text=True)
     counts = re.search(r"([1-9]\d*) requests in.*Requests/sec:\s*([\d.]+)", out, re.DOTALL)
     if not counts or "Non-2xx" in out or "Socket errors" in out:
@@ -135,15 +139,16 @@ def publishing(stack: Stack, scale: float, *, batch: int = 1, channels: int = 1)
     answered = int(counts[1]) * batch
     figures = stack.cpu_since(before, answered, "publish")
     if not stack.nchan:  # a batch is answered 200 even if its items fail
-        stored = sum(_count(stack, f"c{n}") for n in range(channels))
+        stored = _count(stack, channels) - earlier
         if stored < answered:
             raise RunError(f"{answered} publishes were answered, but {stored} stored")
     return {"publishes_per_s": float(counts[2]) * batch} | figures
 
 
-def _count(stack: Stack, channel: str) -> int:
-    """How many messages a channel has ever had."""
-    return int((stack.call(stack.pub_port, f"/v1/channels/{channel}")["last_id"] or "0-0").split("-")[1])
+def _count(stack: Stack, channels: int) -> int:
+    """How many messages the channels have ever had."""
+    heads = (stack.call(stack.pub_port, f"/v1/channels/c{n}")["last_id"] or "0-0" for n in range(channels))
+    return sum(int(head.split("-")[1]) for head in heads)
 
 
 def resume(stack: Stack, scale: float) -> Figures:

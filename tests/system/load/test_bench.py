@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from loadtest.bench import report
-from loadtest.bench.catalogue import WORKS
+from loadtest.bench.catalogue import COMMENTS, WORKS
 from loadtest.bench.loads import over
 from loadtest.bench.meter import Meter
 from loadtest.bench.results import Series, load
 from loadtest.bench.servers import RunError, Stack
-from loadtest.bench.targets import TARGETS
+from loadtest.bench.targets import LONGER_WORKS, TARGETS
 from tests.support.programs import require, unavailable
 
 pytestmark = pytest.mark.slow
@@ -85,6 +85,16 @@ def test_a_load_reaches_the_edge_and_its_bystander_is_timed(tmp_path, work):
         "growth_mb is over 400",
         "page_ms is over 1000",
     ]
+
+
+@pytest.mark.parametrize("work", COMMENTS)
+def test_a_cost_of_comments_is_measured(tmp_path, work):
+    if work == "firehose":
+        require("wrk")
+    with Stack("fast", tmp_path) as stack:
+        figures = WORKS[work](stack, 0.01)
+    rows = [figures[target.figure] for target in LONGER_WORKS if target.work == work]
+    assert rows and min(rows) > 0
 
 
 def test_batches_are_stored(tmp_path):
