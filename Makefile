@@ -20,7 +20,7 @@ help:
 	@echo "make test-python313  shutdown, the parsers and TLS again, on Python 3.13"
 	@echo "make chaos         traffic under faults, checked against the promise; takes SEED, FAULTS and DELIVERIES"
 	@echo "make load          locust against a stack on this machine; LOAD replaces its options, ARGS adds to them"
-	@echo "make bench         Tailrace beside Nchan; writes docs/reference/performance.md"
+	@echo "make bench         Tailrace beside Nchan; writes the figures in the README and docs"
 	@echo "make lint          ruff, mypy and import-linter"
 	@echo "make format        let ruff fix what it can"
 

@@ -11,14 +11,27 @@ from pathlib import Path
 import click
 
 from loadtest.bench import report, results
-from loadtest.bench.catalogue import AGAINST_V1, COMMENTS, FLAT, GROWTH, NOT_FOR, TABLE, WORKS
+from loadtest.bench.catalogue import (
+    AGAINST_V1,
+    COMMENTS,
+    COSTS,
+    FLAT,
+    GROWTH,
+    NOT_FOR,
+    TABLE,
+    WITH_TARGETS,
+    WORKS,
+)
 from loadtest.bench.loads import LOADS, over
 from loadtest.bench.servers import CORES, SERVERS, Stack
 from loadtest.bench.targets import LONGER_WORKS, TARGETS
 
-PAGE = Path(__file__).parents[2] / "docs/reference/performance.md"
+README = Path(__file__).parents[2] / "README.md"
+PAGE = README.parent / "docs/reference/performance.md"
 GROUPS = {
     "table": list(TABLE),
+    "targets": list(WITH_TARGETS),
+    "costs": list(COSTS),
     "growth": [*GROWTH, *FLAT],
     "loads": list(LOADS),
     "protocols": list(AGAINST_V1),
@@ -60,7 +73,10 @@ def measure(work: str, server: str, series: results.Series, profile: Path | None
     "--results", "file", type=click.Path(path_type=Path), help="[default: docs/reference/performance.json]"
 )
 @click.option(
-    "--report", "reporting", is_flag=True, help="Write docs/reference/performance.md; alone, measure nothing."
+    "--report",
+    "reporting",
+    is_flag=True,
+    help="Write the docs' figures; alone, measure nothing.",
 )
 def main(
     names: tuple[str, ...],
@@ -109,7 +125,7 @@ def main(
     if scale != 1:
         click.echo(f"Every load was {scale:g} of what its row says, so these verdicts mean little.")
     if reporting and file == PAGE.with_suffix(".json"):  # the page shows only what that file holds
-        report.write(known, PAGE)
+        report.write(known, PAGE, README)
     sys.exit(failed)
 
 

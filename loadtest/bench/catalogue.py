@@ -7,11 +7,23 @@ nchan-*, push-*: one transport of a module's protocol against /v1's, in two stac
     8,000 idle clients, then 2,000 on one channel, and on 200. The worse of those two is the delivery's ratio.
     Nchan's stream is multipart, and both streams are compared with /v1's SSE.
 burst: 5,000 WebSockets; 200 messages at up to 1,000 a second, each sent once the last is acknowledged.
-channels: 1,000 channels of 10; 5,000 messages, 500 a second. For root, its processes run at real-time
+channels: 1,000 channels of 10; 2,500 messages, 500 a second. For root, its processes run at real-time
     priority on both servers, since the machine's other tasks would decide so short a p99.
+sparse: 10,000 channels of one; 1,500 messages, 500 a second, each the first of its channel.
+spread: `sparse` on four workers that share the measured core, and on one, in two stacks that take turns.
+command: 10,000 clients offer compression, and subscribe by a command. Nchan's do neither.
 token, own: 10,000 clients connect, each with an HS256 token or a channel of its own.
-publish, batch: `wrk` posts to one channel over 32 connections for 3 s, 1 or 100 messages a request.
+publish, batch: `wrk` posts to one channel over 32 connections for 2 s, 1 or 100 messages a request.
 varied: as `publish`, but to one of 100 channels at random, with a body of 60 to 500 bytes.
+pages: `wrk` asks over 32 connections for the newest 50 comments of a followed channel, for 2 s plain and then
+    for 1 s in gzip. nginx serves the same JSON from a static file, and its gzip from another.
+rush: the same over 256 connections, on a channel that nobody follows.
+visit: for 3 s, 1,600 visitors a second fetch a page in gzip, subscribe as in `command`, get three messages
+    and leave. They share 20 channels, whose publishes are counted. nginx's page is a static file.
+post: `wrk` posts comments to the edge for 2 s, over 100 channels, with 2,000 senders' tokens and the default
+    rate limit. Nchan takes them as plain publishes.
+deflate: comments to audiences of 10 and of 1,000, with and without compression, in turns.
+io-submit: 10,000 WebSockets on one channel, with `io_submit` and with `send`, in two stacks that take turns.
 resume: 10,000 clients connect 100 messages behind. Redis's commands include those that scripts run.
 connections-N, channels-N: N connections on one channel, or on a channel each.
 flat-connections, flat-channels: those loads on 1,500 and 15,000, in two stacks that take short turns. Read
@@ -38,31 +50,45 @@ latency includes its queue. Nchan's connects vary twofold with what the machine 
 from collections.abc import Callable
 from functools import partial
 
-from loadtest.bench import comments
+from loadtest.bench import comments, visitors
+from loadtest.bench.compression import deflate
 from loadtest.bench.flat import flat
 from loadtest.bench.loads import LOADS, press
 from loadtest.bench.meter import Figures
-from loadtest.bench.pairs import metrics
+from loadtest.bench.pairs import batched_sends, metrics, spread
 from loadtest.bench.protocols import PROTOCOLS, TRANSPORTS, against_v1, same_client
 from loadtest.bench.servers import Stack
 from loadtest.bench.stored import memory, million
 from loadtest.bench.works import audience, churn, fan_out, hold, publishing, resume, small_channels
 
 Work = Callable[[Stack, float], Figures]
-TABLE: dict[str, Work] = {
+WITH_TARGETS: dict[str, Work] = {
     "steady": fan_out,
-    "sse": partial(fan_out, transport="sse", messages=10),
-    "large": partial(fan_out, size=4096, messages=10),
+    "sse": partial(fan_out, transport="sse", messages=6),
+    "large": partial(fan_out, size=4096, messages=6),
     "burst": partial(fan_out, clients=5000, messages=200, rate=1000),
     "channels": small_channels,
+    "sparse": partial(fan_out, channels=10_000, messages=1500, rate=500),
+    "spread": spread,
+    "command": partial(fan_out, by_command=True, messages=4, rate=10),
     "token": partial(fan_out, tokens=True, messages=4, rate=10),
     "own": partial(fan_out, channels=10_000, messages=200, rate=1000),
     "publish": publishing,
     "varied": partial(publishing, channels=100),
     "batch": partial(publishing, batch=100),
     "resume": resume,
+    "audience": audience,
+    "pages": visitors.pages,
+}
+COSTS: dict[str, Work] = {
+    "rush": visitors.rush,
+    "visit": visitors.visit,
+    "post": visitors.post,
+    "deflate": deflate,
+    "io-submit": batched_sends,
     "same-client": same_client,
 }
+TABLE = WITH_TARGETS | COSTS
 GROWTH: dict[str, Work] = {
     **{f"connections-{n}": partial(fan_out, clients=n, messages=10) for n in (1500, 5000, 15_000)},
     **{
@@ -93,10 +119,10 @@ OURS_ALONE: dict[str, Work] = {
     **AGAINST_V1,
     **COMMENTS,
 }
-WORKS = TABLE | GROWTH | FLAT | {"hold": hold, "churn": churn, "audience": audience} | OURS_ALONE
+WORKS = TABLE | GROWTH | FLAT | {"hold": hold, "churn": churn} | OURS_ALONE
 WORKS |= {name: partial(press, load) for name, load in LOADS.items()}
 NOT_FOR = {
-    "nchan": {"hold", *OURS_ALONE, *LOADS},
-    "quart": {"hold", "churn", *FLAT, *OURS_ALONE},
+    "nchan": {"hold", "spread", "rush", "deflate", "io-submit", *OURS_ALONE, *LOADS},
+    "quart": {"hold", "churn", "spread", "audience", "deflate", "io-submit", *FLAT, *OURS_ALONE},
     "fast": set(),
 }

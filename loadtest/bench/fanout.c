@@ -5,6 +5,9 @@
  * The file holds one HTTP request for each subscriber, each ended by a NUL. Subscriber i follows channel
  * i % CHANNELS from 127.0.0.SOURCE or 127.0.1.SOURCE, and counts as subscribed once it has read the text READY.
  * With an empty READY they are long polls: each counts once it has asked, and asks again after every answer.
+ * A request may be followed by \f and a command, which is sent as a frame once the WebSocket is open.
+ * It may be preceded by a request for a page and \v. Visitors then fetch that page on a connection of its own,
+ * resume from where the channel was (the command's %s), and leave after VISIT messages instead of a second.
  * Each payload carries @@seq:nanoseconds@@, so any envelope or batching around it is fine.
  * Each command on stdin is answered with a line of JSON that covers the time since the last answer:
  *
@@ -27,12 +30,17 @@
 enum { MARK = 30, BUCKET_NS = 10000, BUCKETS = 3000000, MOST = 20000, READ = 1 << 18, BODY = 1 << 16 };
 /* Once half of an address's 28,232 ports are taken, connect() is so slow that the server wakes for each client. */
 enum { PER_ADDRESS = 12500 };
+enum { VISIT = 3, ID = 48 };
 static const long SECOND = 1000000000L, CONNECT_LIMIT_S = 120, SILENCE_LIMIT_S = 5;
-typedef struct { int fd, answered, ready, visitor, carried; long next; char carry[MARK]; } Conn;
+typedef struct {
+  int fd, index, answered, ready, visitor, carried, paging, heard;
+  long next, unread;
+  char carry[MARK], after[ID];
+} Conn;
 
 static Conn conns[MOST], visitors[MOST], publisher, commands;
-static char *requests[MOST], *ready_text, *pub_path, *authorization;
-static int poller, n, opened, channels, source, sub_port, pub_port, waiting, commanded;
+static char *pages[MOST], *requests[MOST], *frames[MOST], *ready_text, *pub_path, *authorization;
+static int poller, n, opened, channels, source, sub_port, pub_port, waiting, commanded, present;
 static long sent, expected, delivered, last_progress;
 static struct { long timed, disordered, pings, visits, unserved, slowest; } tally;
 static unsigned histogram[BUCKETS];
@@ -69,7 +77,7 @@ static void count(Conn *c, long seq, long latency) {
   /* A visitor starts wherever the channel is. */
   tally.disordered += seq != c->next && c->next >= 0;
   c->next = seq + 1;
-  if (c->visitor) return;
+  if (c->visitor) { c->heard++; return; }
   long bucket = latency < 0 ? 0 : latency / BUCKET_NS < BUCKETS ? latency / BUCKET_NS : BUCKETS - 1;
   if (bucket > tally.slowest) tally.slowest = bucket;
   histogram[bucket]++, tally.timed++, delivered++;
@@ -95,6 +103,34 @@ static void poll_again(Conn *c, const char *answer) {
   put(c, text), c->carried = 0;
 }
 
+static void put_frame(Conn *c) {
+  char frame[132] = "\x81\x80mask";
+  int size = snprintf(frame + 6, 126, frames[c->index], *c->after ? c->after : "0");
+  if (size > 125) die("a command is too long");
+  frame[1] |= size;
+  for (int i = 0; i < size; i++) frame[6 + i] ^= frame[2 + i % 4];
+  if (write(c->fd, frame, 6 + size) != 6 + size) die("cannot send a command");
+}
+
+static void read_page(Conn *c, const char *text, long got) {
+  if (!c->unread) {
+    char *body = strstr(text, "\r\n\r\n"), length[100];
+    if (strncmp(text, "HTTP/1.1 200", 12) || !body || !copy_after(length, text, "content-length: ", "\r"))
+      die("a page was refused");
+    c->unread = body + 4 - text + atol(length);
+  }
+  if ((c->unread -= got) > 0) return;
+  close(c->fd), c->paging = 0;
+  dial(c, sub_port), put(c, requests[c->index]);
+}
+
+static void read_head(Conn *c, const char *text) {
+  if (strncmp(text, "HTTP/1.1 101", 12) && strncmp(text, "HTTP/1.1 200", 12)) die("a subscriber was refused");
+  if (strstr(requests[c->index], "permessage-deflate") && !strstr(text, "permessage-deflate"))
+    die("compression was declined");
+  if (frames[c->index]) put_frame(c);
+}
+
 static void read_subscriber(Conn *c) {
   static char buffer[READ + MARK + 1];
   memcpy(buffer, c->carry, c->carried);
@@ -102,8 +138,11 @@ static void read_subscriber(Conn *c) {
   if (got <= 0) die("the server closed a subscriber");
   char *p = buffer, *end = buffer + c->carried + got, *mark;
   *end = 0;
-  if (!c->answered++ && strncmp(buffer, "HTTP/1.1 101", 12) && strncmp(buffer, "HTTP/1.1 200", 12))
-    die("a subscriber was refused");
+  if (c->paging) return read_page(c, buffer, got);
+  if (!c->answered++) read_head(c, buffer);
+  /* A page's own cursor is inside gzip, so visitors take it from a subscriber that stays. */
+  if (pages[0] && !c->visitor && (mark = memmem(p, end - p, "\"id\":\"", 6)))
+    sscanf(mark + 6, "%47[0-9-]", c->after);
   if (!c->ready && memmem(p, end - p, ready_text, strlen(ready_text))) {
     c->ready = 1;
     if (c->visitor) tally.visits++; else opened++;
@@ -118,6 +157,7 @@ static void read_subscriber(Conn *c) {
   c->carried = end - p < MARK ? end - p : MARK - 1;
   memcpy(c->carry, end - c->carried, c->carried);
   if (!*ready_text) poll_again(c, buffer);
+  if (pages[0] && c->heard >= VISIT) close(c->fd), c->fd = 0, present--;
 }
 
 static void read_publisher(void) {
@@ -151,7 +191,7 @@ static void connect_all(int in_flight) {
   for (int i = 0; opened < n;) {
     if (now() - start > CONNECT_LIMIT_S * SECOND) die("connecting took too long");
     if (i == n || i - opened >= in_flight) { pump(100); continue; }
-    dial(conns + i, sub_port), put(conns + i, requests[i]);
+    conns[i].index = i, dial(conns + i, sub_port), put(conns + i, requests[i]);
     expected += sent / channels + (i % channels < sent % channels); /* it resumes from the start */
     /* No answer tells that a poll has been taken, so they are paced. */
     if (!*ready_text) conns[i].ready = 1, opened++, usleep(250), pump(0);
@@ -172,23 +212,26 @@ static void publish_one(int size) {
   waiting = 1, last_progress = now();
 }
 
-/* A visitor stays for a second: until its place in the ring is needed. */
-static void visit(long number, int ring) {
-  Conn *c = visitors + number % ring;
+/* Without a page, a visitor stays for a second: until its place in the ring is needed. */
+static void visit(long number, int churn) {
+  int i = number % n;
+  Conn *c = visitors + number % (pages[0] ? MOST : churn);
   if (c->fd) tally.unserved += !c->ready, close(c->fd);
-  *c = (Conn){.visitor = 1, .next = -1};
-  dial(c, sub_port), put(c, requests[number % n]);
+  *c = (Conn){.index = i, .visitor = 1, .next = -1, .paging = !!pages[0]};
+  strcpy(c->after, conns[i].after), present += c->paging;
+  dial(c, sub_port), put(c, c->paging ? pages[i] : requests[i]);
 }
 
 static int stalled(void) { return now() - last_progress > SILENCE_LIMIT_S * SECOND; }
 
 static void publish(long messages, double rate, int size, int churn) {
   if (rate <= 0 || size < 64 || size > BODY || churn < 0 || churn > MOST) die("bad rate, size or churn");
-  for (long start = now(), done = 0, visited = 0; done < messages || waiting;) {
+  for (long start = now(), done = 0, visited = 0; done < messages || waiting || present;) {
     double elapsed = (double)(now() - start) / SECOND;
     if (waiting && stalled()) die("a publish got no answer");
+    if (present && done > messages + 60 * rate) die("a visitor did not get its messages");
     if (!waiting && elapsed >= done / rate) publish_one(size), done++;
-    for (int i = 0; i < 64 && visited < elapsed * churn; i++) visit(visited++, churn);
+    for (int i = 0; i < 64 && done <= messages && visited < elapsed * churn; i++) visit(visited++, churn);
     pump(1);
   }
 }
@@ -227,8 +270,11 @@ int main(int argc, char **argv) {
   channels = atoi(argv[5]), source = atoi(argv[6]), ready_text = argv[7];
   FILE *file = fopen(argv[8], "r");
   if (!file || channels < 1 || source < 1 || source > 254) die("bad file, channels or source");
-  for (size_t size = 0; getdelim(requests + n, &size, 0, file) > 0; size = 0)
+  for (size_t size = 0; getdelim(requests + n, &size, 0, file) > 0; size = 0) {
+    if (strchr(requests[n], '\v')) pages[n] = strsep(requests + n, "\v");
+    frames[n] = requests[n], strsep(frames + n, "\f");
     if (++n == MOST) die("too many subscribers for one process");
+  }
   signal(SIGPIPE, SIG_IGN);
   poller = epoll_create1(0);
   watch(&commands);

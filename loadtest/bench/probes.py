@@ -20,7 +20,7 @@ class Probes:
         self._waits: list[float] = []
         self._broken = False
         self._stop = threading.Event()
-        for connection in _one_to_each(stack, workers):
+        for connection in one_to_each(stack, workers):
             thread = threading.Thread(target=self._probe, args=(connection,))
             thread.start()
             stack.callback(thread.join)
@@ -54,7 +54,7 @@ def _ask(connection: socket.socket, question: bytes, answer: bytes) -> None:
         heard += more
 
 
-def _one_to_each(stack: Stack, workers: int) -> list[socket.socket]:
+def one_to_each(stack: Stack, workers: int) -> list[socket.socket]:
     found: dict[int, socket.socket] = {}
     deadline = time.monotonic() + 25
     while len(found) < workers:

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from loadtest.bench import sizing
 from loadtest.bench.results import Results, Series
 from loadtest.bench.servers import SERVERS
 from loadtest.bench.stored import SHAPES
-from loadtest.bench.targets import LONGER_WORKS, TARGETS, Target
-
-START, END = "<!-- results -->", "<!-- /results -->"
+from loadtest.bench.targets import HEADLINES, LONGER_WORKS, TARGETS, Target
 
 
 def number(value: float | None) -> str:
@@ -28,6 +27,7 @@ def targets_table(results: Results, targets: Iterable[Target]) -> str:
         ratio = target.ratio(results)
         values = [_cell(results, target, server) for server in SERVERS]
         bound = f"{'≥' if target.at_least else '≤'} {target.bound:,g}{times}" if target.bound else "none"
+        bound += f" or {target.enough:,g}" if target.enough else ""
         compared = number(ratio) + times if times and ratio is not None else "-"
         rows.append([target.title, *values, compared, bound, target.verdict(results)])
     return _table(["Work", *SERVERS.values(), "Fast lane to Nchan", "Target", "Verdict"], rows)
@@ -38,18 +38,24 @@ def _cell(results: Results, target: Target, server: str) -> str:
     value = target.value(results, server)
     if value is not None and server == "fast" and target.figure.startswith("server_"):
         writer = results[target.work][server].median(target.figure.replace("server_", "writer_"))
-        if writer and not target.figure.endswith("_connect"):
+        if writer and not target.figure.endswith(("_connect", "_page")):
             return f"{number(value)} ({number(value + writer)} with the writer)"
     return number(value)
 
 
-def write(results: Results, page: Path) -> None:
-    """Fills in `page`, redraws the plot beside it, and fills in the table of memory in storage.md."""
+def write(results: Results, page: Path, readme: Path) -> None:
+    """Fills in `page` and `readme`, redraws the plot, and fills in the table of memory in storage.md."""
     shown = [*TARGETS, *(row for row in LONGER_WORKS if row.work in results)]
     machines = sorted({series.machine for row in shown for series in results.get(row.work, {}).values()})
     picture = page.with_suffix(".svg")
     parts = [f"Measured on: {machine}." for machine in machines]
     _replace(page, [*parts, f"![The fast lane against Nchan]({picture.name})", targets_table(results, shown)])
+    costs = [[need, *map(number, cost)] for need, cost in sizing.costs(results).items()]
+    _replace(page, [_table(["need", *sizing.COLUMNS], costs)], "sizing")
+    headlines = [
+        [row.title, *(number(row.value(results, s)) for s in ("fast", "nchan"))] for row in HEADLINES
+    ]
+    _replace(readme, [_table(["", "Tailrace", "Nchan"], headlines)])
     _plot(results, picture, machines)
     if "memory" in results:
         _replace(page.with_name("storage.md"), [_memory(results["memory"]["fast"])])
@@ -60,9 +66,10 @@ def _memory(series: Series) -> str:
     return _table(["stored", "bytes in Redis"], rows)
 
 
-def _replace(page: Path, parts: list[str]) -> None:
-    head, _, rest = page.read_text().partition(START)
-    page.write_text("\n\n".join([head + START, *parts, END + rest.split(END)[1]]))
+def _replace(page: Path, parts: list[str], name: str = "results") -> None:
+    start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+    head, _, rest = page.read_text().partition(start)
+    page.write_text("\n\n".join([head + start, *parts, end + rest.split(end)[1]]))
 
 
 def _plot(results: Results, picture: Path, machines: list[str]) -> None:
@@ -73,7 +80,7 @@ def _plot(results: Results, picture: Path, machines: list[str]) -> None:
     gains = [ratio if t.at_least else 1 / ratio for t, ratio in shown]
     goals = {row: t.bound if t.at_least else 1 / t.bound for row, (t, _) in enumerate(shown) if t.bound}
     rounds = "/".join(sorted({str(len(results[t.work]["fast"].rounds)) for t, _ in shown}))
-    figure = Figure(figsize=(10, 5.5), layout="constrained")
+    figure = Figure(figsize=(10, 1.5 + 0.25 * len(shown)), layout="constrained")
     axes = figure.subplots()
     colours = ["#2a7ab0" if t.verdict(results) in ("met", "-") else "#d08a2e" for t, _ in shown]
     axes.barh([t.title for t, _ in shown], [gain - 1 for gain in gains], left=1, height=0.6, color=colours)

@@ -12,6 +12,8 @@ from loadtest.bench import usage
 from loadtest.bench.meter import Figures
 from loadtest.bench.servers import CORES, RunError, program
 
+ROLES = ("server", "writer", "edge", "redis")  # the measured one is the server
+
 
 class Series(msgspec.Struct):
     machine: str
@@ -21,7 +23,10 @@ class Series(msgspec.Struct):
     run: str = ""  # the same for all that one command measured
 
     def median(self, figure: str) -> float | None:
-        values = [figures[figure] for figures in self.rounds if figure in figures]
+        """A figure such as `all_us_per_delivery` is each round's sum over its processes."""
+        names = [figure.replace("all", role, 1) for role in ROLES] if figure.startswith("all_") else [figure]
+        found = ([figures[name] for name in names if name in figures] for figures in self.rounds)
+        values = [sum(parts) for parts in found if parts]
         return statistics.median(values) if values else None
 
 

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from base64 import b64encode
 from contextlib import ExitStack, suppress
@@ -15,70 +16,25 @@ from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
 from loadtest.bench import usage
+from loadtest.bench.rules import LOCATIONS, RULES
 
 SERVERS = {"nchan": "Nchan", "fast": "Fast lane", "quart": "ASGI lane"}
 SECRET = "bench-0123456789abcdef0123456789abcdef"
 AUTHORIZATION = f"Bearer {SECRET}"
 SECRETS = {
     "TAILRACE_API_KEY": SECRET,
+    "TAILRACE_EDGE_KEY": f"edge-{SECRET}",
     "TAILRACE_TOKEN_SECRET": SECRET,
     "TAILRACE_HOOK_SECRET": f"whsec_{b64encode(SECRET.encode()).decode()}",
 }
 CORES = sorted(os.sched_getaffinity(0))
 LOAD_CORE, SERVER_CORE = str(CORES[0]), str(CORES[-1])
-RULES = """
-[[channels]]
-match = "private*"
-keep_messages = 10000  # as in nchan.conf
-
-[[channels]]
-match = "comments:*"
-subscribe = "anyone"
-keep_messages = 10000
-keep_for = "30d"
-
-[[channels]]
-match = "*"
-subscribe = "anyone"
-keep_messages = 10000
-"""
-# As in nchan.conf. The template says what a page needs to resume, as /v1's envelope does.
-LOCATIONS = {
-    "v1": "",
-    "nchan": """
-[[locations]]
-path = "/sub/{channel}"
-protocol = "nchan"
-role = "subscriber"
-subscriber_first_message = "newest"
-
-[[locations]]
-path = "/pub/{channel}"
-protocol = "nchan"
-role = "publisher"
-""",
-    "push": "".join(
-        f"""
-[[locations]]
-path = "/{path}/{{channel}}"
-protocol = "push-stream"
-role = "subscriber"
-transports = "{transport}"
-message_template = '{{"id":~id~,"channel":"~channel~","text":~text~,"tag":"~tag~","time":"~time~"}}'
-"""
-        for path, transport in (
-            ("ws", "websocket"),
-            ("sse", "eventsource"),
-            ("stream", "streaming"),
-            ("poll", "long-polling"),
-        )
-    ),
-}
 ACCEPTS = {"sse": "text/event-stream", "stream": "multipart/mixed", "poll": "*/*"}
 RECOMMENDED = ("--stream-node-max-bytes", 512)
 WEBSOCKET = (
     "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Key: %s\r\nSec-WebSocket-Version: 13\r\n"
 )
+OFFER = "Sec-WebSocket-Extensions: permessage-deflate; client_max_window_bits\r\n"  # Chromium's
 
 
 class RunError(Exception):
@@ -111,6 +67,8 @@ class Stack(ExitStack):
             self.pub_port = self.sub_port
         self.speak("nchan" if self.nchan else "v1")
         self.rules = RULES
+        self.launcher: str | None = None  # a script of this folder that stands in for `tailrace`
+        self.edge_cores = SERVER_CORE
         self.pids: dict[str, list[int]] = {}
         self._priority: list[str] = []
 
@@ -143,12 +101,9 @@ class Stack(ExitStack):
         return process
 
     def start(
-        self, measured: str = "edge", workers: int = 1, heartbeat: float = 25, metrics: bool | None = None
+        self, measured: str = "edge", workers: int = 1, heartbeat: float = 25, metrics: bool = False
     ) -> None:
-        """The measured role has a core to itself; an edge with several workers has them all.
-
-        With `metrics` true the edge serves them, and with it false its fan-out does not even count.
-        """
+        """The measured role has a core to itself, or `edge_cores`. With `metrics`, the edge serves them."""
         flags = ("--bind", "127.0.0.1", "--port", self.redis_port, "--save", "", *RECOMMENDED)
         roots = {"redis": self.spawn(LOAD_CORE, program("redis-server"), *flags).pid}
         self._wait_for(self.redis_port, None)
@@ -160,7 +115,9 @@ class Stack(ExitStack):
 
     def _start_nchan(self) -> int:
         text = Path(__file__).with_name("nchan.conf").read_text()
-        config = self.folder / "nchan.conf"
+        self.static = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.static.chmod(0o755)  # root's nginx serves as nobody
+        config, text = self.folder / "nchan.conf", text.replace("@STATIC@", str(self.static))
         config.write_text(
             text.replace("@PORT@", str(self.sub_port)).replace("@REDIS_PORT@", str(self.redis_port))
         )
@@ -168,23 +125,20 @@ class Stack(ExitStack):
         self._wait_for(self.pub_port, "/pub/ready", b"{}")
         return pid
 
-    def _start_tailrace(
-        self, measured: str, workers: int, heartbeat: float, metrics: bool | None
-    ) -> dict[str, int]:
+    def _start_tailrace(self, measured: str, workers: int, heartbeat: float, metrics: bool) -> dict[str, int]:
         (self.folder / "rules.toml").write_text(self.rules + LOCATIONS[self.protocol])
         flags = ["--redis", f"redis://127.0.0.1:{self.redis_port}", "--config", "rules.toml"]
         flags += ["--log-level", "warning", *(["--no-fast-lane"] if self.server == "quart" else [])]
         command = [program("tailrace")]
-        if metrics is False:
-            command = [sys.executable, "-P", str(Path(__file__).with_name("uncounted.py"))]
+        if self.launcher:
+            command = [sys.executable, "-P", str(Path(__file__).with_name(self.launcher))]
         scraped = ("--metrics-bind", f"127.0.0.1:{self.metrics_port}") if metrics else ()
-        roots = {}
+        posts, roots = ("--writer", f"http://127.0.0.1:{self.pub_port}"), {}
         for role, port, extra in (
             ("writer", self.pub_port, ()),
-            ("edge", self.sub_port, ("--workers", workers, "--heartbeat", heartbeat, *scraped)),
+            ("edge", self.sub_port, ("--workers", workers, "--heartbeat", heartbeat, *posts, *scraped)),
         ):
-            cores = ",".join(map(str, CORES)) if workers > 1 else SERVER_CORE
-            cores, name = (cores, "server") if role == measured else (LOAD_CORE, role)
+            cores, name = (self.edge_cores, "server") if role == measured else (LOAD_CORE, role)
             bind = ("--bind", f"127.0.0.1:{port}")
             roots[name] = self.spawn(cores, *command, role, *flags, *bind, *extra).pid
         for port in (self.pub_port, self.sub_port):
@@ -248,6 +202,13 @@ class Stack(ExitStack):
         key = b64encode(os.urandom(16)).decode()
         headers = WEBSOCKET % key if transport == "ws" else f"Accept: {ACCEPTS[transport]}\r\n"
         return f"GET {path}/{channel}{query} HTTP/1.1\r\nHost: 127.0.0.1:{self.sub_port}\r\n{headers}\r\n"
+
+    def browser_request(self, channel: str, start: str = '"last":0') -> str:
+        """As client.js subscribes: by a command, after offering compression. Nchan has only its URL."""
+        if self.nchan:
+            return self.request(channel)
+        head = self.request("").replace("/v1/ws/", "/v1/ws").removesuffix("\r\n")
+        return f'{head}{OFFER}\r\n\f{{"op":"subscribe","channel":"{channel}",{start},"ref":1}}'
 
     def cpu_us(self) -> dict[str, float]:
         return {role: usage.cpu_us(pids) for role, pids in self.pids.items()}

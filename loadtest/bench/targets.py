@@ -7,6 +7,7 @@ from loadtest.bench.protocols import PROTOCOLS, TRANSPORTS
 from loadtest.bench.results import Results, Series
 
 DELIVERY, CONNECT = "server_us_per_delivery", "server_us_per_connect"
+IN_ALL = "all_us_per_delivery"
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Target:
     at_least: bool = False
     peer_work: str | None = None  # for results that hold no such work for Nchan
     absolute: bool = False
+    enough: float | None = None  # a value that meets the target, whatever the ratio
 
     def value(self, results: Results, server: str) -> float | None:
         series = self._series(results, server)
@@ -42,6 +44,8 @@ class Target:
             return "from different runs" if apart else "not measured"
         if self.bound is None:
             return "-"
+        if self.enough and (self.value(results, "fast") or 0) >= self.enough:
+            return "met"
         return "met" if (ratio >= self.bound if self.at_least else ratio <= self.bound) else "missed"
 
     def _series(self, results: Results, server: str) -> Series | None:
@@ -51,35 +55,58 @@ class Target:
         return series
 
 
+_ours = partial(Target, bound=None, absolute=True)
 TARGETS = [
-    Target("10,000 WebSockets, one channel: µs a delivery", "steady", DELIVERY, 1),
-    Target("10,000 WebSockets, one channel: p99, ms", "steady", "p99_ms", 1),
+    Target("10,000 WebSockets, one channel: µs a delivery", "steady", DELIVERY, 0.75),
+    Target("10,000 WebSockets, one channel: p99, ms", "steady", "p99_ms", 0.75),
     Target("The same with SSE: µs a delivery", "sse", DELIVERY, 1.1),
     Target("The same with 4 KB messages: µs a delivery", "large", DELIVERY, 1.1),
     Target("5,000 subscribers, bursts: µs a delivery", "burst", DELIVERY, 0.1),
-    Target("1,000 channels of 10: µs a delivery", "channels", DELIVERY, 1.25),
-    Target("1,000 channels of 10: p99, ms", "channels", "p99_ms", 2),
-    Target("Idle: KB a connection", "steady", "kb_per_connection", 0.15),
-    Target("Connecting: µs", "steady", CONNECT, 1.5),
+    Target(
+        "Most subscribers of a channel with p99 within 15 ms", "audience", "audience", 1.25, at_least=True
+    ),
+    Target("1,000 channels of 10: µs a delivery", "channels", DELIVERY, 0.8),
+    Target("1,000 channels of 10: p99, ms", "channels", "p99_ms", 1.5),
+    Target("1,000 channels of 10: µs a delivery, in all", "channels", IN_ALL, 1.15),
+    Target("10,000 channels of one: µs a delivery, in all", "sparse", IN_ALL, 1.4),
+    _ours("The same on four workers against one: ratio", "spread", "delivery_ratio", bound=1.25),
+    Target("Idle: KB a connection", "steady", "kb_per_connection", 0.1),
+    Target("Idle, with compression negotiated: KB a connection", "command", "kb_per_connection", 0.1),
+    Target("Connecting by URL: µs", "steady", CONNECT, 1),
+    Target("Connecting by command: µs", "command", CONNECT, 1.25),
     Target("Connecting with a token: µs", "token", CONNECT, 3),
     Target("Connecting, a channel each: µs", "own", CONNECT, 2),
-    Target("Single publishes: messages a second", "publish", "publishes_per_s", 1.5, at_least=True),
-    Target("The same over 100 channels, in varied sizes", "varied", "publishes_per_s", None, at_least=True),
+    Target("Single publishes: messages a second", "publish", "publishes_per_s", 2.5, at_least=True),
+    Target("The same over 100 channels, in varied sizes", "varied", "publishes_per_s", 1.5, at_least=True),
     Target(
         "Batches of 100: messages a second", "batch", "publishes_per_s", 8, at_least=True, peer_work="publish"
     ),
     Target("10,000 resume: Redis commands a client", "resume", "commands_per_client", 0.01, absolute=True),
+    Target("Newest page of 50: pages a second", "pages", "pages_per_s", 0.5, at_least=True, enough=10_000),
+    Target("Newest page of 50: µs", "pages", "server_us_per_page", None),
+    Target("Newest page of 50, in gzip: µs", "pages", "server_us_per_gzip_page", None),
+    _ours("Newest page of 50: bytes", "pages", "page_bytes"),
+    _ours("Newest page of 50, in gzip: bytes", "pages", "gzip_page_bytes"),
+    _ours("A rush on an unfollowed channel: pages a second", "rush", "pages_per_s"),
+    _ours("A rush on an unfollowed channel: Redis commands a page", "rush", "commands_per_page"),
+    Target("A whole visit: µs, in all", "visit", "all_us_per_visit", None),
+    Target("A client's post with a token: µs, in all", "post", "all_us_per_post", None),
+    _ours("A comment on a WebSocket: bytes", "deflate", "bytes_plain"),
+    _ours("A comment on a WebSocket, compressed: bytes", "deflate", "bytes_deflated"),
+    _ours("Compressed against plain, 10 subscribers: ratio of a delivery's CPU", "deflate", "few_ratio"),
+    _ours("Compressed against plain, 1,000 subscribers: ratio of a delivery's CPU", "deflate", "many_ratio"),
+    _ours(
+        "`io_submit` against `send`, 10,000 WebSockets: ratio of a delivery's CPU",
+        "io-submit",
+        "delivery_ratio",
+    ),
     Target("One client, on Nchan's protocol: µs a delivery", "same-client", DELIVERY, None),
     Target("One client, on Nchan's protocol: KB a connection", "same-client", "kb_per_connection", None),
     Target("One client, on Nchan's protocol: µs to connect", "same-client", CONNECT, None),
 ]
 
 # Shown below the targets, once they have been measured.
-_ours = partial(Target, bound=None, absolute=True)
 LONGER_WORKS = [
-    Target(
-        "Most subscribers of a channel with p99 within 15 ms", "audience", "audience", None, at_least=True
-    ),
     Target("3,200 connects a second: % of a core", "churn", "server_percent_of_a_core", None),
     _ours("100,000 WebSockets on 8 workers: resident MB", "hold", "resident_mb"),
     _ours("100,000 WebSockets on 8 workers: µs a delivery", "hold", DELIVERY),
@@ -116,4 +143,17 @@ LONGER_WORKS = [
         "revocation_ratio",
         bound=1.25,
     ),
+]
+
+# For the README.
+HEADLINES = [
+    Target("CPU per delivery, 10,000 WebSockets on one channel, µs", "steady", IN_ALL, None),
+    Target("CPU per delivery, bursts to 5,000 subscribers, µs", "burst", IN_ALL, None),
+    Target("CPU per delivery, 1,000 channels of 10 subscribers, µs", "channels", IN_ALL, None),
+    Target("CPU per delivery, 10,000 channels of one subscriber, µs", "sparse", IN_ALL, None),
+    Target("CPU per connect, µs", "steady", "all_us_per_connect", None),
+    Target("memory per idle connection, without the kernel's, KB", "steady", "kb_per_connection", None),
+    Target("single publishes a second, to one channel", "publish", "publishes_per_s", None),
+    Target("single publishes a second, over 100 channels", "varied", "publishes_per_s", None),
+    Target("pages of 50 comments a second (nginx: a static file)", "pages", "pages_per_s", None),
 ]

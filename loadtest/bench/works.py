@@ -8,7 +8,7 @@ import subprocess
 from loadtest.bench import usage
 from loadtest.bench.meter import SMALL, Figures, Meter
 from loadtest.bench.probes import INTERVAL, Probes
-from loadtest.bench.servers import AUTHORIZATION, LOAD_CORE, SECRET, RunError, Stack, program
+from loadtest.bench.servers import AUTHORIZATION, CORES, LOAD_CORE, SECRET, RunError, Stack, program
 from tailrace import sign_token
 
 SETTLE = 0.3  # Nchan answers a subscriber before it has subscribed in Redis
@@ -68,6 +68,7 @@ def fan_out(
     size: int = SMALL,
     transport: str = "ws",
     tokens: bool = False,
+    by_command: bool = False,
     used: bool = False,
 ) -> Figures:
     clients, channels = scaled(clients, scale), scaled(channels, scale)
@@ -77,7 +78,9 @@ def fan_out(
         channel = f"{prefix}{i % channels}"
         signed = tokens and not stack.nchan
         query = f"?token={sign_token(SECRET, sub=f'u{i}', subscribe=[channel])}" if signed else ""
-        requests.append(stack.request(channel, transport, query))
+        requests.append(
+            stack.browser_request(channel) if by_command else stack.request(channel, transport, query)
+        )
     stack.start()
     warm_up(stack, transport)
     meter = Meter(stack, prefix, requests, channels)
@@ -100,7 +103,7 @@ def small_channels(
     *,
     clients: int = 10_000,
     channels: int = 1000,
-    messages: int = 5000,
+    messages: int = 2500,
     rate: float = 500,
     used: bool = False,
 ) -> Figures:
@@ -116,7 +119,7 @@ def publishing(stack: Stack, scale: float, *, batch: int = 1, channels: int = 1)
         batch = 1  # it has no batches, so its single rate is the yardstick
     stack.start("writer")
     warm_up(stack)
-    return flood(stack, scaled(3, scale), batch, channels)
+    return flood(stack, scaled(2, scale), batch, channels)
 
 
 def flood(stack: Stack, seconds: int, batch: int = 1, channels: int = 1) -> Figures:
@@ -125,29 +128,39 @@ def flood(stack: Stack, seconds: int, batch: int = 1, channels: int = 1) -> Figu
         path, body = stack.publish_path + "c0", json.dumps(data)
     else:
         path, body = "/v1/publish", json.dumps([{"channel": "c0", "data": data}] * batch)
-    script = stack.folder / "post.lua"
     lua = f'wrk.method = "POST"\nwrk.body = [==[{body}]==]\n'
-    script.write_text(lua + (VARIED % (stack.publish_path, channels) if channels > 1 else ""))
-    command = ["taskset", "-c", LOAD_CORE, program("wrk"), "-t1", "-c32", f"-d{seconds}s"]
-    command += ["-s", str(script), "--timeout", "10s", "-H", f"Authorization: {AUTHORIZATION}"]
-    command += ["-H", "Content-Type: application/json", f"http://127.0.0.1:{stack.pub_port}{path}"]
-    earlier, before = 0 if stack.nchan else _count(stack, channels), stack.cpu_us()
+    lua += f'wrk.headers["Authorization"] = "{AUTHORIZATION}"\n'
+    lua += 'wrk.headers["Content-Type"] = "application/json"\n'
+    lua += VARIED % (stack.publish_path, channels) if channels > 1 else ""
+    earlier, before = 0 if stack.nchan else ever_stored(stack, channels), stack.cpu_us()
+    requests, rate = wrk(stack, stack.pub_port, path, lua, seconds)
+    answered = requests * batch
+    figures = stack.cpu_since(before, answered, "publish")
+    if not stack.nchan:  # a batch is answered 200 even if its items fail
+        stored = ever_stored(stack, channels) - earlier
+        if stored < answered:
+            raise RunError(f"{answered} publishes were answered, but {stored} stored")
+    return {"publishes_per_s": rate * batch} | figures
+
+
+def wrk(stack: Stack, port: int, path: str, lua: str, seconds: int, clients: int = 32) -> tuple[int, float]:
+    """How many requests were answered, in all and each second. One that is refused fails the run."""
+    script = stack.folder / "wrk.lua"
+    script.write_text(lua)
+    command = ["taskset", "-c", LOAD_CORE, program("wrk"), "-t1", f"-c{clients}", f"-d{seconds}s"]
+    command += ["-s", str(script), "--timeout", "10s", f"http://127.0.0.1:{port}{path}"]
     out = subprocess.check_output(command, text=True)
     counts = re.search(r"([1-9]\d*) requests in.*Requests/sec:\s*([\d.]+)", out, re.DOTALL)
     if not counts or "Non-2xx" in out or "Socket errors" in out:
-        raise RunError(f"publishes failed:\n{out}")
-    answered = int(counts[1]) * batch
-    figures = stack.cpu_since(before, answered, "publish")
-    if not stack.nchan:  # a batch is answered 200 even if its items fail
-        stored = _count(stack, channels) - earlier
-        if stored < answered:
-            raise RunError(f"{answered} publishes were answered, but {stored} stored")
-    return {"publishes_per_s": float(counts[2]) * batch} | figures
+        raise RunError(f"requests failed:\n{out}")
+    return int(counts[1]), float(counts[2])
 
 
-def _count(stack: Stack, channels: int) -> int:
+def ever_stored(stack: Stack, channels: int, prefix: str = "c") -> int:
     """How many messages the channels have ever had."""
-    heads = (stack.call(stack.pub_port, f"/v1/channels/c{n}")["last_id"] or "0-0" for n in range(channels))
+    heads = (
+        stack.call(stack.pub_port, f"/v1/channels/{prefix}{n}")["last_id"] or "0-0" for n in range(channels)
+    )
     return sum(int(head.split("-")[1]) for head in heads)
 
 
@@ -171,6 +184,7 @@ def hold(stack: Stack, scale: float) -> Figures:
     workers = max(2, math.ceil(100_000 * scale / PER_PROCESS))
     each, heartbeat = scaled(100_000, scale / workers), scaled(25, scale)
     clients, quiet = each * workers, heartbeat * 1.2 + 1
+    stack.edge_cores = ",".join(map(str, CORES))
     stack.start(workers=workers, heartbeat=heartbeat)
     probes = Probes(stack, workers)
     warm_up(stack)
@@ -232,14 +246,14 @@ def audience(stack: Stack, scale: float) -> Figures:
     """Bisect, on a logarithmic scale, for the most subscribers with p99 within 15 ms."""
     stack.start()
     warm_up(stack)
-    low, high = scaled(100, scale), scaled(12_800, scale)
+    low, high = scaled(200, scale), scaled(6400, scale)
     best: Figures = {"audience": 0}
-    for step in range(7):
+    for step in range(6):
         clients = round(math.sqrt(low * high))
         meter = Meter(stack, f"a{step}c", [stack.request(f"a{step}c0") for _ in range(clients)])
         meter.connect()
         meter.idle(SETTLE)
-        figures = deliver(stack, meter, scaled(40, scale, 4), 20)
+        figures = deliver(stack, meter, scaled(20, scale, 4), 20)
         meter.close()
         if figures["p99_ms"] <= 15:
             low, best = clients, {"audience": clients} | figures

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from loadtest.bench import report
+from loadtest.bench import report, sizing
 from loadtest.bench.catalogue import COMMENTS, WORKS
 from loadtest.bench.loads import over
 from loadtest.bench.meter import Meter
 from loadtest.bench.results import Series, load
 from loadtest.bench.servers import RunError, Stack
 from loadtest.bench.targets import LONGER_WORKS, TARGETS
-from tests.support.programs import require, unavailable
+from tests.support.programs import require
+from tests.system.load.peer import require_nchan
 
 pytestmark = pytest.mark.slow
 
@@ -25,12 +26,6 @@ def programs():
         require(name)
 
 
-def require_nchan():
-    require("nginx")
-    if not Path("/usr/lib/nginx/modules/ngx_nchan_module.so").exists():
-        unavailable("libnginx-mod-nchan is not installed")
-
-
 @pytest.mark.parametrize(
     ("work", "server", "deliveries"),
     [
@@ -38,6 +33,7 @@ def require_nchan():
         ("sse", "quart", 400),
         ("large", "nchan", 400),
         ("token", "fast", 400),
+        ("command", "fast", 400),
         ("resume", "fast", 10_000),
         ("resume", "nchan", 10_000),
         ("same-client", "fast", 400),
@@ -60,7 +56,8 @@ def test_a_quiet_channel_takes_at_most_1200_bytes_of_redis(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("work", "ratios"), [("metrics", 2), ("million", 3), ("flat-connections", 3), ("flat-channels", 3)]
+    ("work", "ratios"),
+    [("metrics", 2), ("million", 3), ("flat-connections", 3), ("flat-channels", 3), ("spread", 1)],
 )
 def test_a_pair_of_stacks_is_compared(tmp_path, work, ratios):
     with Stack("fast", tmp_path) as stack:
@@ -100,7 +97,7 @@ def test_a_cost_of_comments_is_measured(tmp_path, work):
 def test_batches_are_stored(tmp_path):
     require("wrk")
     with Stack("fast", tmp_path) as stack:
-        assert WORKS["batch"](stack, 0.7)["publishes_per_s"] > 0
+        assert WORKS["batch"](stack, 1)["publishes_per_s"] > 0
 
 
 def test_a_verdict_compares_only_what_one_command_measured(tmp_path):
@@ -124,7 +121,7 @@ def test_a_verdict_compares_only_what_one_command_measured(tmp_path):
 def test_varied_publishes_differ_in_channel_and_size(tmp_path):
     require("wrk")
     with Stack("fast", tmp_path) as stack:
-        assert WORKS["varied"](stack, 0.7)["publishes_per_s"] > 0
+        assert WORKS["varied"](stack, 1)["publishes_per_s"] > 0
         pages = [stack.call(stack.sub_port, f"/v1/history/c{n}")["messages"] for n in range(100)]
     assert sum(map(bool, pages)) > 50
     assert len({len(message["data"]["text"]) for page in pages for message in page}) > 50
@@ -172,13 +169,50 @@ def test_the_report_judges_each_row_and_keeps_the_rest_of_the_page(tmp_path):
     }
     assert [target.verdict(results) for target in TARGETS[:4]] == ["met", "not measured", "missed", "failed"]
     page = tmp_path / "page.md"
-    page.write_text(f"before\n{report.START}\nstale\n{report.END}\nafter\n")
-    report.write(results, page)
+    readme, marked = tmp_path / "README.md", "<!-- {0} -->\nstale\n<!-- /{0} -->\n".format
+    page.write_text(f"before\n{marked('results')}{marked('sizing')}after\n")
+    readme.write_text(marked("results"))
+    report.write(results, page, readme)
+    assert "1,000 channels of 10 subscribers, µs | 35 | - |" in readme.read_text()
     text = page.read_text()
     assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
     assert "| 4 | 2 | - | 0.5" in text
-    assert "| 10 | 5 | - | 0.5\N{MULTIPLICATION SIGN} | none | - |" in text
+    assert "| 10 | 5 | - | 0.5x | ≥ 1.5x | missed |".replace("x", "\N{MULTIPLICATION SIGN}") in text
     assert "| - | 20 (35 with the writer) | - |" in text
     assert "against 1,500: ratio of a delivery's CPU | - | 3 | - | - | none | - |" in text
     assert text.count("| Work |") == 1
     assert "<svg" in page.with_suffix(".svg").read_text()
+
+
+def recorded(**figures):
+    return Series("a machine", 1, [figures])
+
+
+@pytest.mark.parametrize(
+    ("ours", "nginx", "verdict"), [(10_000, 90_000, "met"), (4000, 8000, "met"), (9999, 20_000, "missed")]
+)
+def test_pages_need_the_lesser_of_two_rates(ours, nginx, verdict):
+    (target,) = [target for target in TARGETS if target.enough]
+    results = {"pages": {"fast": recorded(pages_per_s=ours), "nchan": recorded(pages_per_s=nginx)}}
+    assert target.verdict(results) == verdict
+
+
+def test_sizing_adds_up_every_process_and_guesses_nothing():
+    def cpu(unit, *costs):
+        return {
+            f"{role}_us_per_{unit}": us for role, us in zip(("server", "writer", "redis"), costs, strict=True)
+        }
+
+    works = {
+        "hold": recorded(
+            clients=100_000, idle_percent_of_a_core=7, resident_mb=512, kernel_kb_per_connection=0
+        ),
+        "visit": recorded(**cpu("visit", 250, 0, 25), writer_mb=512),
+        "memory": recorded(ten=0),
+        "steady": recorded(kb_per_connection=1),
+        "command": recorded(kb_per_connection=1.524288),
+        "channels": recorded(**cpu("delivery", 20, 40, 60), kb_per_connection=2.048576),
+    }
+    *_, large, small, sparse = sizing.costs({work: {"fast": each} for work, each in works.items()}).values()
+    assert small == [4.8, 6.6, 9.98, 21.38, 7]
+    assert large[:4] == sparse[:4] == [None] * 4
