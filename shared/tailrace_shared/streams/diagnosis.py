@@ -60,6 +60,7 @@ COMMANDS = {
     "spublish": "TOPIC x",
     "ssubscribe": "TOPIC",
 }
+_NOTIFY = "return redis.call('SPUBLISH', KEYS[1], '')"
 
 # Redis raises an error for a command that it lacks, as when one was renamed.
 _ALLOWED = """
@@ -186,7 +187,7 @@ def _trials(
         Trial.ACROSS_SLOTS: script("return 0", keys.metas[:2]),
         Trial.BLOCKING_READ: lambda client: client.xread({bell: "$"}, block=1),
         Trial.PUB_SUB: echo,
-        Trial.NOTICES: lambda client: client.eval("return redis.call('SPUBLISH', KEYS[1], '')", 1, bell),
+        Trial.NOTICES: lambda client: client.eval(_NOTIFY, 1, bell + b":doctor"),
     }
     if address.kind == "cluster":
         del trials[Trial.ACROSS_SLOTS]

@@ -42,7 +42,7 @@ def test_the_advised_settings_pass_and_nothing_is_written(terminal, redis):
     findings = doctor(terminal, "--redis", redis.url, "--strict", only=["redis"], status=0)
     assert [each["check"] for each in findings] == CHECKS + TRIALS
     commands = {name.removeprefix("cmdstat_") for name in redis.call("INFO", "commandstats")}
-    tried = {"eval", "time", "exists", "xread", "subscribe", "publish"}
+    tried = {"eval", "time", "xread", "subscribe", "publish", "spublish"}
     assert commands <= {"info", "config|get", *tried, "ping", "client|setinfo"}  # the last two are the test's
     assert redis.call("INFO")["rdb_changes_since_last_save"] == 0
 
