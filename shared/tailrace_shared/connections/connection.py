@@ -58,7 +58,7 @@ class Connection(asyncio.Protocol):
         self.siblings: list[Connection] = []  # this process's connections to that server, kept by `RoleWatch`
         self._loop = asyncio.get_running_loop()
         self._reader = hiredis.Reader(replyError=Refused)
-        self._owed: deque[asyncio.Future[Any]] = deque()
+        self._owed: deque[asyncio.Future[Any] | Callable[[Any], None]] = deque()
         self._ahead: list[bytes] = []  # commands that will precede that one
         self._silence = 0.0
         self.listener: Callable[[list[Any]], None] | None = None  # gets every reply, once this subscribes
@@ -108,6 +108,16 @@ class Connection(asyncio.Protocol):
 
     def send(self, *command: Argument) -> asyncio.Future[Any]:
         """Like `call`, but the command goes out at once, and an error reply raises `Refused`."""
+        self._send(command, reply := self._loop.create_future())
+        return reply
+
+    def start(
+        self, script: Script, keys: list[bytes], arguments: list[Argument], then: Callable[[Any], None]
+    ) -> None:
+        """Run a script that Redis should have, with no future. `then` gets the reply, or the exception."""
+        self._send((b"EVALSHA", script.sha, b"%d" % len(keys), *keys, *arguments), then)
+
+    def _send(self, command: tuple[Argument, ...], reply: asyncio.Future[Any] | Callable[[Any], None]) -> None:
         if not self.alive or self._transport.is_closing():
             raise Unavailable(f"the connection to {describe(self.node)} is closed")
         packed = hiredis.pack_command(command)  # type: ignore[arg-type]
@@ -115,9 +125,7 @@ class Connection(asyncio.Protocol):
             self._ahead.append(packed)
         else:
             self._transport.write(packed)
-        reply = self._loop.create_future()
         self._owed.append(reply)
-        return reply
 
     async def listen(self, listener: Callable[[list[Any]], None], on_close: Callable[[], None]) -> None:
         """Give this connection over to Pub/Sub. Commands then go by `write`."""
@@ -150,8 +158,11 @@ class Connection(asyncio.Protocol):
             self._transport.abort()
             self._on_close()
         while self._owed:
-            if not (reply := self._owed.popleft()).done():
-                reply.set_exception(Unavailable(f"the connection to {describe(self.node)} {cause}"))
+            error = Unavailable(f"the connection to {describe(self.node)} {cause}")
+            if callable(reply := self._owed.popleft()):
+                reply(error)
+            elif not reply.done():
+                reply.set_exception(error)
 
     def close_with_siblings(self) -> None:
         """For a Redis that is no longer a primary."""
@@ -174,7 +185,9 @@ class Connection(asyncio.Protocol):
                 self.listener(list(iter(self._reader.gets, False)))
                 return
             while (value := self._reader.gets()) is not False:
-                if (reply := self._owed.popleft()).done():
+                if callable(reply := self._owed.popleft()):
+                    reply(value)
+                elif reply.done():
                     pass  # its caller was cancelled
                 elif isinstance(value, Refused):
                     reply.set_exception(value)

@@ -22,9 +22,15 @@ class Primary:
         self._connection: Connection | None = None
         self._opening: asyncio.Task[Connection] | None = None
 
-    async def connection(self) -> Connection:
+    def current(self) -> Connection | None:
+        """The connection, unless it has to be opened."""
         connection = self._connection
         if connection is not None and connection.alive and self.is_primary(connection):
+            return connection
+        return None
+
+    async def connection(self) -> Connection:
+        if (connection := self.current()) is not None:
             return connection
         if self._opening is None or self._opening.done():
             self._opening = asyncio.create_task(self._open())

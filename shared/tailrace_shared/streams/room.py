@@ -1,12 +1,12 @@
 """Whether Redis has room for a write. Posts are refused first, and every write before Redis would evict."""
 
 import asyncio
+import re
 import time
 
 from msgspec import Struct
 
 from tailrace_shared.connections.address import Node
-from tailrace_shared.connections.clients import parse_info
 from tailrace_shared.connections.connection import Connection
 
 from .log import Log
@@ -17,6 +17,8 @@ _FRESH_SECONDS = 0.1
 _WRITERS = 32  # a writer uses at most 1/32 of the free memory before it measures again
 _ENTRY_BYTES = 400  # beside the record: the entry's fields, an idempotency key, and their commands
 _CHANNEL_BYTES = 5000  # a new stream reserves a whole node
+# Parsing all of INFO would cost more than a publish does.
+_FIELDS = re.compile(rb"\n(used_memory|mem_not_counted_for_evict|maxmemory|maxmemory_policy):(\S+)").findall
 
 
 def cost_of(size: int, entries: int = 1, channels: int = 1) -> int:
@@ -46,14 +48,21 @@ class Room:
         self._gauges: dict[Node, Gauge] = {}
 
     async def gauge(self, connection: Connection, cost: int) -> Gauge:
-        """Redis's memory, ahead of a write of this cost. The fuller, the more often it is measured."""
+        """Redis's memory, ahead of a write of this cost."""
+        if (gauge := self.fresh_gauge(connection, cost)) is None:
+            gauge = await self._measure(connection, self._gauges.get(connection.node))
+            gauge.sent += cost
+        return gauge
+
+    def fresh_gauge(self, connection: Connection, cost: int) -> Gauge | None:
+        """Like `gauge`, or None if Redis must be asked. The fuller it is, the more often that is so."""
         gauge = self._gauges.get(connection.node)
         if (
             gauge is None
             or time.monotonic() - gauge.at > _FRESH_SECONDS
             or (gauge.most and (gauge.sent + cost) * _WRITERS > gauge.most * CLIENT_SHARE - gauge.used)
         ):
-            gauge = await self._measure(connection, gauge)
+            return None
         gauge.sent += cost
         return gauge
 
@@ -62,11 +71,11 @@ class Room:
         return [p for p in range(log.keys.partitions) if log.primary(p).is_primary(connection)]
 
     async def _measure(self, connection: Connection, before: Gauge | None) -> Gauge:
-        info = parse_info(await connection.call(b"INFO", b"memory"))
+        info = dict(_FIELDS(b"\n" + await connection.call(b"INFO", b"memory")))
         gauge = self._gauges[connection.node] = Gauge(
-            int(info.get("used_memory", 0)) - int(info.get("mem_not_counted_for_evict", 0)),
-            int(info.get("maxmemory", 0)),
-            info.get("maxmemory_policy", "noeviction") != "noeviction",
+            int(info.get(b"used_memory", 0)) - int(info.get(b"mem_not_counted_for_evict", 0)),
+            int(info.get(b"maxmemory", 0)),
+            info.get(b"maxmemory_policy", b"noeviction") != b"noeviction",
             connection.server,
             time.monotonic(),
         )

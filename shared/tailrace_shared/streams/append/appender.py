@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import Context
-from functools import lru_cache, partial
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
@@ -16,7 +16,8 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
 
-from .call import Append, ByChannel, Caller, fail
+from .call import Append, ByChannel, fail
+from .caller import Caller
 
 CALL_MESSAGES = 1000
 CALL_BYTES = 4 * 1024 * 1024
@@ -34,59 +35,63 @@ class _Bundle(Struct):
 class _Queue:
     """One group's appends. One call is out at a time, which keeps the order and makes retries safe."""
 
-    def __init__(self, log: Log, caller: Caller) -> None:
-        self.caller = caller
+    def __init__(self, log: Log, new_caller: Callable[[Callable[[Exception | None], None]], Caller]) -> None:
+        self.caller = new_caller(self._ended)
         self._log = log
+        self._loop = asyncio.get_running_loop()
+        self._context = Context()  # an empty one keeps a request's fields out of a call's log lines
         self._waiting: deque[_Bundle] = deque()
         self._bytes = 0
-        self._task: asyncio.Task[None] | None = None
+        self._busy = False  # a call is out, or about to go
+        self._out: list[_Bundle] = []
 
     def put(self, bundle: _Bundle) -> None:
         if self._bytes > QUEUE_BYTES:
             fail(bundle.appends, Problem("busy", "the writer has too much waiting for Redis; try again"))
-            asyncio.get_running_loop().call_soon(bundle.done)
+            self._loop.call_soon(bundle.done)
             return
         self._waiting.append(bundle)
         self._bytes += bundle.size
-        if self._task is None or self._task.done():
-            # An empty context keeps this request's fields out of the task's log lines.
-            self._task = asyncio.create_task(self._drain(), context=Context())
+        if not self._busy:
+            self._busy = True
+            self._loop.call_soon(self._send, context=self._context)
 
-    async def _drain(self) -> None:
-        while self._waiting:
-            taken, by_channel, size = self._take()
-            behind = bool(self._waiting)
-            try:
-                await self.caller.send(by_channel, size)
-            except Exception as error:
-                problem = error if isinstance(error, Problem) else Damaged(str(error))
-                if isinstance(problem, Unavailable):
-                    self._log.report(problem)
-                    while self._waiting:  # the rest would wait as long again for the same answer
-                        taken += self._take()[0]
-                fail([append for bundle in taken for append in bundle.appends], problem)
-            # With a backlog the next call goes first, so that Redis works while we answer.
-            # Doing that every time would slow single publishes down.
-            if behind:
-                asyncio.get_running_loop().call_soon(_settle, taken)
-            else:
-                _settle(taken)
-
-    def _take(self) -> tuple[list[_Bundle], ByChannel, int]:
-        """As many bundles as fit one call, their messages, and their bytes."""
-        taken: list[_Bundle] = []
+    def _send(self) -> None:
+        """Call with as many bundles as fit."""
         by_channel: ByChannel = {}
-        waiting, count, size = self._waiting, 0, 0
+        waiting, out, count, size, posts = self._waiting, self._out, 0, 0, False
         while waiting:
             bundle = waiting[0]
-            count += len(bundle.appends)
-            if taken and (count > CALL_MESSAGES or size + bundle.size > CALL_BYTES):
+            if out and (count + len(bundle.appends) > CALL_MESSAGES or size + bundle.size > CALL_BYTES):
                 break
-            taken.append(waiting.popleft())
-            by_channel.setdefault(bundle.appends[0].channel, []).extend(bundle.appends)
+            out.append(waiting.popleft())
+            count += len(appends := bundle.appends)
             size += bundle.size
+            if (channel := appends[0].channel) in by_channel:
+                by_channel[channel] += appends
+            else:
+                by_channel[channel] = [*appends]
+            for append in appends:
+                posts |= append.from_client
         self._bytes -= size
-        return taken, by_channel, size
+        self.caller.send(by_channel, count, size, posts)
+
+    def _ended(self, error: Exception | None) -> None:
+        ended, self._out = self._out, []
+        if error is not None:
+            problem = error if isinstance(error, Problem) else Damaged(str(error))
+            if isinstance(problem, Unavailable):
+                self._log.report(problem)
+                ended += self._waiting  # the rest would wait as long again for the same answer
+                self._waiting.clear()
+                self._bytes = 0
+            fail([append for bundle in ended for append in bundle.appends], problem)
+        if self._waiting:  # the next call goes first, so that Redis works while we answer
+            self._loop.call_soon(_settle, ended)
+            self._send()
+        else:
+            self._busy = False
+            _settle(ended)
 
 
 class Appender:
@@ -94,12 +99,13 @@ class Appender:
         self._log = log
         self._new_caller = partial(Caller, log, retention, room, wait_replicas)
         self._queues: dict[int, _Queue] = {}
-        self._queue_of = lru_cache(maxsize=4096)(self._find_queue)
+        self._only: _Queue | None = None  # unless Redis is sharded
 
     def submit(self, appends: Sequence[Append], done: Callable[[], None]) -> None:
         """Store `appends`, in order within each channel, and call `done` when each has its outcome."""
         if len(appends) == 1:
-            self._queue_of(appends[0].channel).put(_Bundle(appends, len(appends[0].record), done))
+            queue = self._only or self._queue_of(appends[0].channel)
+            queue.put(_Bundle(appends, len(appends[0].record), done))
             return
         runs = [run for _, some in groupby(appends, attrgetter("channel")) for run in _split(list(some))]
         left = len(runs)
@@ -116,10 +122,12 @@ class Appender:
         """Refuse a client's post now if Redis is too full for it, before it is counted or filtered."""
         await self._log.with_retries(lambda: self._queue_of(post.channel).caller.require_room(post))
 
-    def _find_queue(self, channel: bytes) -> _Queue:
+    def _queue_of(self, channel: bytes) -> _Queue:
         self._log.require_open()  # from then on the number of partitions is fixed
         if (group := self._log.group_of(channel)) not in self._queues:
-            self._queues[group] = _Queue(self._log, self._new_caller(group))
+            self._queues[group] = _Queue(self._log, partial(self._new_caller, group))
+            if len(self._log.groups()) == 1:
+                self._only = self._queues[group]
         return self._queues[group]
 
 

@@ -1,6 +1,5 @@
-"""One call of append.lua: its keys and arguments, its retries, and its answer."""
+"""One call of append.lua: its keys and arguments, and its answer."""
 
-import secrets
 from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
@@ -10,25 +9,20 @@ from msgspec import Struct
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.connection import Argument, Connection
 from tailrace_shared.connections.errors import Damaged, Full, Unavailable
-from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model import records
 from tailrace_shared.model.bans import barred
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.streams.keys import FORMAT_VERSION
-from tailrace_shared.streams.log import Log, Patience
+from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.rule_sets import Retention
-from tailrace_shared.streams.retention.sweep import free_surplus
-from tailrace_shared.streams.room import Room, cost_of
-from tailrace_shared.streams.scripts import load_script
 from tailrace_shared.telemetry import metrics
 
 WAIT_MS = 1000
 NOTICE_CHANNELS = 8  # a call for more sends no notices, as those channels share the cost of an edge's read
-_APPEND = load_script("append/append")
-_APPEND_FULL = load_script("append/append_full")
-_RECORD, _KEY, _BLOB, _FROM_CLIENT = map(attrgetter, ("record", "key", "blob", "from_client"))
-_COUNTED, _EDITS = attrgetter("counted"), attrgetter("edits")
-_NOBODY, _BACKENDS, _EVERYONE = range(3)  # whose messages Redis has room for
+NOBODY, BACKENDS, EVERYONE = range(3)  # whose messages Redis has room for
+_FORMAT = b"%d" % FORMAT_VERSION
+_DIGITS = b"0", b"1", b"2", b"3"  # hiredis packs bytes far faster than numbers
+_COUNTED = attrgetter("counted")
 
 
 class Append(Struct, gc=False):
@@ -83,34 +77,77 @@ def _take_counts(by_channel: ByChannel, lines: list[bytes]) -> None:
             append.retained = int(line)
 
 
-class Caller:
-    """Makes one group's calls, one at a time. The calls are numbered, which makes a retry safe."""
+class Call(Struct):
+    """A repeat has the same `number`, which makes it safe."""
 
-    def __init__(self, log: Log, retention: Retention, room: Room, wait_replicas: int, group: int) -> None:
-        self._log = log
-        self._retention = retention
-        self._room = room
-        self._wait_replicas = wait_replicas
-        self._group = group
-        self._primary = Primary(log.topology, group)  # not the shared one, because WAIT blocks a connection
-        self._record = log.keys.call(group, secrets.token_hex(8).encode())
-        self._calls = 0
+    log: Log
+    retention: Retention
+    group: int
+    record: bytes  # the key of the caller's call record
+    number: int
+    by_channel: ByChannel
+    count: int  # of messages
+    posts: bool  # whether any is a client's
 
-    async def send(self, by_channel: ByChannel, size: int) -> None:
-        """Give each message its outcome. `size` is the bytes of their records."""
-        await self._retention.asked.wait()
-        self._calls += 1
-        appends = list(chain(*by_channel.values()))
-        answer = await self._ask(by_channel, cost_of(size, len(appends), len(by_channel)))
-        stored, lines = len(appends), answer.split(b"\n")
+    def packed(self, server: bytes, room_for: int) -> tuple[list[bytes], list[Argument]]:
+        """KEYS and ARGV. A message with no room has no record, so that a repeat still gets its answer."""
+        log, by_channel = self.log, self.by_channel
+        names, keys, full = log.keys, [self.record], _DIGITS[room_for == NOBODY]
+        arguments: list[Argument] = [b"%d" % self.number, server, _FORMAT, full]
+        if self.posts:
+            arguments[-1] = full + _senders(by_channel)
+        few = len(by_channel) <= NOTICE_CHANNELS
+        further: list[bytes] = []  # the script works these out itself, but some services refuse undeclared keys
+        for channel, some in by_channel.items():
+            keys += names.channel(partition := names.partition(channel), channel)
+            rule, keyed, listed, counted = some[0].rule, False, False, False
+            for append in some:
+                if append.key or append.blob or append.counted:
+                    keyed |= bool(append.key)
+                    listed |= bool(append.blob)
+                    counted |= append.counted
+                if append.edits:
+                    further += names.for_removal(partition, channel)
+            if rule.firehose:
+                further += names.for_firehose(self.group)
+            if self.posts:
+                further += names.bans(partition), names.locks(partition)
+            if retention := self.retention.for_append(channel, rule):
+                keys.append(names.surplus(partition))
+            if listed:
+                keys.append(names.blobs(partition))
+            arguments += (
+                channel,
+                retention,
+                rule.dedupe_for if keyed else b"",
+                _DIGITS[listed + 2 * rule.firehose],
+                _last_unstored(some) if counted else b"",
+                log.topic_of(channel) if few else b"",
+                b"%d" % len(some),
+            )
+            for append in some:
+                fits = room_for == EVERYONE or (room_for == BACKENDS and not append.from_client)
+                arguments.append(append.record if fits else b"")
+            if keyed:
+                arguments += [append.content for append in some]
+                keys += [names.dedupe(partition, append.key) for append in some if append.key]
+        if further:
+            keys += set(further)
+        return keys, arguments
+
+    def take_answer(self, answer: bytes) -> None:
+        """Give each message its outcome."""
+        stored, lines, at = self.count, answer.split(b"\n"), 0
         if len(lines) > stored:
-            _take_counts(by_channel, lines[stored:])
-        for append, line in zip(appends, lines, strict=False):
-            if line[0] not in b"=?#!":
-                append.id = line
-            else:
-                self._not_stored(append, line)
-                stored -= 1
+            _take_counts(self.by_channel, lines[stored:])
+        for some in self.by_channel.values():
+            for append in some:
+                line, at = lines[at], at + 1
+                if line[0] not in b"=?#!":
+                    append.id = line
+                else:
+                    self._not_stored(append, line)
+                    stored -= 1
         metrics.PUBLISHES.add(stored, "stored")
 
     def _not_stored(self, append: Append, line: bytes) -> None:
@@ -128,90 +165,5 @@ class Caller:
             fail([append], Problem("key_reused", "this idempotency key was used for another message"))
         else:
             fault = Damaged(f"cannot append to {append.channel.decode()!r}: {line[1:].decode()}")
-            self._log.report(fault)
+            self.log.report(fault)
             fail([append], fault)
-
-    async def require_room(self, post: Append) -> None:
-        connection = await self._log.primary(self._group).connection()
-        if await self._make_room(connection, cost_of(len(post.record)), posts=True) != _EVERYONE:
-            raise Full
-
-    async def _ask(self, by_channel: ByChannel, cost: int) -> bytes:
-        patience = Patience(self._log)
-        while True:
-            try:
-                for _ in range(3):
-                    connection = await self._primary.connection()
-                    if (answer := await self._run_with_room(connection, by_channel, cost)) is not None:
-                        await replicated(connection, self._wait_replicas)
-                        return answer
-                    for partition in set(map(self._log.keys.partition, by_channel)):
-                        await self._log.try_opening(partition)
-                raise Unavailable("a partition's record cannot be created")
-            except Unavailable as error:
-                await patience.wait(error)
-
-    async def _run_with_room(self, connection: Connection, by_channel: ByChannel, cost: int) -> bytes | None:
-        posts = any(map(_FROM_CLIENT, chain(*by_channel.values())))
-        while True:
-            try:
-                room_for = await self._make_room(connection, cost, posts)
-                return await self._run(connection, by_channel, room_for, posts)
-            except Full:
-                if not await self._free_surplus(connection):
-                    return await self._run(connection, by_channel, _NOBODY, posts)
-
-    async def _make_room(self, connection: Connection, cost: int, posts: bool) -> int:
-        """Returns whose messages fit. The surplus of bursts is deleted before any message is refused."""
-        while not (gauge := await self._room.gauge(connection, cost)).admits(cost, from_client=posts):
-            if not await self._free_surplus(connection):
-                return _BACKENDS if gauge.admits(cost, from_client=False) else _NOBODY
-        return _EVERYONE
-
-    async def _free_surplus(self, connection: Connection) -> bool:
-        return await free_surplus(self._log, self._retention, self._room.partitions_on(connection))
-
-    async def _run(
-        self, connection: Connection, by_channel: ByChannel, room_for: int, posts: bool
-    ) -> bytes | None:
-        """A message with no room is sent without its record, so that a repeat still gets its first answer."""
-        names, keys = self._log.keys, [self._record]
-        arguments: list[Argument] = [self._calls, connection.server, FORMAT_VERSION, int(room_for == _NOBODY)]
-        if posts:
-            arguments[-1] = b"%d%b" % (room_for == _NOBODY, _senders(by_channel))
-        few = len(by_channel) <= NOTICE_CHANNELS
-        for channel, some in by_channel.items():
-            keys += names.channel(partition := names.partition(channel), channel)
-            rule, keyed = some[0].rule, any(map(_KEY, some))
-            limited = rule.keep_messages or rule.keep_for or rule.keep_bytes
-            if retention := self._retention.of(channel) if limited else b"":
-                keys.append(names.surplus(partition))
-            if listed := any(map(_BLOB, some)):
-                keys.append(names.blobs(partition))
-            dedupe_for = rule.dedupe_for if keyed else b""
-            unstored = _last_unstored(some) if any(map(_COUNTED, some)) else b""
-            arguments += (channel, retention, dedupe_for, listed + 2 * rule.firehose, unstored)
-            arguments += (self._log.topic_of(channel) if few else b"", len(some))
-            if room_for == _EVERYONE:
-                arguments += map(_RECORD, some)
-            else:
-                arguments += [b"" if room_for == _NOBODY or one.from_client else one.record for one in some]
-            if keyed:
-                arguments += [append.content for append in some]
-                keys += [names.dedupe(partition, append.key) for append in some if append.key]
-        keys += self._further_keys(by_channel, posts)
-        script = _APPEND_FULL if room_for == _NOBODY else _APPEND
-        answer: bytes | None = await connection.run(script, keys, arguments)
-        return answer
-
-    def _further_keys(self, by_channel: ByChannel, posts: bool) -> set[bytes]:
-        """The script works these names out itself, but some services refuse a key that is not declared."""
-        names, keys = self._log.keys, set()
-        for channel, some in by_channel.items():
-            if some[0].rule.firehose:
-                keys.update(names.for_firehose(self._group))
-            if posts:
-                keys.update((names.bans(partition := names.partition(channel)), names.locks(partition)))
-            if any(map(_EDITS, some)):
-                keys.update(names.for_removal(names.partition(channel), channel))
-        return keys

@@ -103,6 +103,15 @@ class Retention:
         self.digest = _digest_of(settings.rules.all)
         self.is_limited = any(any(_keeps(rule)) for rule in settings.rules.all)
         self.of = lru_cache(maxsize=4096)(self._of)
+        # With no earlier rules, a retention follows from the rule alone. Hashing a rule would be slow.
+        rules = () if any(each.replaced for each in sets) else settings.rules.all
+        self._by_rule = {id(rule): spelled(rule, settings.limits.burst_seconds * 1000) for rule in rules}
+
+    def for_append(self, channel: bytes, rule: Rule) -> bytes:
+        """Like `of`, given the rule that the channel had when its message was accepted."""
+        if (retention := self._by_rule.get(id(rule))) is not None:
+            return retention
+        return self.of(channel) if rule.keep_messages or rule.keep_for or rule.keep_bytes else b""
 
     async def run(self) -> None:
         await self._log.opened.wait()
