@@ -117,7 +117,9 @@ class Connection(asyncio.Protocol):
         """Run a script that Redis should have, with no future. `then` gets the reply, or the exception."""
         self._send((b"EVALSHA", script.sha, b"%d" % len(keys), *keys, *arguments), then)
 
-    def _send(self, command: tuple[Argument, ...], reply: asyncio.Future[Any] | Callable[[Any], None]) -> None:
+    def _send(
+        self, command: tuple[Argument, ...], reply: asyncio.Future[Any] | Callable[[Any], None]
+    ) -> None:
         if not self.alive or self._transport.is_closing():
             raise Unavailable(f"the connection to {describe(self.node)} is closed")
         packed = hiredis.pack_command(command)  # type: ignore[arg-type]

@@ -13,45 +13,51 @@
 --   For an edit of a message that is not shown, the reason is `gone`; for a post that is barred, see bars.lua.
 -- Then comes a line for each channel that is counted: how many messages a new subscriber can get.
 -- Returns nil, having done nothing, if a partition has to be opened first.
+-- Redis defines a script's functions anew at each call, so the files that few calls need are included where they do.
 --include lua/channel
 --include lua/retention
---include lua/firehose
---include append/bars
 --include append/notices
 
-local CALL_KEPT = 120000
-local full = string.sub(ARGV[4], 1, 1) == '1'
-local number, server = tonumber(ARGV[1]), ARGV[2]
+local CALL_KEPT = '120000'
+local full = ARGV[4] ~= '0' and string.sub(ARGV[4], 1, 1) == '1'
+local number, server = ARGV[1] + 0, ARGV[2]
 
 -- A caller has one call out at a time. A repeated call gets the first answer, and an older call is refused.
 -- A damaged call record is overwritten, or it would stall every channel.
 local recorded = redis.pcall('GET', KEYS[1])
 local last_number, last_answer = string.match(type(recorded) == 'string' and recorded or '', '^(%d+) (.*)$')
 if last_number then
-  if tonumber(last_number) > number then return redis.error_reply('ERR a later call has overtaken this one') end
-  if tonumber(last_number) == number then
+  last_number = last_number + 0
+  if last_number > number then return redis.error_reply('ERR a later call has overtaken this one') end
+  if last_number == number then
     redis.call('SET', KEYS[1], recorded, 'PX', CALL_KEPT) -- a write, so that WAIT has something to wait for
     return last_answer
   end
 end
 
-local channels, partitions, key, at = {}, {}, 2, 5
-while at <= #ARGV do
-  local keys = channel_keys(key)
-  local channel = {name = ARGV[at], keys = keys, key = key + 5, retention = retention_of(ARGV[at + 1]),
-                   dedupe_for = ARGV[at + 2], unstored = tonumber(ARGV[at + 4]), from = at + 7, count = tonumber(ARGV[at + 6])}
-  if channel.retention then channel.surplus, channel.key = KEYS[channel.key], channel.key + 1 end
-  local uses = ARGV[at + 3]
-  if uses == '1' or uses == '3' then channel.blobs, channel.key = KEYS[channel.key], channel.key + 1 end
-  if uses == '2' or uses == '3' then channel.referred = true end
-  if not partitions[keys.bell] then
-    local meta = redis.pcall('HMGET', keys.meta, 'version', 'primary', 'since', 'evicting')
-    if not (meta.err or meta[1]) then return nil end
-    local failure = meta.err or not is_known_format(meta[1], ARGV[3]) and 'unknown version in ' .. keys.meta
-    partitions[keys.bell] = {names = {}, failure = failure, primary = meta[2], since = not meta[4] and tonumber(meta[3])}
+-- A channel's table also serves as its `keys`, and has all its fields from the start, as growing it is slow.
+local channels, partitions, key, at, last_at, referring = {}, {}, 2, 5, #ARGV, false
+while at <= last_at do
+  local name, meta, bell, uses, unstored = ARGV[at], KEYS[key], KEYS[key + 1], ARGV[at + 3], ARGV[at + 4]
+  local partition = partitions[bell]
+  if partition then
+    partition[#partition + 1] = name
+  else
+    local fields = redis.pcall('HMGET', meta, 'version', 'primary', 'since', 'evicting')
+    if not (fields.err or fields[1]) then return nil end
+    local failure = fields.err or not is_known_format(fields[1], ARGV[3]) and 'unknown version in ' .. meta
+    partition = {name, failure = failure, primary = fields[2], since = not fields[4] and fields[3], ring = false}
+    partitions[bell] = partition
   end
-  table.insert(partitions[keys.bell].names, ARGV[at])
+  local channel = {meta = meta, head = KEYS[key + 2], stream = KEYS[key + 3], notes = KEYS[key + 4],
+                   name = name, partition = partition, key = key + 5, retention = retention_of(ARGV[at + 1]),
+                   dedupe_for = ARGV[at + 2], referred = uses == '2' or uses == '3', from = at + 7, count = ARGV[at + 6] + 0,
+                   surplus = false, state = false, prev = false}
+  if unstored ~= '' then channel.unstored = unstored + 0 end
+  if channel.retention then channel.surplus, channel.key = KEYS[channel.key], channel.key + 1 end
+  if uses == '1' or uses == '3' then channel.blobs, channel.key = KEYS[channel.key], channel.key + 1 end
   channels[#channels + 1], key, at = channel, channel.key, channel.from + channel.count
+  referring = referring or channel.referred
   if channel.dedupe_for ~= '' then
     for i = at, at + channel.count - 1 do
       if ARGV[i] ~= '' then key = key + 1 end
@@ -60,12 +66,22 @@ while at <= #ARGV do
   end
 end
 
-local bars = #ARGV[4] > 1 and bar_posts(channels, ARGV[4])
+local bars
+if #ARGV[4] > 1 then
+  --include append/bars
+  bars = bar_posts(channels, ARGV[4])
+end
+
+local open_firehose, refer_to, close_firehose
+if referring then
+  --include lua/firehose
+  open_firehose, refer_to, close_firehose = firehose_of, refer, write_references
+end
 
 -- Errors roll nothing back, so ring first: a ring without a message is harmless, and the reverse is not.
 local with_notices = ARGV[10] ~= ''
 for bell, partition in pairs(full and {} or partitions) do
-  local rung, id = pcall(ring, bell, table.concat(partition.names, '\n'), with_notices)
+  local rung, id = pcall(ring, bell, partition[2] and table.concat(partition, '\n') or partition[1], with_notices)
   if rung then partition.ring = id else partition.failure = reason_of(id) end
 end
 
@@ -73,16 +89,17 @@ local answers, answered = {}, 0
 
 -- A blob is listed before its entry is added, because the sweep takes an unlisted blob for an orphan.
 local function store(channel, head, record)
-  if not channel.blobs then return add(channel.keys, head, record) end
+  if not channel.blobs then return add(channel, head, record) end
   local blob, size = blob_of(record)
   local listed = blob and redis.pcall('HSET', channel.blobs, blob, string.format('%d-%d %s', head.ms, head.n + 1, channel.name))
   if type(listed) == 'table' then return nil, listed.err end
-  return add(channel.keys, head, record, size)
+  return add(channel, head, record, size)
 end
 
 local function append(channel, head, record)
   if not is_edit(record) then return store(channel, head, record) end
-  local keys, target = channel.keys, target_of(record)
+  --include lua/edits
+  local keys, target = channel, target_of(record)
   local entry = entry_of(raw_entry(keys, target))
   local is_message = entry and messages_between(keys, entry.n, entry.n) == 1
   if not (is_message and is_shown(keys, head, channel.retention, entry)) then return nil, 'gone' end
@@ -126,11 +143,11 @@ end
 local firehose, marked, marked_n, marked_total -- a head, and what it was, so that even a failure refers to what it stored
 
 local function append_all(channel)
-  local head = advance(load_head(channel.keys), server, partitions[channel.keys.bell].primary)
+  local head = advance(load_head(channel), server, channel.partition.primary)
   local before, keyed = head.n, channel.dedupe_for ~= ''
   if with_notices then channel.prev = head.id end
   if channel.referred then
-    firehose = firehose or firehose_of(string.match(KEYS[1], '^(.*:)c:%x+$') .. 'firehose', server) -- the group's
+    firehose = firehose or open_firehose(string.match(KEYS[1], '^(.*:)c:%x+$') .. 'firehose', server) -- the group's
     marked, marked_n, marked_total = head, before, head.total
   end
   local i, to = channel.from, channel.from + channel.count - 1
@@ -147,42 +164,44 @@ local function append_all(channel)
     answers[answered + 1], answered = answer or '!' .. failure, answered + 1
     i = i + 1
     if i <= to and head.n > before and not keyed and not channel.blobs then
-      i = add_more(channel.keys.stream, head, i, to)
+      i = add_more(channel.stream, head, i, to)
     end
   end
   if head.n > before then
     if (channel.unstored or 0) > 0 then head.unstored = math.min(head.n, before + channel.unstored) end
     local retention = binding(head, channel.retention)
-    save_head(channel.keys, head, retention and retention.keep_for or 0)
-    if retention and select(2, trim(channel.keys, head, retention)) then redis.call('HSET', channel.surplus, channel.name, 0) end
+    save_head(channel, head, retention and retention.keep_for or 0)
+    if retention and select(2, trim(channel, head, retention)) then redis.call('HSET', channel.surplus, channel.name, 0) end
   end
-  channel.head = head
+  channel.state = head
 end
 
-for _, channel in ipairs(channels) do
-  local owed, partition = answered + channel.count, partitions[channel.keys.bell]
+for number = 1, #channels do
+  local channel = channels[number]
+  local owed, partition = answered + channel.count, channel.partition
   local failure = partition.failure
   if not failure then failure = select(2, pcall(append_all, channel)) end
   for i = answered + 1, owed do answers[i] = '!' .. reason_of(failure) end
   answered = owed
   if marked and marked.n > marked_n then
-    refer(firehose, channel.name, marked.id, marked.n - marked_n, marked.total - marked_total)
+    refer_to(firehose, channel.name, marked.id, marked.n - marked_n, marked.total - marked_total)
   end
   marked = nil
   if with_notices and partition.ring then
     local record = channel.count == 1 and ARGV[channel.from]
-    send_notice(ARGV[channel.from - 2], channel.name, partition, channel.head, channel.prev, record)
+    send_notice(ARGV[channel.from - 2], channel.name, partition, channel.state, channel.prev, record)
   end
 end
-write_references()
+if referring then close_firehose() end
 
-for _, channel in ipairs(channels) do
+for number = 1, #channels do
+  local channel = channels[number]
   if channel.unstored then
-    local done, count = pcall(count_stored, channel.keys, channel.head, channel.retention)
+    local done, count = pcall(count_stored, channel, channel.state, channel.retention)
     answers[#answers + 1] = string.format('%d', done and count or 0)
   end
 end
 
-local answer = table.concat(answers, '\n')
+local answer = answers[2] and table.concat(answers, '\n') or answers[1]
 redis.call('SET', KEYS[1], ARGV[1] .. ' ' .. answer, 'PX', CALL_KEPT)
 return answer

@@ -32,7 +32,7 @@ local function bar_posts(channels, posts)
     place = tonumber(place)
     while place > before + channels[index].count do index, before = index + 1, before + channels[index].count end
     local channel = channels[index]
-    local _, bar = pcall(bar_of, channel.keys.meta, channel.name, sender)
+    local _, bar = pcall(bar_of, channel.meta, channel.name, sender)
     if bar then bars[place], ARGV[channel.from + place - before - 1] = '!' .. (bar.err or bar), '' end
   end
   return bars

@@ -97,7 +97,7 @@ class Call(Struct):
         if self.posts:
             arguments[-1] = full + _senders(by_channel)
         few = len(by_channel) <= NOTICE_CHANNELS
-        further: list[bytes] = []  # the script works these out itself, but some services refuse undeclared keys
+        further: list[bytes] = []  # the script derives these, but some services refuse undeclared keys
         for channel, some in by_channel.items():
             keys += names.channel(partition := names.partition(channel), channel)
             rule, keyed, listed, counted = some[0].rule, False, False, False

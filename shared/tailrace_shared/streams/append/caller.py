@@ -56,7 +56,9 @@ class Caller:
         A call that has nothing to wait for is first tried without a task, which saves a fifth of its cost.
         """
         self._calls += 1
-        call = Call(self._log, self._retention, self._group, self._record, self._calls, by_channel, count, posts)
+        call = Call(
+            self._log, self._retention, self._group, self._record, self._calls, by_channel, count, posts
+        )
         self._call, self._cost, self._began = call, cost_of(size, count, len(by_channel)), time.monotonic()
         try:
             if (

@@ -1,9 +1,10 @@
 -- What the scripts share: a channel's keys, its state, and the steps of an append.
+-- On an append's path, constants for Redis are strings and `+ 0` stands for `tonumber`: both are much faster.
 --include lua/clock
 
 local HEAD_GRACE = 25 * 3600 * 1000 -- as HEAD_GRACE_MS in chain.py
 local ERASURE = 'd\n\n' -- the record, as records.py packs it; a text for subscribers may follow
-local RINGS_KEPT = 1000 -- an edge that falls further behind rereads its channels
+local RINGS_KEPT = '1000' -- an edge that falls further behind rereads its channels
 
 -- A channel's five keys, from KEYS[at] on: its partition's record and doorbell, its state, its stream and its notes.
 local function channel_keys(at)
@@ -29,6 +30,10 @@ local function blob_of(record)
   if (string.byte(record) or 97) < 97 then return string.match(record, '\n(%S+) (%d+)$') end
 end
 
+local function is_edit(record)
+  return string.find(record, '^[xyzXYZ]') ~= nil -- as records.EDITS
+end
+
 local function size_of(record)
   local _, outside = blob_of(record)
   return #record + (outside or 0)
@@ -44,11 +49,11 @@ local function entry_of(raw)
 end
 
 local function first_entry(keys, from)
-  return entry_of(redis.call('XRANGE', keys.stream, from, '+', 'COUNT', 1)[1])
+  return entry_of(redis.call('XRANGE', keys.stream, from, '+', 'COUNT', '1')[1])
 end
 
 local function last_entry(keys, to)
-  return entry_of(redis.call('XREVRANGE', keys.stream, to, '-', 'COUNT', 1)[1])
+  return entry_of(redis.call('XREVRANGE', keys.stream, to, '-', 'COUNT', '1')[1])
 end
 
 -- Every number is a message's unless it has a note, so messages are counted without being read.
@@ -88,6 +93,15 @@ local function before_tombstones(keys, n, least)
   return n
 end
 
+-- After trimming: remove the notes up to the number `n`, and those that point at the edits among them.
+local function forget_notes(keys, head, n)
+  for _, note in ipairs(head.edit and redis.call('ZRANGEBYSCORE', keys.notes, 1, n) or {}) do
+    local target = string.match(note, '>%d+-(%d+)$')
+    if target then redis.call('ZREMRANGEBYSCORE', keys.notes, '-' .. target, '-' .. target) end
+  end
+  redis.call('ZREMRANGEBYSCORE', keys.notes, 1, n)
+end
+
 -- Entries from before this time are past keep_for.
 local function cutoff_of(keep_for)
   return string.format('%d', keep_for > 0 and math.max(0, now - keep_for) or 0)
@@ -100,13 +114,16 @@ end
 local function load_head(keys)
   local text = redis.call('GET', keys.head)
   if text then
-    local id, born, total, largest, keep_for, server, since, limits, floor, unstored, edit =
-      string.match(text, '^(%d+-%d+) (%d+) (%d+) (%d+) (%d+) (%S+) ?(%d*) ?f?([%d/]*):?(%d*) ?u?(%d*) ?e?(%d*)')
-    local ms, n = split(id or '')
-    if id and math.max(ms, n) <= 2 ^ 50 then
-      return {id = id, ms = ms, n = n, born = tonumber(born), total = tonumber(total), largest = tonumber(largest),
-              keep_for = tonumber(keep_for), server = server, since = tonumber(since),
-              floor = tonumber(floor), floor_limits = limits, unstored = tonumber(unstored), edit = tonumber(edit)}
+    local id, ms, n, born, total, largest, keep_for, server, rest =
+      string.match(text, '^((%d+)%-(%d+)) (%d+) (%d+) (%d+) (%d+) (%S+)(.*)')
+    local head = id and {id = id, ms = ms + 0, n = n + 0, born = born + 0, total = total + 0, largest = largest + 0,
+                         keep_for = keep_for + 0, server = server, no_notes = false}
+    if head and head.ms <= 2 ^ 50 and head.n <= 2 ^ 50 then
+      if rest == '' then return head end
+      local since, limits, floor, unstored, edit = string.match(rest, '^ ?(%d*) ?f?([%d/]*):?(%d*) ?u?(%d*) ?e?(%d*)')
+      head.since, head.floor, head.floor_limits = tonumber(since), tonumber(floor), limits
+      head.unstored, head.edit = tonumber(unstored), tonumber(edit)
+      return head
     end
   end
   local last = last_entry(keys, '+') -- the state alone may have been evicted
@@ -126,7 +143,7 @@ end
 -- Edges that get notices seldom look at a doorbell, so they are woken, unless notices will follow.
 local function ring(bell, names, with_notices)
   if not with_notices then redis.pcall('SPUBLISH', bell, '') end
-  local last = redis.call('XREVRANGE', bell, '+', '-', 'COUNT', 1)[1]
+  local last = redis.call('XREVRANGE', bell, '+', '-', 'COUNT', '1')[1]
   return redis.call('XADD', bell, 'MAXLEN', '~', RINGS_KEPT, '*', 'p', last and last[1] or '0-0', 'c', names)
 end
 
@@ -144,7 +161,7 @@ local function advance(head, server, primary)
   local ms = now - (now + parity) % 2
   if not head then
     ms = now + (now + parity) % 2 -- the channel may have been seen empty at `now`
-    return {id = '0-0', ms = ms, n = 0, born = ms, total = 0, largest = 0, keep_for = 0, server = server}
+    return {id = '0-0', ms = ms, n = 0, born = ms, total = 0, largest = 0, keep_for = 0, server = server, no_notes = false}
   end
   if ms > head.ms then
     head.ms = ms
@@ -179,8 +196,9 @@ local function save_head(keys, head, keep_for, erased)
     local stored = split(head.id)
     local expiry = stored + keep_for
     redis.call('SET', keys.head, text, 'PXAT', string.format('%d', (erased and stored or math.max(expiry, now)) + HEAD_GRACE))
-    redis.call('PEXPIREAT', keys.stream, string.format('%d', expiry))
-    redis.call('PEXPIREAT', keys.notes, string.format('%d', expiry))
+    expiry = string.format('%d', expiry)
+    redis.call('PEXPIREAT', keys.stream, expiry)
+    redis.call('PEXPIREAT', keys.notes, expiry)
   else
     redis.call('SET', keys.head, text)
     if head.keep_for ~= 0 then

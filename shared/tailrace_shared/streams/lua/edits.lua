@@ -9,10 +9,6 @@ local EMPTIED = 's' -- the kind of a record that has lost its body. It is a gap 
 local UNPURGED, PURGING = 0.5, 0.25 -- scores of the note which says that entries still hold superseded bodies
 local PURGE_DELAY, MOST_DELAY = 10, 3600000 -- ms for each entry, and in all: one purge then serves many changes
 
-local function is_edit(record)
-  return BODY_OF_EDIT[string.sub(record, 1, 1)] ~= nil
-end
-
 local function target_of(edit)
   return string.match(edit, '^.,"target":"([%d-]+)"')
 end
@@ -118,13 +114,4 @@ local function supersede(keys, head, name, target, sender)
   redis.call('ZADD', keys.notes, head.n, head.id .. '>' .. target, UNPURGED, 'unpurged',
              -n, string.format('%s %s %s', target, head.id, raw and sender_of(raw[2][6]) or sender or 'null'))
   list_for_purge(keys, head, name)
-end
-
--- After trimming: remove the notes up to the number `n`, and those that point at the edits among them.
-local function forget_notes(keys, head, n)
-  for _, note in ipairs(head.edit and redis.call('ZRANGEBYSCORE', keys.notes, 1, n) or {}) do
-    local target = string.match(note, '>%d+-(%d+)$')
-    if target then redis.call('ZREMRANGEBYSCORE', keys.notes, '-' .. target, '-' .. target) end
-  end
-  redis.call('ZREMRANGEBYSCORE', keys.notes, 1, n)
 end

@@ -1,6 +1,5 @@
 -- Which entries a channel's rule shows to readers, and which Redis must keep besides: those of a burst, and those
 -- that an earlier rule would have kept. Include channel.lua first.
---include lua/edits
 
 local RETRACTIONS_KEPT = 1000 -- at least, beside keep_messages
 local BURST_BYTES = 64 * 2 ^ 20
@@ -12,12 +11,12 @@ local retentions = {}
 local function retention_of(text)
   if text == '' or retentions[text] then return retentions[text] end
   local burst, held_before, rules = string.match(text, '^(%d+) (%d+)(.*)$')
-  local retention, forever = {burst = tonumber(burst), held_before = tonumber(held_before), keep_for = 0}, false
+  local retention, forever = {burst = burst + 0, held_before = held_before + 0, keep_for = 0}, false
   for limits, messages, bytes, keep_for in string.gmatch(rules, ' ((%d+)/(%d+))/(%d+)') do
-    keep_for = tonumber(keep_for)
-    retention[#retention + 1] = {limits = limits, messages = tonumber(messages), bytes = tonumber(bytes),
+    keep_for = keep_for + 0
+    retention[#retention + 1] = {limits = limits, messages = messages + 0, bytes = bytes + 0,
                                  cutoff = keep_for > 0 and math.max(0, now - keep_for) or 0}
-    retention.keep_for, forever = math.max(retention.keep_for, keep_for), forever or keep_for == 0
+    if keep_for == 0 then forever = true elseif keep_for > retention.keep_for then retention.keep_for = keep_for end
   end
   if forever then retention.keep_for = 0 end
   retentions[text] = retention
@@ -43,7 +42,8 @@ local function is_shown(keys, head, retention, entry)
 end
 
 local function is_kept(keys, head, retention, entry)
-  for _, rule in ipairs(retention) do
+  for i = 1, #retention do
+    local rule = retention[i]
     if entry.ms >= rule.cutoff and fits(keys, head, rule, entry) then return true end
   end
   return false

@@ -4,6 +4,7 @@
 -- ARGV: this Redis's name, the channel's name, its retention, the message's ID, the record, its firehose's key or ''.
 -- Returns 1 if the message is retracted, now or already, and 0 if there is no such message.
 --include lua/channel
+--include lua/edits
 --include lua/retention
 --include lua/firehose
 

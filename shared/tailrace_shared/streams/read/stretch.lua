@@ -1,6 +1,7 @@
 -- What the scripts that read share: one stretch of one channel, bounded by bytes, with retention applied by this clock.
 -- ARGV begins with the bytes allowed for a channel and for the call.
 --include lua/channel
+--include lua/edits
 --include lua/retention
 --include lua/vouch
 --include read/starts

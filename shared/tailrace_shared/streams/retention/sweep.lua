@@ -5,6 +5,7 @@
 -- Returns for each a failure's reason, or {the entries deleted, the messages that only an earlier rule keeps,
 -- 1 if it needs purging, 1 if it needs another call}.
 --include lua/channel
+--include lua/edits
 --include lua/retention
 --include lua/holes
 
