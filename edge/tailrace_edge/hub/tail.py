@@ -41,9 +41,7 @@ class Tail:
         self._pages = {page.start: page}
         for event in page.events:
             if event.type in (b"retracted", b"edited"):
-                target = records.target(event.record)
-                if event.type == b"retracted" or target.n <= page.start.number:
-                    self._silence(target)  # one that was read with its edit already has the new body
+                self._silence(target := records.target(event.record), page.start)
                 if event.type == b"edited":  # only the log has an earlier message with its new body
                     self.shrink(self.size, min(target.n, page.start.number))
             elif event.type and event.type != b"message":
@@ -73,10 +71,10 @@ class Tail:
             self._pages.pop(oldest.prev, None)
             self._count(oldest, -1)
 
-    def _silence(self, target: Position) -> None:
-        for event in self.after.values():
+    def _silence(self, target: Position, before: Position) -> None:
+        for event in self.after.values():  # those after `before` were read with the change, and show it
             about = records.target(event.record) if event.type == b"edited" else event.id
-            if about == target and event.type in (b"message", b"edited"):  # a gap may end at that ID too
+            if about == target and event.id <= before and event.type in (b"message", b"edited"):
                 self.after[event.prev] = silent = Event(event.prev, event.id)
                 self._count(event, -1)
                 self._count(silent, 1)
