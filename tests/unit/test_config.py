@@ -72,6 +72,8 @@ def test_the_waits_may_be_zero():
         ('client_events = "comment"', r'\["comment"\], "none", or "any"'),
         ("keep_messages =\u00a05", r"line 3, column 16.*U\+00A0 NO-BREAK SPACE"),
         ("keep_for = \u201c1d\u201d", "LEFT DOUBLE QUOTATION MARK"),
+        ('authors_may = ["delete"]', r'\]: it must be one of "edit", "retract"'),
+        ('authors_may = ["retrct"]', 'did you mean "retract"'),
         ("post_bytes = 0", "post_bytes"),
         ("[limits]\nundo_seconds = -1", "0 or more"),
         (rules("a\n*"), "rule 2 .* control character"),

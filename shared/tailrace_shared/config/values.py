@@ -74,7 +74,9 @@ def one_of(*words: str) -> Callable[[object], str]:
         word = str(value).strip().lower()
         if word not in words:
             valid = ", ".join(f'"{valid}"' for valid in words)
-            raise ValueError(f'did you mean "{nearest(word, words)}"? It must be one of {valid}')
+            if close := get_close_matches(word, words, n=1):  # a wild guess would turn "delete" into "edit"
+                raise ValueError(f'did you mean "{close[0]}"? It must be one of {valid}')
+            raise ValueError(f"it must be one of {valid}")
         return word
 
     return read
