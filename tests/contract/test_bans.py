@@ -167,9 +167,9 @@ async def test_a_request_that_is_not_understood_changes_nothing(stack):
     path = about("bans", sender)
     for method, target, body, code, cause in [
         ("PUT", path, '{"duration": "1h"}', "bad_request", "duration"),
-        ("PUT", path, '{"for": 60}', "bad_parameter", "30d"),
+        ("PUT", path, '{"for": 60}', "bad_parameter", "for is '60'; it must be a time"),
         ("PUT", path, '{"for": "0s"}', "bad_parameter", "above 0"),
-        ("PUT", path, '{"match": ""}', "bad_parameter", "match"),
+        ("PUT", path, '{"match": ""}', "bad_parameter", "match is empty"),
         ("PUT", path, '{"match": "a\\n*"}', "bad_channel", "control"),
         ("PUT", path, f'{{"match": "{"*" * 600}"}}', "bad_channel", "limit"),
         ("PUT", path, f'{{"reason": "{"x" * 1001}"}}', "bad_parameter", "1000"),

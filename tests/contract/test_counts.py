@@ -82,5 +82,6 @@ async def test_an_id_gives_that_message_or_not_found(stack, server, edited):
         assert problem(await server.request("GET", route("history", channel, id=id))) == (404, "not_found"), (
             id
         )
+    assert problem(await server.request("GET", route("history", channel) + "?id=")) == (400, "bad_parameter")
     for query, code in ({"id": "7"}, "bad_cursor"), ({"id": ids[1], "after": "0"}, "bad_parameter"):
         assert problem(await server.request("GET", route("history", channel, **query))) == (400, code)

@@ -139,6 +139,7 @@ async def test_a_backlog_in_one_channel_does_not_hold_up_an_older_message(stack,
         ({"limit": 1001}, "bad_parameter"),
         ({"timeout": "soon"}, "bad_parameter"),
         ({"channel": "thread:1"}, "bad_parameter"),
+        ({"cursor": "0"}, "bad_parameter"),
         ({"match": "a\nb"}, "bad_channel"),
     ],
 )

@@ -52,7 +52,7 @@ class History:
         after, before = request.parameter("after"), request.parameter("before")
         if after and before:
             raise Problem("bad_parameter", "give before or after, not both")
-        if request.parameter("id"):
+        if any(name == "id" for name, _ in request.query):  # an empty one must not give other messages
             if after or before:
                 raise Problem("bad_parameter", "give id alone, without before or after")
             page = partial(query.one, request.message_id())

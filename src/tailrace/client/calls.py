@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 from urllib.parse import quote
 
@@ -68,6 +68,8 @@ def duration_text(what: str, duration: Duration | None) -> str | None:
     if duration is None or isinstance(duration, str):
         return duration
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(duration, date):
+        raise TypeError(f'{what} must be a length of time, such as "7d" or a timedelta, and not a date')
     if not 0 < seconds < math.inf:
         raise ValueError(f'{what} must be a time above 0, in seconds or as text such as "7d"')
     return f"{math.ceil(seconds * 1000)}ms"

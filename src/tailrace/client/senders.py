@@ -17,6 +17,7 @@ from tailrace.client.calls import (
     encode_json,
     read_nothing,
 )
+from tailrace.client.errors import Problem
 from tailrace.client.events import Gap, Message, read_event
 from tailrace.client.history import LARGEST_PAGE
 from tailrace.client.lines import Lines
@@ -86,8 +87,12 @@ def ban_info(servers: Servers, sender: str) -> Call[Ban | None]:
     """A sender's ban, or None."""
 
     def read(answer: Answer) -> Ban | None:
-        absent = answer.status == httpx.codes.NOT_FOUND
-        return None if absent else msgspec.json.decode(answer.body, type=_Ban).public()
+        if answer.status != httpx.codes.NOT_FOUND:
+            return msgspec.json.decode(answer.body, type=_Ban).public()
+        problem = msgspec.json.decode(answer.body, type=Problem)
+        if problem.detail.startswith("there is no route"):  # an edge, which cannot say who is banned
+            raise problem.error()
+        return None
 
     return Call(servers.require_writer().request("GET", "bans", _about(sender)), read, expected="not_found")
 
@@ -162,6 +167,8 @@ def _search(
 
 
 def _about(sender: str) -> list[tuple[str, str]]:
-    if not (isinstance(sender, str) and sender):  # as a message's `sender` may be None
+    if sender == "":
+        raise ValueError("the sender must not be empty")
+    if not isinstance(sender, str):  # as a message's `sender` may be None
         raise ValueError("the sender must be text, and not empty: for a numeric ID, pass str(id)")
     return [("sender", sender)]

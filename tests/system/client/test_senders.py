@@ -1,7 +1,7 @@
 """Bans, locks, revocations, and a sender's messages."""
 
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -146,3 +146,15 @@ def test_another_servers_answer_does_not_pass_for_no_ban_or_no_messages(connect,
         client.ban_info("u")
     with pytest.raises(TailraceError, match="not as Tailrace would"):
         list(client.iter_messages("u"))
+
+
+def test_an_edge_given_as_the_writer_does_not_pass_for_no_ban(connect, stack):
+    with pytest.raises(Refused, match="no route"):
+        connect(writer=stack.edge.url, api_key=API_KEY).ban_info("u")
+
+
+def test_a_date_for_a_duration_and_an_empty_sender_are_named(client):
+    with pytest.raises(TypeError, match="since must be a length of time"):
+        client.retract_all("nobody", since=datetime.now(UTC))
+    with pytest.raises(ValueError, match=r"^the sender must not be empty$"):
+        client.ban("")

@@ -32,7 +32,7 @@ class _Terms(Struct, forbid_unknown_fields=True):
     """A misspelt `for` must not make a ban permanent."""
 
     match: str | None = None
-    duration: str | float | None = msgspec.field(default=None, name="for")
+    duration: str | int | float | None = msgspec.field(default=None, name="for")
     reason: str | None = None
 
 
@@ -49,8 +49,10 @@ class Bars(Struct):
     async def ban(self, request: Request) -> Response:
         refuse_other_parameters(request, "sender")
         sender, body = request.sender(), jsontext.as_utf8(request.body).strip() or b"{}"
-        terms = jsontext.decode(_TERMS, body, 'the body, which may have "match", "for" and "reason"')
-        match = "*" if terms.match is None else check_pattern(setting("match", values.text, terms.match))
+        terms = jsontext.decode(_TERMS, body, 'the body (which may have "match", "for" and "reason")')
+        if terms.match == "":
+            raise Problem("bad_parameter", "match is empty; leave it out to ban in every channel")
+        match = check_pattern(terms.match or "*")
         length = "forever" if terms.duration is None else str(terms.duration)
         duration = cast(int | None, setting("for", values.unless("forever", values.duration), length))
         reason = check_reason(terms.reason or "") or None

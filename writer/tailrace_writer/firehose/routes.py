@@ -29,6 +29,8 @@ class FirehosePolls:
         request.refuse_raw()
         if request.channels():  # ignoring it would hand over every channel
             raise Problem("bad_parameter", "the firehose takes no channel; choose channels with ?match=")
+        if request.parameter("cursor"):  # ignoring it would skip to now, with no gap
+            raise Problem("bad_parameter", "give the cursor as ?after=")
         match = check_pattern(request.parameter("match") or "*")
         limit = request.number("limit", 1, MOST_LIMIT) or DEFAULT_LIMIT
         seconds = request.seconds("timeout", DEFAULT_SECONDS, MOST_SECONDS)
