@@ -203,7 +203,7 @@ class Caller:
 
     def _further_keys(self, by_channel: ByChannel, posts: bool) -> set[bytes]:
         """The script works these names out itself, but some services refuse a key that is not declared."""
-        names, keys = self._log.keys, set()
+        names, keys = self._log.keys, set[bytes]()
         for channel, some in by_channel.items():
             if some[0].rule.firehose:
                 keys.update(names.for_firehose(self._group))
