@@ -1,4 +1,4 @@
-"""Data of format version 1 stays readable, and a version that this release does not know is refused."""
+"""Data of every format version stays readable, and a version that this release does not know is refused."""
 
 import json
 import shutil
@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from tailrace_shared.process.workers import SETUP_FAILED
-from tests.support import RedisServer, Sse, Stack, free_port, route
-from tests.support.checkout import EXPORT, STORED
+from tests.support import RedisServer, Sse, Stack, bearer, free_port, route, token
+from tests.support.checkout import EXPORT, STORED, STORED_2
 from tests.support.moderating import messages_of, remove
 
 from .conftest import flags_of
@@ -48,8 +48,8 @@ EVENTS = {
 }
 
 
-def load(redis):
-    for line in (STORED / "commands.ndjson").read_text().splitlines():
+def load(redis, folder=STORED):
+    for line in (folder / "commands.ndjson").read_text().splitlines():
         redis.call(*(word.encode("latin-1") for word in json.loads(line)))
 
 
@@ -90,6 +90,29 @@ async def test_version_1_is_read_whole_and_appended_to(form, redis, mover, tmp_p
         assert await stack.stored("large") == ["edited", "appended"]
         assert await messages_of(stack, "u17") == [{"channel": "kinds", **EVENTS["kinds"][3]}]
         assert await remove(stack, "u17") == 1
+
+
+async def test_stored_version_2_is_read_whole_and_enforced(redis, tmp_path):
+    load(redis, STORED_2)
+    with Stack(tmp_path, redis=redis, config=(STORED_2 / "rules.toml").read_text()) as stack:
+        bodies = ["third", {"new": True}]
+        expected = [("message", each) for each in bodies]
+        expected += [("edited", bodies[0]), ("retracted", None), ("edited", bodies[1])]
+        async with Sse(stack.edge).subscribe("thread", after="0") as events:
+            replay = await events.take(5)
+        assert [(each.type, each.get("data")) for each in replay] == expected
+        assert [each.get("edited") for each in replay[:2]] == [replay[2].id, replay[4].id]
+        assert (await stack.writer.request("GET", "/v1/firehose?after=0")).json()["events"] == replay
+        for channel, sub, code in [
+            ("thread", "spammer", "banned"),
+            ("closed", "ann", "locked"),
+            ("thread", "stolen", "token_revoked"),
+        ]:
+            headers = bearer(token(sub=sub, publish=["*"], iat=1_700_000_000))
+            refused = await stack.edge.request("POST", route("publish", channel), json=1, headers=headers)
+            assert refused.json()["code"] == code
+        await stack.edit("thread", replay[0].id, "fourth")
+        assert await stack.stored("thread") == ["fourth", bodies[1]]
 
 
 @pytest.mark.parametrize(
