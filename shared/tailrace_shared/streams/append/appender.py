@@ -44,6 +44,7 @@ class _Queue:
         self._bytes = 0
         self._busy = False  # a call is out, or about to go
         self._out: list[_Bundle] = []
+        self._behind = False  # that call had no room for all that waited
 
     def put(self, bundle: _Bundle) -> None:
         if self._bytes > QUEUE_BYTES:
@@ -74,6 +75,7 @@ class _Queue:
             for append in appends:
                 posts |= append.from_client
         self._bytes -= size
+        self._behind = bool(waiting)
         self.caller.send(by_channel, count, size, posts)
 
     def _ended(self, error: Exception | None) -> None:
@@ -86,12 +88,16 @@ class _Queue:
                 self._waiting.clear()
                 self._bytes = 0
             fail([append for bundle in ended for append in bundle.appends], problem)
-        if self._waiting:  # the next call goes first, so that Redis works while we answer
+        # With a backlog the next call goes first, so that Redis works while we answer.
+        # Doing that every time would slow single publishes down.
+        if self._waiting and self._behind:
             self._loop.call_soon(_settle, ended)
             self._send()
-        else:
-            self._busy = False
-            _settle(ended)
+            return
+        self._busy = bool(self._waiting)
+        if self._busy:
+            self._loop.call_soon(self._send, context=self._context)
+        _settle(ended)
 
 
 class Appender:

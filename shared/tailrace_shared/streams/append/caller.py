@@ -53,7 +53,7 @@ class Caller:
     def send(self, by_channel: ByChannel, count: int, size: int, posts: bool) -> None:
         """Store `count` messages, whose records have `size` bytes. `posts` is whether any is a client's.
 
-        A call that has nothing to wait for is first tried without a task, which saves a fifth of its cost.
+        A call that has nothing to wait for is first tried without a task, which saves a sixth of its cost.
         """
         self._calls += 1
         call = Call(
