@@ -55,11 +55,12 @@ class Rules:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.all = rules
         self.of = lru_cache(maxsize=4096)(self._of)
+        self.for_backend = lru_cache(maxsize=4096)(self._for_backend)
 
     def covers(self, channel: str) -> bool:
         return first_match(self.all, channel) is not None
 
-    def for_backend(self, channel: str) -> Rule:
+    def _for_backend(self, channel: str) -> Rule:
         """The rule to read and moderate by, since a channel's messages outlive its rule."""
         return first_match(self.all, check_channel(channel)) or NO_RULE
 

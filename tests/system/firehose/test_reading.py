@@ -6,8 +6,9 @@ import signal
 import pytest
 
 from tailrace_shared.streams.scripts import load_script
-from tests.support import eventually, problem, unique
+from tests.support import eventually, problem, route, unique
 from tests.support.firehose import KEY, Backend, told
+from tests.support.moderating import publish_as, remove, someone
 from tests.support.scraping import metered, reaches
 from tests.support.witnesses import key
 
@@ -143,3 +144,16 @@ async def test_waiting_readers_share_one_blocking_read_which_ends_with_the_last(
     poll.cancel()
     await reaches(stack.writer, 0, "firehose_waiting")
     await eventually(lambda: not blocked(), "the blocking read to end")
+
+
+@pytest.mark.parametrize("limit", [1, 100])
+async def test_a_long_run_of_tombstones_is_no_gap(stack, channel, limit):
+    backend, sender = await Backend.from_now(stack.writer, match=channel), someone()
+    [id] = await stack.publish(channel, ["first"])
+    async with stack.writer.client() as client:
+        for n in range(120):
+            await client.put(route("history", channel, id=id), json=n)
+    await publish_as(stack, sender, [channel] * 120)
+    await stack.publish(channel, ["last"])
+    await remove(stack, sender, match=channel)
+    assert told(await backend.rest(limit=limit)) == [119, "edited: 119", "last", *["retracted"] * 120]

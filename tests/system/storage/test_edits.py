@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support import Sse, WebSocket, eventually, problem, route, unique
+from tests.support.moderating import publish_as, remove, someone
 
 from .watching import agreed, everyone, held, key, keys, rules, snapshot, sweep
 
@@ -83,6 +84,43 @@ async def test_a_reader_passes_a_long_run_of_edits_from_any_place(stack):
             assert outline(await events.take(2)) == [("edited", 129), ("message", "c")]
     page = await stack.history(channel)
     assert ([each["data"] for each in page["messages"]], page.get("gap")) == ([129, "b", "c"], None)
+
+
+def commands(stack, name):
+    """Scripts' calls count too."""
+    return stack.redis.call("INFO", "commandstats").get(f"cmdstat_{name}", {"calls": 0})["calls"]
+
+
+async def test_a_long_run_of_edits_is_not_walked_when_its_message_is_trimmed(stack):
+    channel = unique("three")
+    ids = await stack.publish(channel, ["a", "b"])
+    edits = await edit_often(stack, channel, ids[0], range(500))
+    before = commands(stack, "zrangebyscore")
+    await stack.publish(channel, range(3))
+    assert commands(stack, "zrangebyscore") - before < 400
+    for after, gap in (ids[0], [("gap", None)]), (edits[0], []):
+        async with Sse(stack.edge).subscribe(channel, after=after) as events:
+            assert outline(await events.take(len(gap) + 2)) == [*gap, ("edited", 499), ("message", 0)]
+
+
+async def test_a_page_does_not_read_what_a_removal_has_left(stack):
+    channel, sender = unique("c"), someone()
+    for data in "ab":
+        await stack.publish(channel, [data])
+        await publish_as(stack, sender, [channel] * 500)
+    assert await remove(stack, sender) == 1000
+    await stack.publish(channel, ["c"])
+    before = commands(stack, "xrevrange")
+    page = await stack.history(channel, limit=2)
+    assert ([each["data"] for each in page["messages"]], page["more"], page.get("gap")) == (
+        ["b", "c"],
+        True,
+        None,
+    )
+    assert 30 < commands(stack, "xrevrange") - before < 200  # three entries at a time
+    assert await stack.stored(channel) == ["a", "b", "c"]
+    async with Sse(stack.edge).subscribe(channel, after="0") as events:
+        assert outline(await events.take(3)) == [("message", "a"), ("message", "b"), ("retracted", None)]
 
 
 async def test_a_page_is_bounded_by_the_edited_bodies(stack):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from itertools import groupby
 
 from msgspec import Struct, field
 
@@ -83,15 +84,16 @@ class _Removal(Struct):
         async with aclosing(_reporting(self.search)) as pages:
             async for page in pages:
                 # Together, so that a page takes one round trip.
-                for outcome in await asyncio.gather(*map(self._retract, page), return_exceptions=True):
+                calls = [self._retract(list(some)) for _, some in groupby(page, lambda each: each.channel)]
+                for outcome in await asyncio.gather(*calls, return_exceptions=True):
                     if outcome is not None:
                         raise outcome
         yield b'{"done":true,"retracted":%d}\n' % self.retracted
 
-    async def _retract(self, found: Found) -> None:
-        if await self.moderator.retract(found.channel, found.id):
-            self.retracted += 1
-            metrics.RETRACTIONS.add(1, "backend")
+    async def _retract(self, found: list[Found]) -> None:
+        count = await self.moderator.retract(found[0].channel, *(each.id for each in found))
+        self.retracted += count
+        metrics.RETRACTIONS.add(count, "backend")
 
 
 async def _reporting(search: Search) -> AsyncGenerator[list[Found]]:

@@ -4,7 +4,7 @@ A page is filled in rounds, since a pattern, a retraction or an erasure may leav
 Its events depend only on its two cursors and on what the channels hold, however the rounds fell.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from math import inf
 from operator import attrgetter, itemgetter
 
@@ -39,6 +39,7 @@ class Found(Struct, gc=False):
     reach: Position | None  # it says nothing of the entries after this
     erased: bool  # whether `first` is an erasure, which accounts for everything before it
     forgotten_before: int  # in ms: earlier entries were lost, not trimmed
+    buried: Sequence[chain.Entry] = ()  # each stands for a long run of tombstones
 
     @classmethod
     def of(cls, name: bytes, span: Span, stretch: chain.Stretch, keep_for: int | None) -> "Found":
@@ -52,10 +53,13 @@ class Found(Struct, gc=False):
         reach = entries[-1].id if stretch.cut or entries[-1].id < stretch.head else None
         first = next((entry for entry in entries if entry.record), None)
         erased = first is not None and first.record[:1] == records.ERASURE
-        return cls(name, by_id, first.id if first else None, reach, erased, forgotten_before)
+        buried = [entry for entry in entries if not entry.record and entry.id.n > entry.prev.n + 1]
+        return cls(name, by_id, first.id if first else None, reach, erased, forgotten_before, buried)
 
     def why_missing(self, entry: Position) -> bytes:
         """A gap's reason, or nothing if no gap is due."""
+        if any(run.prev < entry <= run.id for run in self.buried):
+            return b""
         if self.first is not None and entry >= self.first:
             return b"reset"  # its blob is gone, or the stream is damaged
         return b"" if self.erased else b"reset" if entry.ms < self.forgotten_before else b"trimmed"

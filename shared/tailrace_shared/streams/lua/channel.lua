@@ -4,6 +4,7 @@
 local HEAD_GRACE = 25 * 3600 * 1000 -- as HEAD_GRACE_MS in chain.py
 local ERASURE = 'd\n\n' -- the record, as records.py packs it; a text for subscribers may follow
 local RINGS_KEPT = 1000 -- an edge that falls further behind rereads its channels
+local LONG_RUN = 100 -- of tombstones, or of other entries that are not messages
 
 -- A channel's five keys, from KEYS[at] on: its partition's record and doorbell, its state, its stream and its notes.
 local function channel_keys(at)
@@ -81,11 +82,29 @@ local function oldest_where(keys, head, first, holds)
   return found
 end
 
+-- The last number up to `n` that has no note, and so is a message's; but no less than `least`.
+local function before_notes(keys, n, least)
+  local high = n
+  while least < high do
+    local middle = math.floor((least + high) / 2)
+    if messages_between(keys, middle + 1, n) == 0 then high = middle else least = middle + 1 end
+  end
+  return high
+end
+
 -- The number before the unbroken run of tombstones that ends at `n`, but no less than `least`.
 -- Of the tombstones before a channel's first entry, only that run spares a reader a gap.
+-- A long run is searched, not walked. That takes each note of a trimmed entry for a tombstone, so ask before trimming.
 local function before_tombstones(keys, n, least)
-  while n > least and string.find(redis.call('ZRANGEBYSCORE', keys.notes, n, n)[1] or '', ' ') do n = n - 1 end
-  return n
+  for at = n, least + 1, -1 do
+    local id = string.match(redis.call('ZRANGEBYSCORE', keys.notes, at, at)[1] or '', '^(%S+) ')
+    if not id then return at end
+    if n - at >= LONG_RUN then
+      local entry = last_entry(keys, id)
+      return before_notes(keys, at, math.max(least, entry and entry.n or 0))
+    end
+  end
+  return math.min(n, least)
 end
 
 -- Entries from before this time are past keep_for.

@@ -114,10 +114,10 @@ local function trim_by_search(keys, head, retention, first, from)
   if keep == first then return 0 end
   local stop = is_too_far(keep or {n = head.n, offset = head.total}) and oldest_where(keys, head, first, is_too_far)
   keep = stop or keep
+  local noted = not head.no_notes and redis.call('EXISTS', keys.notes) == 1
+  local forgotten = noted and (keep and before_tombstones(keys, keep.n - 1, 0) or head.n)
   local removed = redis.call('XTRIM', keys.stream, keep and 'MINID' or 'MAXLEN', keep and keep.id or 0)
-  if removed > 0 and not head.no_notes and redis.call('EXISTS', keys.notes) == 1 then
-    forget_notes(keys, head, keep and before_tombstones(keys, keep.n - 1, 0) or head.n)
-  end
+  if removed > 0 and noted then forget_notes(keys, head, forgotten) end
   return removed, stop
 end
 

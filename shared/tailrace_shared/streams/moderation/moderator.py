@@ -1,6 +1,7 @@
 """Retracting a message, erasing a channel, and describing one."""
 
 import secrets
+from itertools import chain
 
 from tailrace_shared.config.rules import NO_RULE, Rule, Rules, no_rule
 from tailrace_shared.connections.connection import Argument, Script
@@ -26,12 +27,12 @@ class Moderator:
         self._retention = retention
         self.writes = Writes(log, wait_replicas)
 
-    async def retract(self, channel: bytes, target: Position) -> bool:
-        """Returns whether there is, or was, such a message."""
+    async def retract(self, channel: bytes, *targets: Position) -> int:
+        """Returns how many of them are, or were, messages. It is one call, so give about 100 at most."""
         partition = await self._partition(channel)
         keys = self._log.keys.for_removal(partition, channel)
-        record = records.pack(records.RETRACTION, bytes(target))
-        return await self._write(_RETRACT, channel, [*keys], bytes(target), record)
+        pairs = [(id, records.pack(records.RETRACTION, id)) for id in map(bytes, dict.fromkeys(targets))]
+        return await self._write(_RETRACT, channel, [*keys], *chain(*pairs))
 
     async def erase(
         self, channel: bytes, rule: Rule, key: str | None, always: bool = False, text: bytes = b""
@@ -62,8 +63,8 @@ class Moderator:
         await self._log.with_retries(self._retention.asked.wait)
         return self._log.keys.partition(channel)
 
-    async def _write(self, script: Script, channel: bytes, more_keys: list[bytes], *more: Argument) -> bool:
+    async def _write(self, script: Script, channel: bytes, more_keys: list[bytes], *more: Argument) -> int:
         firehose = firehose_for(self._log, channel, self._retention.rule_of(channel))
         names, arguments = self._log.keys, (channel, self._retention.of(channel), *more, firehose)
         keys = [*names.of(channel), *more_keys, *names.for_firehose(self._log.group_of(channel))]
-        return bool(await self.writes.run(names.partition(channel), script, keys, arguments, named=True))
+        return int(await self.writes.run(names.partition(channel), script, keys, arguments, named=True))

@@ -94,7 +94,7 @@ local function read(keys, mode, id, count, retention)
     local first = (mode == 'page' and oldest_shown or oldest_stored)(keys, head, retention)
     local newest = first and last_entry(keys, id == '+' and id or '(' .. id)
     local there = newest and newest.n >= first.n and messages_between(keys, first.n, newest.n) or 0
-    if there > 0 and mode == 'page' and head.edit then
+    if there > 0 and mode == 'page' and (head.edit or newest.n - first.n - there >= LONG_RUN) then
       local entry, used
       entries, entry, count, used = collect_back(keys, head, first, newest, math.min(count, there), allowed)
       start, older, n, last, left = position_before(entry), count < there and 1 or 0, entry.n - 1, newest.id, left - used
@@ -127,7 +127,7 @@ local function read(keys, mode, id, count, retention)
   end
   if last then
     local _, last_n = split(last)
-    if last_n - n > #entries / 3 then tombstones = notes_through(keys, head, n, entries) end
+    if last_n - n > #entries / 3 then tombstones = notes_through(keys, n, entries) end
   end
   return {head.id, head.born, since, start, older, entries, tombstones, stale}
 end

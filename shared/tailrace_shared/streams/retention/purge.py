@@ -35,6 +35,8 @@ class Purger:
                             await self.begin(channel)
 
     async def begin(self, channel: bytes) -> None:
+        if channel in self._long:
+            return  # it stays listed, since the copy under way may hold what an edit has since replaced
         names, pace = self._log.keys, Pace()
         partition = names.partition(channel)
         # Unlisted first, so that a retraction during the purge lists the channel again.

@@ -44,8 +44,8 @@ end
 -- Trim what the source has trimmed: the export cannot show whether it was retracted or erased first.
 local function keep_from(keys, head, first)
   if first == '' then return redis.call('UNLINK', keys.stream, keys.notes) end
-  if redis.call('XTRIM', keys.stream, 'MINID', first) == 0 then return end
-  forget_notes(keys, head, before_tombstones(keys, select(2, split(first)) - 1, 0))
+  local forgotten = before_tombstones(keys, select(2, split(first)) - 1, 0)
+  if redis.call('XTRIM', keys.stream, 'MINID', first) > 0 then forget_notes(keys, head, forgotten) end
 end
 
 local function continue(channel)
