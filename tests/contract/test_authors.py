@@ -41,6 +41,14 @@ async def test_an_author_edits_and_then_retracts(stack, poster):
     assert (await poster.edit(channel, id, "back", token=ANN)).code == "not_found"
 
 
+async def test_an_outsider_cannot_tell_which_messages_a_private_channel_holds(stack, poster):
+    channel, id = await written(stack, "private-thread")
+    for target in id, "1-1":
+        assert (await poster.retract(channel, target, token=token(sub="bob"))).code == "forbidden"
+        assert (await poster.edit(channel, target, "x", token=token(sub="bob"))).code == "forbidden"
+    assert (await poster.retract(channel, id, token=token(sub="ann", subscribe=[channel]))).type == "ok"
+
+
 async def test_nobody_else_changes_a_message(stack, poster):
     channel, id = await written(stack, "thread")
     nameless = token(sub=None, publish=["*"])

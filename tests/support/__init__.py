@@ -5,6 +5,8 @@ Most tests need only the fixtures in `tests/conftest.py`.
 
 from .checkout import CHECKOUT
 from .events import Ended, Event, Refused
+from .every_transport import STREAMS, TRANSPORTS
+from .iframes import Iframe
 from .launching import clean_environment, run, start, tailrace
 from .ports import free_port
 from .posters import POSTERS, HttpPoster, WebSocketPoster
@@ -17,7 +19,7 @@ from .servers import Server
 from .site import Site
 from .stack import LANES, RULES, Stack, unique
 from .tokens import API_KEY, EDGE_KEY, TOKEN_SECRET, bearer, token
-from .transports import STREAMS, TRANSPORTS, Iframe, Poll, Sse, WebSocket, route
+from .transports import Poll, Sse, WebSocket, route
 from .waiting import PATIENCE, eventually, wait_until
 
 __all__ = [

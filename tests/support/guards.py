@@ -91,7 +91,8 @@ def guarded_rules(site):
         "by-proxy": ['rate_limit = "2/1h"'],
     }
     rule = '\n[[channels]]\nmatch = "{}:*"\nsubscribe = "anyone"\npublish = "anyone"\n{}\n'
-    return RULES + "".join(rule.format(kind, "\n".join(lines)) for kind, lines in settings.items())
+    private = f'\n[[channels]]\nmatch = "private-thread:*"\n{authors}\n'
+    return RULES + private + "".join(rule.format(kind, "\n".join(lines)) for kind, lines in settings.items())
 
 
 def add_guarded_edges(stack, site):

@@ -1,13 +1,12 @@
 """Subscribers built on third-party clients, one class for each transport.
 
-To put a new transport through the contract suite, subclass `Transport` and list it in `TRANSPORTS`.
+To put a new transport through the contract suite, subclass `Transport` and list it in `every_transport.py`.
 """
 
 import asyncio
 import json
-import re
 from collections import deque
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from urllib.parse import quote, unquote, urlencode
 
 import httpx
@@ -163,13 +162,13 @@ class Sse(Transport):
                 yield SseEvents(response.headers, frames)
 
 
-def _parts(target, *without):
+def split_target(target, *without):
     """A target's path, and its query's `name=value` items less those named."""
     path, _, query = target.partition("?")
     return path, [item for item in query.split("&") if item and item.partition("=")[0] not in without]
 
 
-def _onward(headers):
+def onward(headers):
     """The headers for a later request, in which the first one's cursor must not win."""
     return {name: value for name, value in (headers or {}).items() if name.lower() != "last-event-id"}
 
@@ -179,9 +178,9 @@ class PollEvents(Events):
 
     def __init__(self, client, target, headers, first):
         super().__init__(first.headers)
-        self._client, self._headers = client, _onward(headers)
-        self._path, self._query = _parts(target, "after", "last", "timeout")
-        names = {item.partition("=")[0] for item in _parts(target)[1]}
+        self._client, self._headers = client, onward(headers)
+        self._path, self._query = split_target(target, "after", "last", "timeout")
+        names = {item.partition("=")[0] for item in split_target(target)[1]}
         self._resumed = "after" in names or self._headers != (headers or {})
         self._over = False
         self._unread = deque()
@@ -226,77 +225,7 @@ class Poll(Transport):
 
     @asynccontextmanager
     async def open(self, target, headers=None):
-        path, query = _parts(target, "timeout")
+        path, query = split_target(target, "timeout")
         async with self.edge.client() as client:
             first = await client.get(f"{path}?{'&'.join([*query, 'timeout=0'])}", headers=headers)
             yield PollEvents(client, target, headers, first)
-
-
-class IframeEvents(Events):
-    """Does what the document's script does, reloading included, so that it reads as one stream."""
-
-    _EVENT = re.compile(rb'<script>e\(("[^<]*")\)</script>')
-
-    def __init__(self, client, cleanup, target, headers):
-        super().__init__(None)
-        self._client, self._cleanup, self._headers = client, cleanup, _onward(headers)
-        self._query = _parts(target, "channel", "after", "last")[1]
-        self._positions = {}
-        self.sizes = []  # the bytes of each document so far
-
-    async def load(self, target, headers):
-        await self._cleanup.aclose()
-        timeout = httpx.Timeout(PATIENCE, read=None)
-        request = self._client.stream("GET", target, headers=headers, timeout=timeout)
-        response = await self._cleanup.enter_async_context(request)
-        if response.status_code != 200:
-            raise Refused(response.status_code, response.headers, await response.aread())
-        self.headers = response.headers
-        self._chunks = await self._cleanup.enter_async_context(aclosing(response.aiter_bytes()))
-        self._lines, self._rest = deque(), b""
-        self.sizes.append(0)
-
-    async def line(self):
-        """The document's next line."""
-        while not self._lines:
-            try:
-                chunk = await anext(self._chunks)
-            except (StopAsyncIteration, httpx.TransportError):
-                if not self._rest:
-                    raise Ended from None
-                chunk = b"\n"
-            self.sizes[-1] += len(chunk)
-            *lines, self._rest = (self._rest + chunk).split(b"\n")
-            self._lines += lines
-        return self._lines.popleft()
-
-    async def receive(self):
-        while True:
-            line = await self.line()
-            if line == b"<script>again(0)</script>":
-                pairs = [urlencode({"channel": c, "after": id}) for c, id in self._positions.items()]
-                await self.load(f"/v1/iframe?{'&'.join([*pairs, *self._query])}", self._headers)
-            elif found := self._EVENT.fullmatch(line):
-                event = Event(json.loads(json.loads(found[1])))
-                repeated = event.type == "subscribed" and event.channel in self._positions
-                if "id" in event:
-                    self._positions[event.channel] = event.id
-                elif event.type == "unsubscribed":
-                    del self._positions[event.channel]
-                if not repeated:
-                    return event
-
-
-class Iframe(Transport):
-    name = "iframe"
-
-    @asynccontextmanager
-    async def open(self, target, headers=None):
-        async with self.edge.client() as client, AsyncExitStack() as cleanup:
-            events = IframeEvents(client, cleanup, target, headers)
-            await events.load(target, headers)
-            yield events
-
-
-STREAMS = [WebSocket, Sse, Iframe]  # those that hold a connection between events
-TRANSPORTS = [*STREAMS, Poll]

@@ -6,8 +6,9 @@ import uuid
 from binascii import crc32
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from .every_transport import TRANSPORTS
 from .stack import unique
-from .transports import TRANSPORTS, route
+from .transports import route
 from .waiting import eventually
 
 PARTITIONS = 16

@@ -62,16 +62,24 @@ class Access:
 
     def to_edit(self, channel: str, credential: Credential, address: str) -> tuple[Rule, Author]:
         """Whether the message is the client's own is for the writer to find, as it is for a retraction."""
-        rule, grant = self._in_force.settings.rules.of(channel), self._current(credential, channel)
+        rule, grant = self._to_change(channel, credential)
         author = Author(address, grant.may_publish(channel), grant.sender, grant.info)
         check_edit(channel, rule, author)
         return rule, author
 
     def to_retract(self, channel: str, credential: Credential, address: str) -> tuple[Rule, Author]:
-        rule, grant = self._in_force.settings.rules.of(channel), self._current(credential, channel)
+        rule, grant = self._to_change(channel, credential)
         author = Author(address, sender=grant.sender, moderates=grant.may_moderate(channel))
         check_retraction(channel, rule, author)
         return rule, author
+
+    def _to_change(self, channel: str, credential: Credential) -> tuple[Rule, Grant]:
+        """An outsider must not learn from the answer which messages a private channel holds."""
+        rule, grant = self._in_force.settings.rules.of(channel), self._current(credential, channel)
+        rights = grant.may_subscribe, grant.may_publish, grant.may_moderate
+        if rule.subscribe != "anyone" and not any(may(channel) for may in rights):
+            raise Problem("forbidden", f"the token does not cover {quoted(channel)}")
+        return rule, grant
 
     def _current(self, credential: Credential, channel: str) -> Grant:
         if credential is None:

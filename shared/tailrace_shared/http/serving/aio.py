@@ -60,7 +60,7 @@ class Batcher:
         """For up to AT_ONCE non-blocking sockets: the bytes that each took, or less than 0 after an error."""
         count, blocks = len(files), self._blocks
         self._files[5 : 16 * count : 16] = array("I", files)
-        blocks[3 : 8 * count : 8] = array("Q", [ctypes.cast(data, ctypes.c_void_p).value or 0]) * count
+        blocks[3 : 8 * count : 8] = array("Q", bytes(ctypes.c_char_p(data))) * count  # the pointer's value
         blocks[4 : 8 * count : 8] = array("Q", [len(data)]) * count
         submit, context, pointers = self._submit
         taken = max(0, self._call(submit, context, _Long(count), pointers))

@@ -12,7 +12,7 @@ def swap(holder: Holder, backlog: deque[memoryview], old: Sequence[bytes], new: 
     waiting = [(id(view.obj), len(view)) for view in views]
     for at, first in enumerate(waiting):
         if first == wanted[0] and waiting[at : at + len(old)] == wanted:
-            views[at : at + len(old)] = map(memoryview, new)
+            views[at : at + len(old)] = [memoryview(piece) for piece in new]
             backlog.clear()
             backlog.extend(views)
             for piece in new:
