@@ -1,5 +1,7 @@
 """Subscribing with the browser client, on a page whose origin is neither the edge's nor a secure one."""
 
+from urllib.parse import parse_qs, urlsplit
+
 import pytest
 
 from tests.support import eventually, token, unique
@@ -135,3 +137,16 @@ async def test_misuse_is_named(open_tab, channel):
     ]:
         script = f"async (channel) => {{ try {{ await {call} }} catch (error) {{ return error.message }} }}"
         assert message in await tab.run(script, channel)
+
+
+@pytest.mark.parametrize("refused", [[], ["unruled"]])
+async def test_first_channels_go_in_the_sockets_url_unless_that_is_refused(stack, open_tab, refused):
+    channel, urls = f"{unique()}/../é &", []
+    await stack.publish(channel, [1])
+    tab = await open_tab("ws")
+    tab.page.on("websocket", lambda socket: urls.append(urlsplit(socket.url)))
+    await tab.follow(channel, *refused, after="0")
+    assert await tab.data(channel, 1) == [1]
+    assert [(await tab.events(each, 1))[0]["code"] for each in refused] == ["no_rule"] * len(refused)
+    named = [parse_qs(url.query).get("channel") for url in urls]
+    assert named == ([[channel, *refused], None] if refused else [[channel]])

@@ -24,6 +24,7 @@ export class Connector {
   #transports;
   #listener;
   #transport = 0; // which of #transports is in use
+  #byUrl = true; // false after a failed handshake: a browser hides why, and a command's refusal says it
   #following = null; // an AbortController, while #follow runs
 
   /** `listener` has `connected()`, and `lost()` for when a post on its way may never be answered. */
@@ -62,10 +63,12 @@ export class Connector {
     this.#state.report(state, this.#transports[this.#transport], connection.edge);
   }
 
-  #open(transport, owner) {
+  #open(transport, owner, byUrl = false) {
     const Kind = TRANSPORTS[this.#transports[transport]];
     const { edge, tokens, timeouts } = this.#state;
-    return new Kind(edge, this.#subscriptions.wanted, tokens.value, timeouts, owner).start();
+    const connection = new Kind(edge, this.#subscriptions.wanted, tokens.value, timeouts, owner);
+    if (connection instanceof SocketConnection) connection.byUrl = byUrl;
+    return connection.start();
   }
 
   /** Opens one connection after another, for as long as there is a channel to follow. */
@@ -111,7 +114,7 @@ export class Connector {
   /** Runs one connection to its end. */
   async #connectOnce(quiet) {
     let since = null;
-    const connection = (this.connection = this.#open(this.#transport, {
+    const owner = {
       event: (...what) => this.#subscriptions.deliver(...what),
       refused: (...what) => this.#subscriptions.refused(...what),
       connected: () => {
@@ -121,10 +124,12 @@ export class Connector {
         this.#report("connected", connection);
         this.#listener.connected();
       },
-    }));
+    };
+    const connection = (this.connection = this.#open(this.#transport, owner, this.#byUrl));
     if (!quiet) this.#report("connecting", connection);
     const reason = await connection.ended;
     if (this.connection === connection) this.connection = null;
+    if (reason !== CHANGED) this.#byUrl = connection.proven;
     return { connection, reason, lasted: since === null ? 0 : Date.now() - since };
   }
 

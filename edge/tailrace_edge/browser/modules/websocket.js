@@ -2,11 +2,15 @@
 
 import { CHANGED, Connection } from "./connection.js";
 import { blamesToken, fault, isTemporary, problem } from "./errors.js";
+import { route, startQuery } from "./http.js";
 import { pause } from "./timers.js";
 
 const SOCKET_POST_CHARS = 16 * 1024; // too large a frame closes the socket; too large a POST fails alone
+const URL_CHANNELS = 3; // an edge queues a URL with more, and proxies limit its length
 
 export class SocketConnection extends Connection {
+  /** Whether the first channels may go in the URL, which saves a round trip. Set it before `start()`. */
+  byUrl = false;
   #socket;
   #ref = 0;
   #replies = new Map();
@@ -24,7 +28,7 @@ export class SocketConnection extends Connection {
   }
 
   async run() {
-    const socket = (this.#socket = new WebSocket(`${this.edge.replace(/^http/, "ws")}/v1/ws`));
+    const socket = (this.#socket = new WebSocket(this.#url().replace(/^http/, "ws")));
     this.signal.addEventListener("abort", () => socket.close());
     socket.onopen = () => this.update(...this.#wanted);
     socket.onmessage = ({ data }) => this.#received(JSON.parse(data));
@@ -68,6 +72,17 @@ export class SocketConnection extends Connection {
     if (reply === null) throw fault("unreachable", "the post was not acknowledged");
     if (reply.type === "error") throw problem(reply);
     return reply;
+  }
+
+  /** A token never goes in the URL, since proxies log it. So with a token, the channels follow by command. */
+  #url() {
+    const [subscriptions, token] = this.#wanted;
+    const lasts = new Set(subscriptions.filter((each) => each.position === null).map((each) => each.last));
+    const fits = subscriptions.length <= URL_CHANNELS && lasts.size <= 1;
+    if (!this.byUrl || token !== null || !fits) return `${this.edge}/v1/ws`;
+    this.subscriptions = [...subscriptions];
+    this.#asked = new Set(subscriptions);
+    return route(this.edge, "ws", startQuery(subscriptions));
   }
 
   #subscribe(subscription, token) {
