@@ -15,7 +15,8 @@ from tailrace_shared.http.routes import Route, Service
 from tailrace_shared.http.serving.poller import Poller
 from tailrace_shared.http.serving.server import HttpServer
 from tailrace_shared.http.serving.sockets import Sockets
-from tests.support.waiting import PATIENCE
+from tailrace_shared.process import listener
+from tests.support.waiting import PATIENCE, eventually
 
 pytestmark = [pytest.mark.anyio, pytest.mark.interpreter]
 
@@ -110,3 +111,37 @@ async def test_each_connection_of_a_batch_is_served_as_it_would_be_alone(order):
                 assert re.findall(rb"<\w+>", await reader.read()) == ([] if then is None else [b"<z>"])
             writer.close()
             await writer.wait_closed()
+
+
+@pytest.mark.parametrize("gathers", [True, False])
+async def test_a_rush_is_gathered_only_while_that_pays(monkeypatch, gathers):
+    monkeypatch.setattr(listener, "GATHER_SECONDS", 1e9)  # so that only the test ends a pause
+    taken = []
+    with ExitStack() as cleanup:
+        port = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+        port.setblocking(False)
+
+        def take(accepted):
+            taken.extend(cleanup.callback(raw.close) for raw, _ in accepted)
+
+        async def connect(count):
+            for _ in range(count):
+                cleanup.enter_context(socket.create_connection(port.getsockname()))
+            for _ in range(5):
+                await asyncio.sleep(0)
+
+        async def reaches(count):
+            await eventually(lambda: len(taken) == count, f"{count} connections to be taken")
+
+        cleanup.callback((acceptor := listener.Acceptor(port, take, 64, gathers)).close)
+        await connect(listener.RUSH)
+        await reaches(listener.RUSH)
+        for count in (3, 1):  # a batch of one ends the gathering
+            before = len(taken)
+            await connect(count)
+            if gathers:
+                assert len(taken) == before
+                acceptor._gather()
+            await reaches(before + count)
+        await connect(1)
+        await reaches(listener.RUSH + 5)

@@ -52,7 +52,7 @@ class FanOut(Struct):
     def start(self, subscriber: Subscriber, page: Page) -> None:
         """The first page goes even to a full client, which has just been told where that page starts."""
         subscriber.live = subscriber in subscriber.feed.subscribers
-        if subscriber.live and (page.events or page.end is not subscriber.feed.position):
+        if subscriber.live and (page.events or page.end != subscriber.feed.position):
             self._serve([subscriber], page)
 
     def resume(self, subscribers: list[Subscriber]) -> None:

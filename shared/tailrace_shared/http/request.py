@@ -152,9 +152,12 @@ def options(connection: bytes) -> frozenset[bytes]:
 def _parse_query(text: bytes) -> list[tuple[str, str]]:
     pairs = []
     text = text.replace(b"+", b" ")
+    if _PERCENT in text:  # as a rule, only for the separators in a channel's name
+        text = text.replace(b"%3A", b":").replace(b"%2F", b"/")
     if text and _PERCENT not in text and text.isascii():
         for plain in text.decode().split("&"):
-            pairs.append(plain.partition("=")[::2])
+            name, _, given = plain.partition("=")
+            pairs.append((name, given))
     elif text:
         for pair in text.split(b"&"):
             raw_name, _, value = pair.partition(b"=")

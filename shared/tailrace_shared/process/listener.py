@@ -18,7 +18,10 @@ logger = structlog.get_logger()
 BACKLOG = 65535  # the kernel lowers this to net.core.somaxconn
 SEND_BUFFER_BYTES = 192 * 1024  # in flight to a client, so about 3 MB a second over 100 ms
 RECEIVE_BUFFER_BYTES = 64 * 1024
+GATHER_SECONDS = 0.002
+RUSH = 16  # connections; so many at more than one in GATHER_SECONDS start the gathering
 _OUT_OF_FILES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+_OUT_OF_FILES_SECONDS = 0.1
 
 
 def parse_bind(text: str, default_port: int, flag: str = "--bind") -> tuple[str, int]:
@@ -83,26 +86,66 @@ def _tune(listener: socket.socket, stall_seconds: int) -> None:
 
 
 class Acceptor:
-    def __init__(self, listener: socket.socket, take: Callable[[Accepted], None], a_turn: int) -> None:
+    """With `gathers`, a rush of connections is taken in batches, GATHER_SECONDS apart.
+
+    A connection that is served alone finds the processor's caches cold, and costs twice as much.
+    """
+
+    def __init__(
+        self, listener: socket.socket, take: Callable[[Accepted], None], a_turn: int, gathers: bool = False
+    ) -> None:
         """`take` gets up to `a_turn` connections in each turn of the loop."""
         self._a_turn = a_turn
+        self._gathers = gathers
         self._listener = listener
         self._family = int(listener.family)
         self._take = take
         self._loop = asyncio.get_running_loop()
-        self._resume()
+        self._lately, self._since = 0, 0.0  # how many connections have come, and since when
+        self._listen()
 
     def close(self) -> None:
         self._accept(64)  # closing resets the connections that are still queued
         self._loop.remove_reader(self._listener.fileno())
         self._listener.close()
 
-    def _resume(self) -> None:
+    def _listen(self) -> None:
         if self._listener.fileno() >= 0:
-            self._loop.add_reader(self._listener.fileno(), self._accept, self._a_turn)
+            self._loop.add_reader(self._listener.fileno(), self._on_readable)
 
-    def _accept(self, most: int) -> None:
+    def _on_readable(self) -> None:
+        if (count := self._accept(self._a_turn)) is None:
+            self._pause(_OUT_OF_FILES_SECONDS, self._listen)
+            return
+        self._lately += count
+        if self._gathers and self._lately >= RUSH and count < self._a_turn:
+            now = self._loop.time()
+            if now - self._since < self._lately * GATHER_SECONDS:
+                self._pause(GATHER_SECONDS, self._gather)
+            self._lately, self._since = 0, now
+
+    def _pause(self, seconds: float, then: Callable[[], None]) -> None:
+        self._loop.remove_reader(self._listener.fileno())
+        self._loop.call_later(seconds, then)
+
+    def _gather(self) -> None:
+        """Goes on only while waiting pays, so it holds up neither a flood nor one sequential client."""
+        if self._listener.fileno() < 0:
+            return
+        count = None
+        try:
+            count = self._accept(self._a_turn)
+        finally:
+            if count is not None and 1 < count < self._a_turn:
+                self._loop.call_later(GATHER_SECONDS, self._gather)
+            else:
+                self._since = self._loop.time()
+                self._listen()
+
+    def _accept(self, most: int) -> int | None:
+        """How many were taken, or None if there are no files for more."""
         accepted: Accepted = []
+        starved = False
         for _ in range(most):
             try:
                 # `accept` itself wraps each socket in Python, which costs as much as the system call.
@@ -110,11 +153,10 @@ class Acceptor:
             except BlockingIOError:
                 break
             except OSError as error:
-                if error.errno not in _OUT_OF_FILES:
+                if not (starved := error.errno in _OUT_OF_FILES):
                     continue
                 logger.warning("cannot accept connections for now", cause=error.strerror, every=10)
-                self._loop.remove_reader(self._listener.fileno())
-                self._loop.call_later(0.1, self._resume)
                 break
             accepted.append((socket.SocketType(self._family, 1, 0, fd), peer[0]))
         self._take(accepted)
+        return None if starved else len(accepted)

@@ -135,7 +135,8 @@ class _Process(Struct):
             tasks.start_soon(_expire, sockets)
             tasks.start_soon(release_memory, held, lambda: self._in_force.settings.rules.of.cache_clear())
             a_turn = _FAST_ACCEPTS if options.fast_lane else _ASGI_ACCEPTS
-            acceptor = Acceptor(self._worker.listener, server.take, a_turn)
+            # A writer's callers wait for each answer, so its connections are never gathered.
+            acceptor = Acceptor(self._worker.listener, server.take, a_turn, gathers=self._name == "edge")
             if metrics_listener is not None:
                 metrics_lane = AsgiLane(Service([], limits), [metrics_blueprint(self._name)])
                 metrics_server = HttpServer(metrics_lane, sockets, fast_lane=False)

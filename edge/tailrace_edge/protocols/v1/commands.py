@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.cursors import start_in
-from tailrace_shared.model.positions import Last, Start
+from tailrace_shared.model.positions import NOW, Last, Start
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.model.text import BOM
 from tailrace_shared.telemetry import metrics
@@ -28,7 +28,7 @@ class Subscribe(Struct):
         if self.last is not None and not 0 <= self.last <= limits.last_messages:
             raise Problem("bad_parameter", f"last must be a whole number from 0 to {limits.last_messages}")
         start = None if self.after in (None, "") else start_in(str(self.after), self.channel)
-        return start or Last(self.last or 0)
+        return start or (Last(self.last) if self.last else NOW)
 
 
 class Unsubscribe(Struct):
@@ -72,6 +72,7 @@ _ENVELOPE = msgspec.json.Decoder(_Envelope)
 _OPS: dict[str, msgspec.json.Decoder[Command]] = {
     kind.__name__.lower(): msgspec.json.Decoder(kind) for kind in get_args(Command)
 }
+_AS_WRITTEN = {jsontext.encode(op): decoder for op, decoder in _OPS.items()}
 
 
 def parse(message: bytes | None) -> tuple[bytes, Command | Problem]:
@@ -82,16 +83,22 @@ def parse(message: bytes | None) -> tuple[bytes, Command | Problem]:
             raise Problem("bad_command", "a command is JSON in a text frame, and this frame is binary")
         message = message.removeprefix(BOM)
         envelope = jsontext.decode(_ENVELOPE, message, "the command", "bad_command")
-        if len(envelope.ref) > REF_BYTES:
+        written, op = bytes(envelope.ref), bytes(envelope.op)
+        if len(written) > REF_BYTES:
             raise Problem("bad_command", f"ref is longer than {REF_BYTES} bytes")
-        ref = jsontext.one_line(bytes(envelope.ref))
-        op = bytes(envelope.op).decode()
-        decoder = _OPS.get(msgspec.json.decode(op).lower()) if op.startswith('"') else None
-        if decoder is None:
-            raise Problem("bad_command", f"op is {quoted(op)}, and must be one of {', '.join(_OPS)}")
+        ref = written if written.isdigit() else jsontext.one_line(written)
+        decoder = _AS_WRITTEN.get(op) or _decoder_of(op.decode())
         return ref, jsontext.decode(decoder, message, "the command", "bad_command")
     except Problem as problem:
         return ref, problem
+
+
+def _decoder_of(op: str) -> msgspec.json.Decoder[Command]:
+    """`op` is JSON, in any case and with any escapes."""
+    decoder = _OPS.get(msgspec.json.decode(op).lower()) if op.startswith('"') else None
+    if decoder is None:
+        raise Problem("bad_command", f"op is {quoted(op)}, and must be one of {', '.join(_OPS)}")
+    return decoder
 
 
 def ok(ref: bytes, message_id: str | None = None) -> bytes:

@@ -80,6 +80,11 @@ class Conversation(Struct, eq=False):
             self._running = False
         self._count()
 
+    def opened(self) -> None:
+        """A subscription has opened. If that was at once, the loop in `proceed` is still going."""
+        if not self._running:
+            self.proceed()
+
     def send(self, data: bytes) -> None:
         self.unread += len(data) if self.socket.full else 0
         if self.socket.sink.ending:
@@ -148,7 +153,7 @@ class Conversation(Struct, eq=False):
                 limits = services.in_force.settings.limits
                 rule = services.access.to_subscribe(command.channel, socket.credential)
                 start = command.start(limits)
-                if self._subscriber(command.channel) is not None:
+                if socket.subscribers and self._subscriber(command.channel) is not None:
                     raise Problem(
                         "already_subscribed", f"this connection already has {quoted(command.channel)}"
                     )

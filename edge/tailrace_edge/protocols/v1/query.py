@@ -11,17 +11,24 @@ _HEADER_SPELLINGS = frozenset({"lasteventid", "last-event-id", "last_event_id", 
 
 
 def requested(request: Request, limits: Limits) -> dict[str, Start]:
-    named, has_query = request.channels(), len(request.target) > len(request.path)
-    header = request.header(b"last-event-id") if b"last-event-id" in request.headers else None
-    if header is None and len(named) < 2 and not (has_query and _names_a_start(request)):
-        return {named[0]: NOW} if named else {}
+    named, afters, unusual = request.channels(), [], b"last-event-id" in request.headers
+    if len(request.target) > len(request.path):
+        for key, value in request.query:
+            if key == "after":
+                afters.append(value)
+            elif key != "channel" and key != "token":
+                unusual = True
+    if not unusual and len(afters) <= len(named) <= 1:  # as most are: at most a channel, and its cursor
+        start = cursors.start_in(afters[0], named[0]) if afters and afters[0] else None
+        return {named[0]: start or NOW} if named else {}
+    header = request.header(b"last-event-id")
     header = header or _header_in_query(request)
     channels = list(dict.fromkeys(named))
     check_count(len(channels), limits)
     # An EventSource reconnects to its first URL, so the header is the newer of the two.
     found = {} if header is None else _from_one(header, channels)
     if header is None or len(found) < len(channels):
-        found = _from_query(request, named, channels) | found
+        found = _from_query(request, named, afters, channels) | found
     default = Last(request.number("last", 0, limits.last_messages) or 0)
     return {channel: found.get(channel, default) for channel in channels}
 
@@ -39,12 +46,9 @@ def _header_in_query(request: Request) -> str | None:
     return found
 
 
-def _names_a_start(request: Request) -> bool:
-    return any(key in ("after", "last") or key.lower() in _HEADER_SPELLINGS for key, _ in request.query)
-
-
-def _from_query(request: Request, named: list[str], channels: list[str]) -> dict[str, Start]:
-    afters = [value for key, value in request.query if key == "after"]
+def _from_query(
+    request: Request, named: list[str], afters: list[str], channels: list[str]
+) -> dict[str, Start]:
     if not any(afters):
         return {}
     if len(afters) == len(named):

@@ -38,7 +38,7 @@ class WebSocket(StreamSession):
             self.greet(pages, b"")
         else:
             self.greet(pages, conversation.subscribed())
-            conversation.proceed()
+            conversation.opened()
 
     def not_opened(self, subscribers: list[Subscriber]) -> None:
         if self.conversation is None or not self.conversation.not_subscribed(subscribers[0]):

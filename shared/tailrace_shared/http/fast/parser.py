@@ -16,6 +16,25 @@ _USUAL_KEY = re.compile(rb"(?:Sec-WebSocket-Key|sec-websocket-key): " + KEY).ful
 _NOT_PLAIN = {b"expect", b"transfer-encoding"}
 
 
+class _KnownLines(dict[bytes, tuple[bytes, bytes]]):
+    def __missing__(self, line: bytes) -> tuple[bytes, bytes]:
+        """Raises KeyError for a line that is not plain."""
+        if _USUAL_KEY(line):  # a key never repeats, and would evict the lines that do
+            return b"sec-websocket-key", line[-24:]
+        if (match := _FIELD(line)) is None:
+            raise KeyError(line)
+        name, value = field = match[1].lower(), match[2].rstrip(b" \t")
+        if name in _NOT_PLAIN or (name == b"content-length" and not (value.isdigit() and len(value) < 20)):
+            raise KeyError(line)
+        if name == b"sec-websocket-key" and not is_key(value):
+            raise KeyError(line)
+        if len(line) <= KNOWN_LINE_BYTES:
+            if len(self) >= KNOWN_LINES:
+                self.clear()
+            self[line] = field
+        return field
+
+
 class RequestParser:
     """Keeps no state of a connection, so all connections share one.
 
@@ -24,7 +43,7 @@ class RequestParser:
     """
 
     def __init__(self) -> None:
-        self.known: dict[bytes, tuple[bytes, bytes]] = {}
+        self.known = _KnownLines()
 
     def parse(self, block: bytes, peer: str) -> Request | None:
         """None for anything that is not plain: the ASGI lane then judges it."""
@@ -32,11 +51,10 @@ class RequestParser:
         if (start := _START(lines[0])) is None:
             return None
         method, target, minor = start.groups()
-        known, headers = self.known, {}
-        for line in lines[1:-2]:
-            if (field := known.get(line) or self._learn(line)) is None:
-                return None
-            name, headers[name] = field
+        try:
+            headers = dict(map(self.known.__getitem__, lines[1:-2]))
+        except KeyError:
+            return None
         if len(headers) != len(lines) - 3 or b"host" not in headers:
             return None
         if websocket := b"upgrade" in headers:
@@ -45,22 +63,6 @@ class RequestParser:
         elif minor == b"0":  # what nginx speaks to its upstreams by default
             headers[b"connection"] = b"close"
         return Request(method, target, headers, peer, websocket, minor == b"1")
-
-    def _learn(self, line: bytes) -> tuple[bytes, bytes] | None:
-        if _USUAL_KEY(line):  # a key never repeats, and would evict the lines that do
-            return b"sec-websocket-key", line[-24:]
-        if (match := _FIELD(line)) is None:
-            return None
-        name, value = field = match[1].lower(), match[2].rstrip(b" \t")
-        if name in _NOT_PLAIN or (name == b"content-length" and not (value.isdigit() and len(value) < 20)):
-            return None
-        if name == b"sec-websocket-key" and not is_key(value):
-            return None
-        if len(line) <= KNOWN_LINE_BYTES:
-            if len(self.known) >= KNOWN_LINES:
-                self.known.clear()
-            self.known[line] = field
-        return field
 
 
 def _is_handshake(headers: dict[bytes, bytes]) -> bool:

@@ -8,7 +8,7 @@ from tailrace_shared.http.asgi.lane import AsgiLane
 from tailrace_shared.http.fast.parser import RequestParser
 
 from .requests import Requests
-from .sockets import Accepted, Socket, Sockets
+from .sockets import NO_WAIT, READ_BYTES, Accepted, Socket, Sockets
 
 _Batch = dict[Socket, Requests]
 
@@ -36,24 +36,27 @@ class HttpServer:
 
         Requests go stage by stage, as one connection's whole path does not fit the processor's caches.
         """
-        peers: dict[Socket, str] = {}
+        everyone: list[Socket] = []
+        ahead: _Batch = {}
         for raw, peer in accepted:
             try:
-                peers[Socket(self.sockets, raw)] = peer
-            except OSError:  # out of epoll watches, or of memory
+                # A request usually comes with its connection. Watching a socket with unread bytes costs more.
+                try:
+                    data = raw.recv(READ_BYTES, NO_WAIT)
+                except BlockingIOError:
+                    data = b""
+                connection = Socket(self.sockets, raw)
+            except OSError:  # it was reset, or we are out of epoll watches or of memory
                 raw.close()
-        received = [each.receive() for each in peers]  # a request usually comes with its connection
-        ahead: _Batch = {}
-        for (connection, peer), data in zip(peers.items(), received, strict=True):
-            connection.owner = requests = Requests(self, connection, peer, data or b"")
+                continue
+            connection.owner = requests = Requests(self, connection, peer, data)
+            everyone.append(connection)
             if data:
                 ahead[connection] = requests
-            elif data is not None:
-                connection.abort()
         self.sockets.corked = []
         for stage in (Requests.parse, Requests.call_route, Requests.reply):
             ahead = _through(stage, ahead)
-        _through(Requests.carry_on, {each: each.owner for each in peers if type(each.owner) is Requests})
+        _through(Requests.carry_on, {each: each.owner for each in everyone if type(each.owner) is Requests})
         self.sockets.uncork()
 
 

@@ -25,7 +25,7 @@ from .poller import Poller
 logger = structlog.get_logger()
 
 NO_WAIT = int(socket.MSG_DONTWAIT)
-_READ_BYTES = 64 * 1024
+READ_BYTES = 64 * 1024
 _READS_AT_ONCE = 64  # which bounds the bytes that are read, and not yet counted in the budget
 _CORKED_BYTES = 4096
 # Closing with unread input resets the connection, which can destroy our last answer on its way.
@@ -121,16 +121,21 @@ class Socket(Struct, eq=False):
                 self.backlog.append(memoryview(data))
                 BUDGET.share(self, data, len(data))
             return False
-        if self._all.corked is not None and data and len(self.preface) + len(data) < _CORKED_BYTES:
+        if self._all.corked is not None and len(self.preface) + len(data) < _CORKED_BYTES:
             self.preface += data
             self._all.corked.append(self)
             return True
         if self.preface:
             if len(data) > SMALL_BYTES:  # apart, so that a page that clients share is not copied
-                self.write(b"")
+                self._flush()
                 return self.write(data)
             data, self.preface = self.preface + data, b""
         return self.send(data)
+
+    def _flush(self) -> None:
+        data, self.preface = self.preface, b""
+        if not self.ending:
+            self.send(data)
 
     def send(self, data: bytes, sent: int | None = None) -> bool:
         """The end of `write`, once nothing is ahead of `data`. `sent` is how much of it has already gone."""
@@ -151,7 +156,7 @@ class Socket(Struct, eq=False):
 
     def withhold(self, pieces: Sequence[bytes]) -> None:
         if self.preface:
-            self.write(b"")
+            self._flush()
         if self.backlog is None and not self.ending:
             self.backlog = deque()
             self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
@@ -174,7 +179,7 @@ class Socket(Struct, eq=False):
         if self.trailer:
             self.write(self.trailer)
         if self.preface:
-            self.write(b"")
+            self._flush()
         if not self.ending:
             self.ending = True
             self.read(True)
@@ -217,7 +222,7 @@ class Socket(Struct, eq=False):
     def receive(self) -> bytes | None:
         """None if nothing has come yet, and empty bytes at the end of the input."""
         try:
-            return self.raw.recv(_READ_BYTES, NO_WAIT)
+            return self.raw.recv(READ_BYTES, NO_WAIT)
         except BlockingIOError:
             return None
         except OSError as error:

@@ -1,5 +1,6 @@
 """A connection once its request has become an endless response, or a WebSocket."""
 
+import socket
 from typing import ClassVar
 
 from msgspec import Struct
@@ -9,13 +10,15 @@ from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import header_block
 from tailrace_shared.http.routes import Service
 from tailrace_shared.http.stream import Stream
+from tailrace_shared.http.websocket.frames import lone_frame
 from tailrace_shared.http.websocket.handshake import switching
 from tailrace_shared.http.websocket.inbox import Inbox
 
-from .sockets import Socket
+from .sockets import NO_WAIT, Socket
 
 _CHUNKED = b"transfer-encoding: chunked\r\n"
 _LAST_CHUNK = b"0\r\n\r\n"
+_HELD_BACK = NO_WAIT | int(getattr(socket, "MSG_MORE", 0))
 
 
 def begin_stream(connection: Socket, request: Request, stream: Stream, service: Service, date: bytes) -> None:
@@ -67,8 +70,27 @@ class WebSocket(Streaming):
     _inbox: Inbox | None = None  # only while a message is half read
 
     def data_received(self, data: bytes) -> None:
-        inbox = self._inbox or Inbox(self._stream, self._socket, self._limits, self.INFLATES)
-        self._inbox = inbox if inbox.feed(data) else None
+        if self._inbox is not None or not (lone := lone_frame(data, self._limits.frame_bytes, self.INFLATES)):
+            inbox = self._inbox or Inbox(self._stream, self._socket, self._limits, self.INFLATES)
+            self._inbox = inbox if inbox.feed(data) else None
+        elif lone[0]:
+            self._hang_up(lone[1])
+        else:
+            self._stream.received(lone[1], False)
+
+    def _hang_up(self, answer: bytes) -> None:
+        """Nothing follows a client's close, so we need not linger. One packet has the answer and the FIN."""
+        connection, sent = self._socket, 0
+        if connection.backlog is None and not connection.preface:
+            try:
+                sent = connection.raw.send(answer, _HELD_BACK)
+            except OSError:
+                sent = 0  # `write` meets the same error, and deals with it
+        if sent == len(answer):
+            connection.abort()
+        else:
+            connection.write(answer[sent:])
+            connection.close()
 
     def closed(self) -> None:
         if self._inbox is not None:

@@ -15,6 +15,8 @@ _FINAL = _MASKED = 0x80  # in a frame's first byte, and in its second
 _RESERVED = 0x70
 _OPCODES = {opcode.value: opcode for opcode in Opcode}
 _PACKED_WEIGHT = 4  # input can be made slow to inflate, and give no output
+_TEXT, _CLOSE = _FINAL | Opcode.TEXT, _FINAL | Opcode.CLOSE  # first bytes
+_LONE_BYTES = 2048  # too little for its inflating to be paced
 _CONTROL_BYTES = 125  # the most in a ping, a pong or a close
 
 
@@ -29,7 +31,9 @@ class Closing(IntEnum):
     BUSY = 1013
 
 
-def frame(payload: bytes, first_byte: int = _FINAL | Opcode.TEXT) -> bytes:
+def frame(payload: bytes, first_byte: int = _TEXT) -> bytes:
+    if len(payload) < 126:
+        return b"%c%c%b" % (first_byte, len(payload), payload)
     return frame_header(len(payload), first_byte) + payload
 
 
@@ -47,11 +51,40 @@ def payload_of(whole: bytes) -> memoryview:
 
 
 PING_FRAME = frame(b"", 0x80 | Opcode.PING)
+# By payload: no code, "normal" and "going away".
+_USUAL_CLOSES = {code: (True, frame(code, _CLOSE)) for code in (b"", b"\x03\xe8", b"\x03\xe9")}
 
 
 def close_frame(code: int, reason: str = "") -> bytes:
     text = reason.encode()[:123].decode(errors="ignore").encode()
-    return frame(struct.pack("!H", code) + text, _FINAL | Opcode.CLOSE)
+    return frame(struct.pack("!H", code) + text, _CLOSE)
+
+
+def lone_frame(data: bytes, most: int, inflates: bool) -> tuple[bool, bytes] | None:
+    """For `data` that is exactly one short message in ASCII, or a usual close. Others need a `FrameReader`.
+
+    Returns whether it is a close, and the frame to answer that with or else the message.
+    """
+    if not 6 <= len(data) <= _LONE_BYTES:
+        return None
+    size, mask_at = data[1] - _MASKED, 2
+    if size == 126:
+        size, mask_at = data[2] << 8 | data[3], 4
+    elif size == 127:
+        return None
+    if len(data) != mask_at + 4 + size or size > most:
+        return None
+    payload, first = apply_mask(data[mask_at + 4 :], data[mask_at : mask_at + 4]), data[0]
+    if first == _CLOSE:
+        return _USUAL_CLOSES.get(payload)
+    if first == _TEXT | COMPRESSED and inflates:
+        try:
+            payload = inflate(payload, min(most, _LONE_BYTES))
+        except (zlib.error, PayloadTooBig):
+            return None
+    elif first != _TEXT:
+        return None
+    return (False, payload) if payload.isascii() else None
 
 
 class FrameReader:
@@ -166,4 +199,4 @@ def _control(opcode: Opcode, data: bytes, final: bool) -> tuple[Opcode, bytes]:
     if opcode is not Opcode.CLOSE:
         return opcode, data
     Close.parse(data)  # checks the code and the reason
-    return opcode, frame(data[:2], _FINAL | Opcode.CLOSE)
+    return opcode, frame(data[:2], _CLOSE)
