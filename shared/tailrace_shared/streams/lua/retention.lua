@@ -1,6 +1,5 @@
 -- Which entries a channel's rule shows to readers, and which Redis must keep besides: those of a burst, and those
 -- that an earlier rule would have kept. Include channel.lua first.
---include lua/edits
 
 local RETRACTIONS_KEPT = 1000 -- at least, beside keep_messages
 local BURST_BYTES = 64 * 2 ^ 20
@@ -12,12 +11,12 @@ local retentions = {}
 local function retention_of(text)
   if text == '' or retentions[text] then return retentions[text] end
   local burst, held_before, rules = string.match(text, '^(%d+) (%d+)(.*)$')
-  local retention, forever = {burst = tonumber(burst), held_before = tonumber(held_before), keep_for = 0}, false
+  local retention, forever = {burst = burst + 0, held_before = held_before + 0, keep_for = 0}, false
   for limits, messages, bytes, keep_for in string.gmatch(rules, ' ((%d+)/(%d+))/(%d+)') do
-    keep_for = tonumber(keep_for)
-    retention[#retention + 1] = {limits = limits, messages = tonumber(messages), bytes = tonumber(bytes),
+    keep_for = keep_for + 0
+    retention[#retention + 1] = {limits = limits, messages = messages + 0, bytes = bytes + 0,
                                  cutoff = keep_for > 0 and math.max(0, now - keep_for) or 0}
-    retention.keep_for, forever = math.max(retention.keep_for, keep_for), forever or keep_for == 0
+    if keep_for == 0 then forever = true elseif keep_for > retention.keep_for then retention.keep_for = keep_for end
   end
   if forever then retention.keep_for = 0 end
   retentions[text] = retention
@@ -43,7 +42,8 @@ local function is_shown(keys, head, retention, entry)
 end
 
 local function is_kept(keys, head, retention, entry)
-  for _, rule in ipairs(retention) do
+  for i = 1, #retention do
+    local rule = retention[i]
     if entry.ms >= rule.cutoff and fits(keys, head, rule, entry) then return true end
   end
   return false
@@ -114,10 +114,10 @@ local function trim_by_search(keys, head, retention, first, from)
   if keep == first then return 0 end
   local stop = is_too_far(keep or {n = head.n, offset = head.total}) and oldest_where(keys, head, first, is_too_far)
   keep = stop or keep
+  local noted = not head.no_notes and redis.call('EXISTS', keys.notes) == 1
+  local forgotten = noted and (keep and before_tombstones(keys, keep.n - 1, 0) or head.n)
   local removed = redis.call('XTRIM', keys.stream, keep and 'MINID' or 'MAXLEN', keep and keep.id or 0)
-  if removed > 0 and not head.no_notes and redis.call('EXISTS', keys.notes) == 1 then
-    forget_notes(keys, head, keep and before_tombstones(keys, keep.n - 1, 0) or head.n)
-  end
+  if removed > 0 and noted then forget_notes(keys, head, forgotten) end
   return removed, stop
 end
 
