@@ -75,4 +75,4 @@ async def test_beside_a_star_every_origin_is_served_and_only_the_named_may_send_
                 response.headers.get(f"access-control-allow-{name}") for name in ("origin", "credentials")
             ]
             assert told == ([origin, "true"] if origin in ALLOWED else ["*", None])
-            assert response.headers["vary"] == "origin"
+            assert response.headers["vary"] == ("accept-encoding, origin" if method == "GET" else "origin")

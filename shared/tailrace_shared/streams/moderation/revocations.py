@@ -9,6 +9,8 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import anyio
+
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.streams.format import require_format_2
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
@@ -101,8 +103,9 @@ async def follow_revocations(
 
     await log.opened.wait()
     reader = _Reader(log)
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(log.bus.listen(log.bus.topic(_TOPIC), hear, log.report))
+    # Not asyncio's group, which cancels only once: redis-py can swallow that, and the edge would never exit.
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(log.bus.listen, log.bus.topic(_TOPIC), hear, log.report)
         while True:
             whole = False
             with log.reporting(Unavailable):

@@ -45,9 +45,12 @@ end
 
 -- The notes that lead from the number `n` through `entries`. A message that is edited all day leaves a tombstone for
 -- each edit, so a long run of them is given as one. Those that end in a gap are of little use, and few are given.
-local function notes_through(keys, n, entries)
+-- `has_runs` says that an entry may stand for a run, whose own notes must then be left out.
+local function notes_through(keys, n, entries, has_runs)
   local _, last_n = split(entries[#entries - 2])
-  if last_n - n - #entries / 3 <= LONG_RUN then return redis.call('ZRANGEBYSCORE', keys.notes, n + 1, last_n) end
+  if not has_runs and last_n - n - #entries / 3 <= LONG_RUN then
+    return redis.call('ZRANGEBYSCORE', keys.notes, n + 1, last_n)
+  end
   local notes = {}
   for i = 1, #entries, 3 do
     local prev, _, next_n = entries[i + 1], split(entries[i])

@@ -128,7 +128,7 @@ local function read(keys, mode, id, count, retention)
   end
   if last then
     local _, last_n = split(last)
-    if last_n - n > #entries / 3 then tombstones = notes_through(keys, n, entries) end
+    if last_n - n > #entries / 3 then tombstones = notes_through(keys, n, entries, not from) end
   end
   return {head.id, head.born, since, start, older, entries, tombstones, stale}
 end
