@@ -55,7 +55,7 @@ async def listening(address, *channels):
     doorbell = listener.doorbell = Doorbell(log, partitions, listener.rung, listener.missed, listener.lose)
     notices = Notices(log, partitions, doorbell, lambda: map(str.encode, channels), listener.noticed)
     listener.notices = notices
-    tasks = [asyncio.create_task(each.run()) for each in (doorbell, notices)]
+    tasks = listener.tasks = [asyncio.create_task(each.run()) for each in (doorbell, notices)]
     try:
         await eventually(lambda: listener.ready and doorbell._relaxed, "the doorbell and the notices")
         yield listener

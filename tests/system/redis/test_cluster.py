@@ -3,12 +3,15 @@
 import asyncio
 import re
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from tailrace_shared.config.redis_url import parse_address
+from tailrace_shared.connections.connection import Refused
 from tailrace_shared.connections.topology import Cluster
-from tests.support import Stack, free_port
+from tailrace_shared.streams.read import notices
+from tests.support import Stack, eventually, free_port
 from tests.support.acl import PASSWORD, SETUSER, as_user
 from tests.support.topologies import Node, RedisCluster
 from tests.support.witnesses import (
@@ -68,12 +71,32 @@ async def test_one_batch_and_one_connection_span_every_partition(stack):
         assert info["subscribers"] >= 6  # a poll counts only while it waits
 
 
-async def test_a_ring_comes_with_its_message(stack):
-    channel = channel_in(elsewhere(stack.redis))
+async def test_notices_follow_a_slot_that_moves(stack, monkeypatch):
+    channel, codes, warnings = channel_in(moving := elsewhere(stack.redis)), [], []
     address = parse_address(stack.redis.url.replace("@", f":{PASSWORD}@"), None)
+    received = notices.Notices._received
+
+    def note_refusals(self, replies):
+        codes.extend(reply.code for reply in replies if isinstance(reply, Refused))
+        received(self, replies)
+
+    async def brings_the_entry():
+        return await listener.hear(channel, insist(stack, channel, "B")) == "entry"
+
+    monkeypatch.setattr(notices.Notices, "_received", note_refusals)
+    monkeypatch.setattr(notices, "logger", SimpleNamespace(warning=lambda text, **_: warnings.append(text)))
     async with listening(address, channel) as listener:
-        for value in "AB":
-            assert await listener.hear(channel, insist(stack, channel, value)) == "entry"
+        assert await listener.hear(channel, insist(stack, channel, "A")) == "entry"
+        await asyncio.to_thread(stack.redis.migrate, moving)
+        await eventually(lambda: "MOVED" in codes, "the listener to ask the old owner again")
+
+        async def has_moved():
+            await listener.log.topology.refresh()
+            return listener.doorbell._relaxed and listener.doorbell.is_listening(moving)
+
+        await eventually(has_moved, "the listener to reach the new owner")
+        await eventually(brings_the_entry, "a notice from the new owner")
+    assert not warnings
 
 
 async def test_a_slot_migrates_under_traffic(stack):

@@ -1,5 +1,7 @@
 """A notice brings a change to the edges that hold its channel, and the doorbell covers for lost notices."""
 
+import asyncio
+
 import pytest
 
 from tailrace_shared.config.redis_url import parse_address
@@ -10,6 +12,7 @@ from tailrace_shared.streams.read.stretches import Read, read
 from tailrace_shared.streams.scripts import load_script
 from tests.support import Sse, eventually, unique
 from tests.support.ports import free_port
+from tests.support.waiting import PATIENCE
 from tests.support.witnesses import audience, channel_in, key
 
 from .listening import listening
@@ -128,6 +131,14 @@ async def test_a_deposed_primarys_notice_brings_no_entry(stack, listener, channe
     await stack.post(channel, json=2)
     await eventually(lambda: listener.lost, "the doorbell to give up its connection")
     assert not listener.entries
+
+
+async def test_a_fault_in_taking_a_notice_ends_the_listener_and_so_the_worker(stack, redis, channel):
+    with pytest.raises(ZeroDivisionError):
+        async with listening_to(redis, channel) as listener, asyncio.timeout(PATIENCE):
+            listener.notices._heard = lambda _: 1 / 0
+            await stack.post(channel, json=1)
+            await asyncio.gather(*listener.tasks)
 
 
 async def test_edges_deliver_without_reading_and_again_after_losing_their_notices(

@@ -12,7 +12,7 @@ from typing import Any
 import structlog
 
 from tailrace_shared.connections.connection import SILENCE_SECONDS, Connection, Refused
-from tailrace_shared.connections.errors import Unavailable
+from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.chain import Entry, Stretch
 from tailrace_shared.streams.log import Log
@@ -52,6 +52,7 @@ class Notices:
         self._unsent: list[bytes] = []
         self._silence = 0
         self._refusal = ""
+        self._fault: Exception | None = None
 
     def follow(self, channel: bytes) -> None:
         if (topic := self._log.topic_of(channel)) not in self._topics and self._connection is not None:
@@ -65,6 +66,7 @@ class Notices:
             self._unsent.clear()
 
     async def run(self) -> None:
+        """Raises what `heard` raises, as the doorbell will not repeat what `heard` was given."""
         while True:
             try:
                 await self._listen(await self._primary.connection())
@@ -73,6 +75,8 @@ class Notices:
             finally:
                 self._primary.close()
                 self._stop()
+            if self._fault is not None:
+                raise self._fault
             refusal, self._refusal = self._refusal, ""
             if refusal:
                 logger.warning(
@@ -111,7 +115,8 @@ class Notices:
         woken = False
         for reply in replies:
             if isinstance(reply, Refused):
-                self._refusal = reply.cause
+                if isinstance(connection.explain(reply), Damaged):  # not a passing state, such as MOVED
+                    self._refusal = reply.cause
                 connection.close()
             elif reply[0] == b"smessage" and reply[2]:
                 self._note(reply[2], connection, heard)
@@ -123,7 +128,11 @@ class Notices:
             elif reply[0] == b"sunsubscribe" and reply[1] in self._log.keys.bells:  # the slot has moved
                 connection.close()
         if heard:
-            self._heard(dict.fromkeys(heard) if woken else heard)  # a retraction may have followed an entry
+            try:
+                self._heard(dict.fromkeys(heard) if woken else heard)  # a retraction may have followed
+            except Exception as error:  # the event loop would only log it
+                self._fault = error
+                connection.close()
 
     def _note(self, notice: bytes, connection: Connection, heard: Heard) -> None:
         try:
