@@ -51,6 +51,14 @@ requires:
 - Nothing of a sender's is stored once its ban is acknowledged, unless Redis may have lost the ban.
 - Every webhook's signature is good.
 
+Two `rooms` have named and anonymous members on every transport, who come, go and move between edges. Half
+of them also follow a latest channel. `room_checker` requires:
+
+- Within 30 seconds of calm, every member has the true count and list, and the value that Redis holds.
+  The calm begins once the storm is over and the last member has reconnected or left.
+- Each difference fits the list before it, and only a token that covers the room is shown a list.
+- Each value was stored, and is newer than the last unless a `reset` came between. That needs a loss in Redis.
+
 A run has no locks, revocations, filters, evictions, TLS or browsers. The other test folders cover those,
 and tests/unit checks the promise on a simulated clock with hypothesis.
 """

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .lineage import Lineage
 from .module_checker import check_listener
 from .records import NOTHING, is_stand_in, same_place
+from .room_checker import check_rooms
 from .thread_checker import check_threads
 
 # An edge starts a subscription from its feed, which may lag behind Redis. After a calm, a feed with
@@ -45,7 +46,7 @@ def check(records):
         log = Lineage(channel, records.faults, threads.calms[-1].heads[name])
         problems = [*_check_acks(log, records.keeps_acknowledged), *_check_stored_once(log)]
         found += [Violation(kind, name, detail) for kind, detail in problems]
-    return found + [Violation(*each) for each in check_threads(records)]
+    return found + [Violation(*each) for each in [*check_threads(records), *check_rooms(records)]]
 
 
 def _check_acks(log, keeps_acknowledged):

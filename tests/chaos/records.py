@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 Id = tuple[int, int]  # milliseconds and number
 NOTHING = (0, 0)  # what precedes a channel's first entry
+LISTED, COUNTED, LATEST = "lobby", "tally", "score"  # two rooms, and a latest channel
 
 
 def now():
@@ -190,6 +191,45 @@ class Threads(Struct):
     inspections: list[Inspection] = []
 
 
+class Presence(Struct, array_like=True):
+    """A presence event as it arrived. An empty one stands for a new connection, which knows nothing."""
+
+    at: float
+    room: str
+    event: dict = {}
+
+
+class Attendance(Struct):
+    """All that one member was told of its rooms, and of the latest channel."""
+
+    name: str
+    channels: list[str]
+    sender: str | None = None
+    info: dict | None = None
+    connects: list[float] = []
+    left: float | None = None
+    presence: list[Presence] = []
+    values: list[Seen] = []
+
+    @property
+    def rooms(self):
+        return [name for name in self.channels if name != LATEST]
+
+
+class RollCall(Struct):
+    """The end of a wait for all members to know the truth. `newest` is the value that Redis holds."""
+
+    calm_from: float
+    at: float
+    newest: str | None = None
+
+
+class Rooms(Struct):
+    channels: dict[str, Channel] = {}
+    members: list[Attendance] = []
+    roll_calls: list[RollCall] = []
+
+
 class Records(Struct):
     keeps_acknowledged: bool  # whether the set-up promises that
     channels: dict[str, Channel]
@@ -199,3 +239,4 @@ class Records(Struct):
     surprises: list[str] = []  # answers that the protocol does not allow, and servers' tracebacks
     listeners: list[Listener] = []
     threads: Threads = field(default_factory=Threads)
+    rooms: Rooms = field(default_factory=Rooms)

@@ -14,7 +14,7 @@ from tests.support import LANES, Server, eventually
 from tests.support.guards import HOOK_SECRET
 from tests.support.proxy import Proxy
 
-from . import listening, threads
+from . import listening, rooms, threads
 from .checker import SETTLED_MS
 from .commenters import REFUSALS
 from .faults import LINK_FAULTS, SERVER_FAULTS, WORKERS, OtherFaults, RedisFaults, kill_worker
@@ -76,7 +76,7 @@ class Run:
         self.records = Records(self._setup.keeps_acknowledged, channels)
         self.counts, self.deliveries = Counter(), Counter()
         self.stormy = asyncio.Event()
-        self._cleanup = ExitStack()
+        self._cleanup, self._rooms = ExitStack(), rooms.Rooms(self, self._setup)
         self._servers = {"writer": {}, "edge": {}}  # each with its lane
         self._with_workers = {"writer": [], "edge": []}
         self._redis_links, self._writer_links, self._tasks, self._publishers = [], [], [], []
@@ -91,7 +91,8 @@ class Run:
         """Go on until there have been at least so many of both. Returns the records."""
         with self._setup.redis, self._cleanup:
             self._threads = self._cleanup.enter_context(threads.Threads(self, self._setup, self._folder))
-            (self._folder / "tailrace.toml").write_text(_rules() + listening.LOCATIONS + self._threads.config)
+            config = _rules() + rooms.CONFIG + listening.LOCATIONS + self._threads.config
+            (self._folder / "tailrace.toml").write_text(config)
             for server in SERVERS:
                 self._cleanup.callback(self._launch(*server).kill)
             uvloop.run(self._perform(faults, deliveries))
@@ -103,8 +104,9 @@ class Run:
             self.counts[path] += int(number)
         self.records.surprises += [f"no {path}" for path in BULK_PATHS if not self.counts[path]]
         self.records.surprises += listening.unserved(self.records)
-        transcribe(self._folder / "redis", self.records.channels | self.records.threads.channels)
-        self.counts.update(exercised := threads.exercised(self.records))
+        others = self.records.threads.channels | self.records.rooms.channels
+        transcribe(self._folder / "redis", self.records.channels | others)
+        self.counts.update(exercised := {**threads.exercised(self.records), **rooms.exercised(self.records)})
         self.records.surprises += [f"no {what}" for what in [*exercised, *REFUSALS] if not self.counts[what]]
         return self.records
 
@@ -160,6 +162,7 @@ class Run:
             self._add_publishers(writer_ports := [links[writer].port for writer in writers])
             for actor in await self._threads.actors(writer_ports, self._edge_ports):
                 self._spawn(actor)
+            self._rooms.start(writers, edges, self._spawn)
             self._add_subscribers(range(SUBSCRIBERS // 2))
             self._add_listeners(range(LISTENERS // 2))
             self._add_crowd(links[list(edges)[-1]].port)
@@ -168,15 +171,17 @@ class Run:
             asyncio.get_running_loop().call_later(1, self._add_subscribers, latecomers)
             asyncio.get_running_loop().call_later(1, self._add_listeners, range(LISTENERS // 2, LISTENERS))
             self._spawn(self._add_visitors())
-            settling = None  # the threads have a calm of their own, which goes on during the last checks
+            settling = None  # threads and rooms have calms of their own, which go on during the last checks
             while len(self.records.faults) < faults or self.deliveries.total() < deliveries:
-                if settling and not await settling:
+                if settling and not all(await asyncio.gather(*settling)):
                     break
                 before, earlier = self.deliveries.total(), len(self.records.faults)
                 await self._storm(sources)
-                settling = self._group.create_task(
-                    self._threads.settle(self.records.faults[earlier:], CALM_SECONDS)
+                calms = (
+                    self._threads.settle(self.records.faults[earlier:], CALM_SECONDS),
+                    self._rooms.settle(),
                 )
+                settling = [self._group.create_task(each) for each in calms]
                 if not await self._calm() or self.deliveries.total() == before:
                     break
             # On a log at rest each start has one right place, and what Redis should hold must be there.
@@ -185,9 +190,10 @@ class Run:
                 for subscriber in self._subscribers(f"final{number}", transport, list(CHANNELS), start):
                     self._spawn(subscriber.listen())
             await self._calm()
-            ended = now()
-            await settling
-            self.counts["seconds of waiting for the threads alone"] = round((now() - ended) / 1000)
+            for name, task in zip(("threads", "rooms"), settling, strict=True):
+                ended = now()
+                await task
+                self.counts[f"seconds of waiting for the {name} alone"] = round((now() - ended) / 1000)
             for task in self._tasks:
                 task.cancel()
 

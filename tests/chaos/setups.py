@@ -34,6 +34,11 @@ class _Setup:
         record = self._primary(channel).call("GET", _key("h", channel))
         return parse_id(record.split()[0].decode()) if record else NOTHING
 
+    def newest(self, channel):
+        """The text of the last entry, or None if there is none."""
+        entries = self._primary(channel).call("XREVRANGE", _key("s", channel), "+", "-", "COUNT", 1)
+        return entries[0][1][-1].decode().split("\n", 2)[2].strip('"') if entries else None
+
     def snapshots(self, channels):
         """A new snapshot from each primary that holds any of these channels."""
         for node in {self._primary(channel) for channel in channels}:

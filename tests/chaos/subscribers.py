@@ -9,7 +9,7 @@ from msgspec.json import decode, encode
 from websockets.asyncio.client import connect as connect_websocket
 from websockets.exceptions import ConnectionClosed, InvalidMessage
 
-from tests.support import LANES
+from tests.support import LANES, bearer
 
 from .http import SILENCE_SECONDS, Surprise, connect
 from .records import Seen, Subscription, now, parse_id
@@ -87,6 +87,8 @@ class Roamer:
 class Subscriber(Roamer):
     """`start` is the query that its first connection begins with."""
 
+    _token = None
+
     def __init__(self, run, name, transport, channels, start, edges, home=None):
         super().__init__(run, name, transport, edges, home)
         self._start = start
@@ -114,6 +116,9 @@ class Subscriber(Roamer):
         if kind == "message":
             self._run.deliveries[self._counter] += 1
 
+    def _headers(self):
+        return bearer(self._token)
+
     def _target(self, route, **more):
         return f"/v1/{route}?{urlencode([*(('channel', c) for c in self._subscriptions), *more.items()])}"
 
@@ -128,7 +133,8 @@ class Subscriber(Roamer):
     async def _ws(self, port):
         by_command = self._random.random() < 0.5
         target = "/v1/ws" if by_command else self._paired_target("ws")
-        async with websocket(port, target, self._random.choice([None, "deflate"])) as socket:
+        compression = self._random.choice([None, "deflate"])
+        async with websocket(port, target, compression, additional_headers=self._headers()) as socket:
             for channel in self._subscriptions if by_command else ():
                 start = {"after": self._positions[channel]} if channel in self._positions else self._start
                 await socket.send(
@@ -142,7 +148,7 @@ class Subscriber(Roamer):
                 self._note(event)
 
     async def _sse(self, port):
-        headers = {"Last-Event-ID": self._cursor} if self._cursor else None
+        headers = self._headers() | ({"Last-Event-ID": self._cursor} if self._cursor else {})
         async with aclosing(
             self._pieces(port, self._target("sse", **self._start), headers, b"\n\n")
         ) as blocks:
@@ -153,7 +159,9 @@ class Subscriber(Roamer):
                     self._note(decode(fields["data"]))
 
     async def _iframe(self, port):
-        async with aclosing(self._pieces(port, self._paired_target("iframe"), None, b"\n")) as lines:
+        async with aclosing(
+            self._pieces(port, self._paired_target("iframe"), self._headers(), b"\n")
+        ) as lines:
             async for line in lines:
                 if line.startswith(b'<script>e("'):
                     self._note(decode(decode(line.removeprefix(b"<script>e(").removesuffix(b")</script>"))))
@@ -165,7 +173,7 @@ class Subscriber(Roamer):
                 # With no `subscribed`, only an answer that comes at once shows where the subscription starts.
                 unplaced = start == {"after": "0"}
                 target = self._target("poll", timeout=0 if unplaced else 2, **start)
-                answer = decode(await http.request("GET", target))
+                answer = decode(await http.request("GET", target, self._headers()))
                 if unplaced and not answer["events"]:
                     [channel] = self._subscriptions  # a cursor for several is opaque
                     self._note({"type": "cursor", "channel": channel, "id": answer["cursor"]})
