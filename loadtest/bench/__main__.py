@@ -18,6 +18,7 @@ from loadtest.bench.catalogue import (
     FLAT,
     GROWTH,
     NOT_FOR,
+    PRESENCE,
     TABLE,
     WITH_TARGETS,
     WORKS,
@@ -36,6 +37,7 @@ GROUPS = {
     "loads": list(LOADS),
     "protocols": list(AGAINST_V1),
     "comments": list(COMMENTS),
+    "presence": list(PRESENCE),
     "all": list(WORKS),
 }
 QUART_SHARE = 0.2  # of the load, and for one round: the whole would take most of the run

@@ -40,6 +40,12 @@ webhook: 100,000 messages on 100 channels wait for one webhook, whose receiver t
 firehose-idle: Redis's commands during a long poll of 20 s, on a firehose of 100,000 channels and of 100.
 counts: Redis's replies for one request to an edge for 100 channels' counts.
 revocation: 20 senders' streams are ended at a time, among 15,000 and 1,500 connections with a token each.
+room-joins: 10,000 members, each with a sender and a name, join a room over 10 s on four workers; then the
+    same with 1,000. A client's events are counted in each whole second of the clock.
+room-idle: 10,000 members on one worker, against as many subscribers with tokens. CPU includes Redis's.
+rooms: Redis's commands over 6 s, with 100,000 rooms of one on 1,000 connections, and with one room.
+signals: 1,000 WebSockets get 20 messages a second, alone and then among up to 2,000 signals a second.
+latest: 10,000 updates at 1,000 a second, to 100 WebSockets that each read 2 KB a second.
 load-*: one address presses an edge, while a bystander asks for live messages, pages and polls. A run fails
     if the edge grows by over 400 MB, a message or a page takes over a second, or the bystander is refused.
 
@@ -50,7 +56,7 @@ latency includes its queue. Nchan's connects vary twofold with what the machine 
 from collections.abc import Callable
 from functools import partial
 
-from loadtest.bench import comments, visitors
+from loadtest.bench import comments, presence, visitors
 from loadtest.bench.compression import deflate
 from loadtest.bench.flat import flat
 from loadtest.bench.loads import LOADS, press
@@ -112,12 +118,20 @@ COMMENTS: dict[str, Work] = {
     "counts": comments.counts,
     "revocation": comments.revocation,
 }
+PRESENCE: dict[str, Work] = {
+    "room-joins": presence.joining,
+    "room-idle": presence.idle_room,
+    "rooms": presence.many_rooms,
+    "signals": presence.signal_flood,
+    "latest": presence.latest,
+}
 OURS_ALONE: dict[str, Work] = {
     "metrics": metrics,
     "million": million,
     "memory": memory,
     **AGAINST_V1,
     **COMMENTS,
+    **PRESENCE,
 }
 WORKS = TABLE | GROWTH | FLAT | {"hold": hold, "churn": churn} | OURS_ALONE
 WORKS |= {name: partial(press, load) for name, load in LOADS.items()}

@@ -11,7 +11,8 @@
  * Each payload carries @@seq:nanoseconds@@, so any envelope or batching around it is fine.
  * Each command on stdin is answered with a line of JSON that covers the time since the last answer:
  *
- *   connect IN_FLIGHT                 open every subscriber
+ *   connect IN_FLIGHT [RATE]          open every subscriber, perhaps at so many a second
+ *   watch TEXT LAST                   from now on count each TEXT, and the subscribers that have read LAST
  *   publish MESSAGES RATE SIZE CHURN  publish, and wait for every delivery; CHURN visitors come each second
  *   expect MESSAGES                   wait for messages that another process publishes
  *   idle MILLISECONDS                 only read
@@ -33,16 +34,16 @@ enum { PER_ADDRESS = 12500 };
 enum { VISIT = 3, ID = 48 };
 static const long SECOND = 1000000000L, CONNECT_LIMIT_S = 120, SILENCE_LIMIT_S = 5;
 typedef struct {
-  int fd, index, answered, ready, visitor, carried, paging, heard;
-  long next, unread;
+  int fd, index, answered, ready, visitor, carried, paging, heard, in_second, finished;
+  long next, unread, second;
   char carry[MARK], after[ID];
 } Conn;
 
 static Conn conns[MOST], visitors[MOST], publisher, commands;
-static char *pages[MOST], *requests[MOST], *frames[MOST], *ready_text, *pub_path, *authorization;
+static char *pages[MOST], *requests[MOST], *frames[MOST], *ready_text, *pub_path, *authorization, watched[MARK], last[MARK];
 static int poller, n, opened, channels, source, sub_port, pub_port, waiting, commanded, present;
 static long sent, expected, delivered, last_progress;
-static struct { long timed, disordered, pings, visits, unserved, slowest; } tally;
+static struct { long timed, disordered, pings, visits, unserved, slowest, watched, most, finished; } tally;
 static unsigned histogram[BUCKETS];
 
 static long now(void) {
@@ -131,6 +132,15 @@ static void read_head(Conn *c, const char *text) {
   if (frames[c->index]) put_frame(c);
 }
 
+static void count_watched(Conn *c, const char *text, const char *end) {
+  long size = strlen(watched), second = time(0), counted = c->carried >= size ? c->carried - size + 1 : 0;
+  for (const char *p = text + counted; (p = memmem(p, end - p, watched, size)); p++, tally.watched++) {
+    c->in_second = second == c->second ? c->in_second + 1 : 1, c->second = second;
+    if (c->in_second > tally.most) tally.most = c->in_second;
+  }
+  if (!c->finished && memmem(text, end - text, last, strlen(last))) c->finished = 1, tally.finished++;
+}
+
 static void read_subscriber(Conn *c) {
   static char buffer[READ + MARK + 1];
   memcpy(buffer, c->carry, c->carried);
@@ -140,6 +150,7 @@ static void read_subscriber(Conn *c) {
   *end = 0;
   if (c->paging) return read_page(c, buffer, got);
   if (!c->answered++) read_head(c, buffer);
+  if (*watched) count_watched(c, buffer, end);
   /* A page's own cursor is inside gzip, so visitors take it from a subscriber that stays. */
   if (pages[0] && !c->visitor && (mark = memmem(p, end - p, "\"id\":\"", 6)))
     sscanf(mark + 6, "%47[0-9-]", c->after);
@@ -186,11 +197,11 @@ static void pump(int timeout_ms) {
   }
 }
 
-static void connect_all(int in_flight) {
+static void connect_all(int in_flight, double rate) {
   long start = now();
   for (int i = 0; opened < n;) {
     if (now() - start > CONNECT_LIMIT_S * SECOND) die("connecting took too long");
-    if (i == n || i - opened >= in_flight) { pump(100); continue; }
+    if (i == n || i - opened >= in_flight || (rate && i > rate * (now() - start) / SECOND)) { pump(rate ? 1 : 100); continue; }
     conns[i].index = i, dial(conns + i, sub_port), put(conns + i, requests[i]);
     expected += sent / channels + (i % channels < sent % channels); /* it resumes from the start */
     /* No answer tells that a poll has been taken, so they are paced. */
@@ -244,9 +255,11 @@ static double percentile_ms(double q) {
 
 static void answer(long start) {
   printf("{\"seconds\": %.6f, \"deliveries\": %ld, \"missing\": %ld, \"disordered\": %ld, \"p50_ms\": %.2f, "
-         "\"p99_ms\": %.2f, \"pings\": %ld, \"visits\": %ld, \"unserved\": %ld}\n",
+         "\"p99_ms\": %.2f, \"pings\": %ld, \"visits\": %ld, \"unserved\": %ld, \"watched\": %ld, "
+         "\"most_in_a_second\": %ld, \"finished\": %ld}\n",
          (double)(now() - start) / SECOND, tally.timed, expected > delivered ? expected - delivered : 0,
-         tally.disordered, percentile_ms(.5), percentile_ms(.99), tally.pings, tally.visits, tally.unserved);
+         tally.disordered, percentile_ms(.5), percentile_ms(.99), tally.pings, tally.visits, tally.unserved,
+         tally.watched, tally.most, tally.finished);
   fflush(stdout);
   memset(histogram, 0, (tally.slowest + 1) * sizeof *histogram), memset(&tally, 0, sizeof tally);
 }
@@ -254,12 +267,12 @@ static void answer(long start) {
 static void obey(const char *line) {
   long start = now(), amount;
   int size, churn;
-  double rate;
-  if (sscanf(line, "connect %ld", &amount) == 1) connect_all(amount);
+  double rate = 0;
+  if (sscanf(line, "connect %ld %lf", &amount, &rate) >= 1) connect_all(amount, rate);
   else if (sscanf(line, "publish %ld %lf %d %d", &amount, &rate, &size, &churn) == 4) publish(amount, rate, size, churn);
   else if (sscanf(line, "expect %ld", &amount) == 1) while (amount-- > 0) note_sent();
   else if (sscanf(line, "idle %ld", &amount) == 1) while (now() - start < amount * 1000000) pump(10);
-  else die("unknown command");
+  else if (sscanf(line, "watch %29s %29s", watched, last) != 2) die("unknown command");
   for (last_progress = now(); delivered < expected && !stalled();) pump(10);
   answer(start);
 }

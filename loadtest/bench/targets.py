@@ -105,6 +105,33 @@ TARGETS = [
     Target("One client, on Nchan's protocol: µs to connect", "same-client", CONNECT, None),
 ]
 
+_PRESENCE = {
+    "room-joins": [
+        ("10,000 join a room in 10 s: most presence events to a client in a second", "most_events_many", 1),
+        ("The same: Redis's commands", "commands_many", None),
+        ("The same, against 1,000 who join: ratio of Redis's commands", "commands_ratio", 1.5),
+    ],
+    "room-idle": [
+        ("An idle room of 10,000: % of a core", "percent_of_a_core", 1),
+        ("A member, beyond a subscriber: bytes in the edge", "bytes_per_member", 300),
+        ("A member: bytes in Redis", "redis_bytes_room", None),
+    ],
+    "rooms": [
+        ("100,000 idle rooms of one: Redis's commands a second", "commands_per_s_many", None),
+        ("The same, against one room: ratio of Redis's commands", "commands_ratio", 1.25),
+    ],
+    "signals": [
+        ("A message to 1,000 WebSockets: p99, ms", "p99_ms_quiet", None),
+        ("The same in a flood of signals to them: p99, ms", "p99_ms_flooded", None),
+    ],
+    "latest": [
+        ("A latest channel, 1,000 updates a second: a slow subscriber's backlog, KB", "backlog_kb", None),
+        ("The same: KB for that subscriber in the edge and its kernel", "edge_kb", None),
+        ("The same: values in Redis", "redis_values", 1),
+        ("The same: bytes of its stream in Redis", "redis_bytes", None),
+    ],
+}
+
 # Shown below the targets, once they have been measured.
 LONGER_WORKS = [
     Target("3,200 connects a second: % of a core", "churn", "server_percent_of_a_core", None),
@@ -142,6 +169,11 @@ LONGER_WORKS = [
         "revocation",
         "revocation_ratio",
         bound=1.25,
+    ),
+    *(
+        _ours(title, work, figure, bound=bound)
+        for work, rows in _PRESENCE.items()
+        for title, figure, bound in rows
     ),
 ]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from loadtest.bench import report, sizing
-from loadtest.bench.catalogue import COMMENTS, WORKS
+from loadtest.bench.catalogue import COMMENTS, PRESENCE, WORKS
 from loadtest.bench.loads import over
 from loadtest.bench.meter import Meter
 from loadtest.bench.results import Series, load
@@ -92,6 +92,17 @@ def test_a_cost_of_comments_is_measured(tmp_path, work):
         figures = WORKS[work](stack, 0.01)
     rows = [figures[target.figure] for target in LONGER_WORKS if target.work == work]
     assert rows and min(rows) > 0
+
+
+@pytest.mark.parametrize("work", PRESENCE)
+def test_a_cost_of_presence_is_measured(tmp_path, work):
+    if work == "signals":
+        require("wrk")
+    with Stack("fast", tmp_path) as stack:
+        figures = WORKS[work](stack, 0.01)
+    rows = {target.figure: figures[target.figure] for target in LONGER_WORKS if target.work == work}
+    rows.pop("bytes_per_member", None)  # a difference, which so few members cannot show
+    assert rows and min(rows.values()) > 0
 
 
 def test_batches_are_stored(tmp_path):
