@@ -62,6 +62,15 @@ async def test_a_slow_subscriber_gets_little_that_is_stale(stack):
     assert values == sorted(set(values)) and len(values) < 10
 
 
+async def test_redis_holds_one_value_even_in_a_burst(stack):
+    channel = unique("score")
+    await stack.publish(channel, ["first"])
+    [key] = stack.redis.call("KEYS", f"*:s:{channel}")
+    for values in ["A"], range(50), ["B"]:
+        await stack.publish(channel, values)
+        assert stack.redis.call("XLEN", key) == 1
+
+
 async def test_a_client_that_is_behind_queues_no_signals(stack):
     channel = unique("rated")
     slow = await stalled(stack.edge, channel)

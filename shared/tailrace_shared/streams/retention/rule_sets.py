@@ -105,7 +105,7 @@ class Retention:
         self.of = lru_cache(maxsize=4096)(self._of)
         # With no earlier rules, a retention follows from the rule alone. Hashing a rule would be slow.
         rules = () if any(each.replaced for each in sets) else settings.rules.all
-        self._by_rule = {id(rule): spelled(rule, settings.limits.burst_seconds * 1000) for rule in rules}
+        self._by_rule = {id(rule): spelled(rule, self._burst(rule)) for rule in rules}
 
     def for_append(self, channel: bytes, rule: Rule) -> bytes:
         """Like `of`, given the rule that the channel had when its message was accepted."""
@@ -142,8 +142,11 @@ class Retention:
         if (rule := self.rule_of(channel)) is None:
             return b""
         longer, unknown = self._earlier(channel, rule)
-        burst = self._settings.limits.burst_seconds * 1000 if bursts and rule.mode == "log" else 0
-        return spelled(rule, burst, list(longer), max(unknown, default=0))
+        return spelled(rule, self._burst(rule) if bursts else 0, list(longer), max(unknown, default=0))
+
+    def _burst(self, rule: Rule) -> int:
+        """Nobody reads a latest channel's replaced values, so none is kept for a burst."""
+        return self._settings.limits.burst_seconds * 1000 if rule.mode == "log" else 0
 
     def _earlier(self, channel: bytes, present: Rule) -> tuple[dict[Rule, int], dict[int, int]]:
         """The earlier rules that may keep more, and the times until which the channel had no known rule.
