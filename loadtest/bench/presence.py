@@ -59,7 +59,7 @@ def _until(meter: Meter, runs: list[Figures], figure: str, total: int) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while (reached := sum(run[figure] for run in runs)) < total:
         if time.monotonic() > deadline:
-            raise RunError(f"presence was told {reached} times, not {total}")
+            raise RunError(f"the meter's {figure} reached {reached}, not {total}")
         runs.append(meter.idle(0.1))
 
 
@@ -141,7 +141,7 @@ def signal_flood(stack: Stack, scale: float) -> Figures:
     lua += "function delay() return 4 end\n"
     with ThreadPoolExecutor(1) as pool:
         sent = pool.submit(wrk, stack, stack.pub_port, "/v1/signal/c0?event=typing", lua, seconds + 1, 8)
-        meter.idle(0.5)
+        _until(meter, [], "watched", 1)
         flooded = meter.publish(20 * seconds, 20)
     if not flooded["watched"]:
         raise RunError("no signal arrived")

@@ -101,8 +101,8 @@ def test_a_cost_of_presence_is_measured(tmp_path, work):
     with Stack("fast", tmp_path) as stack:
         figures = WORKS[work](stack, 0.01)
     rows = {target.figure: figures[target.figure] for target in LONGER_WORKS if target.work == work}
-    rows.pop("bytes_per_member", None)  # a difference, which so few members cannot show
-    assert rows and min(rows.values()) > 0
+    too_fine = "bytes_per_member", "edge_kb"  # changes in resident memory, which so few clients cannot show
+    assert min(value for name, value in rows.items() if name not in too_fine) > 0
 
 
 def test_batches_are_stored(tmp_path):
