@@ -35,10 +35,9 @@ _PATIENCE_SECONDS = 120
 
 
 def _start(stack: Stack, workers: int = 1) -> None:
-    """Heartbeats and the first sweep would be counted as the cost of rooms."""
+    """Without heartbeats, which would be counted as the cost of rooms."""
     stack.rules = RULES + stack.rules
     stack.start(workers=workers, heartbeat=3600)
-    wait_for_first_sweep(stack)
 
 
 def _token(number: int, channel: str) -> str:
@@ -65,6 +64,7 @@ def _until(meter: Meter, runs: list[Figures], figure: str, total: int) -> None:
 
 def _at_rest(stack: Stack, meter: Meter, seconds: int) -> Figures:
     """For each second: Redis's commands, and each role's CPU."""
+    wait_for_first_sweep(stack)
     meter.idle(1)
     commands, before = stack.redis_commands(), stack.cpu_us()
     run = meter.idle(seconds)
@@ -83,6 +83,7 @@ def joining(stack: Stack, scale: float) -> Figures:
             _start(each, WORKERS)
             for connection in one_to_each(each, WORKERS):
                 each.enter_context(connection)
+            wait_for_first_sweep(each)
             meter, before = _members(each, "room", clients), each.redis_commands()
             runs = [meter.ask(f"connect 1000 {clients / seconds}")]
             _until(meter, runs, "finished", clients)
@@ -111,7 +112,7 @@ def idle_room(stack: Stack, scale: float) -> Figures:
 
 
 def many_rooms(stack: Stack, scale: float) -> Figures:
-    figures = {}
+    figures: Figures = {}
     for side, each, rooms in (("one", twin(stack), 1), ("many", stack, scaled(100_000, scale))):
         with each:
             _start(each)

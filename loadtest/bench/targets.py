@@ -105,7 +105,7 @@ TARGETS = [
     Target("One client, on Nchan's protocol: µs to connect", "same-client", CONNECT, None),
 ]
 
-_PRESENCE = {
+_PRESENCE: dict[str, list[tuple[str, str, float | None]]] = {
     "room-joins": [
         ("10,000 join a room in 10 s: most presence events to a client in a second", "most_events_many", 1),
         ("The same: Redis's commands", "commands_many", None),
