@@ -28,7 +28,7 @@ class Counting(Proxy):
 
 async def test_messages_and_posts_cross_the_network_compressed(stack, open_tab):
     channel, texts = unique("guest"), ["short", prose(400), f"é🙂 {prose(200_000)}", prose(3000)]
-    posts = [prose(30_000, 1), prose(30_000, 2)]
+    posts = [prose(15_000, seed) for seed in range(1, 5)]  # the client sends larger ones by HTTP
     with Counting(stack.edge) as network:
         tab = await open_tab("ws", url=network.url)
         await tab.follow(channel)
@@ -36,6 +36,6 @@ async def test_messages_and_posts_cross_the_network_compressed(stack, open_tab):
         assert await tab.data(channel, 4) == texts
         for text in posts:
             await tab.post(channel, text)
-        assert await tab.data(channel, 6) == texts + posts
+        assert await tab.data(channel, 8) == texts + posts
         assert await tab.transports_tried() == {"ws"}
         assert network.up < 30_000 and network.down < 130_000
