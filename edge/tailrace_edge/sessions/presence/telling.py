@@ -17,7 +17,7 @@ from tailrace_shared.telemetry import metrics
 from .roster import Room
 from .seating import Seating
 
-_SPACING_SECONDS = 0.95  # between two rounds: just under a second, so that a late one is made up for
+_SPACING_SECONDS = 1  # from the end of a round that told anyone to the start of the next
 _SETTLING_SECONDS = 1  # of one round, after which the rest waits for the next
 
 
@@ -40,13 +40,13 @@ class Teller:
             second = await directory.next_second(SETTLE_AT)
 
     async def _round(self, second: int) -> None:
+        await asyncio.sleep(self._told_at + _SPACING_SECONDS - time.monotonic())
         seating = self._seating
         samples = seating.samples
         await self._learn_changes()
         if self._directory.mending or not await self._read():
             return
-        await asyncio.sleep(self._told_at + _SPACING_SECONDS - time.monotonic())
-        seating.read_at, self._told_at = second, time.monotonic()
+        seating.read_at = second
         changed, self._before = self._before, {}
         due: dict[Room, list[Subscriber]] = {}
         for subscriber, sample in seating.owed.items():
@@ -56,6 +56,8 @@ class Teller:
             await self._tell(room, list(room.seats), before, samples)
         for room, subscribers in due.items():
             await self._tell(room, subscribers, None, samples)
+        if changed or due:
+            self._told_at = time.monotonic()
 
     async def _learn_changes(self) -> None:
         roster, deadline = self._seating.roster, time.monotonic() + _SETTLING_SECONDS
