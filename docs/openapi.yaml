@@ -318,6 +318,7 @@ paths:
       security: *either
       parameters:
         - {name: event, in: query, required: true, description: "The signal's name, under the same rules as a message's.", schema: {type: string}}
+        - {name: Idempotency-Key, in: header, description: The same signal under the same key is not sent again for 30 seconds., schema: {type: string}}
         - *from
         - *info
       requestBody: *message

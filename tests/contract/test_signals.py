@@ -65,6 +65,25 @@ async def test_a_signal_comes_once_and_not_to_its_own_connection_or_another_chan
         assert await names(sender, channel) == await names(outsider, other) == []
 
 
+async def test_a_repeat_under_one_key_is_not_sent_again_by_any_server(stack, ws):
+    channel, key = unique("typing"), {"Idempotency-Key": "1"}
+    async with ws.subscribe(channel, token=READER) as events:
+        await heard(events, lambda: signal(stack.writer, channel, "ready"))
+        for sender in "ann", "bob":
+            for edge in stack.edges:
+                response = await signal(edge, channel, headers=key | bearer(fresh_token(sender)))
+                assert response.status_code == 202
+        await lock(stack, channel)
+        for name in "typing", "typing", "end":
+            assert (await signal(stack.writer, channel, name, headers=key)).status_code == 202
+        senders = []
+        while (event := await events.next()).event != "end":
+            senders += [event.get("sender")] if event.event == "typing" else []
+    assert senders == ["ann", "bob", None]
+    too_long = {"Idempotency-Key": "k" * 1000}
+    assert problem(await signal(stack.writer, channel, headers=too_long)) == (400, "bad_key")
+
+
 async def test_a_backend_may_send_any_name_on_any_channel(stack, ws, channel):
     async with ws.subscribe(channel) as events:
         query = {"sender": "bot", "info": '{"a":1}'}

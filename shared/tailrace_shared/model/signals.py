@@ -12,6 +12,7 @@ class Signal(Struct, gc=False):
     channel: bytes
     json: bytes
     origin: bytes = b""  # names the connection that sent it, for the worker that has that connection
+    key: bytes = b""  # a digest of its idempotency key and itself, under which a repeat is not sent
 
     def parcel(self) -> bytes:
         """It has no line break, so a release without signals cannot take it for a notice."""

@@ -2,6 +2,7 @@
 
 import { fault, isTemporary } from "./errors.js";
 import { exchange, route } from "./http.js";
+import { randomKey } from "./posts.js";
 import { pause, stopwatch } from "./timers.js";
 import { senderOf } from "./tokens.js";
 import { SocketConnection } from "./websocket.js";
@@ -67,7 +68,9 @@ export class Signals {
     this.#echoes.add(echo);
     pause(this.#state.timeouts.connect, this.#state.life.signal).then(() => this.#echoes.delete(echo));
     const url = route(this.#state.edge, "signal", Object.entries({ channel, event }));
-    const options = { method: "POST", body: json, headers: { "Content-Type": "application/json" } };
+    // Chromium itself resends a POST when a kept-alive connection breaks.
+    const headers = { "Content-Type": "application/json", "Idempotency-Key": randomKey() };
+    const options = { method: "POST", body: json, headers };
     try {
       await exchange(url, "channel", { ...options, token, ms, signal: this.#state.life.signal });
     } catch (error) {

@@ -49,11 +49,13 @@ class SignalSender:
             # Edges listen apart only where clients may signal, so that other channels cost nothing.
             topic = log.signal_topic_of(channel) if rule.signals else log.topic_of(channel)
             primary = self._primary(partition := log.keys.partition(channel))
-            if client is None:
+            if client is None and not signal.key:
                 await primary.call(b"SPUBLISH", topic, signal.parcel())
             else:
-                keys = log.keys.metas[partition], log.keys.bans(partition), log.keys.locks(partition)
-                if bar := await primary.run(_SIGNAL, keys, (channel, client, topic, signal.parcel())):
+                keys = [log.keys.metas[partition], log.keys.bans(partition), log.keys.locks(partition)]
+                keys += [log.keys.dedupe(partition, signal.key)] if signal.key else []
+                arguments = channel, client or "", topic, signal.parcel(), int(client is not None)
+                if bar := await primary.run(_SIGNAL, keys, arguments):
                     raise barred(channel, bar)
         except Unavailable as error:
             log.report(error)
