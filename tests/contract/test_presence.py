@@ -7,6 +7,7 @@ import time
 import pytest
 
 from tests.support import TRANSPORTS, Sse, WebSocket, eventually, unique
+from tests.support.iframes import Iframe
 from tests.support.moderating import fresh_token, revoke, someone
 from tests.support.rooms import ROOM_RULES, Crowd, member, present
 from tests.support.tokens import token
@@ -175,3 +176,17 @@ async def test_an_anonymous_poller_that_never_waits_is_counted_on_any_edge(stack
         return answer["events"] == [{"type": "presence", "channel": room, "count": 1}]
 
     await eventually(is_told, "presence")
+
+
+async def test_a_list_that_is_longer_than_a_document_does_not_reload_an_iframe(stack):
+    room, senders = unique("lobby"), [f"u{n:02}" for n in range(20)]
+    info = {"a": "<" * 5000}  # an iframe escapes each, so few members make a long list
+    async with Crowd() as crowd:
+        views = [await crowd.add(WebSocket(stack.edge), room, member(each, info=info)) for each in senders]
+        await views[0].shows(20, senders)
+        frame = await crowd.add(Iframe(stack.edge), room, member("u00", info=info))  # which changes nothing
+        await frame.shows(20, senders)
+        await crowd.add(WebSocket(stack.edge), room, member("w"))
+        await frame.shows(21, [*senders, "w"])
+        [size] = frame.events.sizes
+        assert size > 512 * 1024

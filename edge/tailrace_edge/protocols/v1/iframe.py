@@ -8,7 +8,7 @@ from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import Want
-from tailrace_edge.sessions.stream import Format, StreamSession
+from tailrace_edge.sessions.stream import Format, StreamSession, as_chunks
 from tailrace_shared.http.origins import Origins, is_origin
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.websocket.frames import Closing
@@ -41,7 +41,7 @@ def parents(request: Request, origins: Origins) -> list[str]:
 
 
 class Iframe(StreamSession):
-    __slots__ = ("_parents", "_room")
+    __slots__ = ("_greeted", "_parents", "_room")
 
     transport = "iframe"
     takes_asides = True
@@ -57,6 +57,7 @@ class Iframe(StreamSession):
         super().__init__(registry, wants, credential, formats.iframe)
         self._parents: list[str] | None = parents  # until the top of the document is written
         self._room = DOCUMENT_BYTES
+        self._greeted: tuple[str, ...] = ()  # the channels whose presence this document has had
 
     def preamble(self) -> bytes:
         parents, self._parents = self._parents, None
@@ -71,6 +72,17 @@ class Iframe(StreamSession):
         size = sum(map(len, page.encoded(format)))
         for subscriber in subscribers:
             cast(Iframe, subscriber.client)._spend(size)
+
+    def tell(self, subscribers: list[Subscriber], page: Page) -> None:
+        """Each document starts with a room's list. That is not counted, or a long one would end them all."""
+        if page.events[0].type == b"presence":
+            size = sum(map(len, page.encoded(as_chunks(self.format) if self.chunked else self.format)))
+            for subscriber in subscribers:
+                frame, channel = cast(Iframe, subscriber.client), subscriber.feed.channel
+                if channel not in frame._greeted:
+                    frame._greeted += (channel,)
+                    frame._room += size
+        self.deliver(subscribers, page)
 
     def ping(self) -> None:
         super().ping()
