@@ -82,7 +82,5 @@ class Feed(Struct, eq=False):
 
     def is_level(self, start: Start) -> bool:
         """Whether `start` is the feed's position, perhaps under the later name that a reset gives it."""
-        own = self.position
-        return start == own or bool(
-            own and isinstance(start, Position) and is_level(start, own, self.read_at)
-        )
+        own, now = self.position, self.read_at
+        return start == own or bool(own and isinstance(start, Position) and is_level(start, own, now))

@@ -5,11 +5,10 @@ from collections import deque
 from collections.abc import Sequence
 
 from tailrace_shared.model import records
-from tailrace_shared.model.events import Event, Page
+from tailrace_shared.model.events import Event, Page, cached
 from tailrace_shared.model.positions import Position
 
 PAGE_BYTES = 256 * 1024
-_CACHED_PAGES = 16
 
 
 class Tail:
@@ -27,9 +26,7 @@ class Tail:
             events, size = [event], event.size
             while (later := self.after.get(events[-1].id)) and (size := size + later.size) <= PAGE_BYTES:
                 events.append(later)
-            if len(self._pages) >= _CACHED_PAGES:
-                del self._pages[next(iter(self._pages))]
-            page = self._pages[position] = Page(position, events)
+            page = cached(self._pages, Page(position, events))
         return page
 
     def before(self, ms: int) -> Position | None:

@@ -12,6 +12,7 @@ from .positions import Position
 T = TypeVar("T")
 
 PING = b'{"type":"ping"}'
+_CACHED_PAGES = 16
 
 
 class Event(Struct, gc=False):
@@ -100,6 +101,14 @@ class Perishable(Page):
     perishable = True
 
 
+def cached(pages: dict[Position, Page], page: Page) -> Page:
+    """Keep `page` by its start, in place of the oldest of a few."""
+    if len(pages) >= _CACHED_PAGES:
+        del pages[next(iter(pages))]
+    pages[page.start] = page
+    return page
+
+
 def encode(event: Event, wire_format: Callable[[Event], bytes]) -> bytes:
     return wire_format(event) if event.large is None else event.large.encoded(wire_format, event)
 
@@ -115,6 +124,8 @@ def stored(name: bytes, prev: Position, at: Position, record: bytes) -> Event:
     letter, body, labels, _ = records.unpack(record)
     if (kind := records.KINDS.get(letter)) is None:
         raise ValueError(f"unknown kind of record: {letter!r}")
+    if letter in records.CHANGES:  # here, so that no later reader of its target can fail
+        records.target(record)
     fields = kind.event_fields(body) + labels
     return Event(prev, at, kind.event, _envelope(kind.event, name, at, fields), record)
 

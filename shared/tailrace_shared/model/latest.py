@@ -5,10 +5,9 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from .events import Event, Page, Perishable
+from .events import Event, Page, Perishable, cached
 from .positions import Position
 
-_CACHED_PAGES = 16
 _WHOLE = (b"message", b"retracted", b"deleted")  # each says all that the channel holds
 
 
@@ -30,9 +29,7 @@ class Newest:
         if (page := self._pages.get(position)) is None:
             if position != event.prev and event.type not in _WHOLE:
                 return None
-            if len(self._pages) >= _CACHED_PAGES:
-                del self._pages[next(iter(self._pages))]
-            page = self._pages[position] = Perishable(position, [replace(event, prev=position)])
+            page = cached(self._pages, Perishable(position, [replace(event, prev=position)]))
         return page
 
     def before(self, ms: int) -> None:

@@ -20,6 +20,7 @@ JSON, TEXT, BINARY = b"j", b"t", b"b"
 RETRACTION = b"r"  # the body is the ID of the message that was retracted
 ERASURE = b"d"
 EDITS = {JSON: b"x", TEXT: b"y", BINARY: b"z"}  # a new body of that kind; the only label is `target`
+CHANGES = frozenset((RETRACTION, *EDITS.values()))  # those that have a `target`
 # A message or an edit whose body is in a blob. The record's body is the blob's name and size.
 REFERENCES = tuple(letter.upper() for letter in (*EDITS, *EDITS.values()))
 _REFERENCE = re.compile(rb"([0-9]{1,4}/[0-9a-f]{32}) ([0-9]{1,9})")
@@ -108,10 +109,12 @@ def as_edit(record: bytes, target: Position) -> bytes:
 
 
 def target(record: bytes) -> Position:
-    """The message that an edit or a retraction is about."""
-    if record.startswith(RETRACTION):
-        return parse_position(unpack(record)[1].decode())
-    return parse_position(_labels_of(record).target or "")
+    """The message that an edit or a retraction is about, or ValueError if the record is damaged."""
+    text = unpack(record)[1].decode() if record.startswith(RETRACTION) else _labels_of(record).target
+    try:
+        return parse_position(text or "")
+    except Problem as problem:
+        raise ValueError(problem.detail) from None
 
 
 def sender(record: bytes) -> str | None:
