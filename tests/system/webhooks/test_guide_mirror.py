@@ -6,13 +6,15 @@ import re
 import sqlite3
 import sys
 from contextlib import closing
+from datetime import UTC, datetime
 
 import httpx
 import pytest
+from standardwebhooks import Webhook
 
 from tailrace import Client
 from tests.support import API_KEY, CHECKOUT, Process, clean_environment, free_port, wait_until
-from tests.support.receivers import HOOK_ENV
+from tests.support.receivers import HOOK_ENV, HOOK_SECRET
 
 SECTION = (CHECKOUT / "docs/start/guide.md").read_text("utf-8").partition("## A copy in your own database")[2]
 RULE = '[[channels]]\nmatch = "comments:*"\nfirehose = true\n'
@@ -95,6 +97,10 @@ def test_the_database_equals_history_after_repeats_and_a_gap(mirror):
     forged = {"events": [{"type": "deleted", "channel": CHANNELS[0], "id": "9999999999999-1"}]}
     url = f"http://127.0.0.1:{mirror.site.port}/hook"
     assert httpx.post(url, json=forged, trust_env=False).status_code == 401
+    body, now = json.dumps({"events": [{"type": "occupied", "channel": CHANNELS[0]}]}), datetime.now(UTC)
+    signed = {"webhook-id": "1", "webhook-timestamp": str(int(now.timestamp()))}
+    signed["webhook-signature"] = Webhook(HOOK_SECRET).sign("1", now, body)
+    assert httpx.post(url, content=body, headers=signed, trust_env=False).status_code == 204
     mirror.change(30)
     mirror.client.erase(CHANNELS[1])
     mirror.change(5)
