@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support import WebSocket, eventually, unique
-from tests.support.receivers import HOOK_ENV, Receiver, webhook
+from tests.support.receivers import HOOK_ENV, Receiver, state_when, webhook
 from tests.support.rooms import ROOM_RULES, Crowd, member, present
 from tests.support.scraping import metered, reaches
 from tests.support.topologies import RedisCluster, SentinelGroup
@@ -64,6 +64,7 @@ async def test_another_writer_repeats_the_request_and_tells_of_a_visit_meanwhile
         await crowd.add(WebSocket(stack.edge), first)
         failed = await receiver.next_call(0)
         assert (await receiver.next_call(1)).headers["webhook-id"] == failed.headers["webhook-id"]
+        await state_when(stack.writer, lambda found: found["last_error"] == "occupancy: status 500", "why")
         stack.writer.kill()
         visitor = await crowd.add(WebSocket(stack.edge), second, member("ann"))
         await visitor.shows(1, ["ann"])
@@ -74,9 +75,10 @@ async def test_another_writer_repeats_the_request_and_tells_of_a_visit_meanwhile
 
         await eventually(is_empty, "the visitor to go")
         receiver.reply = (204, b"")
-        stack.add_writer()
+        writer = stack.add_writer()
         await hears(receiver, second, "occupied", "vacated")
         await hears(receiver, first, "occupied")
+        await state_when(writer, lambda found: found["last_error"] is None, "the error to go")
 
 
 @pytest.mark.redis_server

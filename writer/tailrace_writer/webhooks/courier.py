@@ -110,9 +110,14 @@ class Courier:
             return f"status 413 for a body of {len(body)} bytes"
         return "" if 200 <= status < 300 else f"status {status}"
 
-    async def _failed(self, old: Bookmark, error: str) -> Bookmark | None:
+    def report(self, error: str) -> str:
+        """Log a failure. Returns it as short as Redis keeps it."""
         name, error = self.webhook.name, error[:_ERROR_CHARACTERS]
         logger.warning(f"the webhook {name} failed, and will be retried", webhook=name, cause=error, every=60)
+        return error
+
+    async def _failed(self, old: Bookmark, error: str) -> Bookmark | None:
+        error = self.report(error)
         return await self.bookmarks.save(
             self.job.writer, old, Bookmark(old.cursor, old.end, old.nonce, error)
         )

@@ -7,8 +7,6 @@ Redis loses. Where the log has a gap, the rooms are compared with that instead.
 import asyncio
 import random
 
-import structlog
-
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.digests import digest
@@ -20,8 +18,6 @@ from tailrace_shared.telemetry import metrics
 from tailrace_writer.jobs.job import Job
 
 from .courier import FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS, Courier
-
-logger = structlog.get_logger()
 
 BATCH_EVENTS = 160  # with the longest names, still under the courier's BATCH_BYTES
 _STEP_SECONDS = 0.5
@@ -97,10 +93,8 @@ class Doorkeeper:
                     metrics.WEBHOOK_EVENTS.add(len(turns), self._name)
                     return await self._save(turns, place)
             metrics.WEBHOOK_FAILURES.add(1, self._name)
-            name = self._name
-            logger.warning(
-                f"the webhook {name} failed, and will be retried", webhook=name, cause=error, every=60
-            )
+            with self._directory.log.reporting(Unavailable):
+                await self._rooms.failed(self.job.writer, self._courier.report(f"occupancy: {error}"))
             await asyncio.sleep(pause * random.uniform(0.75, 1))
             pause = min(2 * pause, LAST_RETRY_SECONDS)
 

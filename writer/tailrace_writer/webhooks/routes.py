@@ -64,12 +64,13 @@ async def _move(webhooks: Webhooks, request: Request) -> Response:
 async def _facts(webhooks: Webhooks, courier: Courier) -> dict[str, object]:
     bookmark = await webhooks.log.with_retries(lambda: webhooks.bookmark(courier))
     lag = await webhooks.firehose.lag(bookmark.cursor)
+    error = bookmark.error or await webhooks.log.with_retries(lambda: webhooks.occupancy_error(courier))
     return {
         "name": courier.webhook.name,
         "match": courier.webhook.match,
         "cursor": bookmark.cursor,
         "lag": round(lag.seconds, 3),
-        "last_error": bookmark.error or None,
+        "last_error": error or None,
         "skip_to": (bookmark.error and bookmark.end) or None,
     }
 

@@ -12,6 +12,7 @@ from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.firehose.reader import Firehose
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.presence.directory import Directory
+from tailrace_shared.streams.presence.occupancy import Occupancy
 from tailrace_shared.streams.webhooks.bookmarks import Bookmark
 from tailrace_shared.telemetry import metrics
 
@@ -62,6 +63,10 @@ class Webhooks:
         """The one in Redis. A new webhook starts at now."""
         found = await courier.bookmarks.look()
         return found if found.version else await courier.bookmarks.look(await self.firehose.now())
+
+    async def occupancy_error(self, courier: Courier) -> str:
+        hook = courier.webhook
+        return await Occupancy(self._directory, hook.name).error() if hook.occupancy else ""
 
     async def _watch(self, courier: Courier) -> None:
         """Keep this writer's copy fresh: it mends a lost bookmark, and shows the courier a moved one."""

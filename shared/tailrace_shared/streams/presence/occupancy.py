@@ -11,7 +11,7 @@ from tailrace_shared.streams.scripts import load_script
 from .directory import Directory
 
 _STEP = 500
-_TOLD = load_script("presence/told")
+_TOLD, _FAILED = load_script("presence/told"), load_script("presence/failed")
 
 Turn = tuple[bytes, bool]  # a channel, and whether it is occupied from then on
 
@@ -75,6 +75,14 @@ class Occupancy:
             if version:
                 return True
             stored = 0
+
+    async def failed(self, writer: str, error: str) -> None:
+        await self._log.primary(0).run(_FAILED, self._log.keys.occupancy(self._webhook)[:1], (writer, error))
+
+    async def error(self) -> str:
+        """Why the last request failed, until one is accepted."""
+        found: bytes | None = await self._call(b"HGET", self._log.keys.occupancy(self._webhook)[0], b"error")
+        return (found or b"").decode(errors="replace")
 
     def _origin(self) -> bytes:
         return b"%b %b" % (self._directory.server, self._directory.epoch)

@@ -22,5 +22,6 @@ for i = 5, #ARGV, 2 do
   end
 end
 redis.call('HSET', told, unpack(fields))
+redis.call('HDEL', record, 'error')
 if #vacated > 0 then redis.call('HDEL', told, unpack(vacated)) end
 return 1
