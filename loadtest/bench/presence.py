@@ -18,6 +18,7 @@ from tailrace import sign_token
 RULES = """
 [limits]
 signals_per_second = 100000
+buffer_bytes = "1GiB"  # 100,000 channels are more than one worker takes by default
 
 [[channels]]
 match = "room*"
@@ -34,9 +35,9 @@ SLOW_READERS, SLOW_BYTES, SLOW_PAUSE = 100, 200, 0.1  # each reads about a value
 _PATIENCE_SECONDS = 120
 
 
-def _start(stack: Stack, workers: int = 1) -> None:
+def _start(stack: Stack, workers: int = 1, rules: str = RULES) -> None:
     """Without heartbeats, which would be counted as the cost of rooms."""
-    stack.rules = RULES + stack.rules
+    stack.rules = rules + stack.rules
     stack.start(workers=workers, heartbeat=3600)
 
 
@@ -94,19 +95,20 @@ def joining(stack: Stack, scale: float) -> Figures:
 
 
 def idle_room(stack: Stack, scale: float) -> Figures:
-    """Members against subscribers with the same kind of token, in a channel without presence."""
+    """Members against subscribers with the same kind of token, on servers where no rule has presence."""
     figures, clients = {}, scaled(10_000, scale)
     for prefix, each in (("private", twin(stack)), ("room", stack)):
-        _start(each)
+        _start(each, rules=RULES if prefix == "room" else "")
         warm_up(each)
         meter, memory, stored = _members(each, prefix, clients), each.resident_kb(), _redis_bytes(each)
         runs = [meter.ask(f"connect 64 {clients / scaled(5, scale, 2)}")]
         _until(meter, runs, "finished", clients if prefix == "room" else 0)
-        rest = _at_rest(each, meter, scaled(8, scale, 2) if prefix == "room" else 1)
+        rest = _at_rest(each, meter, scaled(8, scale, 2))
+        figures[f"percent_{prefix}"] = (rest["server_us_per_s"] + rest["redis_us_per_s"]) / 10_000
         figures[f"bytes_{prefix}"] = (each.resident_kb() - memory) * 1024 / clients
         figures[f"redis_bytes_{prefix}"] = (_redis_bytes(each) - stored) / clients
     return figures | {
-        "percent_of_a_core": (rest["server_us_per_s"] + rest["redis_us_per_s"]) / 10_000,
+        "percent_of_a_core": figures["percent_room"] - figures["percent_private"],
         "bytes_per_member": figures["bytes_room"] - figures["bytes_private"],
     }
 

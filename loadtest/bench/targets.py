@@ -112,7 +112,8 @@ _PRESENCE: dict[str, list[tuple[str, str, float | None]]] = {
         ("The same, against 1,000 who join: ratio of Redis's commands", "commands_ratio", 1.5),
     ],
     "room-idle": [
-        ("An idle room of 10,000: % of a core", "percent_of_a_core", 1),
+        ("An idle room of 10,000: % of a core, for the whole edge and Redis", "percent_room", None),
+        ("The same, beyond as many subscribers without presence: % of a core", "percent_of_a_core", 1),
         ("A member, beyond a subscriber: bytes in the edge", "bytes_per_member", 300),
         ("A member: bytes in Redis", "redis_bytes_room", None),
     ],
