@@ -34,7 +34,7 @@ class IframeEvents(Events):
             raise Refused(response.status_code, response.headers, await response.aread())
         self.headers = response.headers
         self._chunks = await self._cleanup.enter_async_context(aclosing(response.aiter_bytes()))
-        self._lines, self._rest = deque(), b""
+        self._lines, self._rest = deque(), bytearray()
         self.sizes.append(0)
 
     async def line(self):
@@ -47,8 +47,10 @@ class IframeEvents(Events):
                     raise Ended from None
                 chunk = b"\n"
             self.sizes[-1] += len(chunk)
-            *lines, self._rest = (self._rest + chunk).split(b"\n")
-            self._lines += lines
+            self._rest += chunk
+            if b"\n" in chunk:  # or a line of many megabytes would be searched again for each chunk
+                *lines, self._rest = self._rest.split(b"\n")
+                self._lines += map(bytes, lines)
         return self._lines.popleft()
 
     async def receive(self):

@@ -80,7 +80,7 @@ def test_a_gap_may_have_no_channel(connect, build_stack, thread):
 
 
 def test_a_type_that_a_later_server_adds_is_left_out(connect, writer_proxy):
-    body = b'{"events":[{"type":"occupied"},{"type":"deleted","channel":"a","id":"1-1"}],"cursor":"c"}'
+    body = b'{"events":[{"type":"invented"},{"type":"deleted","channel":"a","id":"1-1"}],"cursor":"c"}'
     writer_proxy.faults = [canned(200, body, "application/json")]
     page = connect(writer=writer_proxy.url, api_key=API_KEY).firehose_page(after="0")
     assert page.events == [Deleted(channel="a", id="1-1")]

@@ -19,13 +19,14 @@ def fill_to(stack, share):
 async def test_above_nine_tenths_clients_are_refused_and_the_backend_goes_on(build_stack):
     stack = build_stack(config=rules(c='publish = "anyone"\nrate_limit = "1000/1h"'))
     posters = [kind(stack.edge) for kind in POSTERS]
-    await stack.publish("c:ballast", ["x" * 500_000] * 20)
+    for _ in range(3):  # so that a twentieth is far more than Redis's buffers and scripts vary by
+        await stack.publish("c:ballast", ["x" * 500_000] * 20)
     first = await posters[0].post("c:1", "early", key="k")
     await eventually(  # or the memory in use would fall back below nine tenths
         lambda: stack.redis.call("INFO", "memory")["mem_clients_normal"] < 250_000,
         "Redis to free the buffer that brought the ballast",
     )
-    fill_to(stack, 0.93)
+    fill_to(stack, 0.95)
 
     async def refused():
         return (await posters[0].post("c:probe", "x")).get("status") == 507
