@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from tests.support import POSTERS, Sse, WebSocket, eventually, problem, route, unique
+from tests.support import POSTERS, TRANSPORTS, Sse, WebSocket, eventually, problem, route, unique
 from tests.support.blob_stores import Bucket
 from tests.support.deflating import Wire, prose
 from tests.support.scraping import Scrape, metered
@@ -109,9 +109,12 @@ async def test_16_mib_pass_through_every_way_in_and_out(stack):
             async with WebSocket(edge).subscribe(channel) as events:
                 await poster(edge).post(channel, text)
                 assert len((await events.next()).data) == len(text)
-    await stack.publish(channel, [text])
-    async with everyone(stack, channel, last=1) as late:
-        assert len((await agreed(late, 1))[0].data) == len(text)
+    [id] = await stack.publish(channel, [text])
+    for edge in stack.edges:
+        for kind in TRANSPORTS:  # in turn, as one process reads for all, and each read has a time limit
+            async with kind(edge).subscribe(channel, last=1) as late:
+                event = await late.next()
+            assert (event.id, event.data == text) == (id, True)
     for server in *stack.edges, stack.writer:
         page = await stack.history(channel, server=server)
         assert ([len(each["data"]) for each in page["messages"]], page["more"]) == ([len(text)], True)
