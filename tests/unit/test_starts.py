@@ -103,6 +103,20 @@ def test_a_crowd_with_nearby_times_shares_one_read_and_later_ones_need_none(monk
     assert len(reads) == 1
 
 
+def test_an_edge_that_has_not_heard_of_a_message_does_not_give_it_to_a_later_time():
+    Noting(edge := Edge(log := channel(1)), NOW)
+    edge.settle()
+    log.publish()
+    log.wait(1000)
+    client = Noting(edge, Since(log.now - 500))
+    edge.ring()
+    edge.settle()
+    log.publish()
+    edge.ring()
+    edge.settle()
+    assert client.told == [2]
+
+
 def test_those_who_came_to_an_empty_channel_by_time_need_no_read_for_its_first_message(monkeypatch):
     edge, crowd = Edge(log := channel(0)), []
     for ms in (-9, 5, -7, 0, 99):

@@ -35,6 +35,7 @@ class FanOut(Struct):
     _need_read: Callable[[Feed], None]
     _need_step: Callable[[], None]
     _tails: Tails
+    _heard: Callable[[], int]  # gives `Hub.heard`
     skew: float = 0.0  # Redis's clock less ours, in ms
     pages_waiting: int = 0
     _live: deque[Round] = field(default_factory=deque)  # those with news
@@ -42,7 +43,7 @@ class FanOut(Struct):
 
     def locate(self, subscriber: Subscriber, page: Page | None = None) -> Page | None:
         """A new subscriber's first page, or None if `Client.located` will get it after a read."""
-        if page := page or subscriber.feed.following(subscriber.position, self._now):
+        if page := page or subscriber.feed.following(subscriber.position, self._now, self._heard()):
             subscriber.position, subscriber.locating = page.start, False
             subscriber.replay_end = subscriber.feed.head
         else:

@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.model.chain import is_level
+from tailrace_shared.model.chain import ID_LAG_MS, is_level
 from tailrace_shared.model.events import Event, Page
 from tailrace_shared.model.latest import Newest
 from tailrace_shared.model.positions import NOW, Last, Position, Since, Start
@@ -59,13 +59,16 @@ class Feed(Struct, eq=False):
     news: list[Event] = []  # read since that round began, so another must follow
     ahead: dict[Subscriber, None] | None = None  # subscribers that a read has put beyond `position`
 
-    def following(self, start: Start, now: Callable[[], float]) -> Page | None:
+    def following(self, start: Start, now: Callable[[], float], heard: int = 0) -> Page | None:
         """What follows `start`, or None if only the log can say. `now` gives Redis's time, in ms."""
         if not isinstance(start, Position):
-            if self.position is None or self.stale or (self.own_read and self.reading is not None):
+            if (at := self.position) is None or self.stale or (self.own_read and self.reading is not None):
                 return None
-            if start == NOW or (isinstance(start, Since) and start.ms > self.position.ms):
-                return Page(self.position)
+            if start == NOW:
+                return Page(at)
+            if isinstance(start, Since) and start.ms > at.ms:
+                # A feed that is cut off from Redis may yet get entries from before a time that has passed.
+                return None if max(heard, self.read_at - ID_LAG_MS) < start.ms - 1 < now() else Page(at)
             if isinstance(start, Since):
                 at = self.tail.before(start.ms) if self.tail else None
             else:

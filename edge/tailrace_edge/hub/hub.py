@@ -32,7 +32,7 @@ class Hub:
         self.clock = clock
         self.need_read = need_read
         self.tails = Tails(clock, tail_bytes)
-        self.fan_out = FanOut(clock, need_read, need_step, self.tails)
+        self.fan_out = FanOut(clock, need_read, need_step, self.tails, lambda: self.heard)
 
     def join(self, client: Client, channel: str, rule: Rule, start: Start) -> Subscriber:
         """`FanOut.locate` comes next, and then `FanOut.start`."""
