@@ -9,22 +9,31 @@ from quart import Blueprint
 
 from tailrace_edge.auth.access import Access
 from tailrace_edge.auth.jwks import KeySet
+from tailrace_edge.auth.revocations import Revocations
 from tailrace_edge.auth.tokens import Verifier
 from tailrace_edge.browser.serving import client_blueprint
+from tailrace_edge.follow.pages import NewestPages
 from tailrace_edge.follow.reader import Reader
+from tailrace_edge.follow.writes import Writes
 from tailrace_edge.posts.forwarder import Forwarder
 from tailrace_edge.posts.locations import LocationPosts
 from tailrace_edge.protocols.nchan import routes as nchan
 from tailrace_edge.protocols.push_stream.routes import PushStream
 from tailrace_edge.protocols.services import Services
 from tailrace_edge.protocols.v1.routes import V1
+from tailrace_edge.sessions.asides import Asides
+from tailrace_edge.sessions.deflater import Deflater
+from tailrace_edge.sessions.presence.sending import Sender
+from tailrace_edge.sessions.presence.telling import Teller
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.reporter import Reporter
+from tailrace_edge.sessions.signals import Signals
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http.admission import AdmissionQueue
 from tailrace_shared.http.budget import BUDGET
+from tailrace_shared.http.counts import Counts
 from tailrace_shared.http.history import History
 from tailrace_shared.http.locations import Locations, Protocol
 from tailrace_shared.http.origins import Origins
@@ -32,6 +41,8 @@ from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.presence.directory import Directory
+from tailrace_shared.streams.signals.sender import SignalSender
 from tailrace_shared.streams.subscriber_count import answer_counts
 
 # Even with no clients, an edge gives retry hints for this long: a balancer's 502 would stop an EventSource.
@@ -50,33 +61,50 @@ class EdgeOptions(Struct, frozen=True):
 
 
 def run_edge(options: Options, in_force: InForce, own: EdgeOptions) -> int:
-    return serve("edge", options, in_force, lambda log: Edge(options, in_force, own, log))
+    return serve("edge", options, in_force, partial(Edge, options, in_force, own, Writes()))
 
 
 class Edge:
-    def __init__(self, options: Options, in_force: InForce, own: EdgeOptions, log: Log) -> None:
+    def __init__(
+        self, options: Options, in_force: InForce, own: EdgeOptions, writes: Writes, log: Log
+    ) -> None:
         limits = in_force.settings.limits
         keys = KeySet(own.jwks) if own.jwks else None
         verifier = Verifier(in_force, keys, own.token_audience, own.token_issuer)
         fetcher = Fetcher(open_blobs(options.blobs, options.prefix), limits.blob_bytes, BUDGET.evict_stalled)
         reader = Reader(log, fetcher, limits.tail_bytes, lambda: in_force.settings.needs_watermarks)
-        forwarder = Forwarder(own.writer, in_force)
+        self._revocations = revocations = Revocations()
+        forwarder = Forwarder(own.writer, in_force, writes.note)
+        pages = NewestPages(reader, writes, in_force)
+        asides = Asides(reader.is_delivering)
+        signals = Signals(reader.hub, asides, SignalSender(log, in_force))
+        reader.signalled, reader.expects_signals = signals.heard, lambda: in_force.settings.has_signals
         self.origins = own.origins
         self._drain_seconds = own.drain
         self._services = services = Services(
             in_force=in_force,
-            access=Access(in_force, verifier, own.proxies),
+            access=Access(in_force, verifier, revocations, own.proxies),
             proxies=own.proxies,
             origins=own.origins,
-            registry=Registry(reader.hub, limits.connections, own.heartbeat),
+            registry=Registry(reader.hub, limits.connections, own.heartbeat, revocations),
+            asides=asides,
+            signals=signals,
+            deflater=Deflater(in_force),
             watermarks=reader.watermarks,
             admission=AdmissionQueue(reader.is_behind),
-            history=History(log, fetcher, in_force),
+            history=History(log, fetcher, in_force, pages),
+            counts=Counts(log),
+            directory=Directory(log, in_force),
             forwarder=forwarder,
             publisher=LocationPosts(in_force, forwarder, own.proxies),
         )
+        self._members = Sender(services.registry.seating, services.directory)
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
+            partial(revocations.run, log),
+            pages.run,
+            self._members.run,
+            Teller(services.registry.seating, services.directory).run,
             partial(answer_counts, log, services.registry.subscribers_of, Reporter(services.registry).report),
         ]
 
@@ -97,9 +125,13 @@ class Edge:
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         return self._tasks
 
+    async def prepare(self) -> None:
+        await self._revocations.tried.wait()  # not for success: open channels must outlast a shard's failure
+
     async def drain(self) -> None:
         unready = asyncio.sleep(min(self._drain_seconds, UNREADY_SECONDS))
         await asyncio.gather(self._services.registry.drain(self._drain_seconds), unready)
+        await self._members.part()
 
     def is_busy(self) -> bool:
         return bool(self._services.forwarder.tasks)

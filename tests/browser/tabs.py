@@ -1,14 +1,17 @@
 """Pages that run the browser client, on an origin that is neither the edge's nor a secure one."""
 
 import re
+import subprocess
 from importlib.resources import files
 
 import pytest
 
 from tailrace_edge.browser.bundle import bundle
-from tests.support import PATIENCE, Site
+from tests.support import CHECKOUT, PATIENCE, Site, require
+from tests.support.programs import unavailable
 from tests.support.proxies import canned
 from tests.support.proxy import HangUp, Proxy
+from tests.system.upgrade.release import COMMIT
 
 SOURCE = files("tailrace_edge") / "browser"
 
@@ -27,14 +30,24 @@ window.follow = (channel, options) => {
   const note = (event) => seen[channel].push(event);
   seen[channel] = [];
   subscriptions[channel] = client.subscribe(channel, {
-    onMessage: note, onGap: note, onRetracted: note, onDeleted: note,
+    onMessage: note, onGap: note, onEdited: note, onRetracted: note, onDeleted: note,
     onError: (error) => note({ type: "error", ...describe(error) }),
     ...options,
   });
 };
 window.post = (...what) => client.publish(...what).catch(describe);
+window.call = (method, ...what) => client[method](...what).catch(describe);
 window.outcome = (...what) => client.publish(...what).then(() => "stored", (e) => [e.code, e.mayBeStored]);
 </script>"""
+
+
+def released_client():
+    """The source of the last release's client.js."""
+    path = f"{COMMIT}:edge/tailrace_edge/browser/client.js"
+    release = subprocess.run([require("git"), "-C", CHECKOUT, "show", path], capture_output=True, text=True)
+    if release.returncode:
+        unavailable(f"needs a git clone with the history back to {COMMIT[:7]}: {release.stderr}")
+    return release.stdout
 
 
 class Network(Proxy):
@@ -46,10 +59,11 @@ class Network(Proxy):
         self.routes = []  # of every request so far
         self.targets = []  # the same, in full
         self.lose = None  # an answer that matches is lost, once, with its connection
+        self.blocked_after_loss = set()
         super().__init__(edge)
 
     def on_request(self, connection, data):
-        if line := re.match(rb"(?:GET|POST|OPTIONS) (/v1/(\w+)\S*)", data):
+        if line := re.match(rb"(?:GET|POST|PUT|DELETE|OPTIONS) (/v1/(\w+)\S*)", data):
             connection.route = line[2].decode()
             blocked = connection.route in self.blocked  # before a test sees the request, and unblocks
             self.targets.append(line[1].decode())
@@ -60,6 +74,7 @@ class Network(Proxy):
 
     def on_reply(self, connection, data):
         if self.lose and re.search(self.lose, data):
+            self.blocked |= self.blocked_after_loss
             self.lose = None
             raise HangUp
         return b"" if getattr(connection, "route", None) in self.buffered else data
@@ -90,6 +105,10 @@ class Tab:
 
     async def post(self, channel, data, **options):
         return await self.run("(what) => post(...what)", [channel, data, options])
+
+    async def call(self, method, *arguments):
+        """What one of the client's methods resolves with, or its error."""
+        return await self.run("(what) => call(...what)", [method, *arguments])
 
     async def reaches(self, state="connected", **fields):
         wanted = {"state": state, **fields}

@@ -1,8 +1,10 @@
 """Subscribing with the browser client, on a page whose origin is neither the edge's nor a secure one."""
 
+from urllib.parse import parse_qs, urlsplit
+
 import pytest
 
-from tests.support import eventually, unique
+from tests.support import eventually, token, unique
 
 from .tabs import on_each_transport
 
@@ -105,6 +107,18 @@ async def test_an_edge_serves_the_module_which_then_needs_no_url(stack, open_tab
     assert ([each["data"] for each in page["messages"]], page["more"]) == ([2, 3], True)
 
 
+async def test_the_browser_revalidates_a_page_that_it_has(stack, open_tab, network):
+    channel, replies = unique("private"), []
+    network.on_reply = lambda _, data: replies.append(data) or data
+    doomed, _ = await stack.publish(channel, ["doomed", "kept " * 500])
+    tab = await open_tab(url=network.url, token=token(subscribe=[channel]))
+    read = "async (channel) => (await client.history(channel)).messages.map((each) => each.data.slice(0, 4))"
+    assert [await tab.run(read, channel) for _ in range(2)] == [["doom", "kept"]] * 2
+    assert [b"".join(replies).count(text) for text in (b"content-encoding: gzip", b"HTTP/1.1 304")] == [1, 1]
+    await stack.retract(channel, doomed)
+    assert await tab.run(read, channel) == ["kept"]
+
+
 async def test_misuse_is_named(open_tab, channel):
     tab = await open_tab()
     await tab.follow(channel)
@@ -123,3 +137,16 @@ async def test_misuse_is_named(open_tab, channel):
     ]:
         script = f"async (channel) => {{ try {{ await {call} }} catch (error) {{ return error.message }} }}"
         assert message in await tab.run(script, channel)
+
+
+@pytest.mark.parametrize("refused", [[], ["unruled"]])
+async def test_first_channels_go_in_the_sockets_url_unless_that_is_refused(stack, open_tab, refused):
+    channel, urls = f"{unique()}/../é &", []
+    await stack.publish(channel, [1])
+    tab = await open_tab("ws")
+    tab.page.on("websocket", lambda socket: urls.append(urlsplit(socket.url)))
+    await tab.follow(channel, *refused, after="0")
+    assert await tab.data(channel, 1) == [1]
+    assert [(await tab.events(each, 1))[0]["code"] for each in refused] == ["no_rule"] * len(refused)
+    named = [parse_qs(url.query).get("channel") for url in urls]
+    assert named == ([[channel, *refused], None] if refused else [[channel]])

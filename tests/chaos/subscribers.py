@@ -9,7 +9,7 @@ from msgspec.json import decode, encode
 from websockets.asyncio.client import connect as connect_websocket
 from websockets.exceptions import ConnectionClosed, InvalidMessage
 
-from tests.support import LANES
+from tests.support import LANES, bearer
 
 from .http import SILENCE_SECONDS, Surprise, connect
 from .records import Seen, Subscription, now, parse_id
@@ -18,12 +18,12 @@ PASSING = (OSError, TimeoutError, EOFError, ConnectionClosed, InvalidMessage)
 TRANSPORTS = ("ws", "sse", "poll", "iframe")
 
 
-def websocket(port, target, **options):
+def websocket(port, target, compression=None, **options):
     url = f"ws://127.0.0.1:{port}{target}"
     return connect_websocket(
         url,
         proxy=None,
-        compression=None,
+        compression=compression,
         ping_interval=None,
         open_timeout=SILENCE_SECONDS,
         close_timeout=0.1,
@@ -87,6 +87,8 @@ class Roamer:
 class Subscriber(Roamer):
     """`start` is the query that its first connection begins with."""
 
+    _token = None
+
     def __init__(self, run, name, transport, channels, start, edges, home=None):
         super().__init__(run, name, transport, edges, home)
         self._start = start
@@ -95,8 +97,11 @@ class Subscriber(Roamer):
         last = None if "after" in start else start.get("last", 0)
         greeted = transport != "poll" or last is not None
         self._subscriptions = {each: Subscription(name, each, last, greeted, now()) for each in channels}
+        self._enrol(name)
+
+    def _enrol(self, name):
         self._records = list(self._subscriptions.values())
-        run.records.subscriptions += self._records
+        self._run.records.subscriptions += self._records
 
     def _note(self, event):
         kind = event["type"]
@@ -111,6 +116,9 @@ class Subscriber(Roamer):
         if kind == "message":
             self._run.deliveries[self._counter] += 1
 
+    def _headers(self):
+        return bearer(self._token)
+
     def _target(self, route, **more):
         return f"/v1/{route}?{urlencode([*(('channel', c) for c in self._subscriptions), *more.items()])}"
 
@@ -124,7 +132,9 @@ class Subscriber(Roamer):
 
     async def _ws(self, port):
         by_command = self._random.random() < 0.5
-        async with websocket(port, "/v1/ws" if by_command else self._paired_target("ws")) as socket:
+        target = "/v1/ws" if by_command else self._paired_target("ws")
+        compression = self._random.choice([None, "deflate"])
+        async with websocket(port, target, compression, additional_headers=self._headers()) as socket:
             for channel in self._subscriptions if by_command else ():
                 start = {"after": self._positions[channel]} if channel in self._positions else self._start
                 await socket.send(
@@ -138,7 +148,7 @@ class Subscriber(Roamer):
                 self._note(event)
 
     async def _sse(self, port):
-        headers = {"Last-Event-ID": self._cursor} if self._cursor else None
+        headers = self._headers() | ({"Last-Event-ID": self._cursor} if self._cursor else {})
         async with aclosing(
             self._pieces(port, self._target("sse", **self._start), headers, b"\n\n")
         ) as blocks:
@@ -149,7 +159,9 @@ class Subscriber(Roamer):
                     self._note(decode(fields["data"]))
 
     async def _iframe(self, port):
-        async with aclosing(self._pieces(port, self._paired_target("iframe"), None, b"\n")) as lines:
+        async with aclosing(
+            self._pieces(port, self._paired_target("iframe"), self._headers(), b"\n")
+        ) as lines:
             async for line in lines:
                 if line.startswith(b'<script>e("'):
                     self._note(decode(decode(line.removeprefix(b"<script>e(").removesuffix(b")</script>"))))
@@ -161,7 +173,7 @@ class Subscriber(Roamer):
                 # With no `subscribed`, only an answer that comes at once shows where the subscription starts.
                 unplaced = start == {"after": "0"}
                 target = self._target("poll", timeout=0 if unplaced else 2, **start)
-                answer = decode(await http.request("GET", target))
+                answer = decode(await http.request("GET", target, self._headers()))
                 if unplaced and not answer["events"]:
                     [channel] = self._subscriptions  # a cursor for several is opaque
                     self._note({"type": "cursor", "channel": channel, "id": answer["cursor"]})

@@ -126,10 +126,8 @@ async def test_moderation_needs_the_writer_and_its_key(stack, channel):
     for method, name in [("DELETE", "history"), ("DELETE", "channels"), ("GET", "channels")]:
         target = route(name, channel, id=id)
         assert problem(await stack.writer.request(method, target, authorized=False)) == (401, "unauthorized")
-        assert problem(await stack.edge.request(method, target, headers=stack.writer.headers))[0] in (
-            404,
-            405,
-        )
+        on_edge = problem(await stack.edge.request(method, target, headers=stack.writer.headers))
+        assert on_edge == ((401, "unauthorized") if name == "history" else (404, "not_found"))
     assert await stack.stored(channel) == ["kept"]
 
 
@@ -174,6 +172,7 @@ async def test_pages_and_last_agree_with_a_list(stack, channel, seed):
 
             left = list(model)
             assert (await stack.info(channel))["messages"] == len(left)
+            await stack.heard(channel)
             for limit in (1, chance.randint(2, 20), len(left) or 1, 1000):
                 await check_page(left[-limit:], len(left) > limit, limit=limit)
                 at = chance.randrange(len(every))

@@ -69,7 +69,7 @@ def test_what_a_start_gives(keep, start, expected):
 
 def test_what_was_retracted_or_erased_since_a_time_is_no_gap():
     log = channel(4)
-    log.retract(log.messages()[1])
+    log.retract(log.messages()[1].id)
     assert told(log, Since(BEGAN + 2000)) == [2, 3, "retracted"]
     log.erase()
     assert told(log, Since(BEGAN + 2000)) == ["deleted"]
@@ -101,6 +101,20 @@ def test_a_crowd_with_nearby_times_shares_one_read_and_later_ones_need_none(monk
             owed = [n for n, at in enumerate(log.published) if at.ms >= ms]
             assert client.told == ["reset"] * (ms < BEGAN) + owed
     assert len(reads) == 1
+
+
+def test_an_edge_that_has_not_heard_of_a_message_does_not_give_it_to_a_later_time():
+    Noting(edge := Edge(log := channel(1)), NOW)
+    edge.settle()
+    log.publish()
+    log.wait(1000)
+    client = Noting(edge, Since(log.now - 500))
+    edge.ring()
+    edge.settle()
+    log.publish()
+    edge.ring()
+    edge.settle()
+    assert client.told == [2]
 
 
 def test_those_who_came_to_an_empty_channel_by_time_need_no_read_for_its_first_message(monkeypatch):

@@ -15,13 +15,23 @@ from tailrace_shared.http.proxies import Proxies
 from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.append.appender import Appender
+from tailrace_shared.streams.firehose.reader import Firehose
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.moderation.bans import Bans
+from tailrace_shared.streams.moderation.locks import Locks
 from tailrace_shared.streams.moderation.moderator import Moderator
+from tailrace_shared.streams.presence.directory import Directory
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
+from tailrace_shared.streams.signals.sender import SignalSender
 from tailrace_shared.streams.surveys import Surveyor
+from tailrace_shared.telemetry import metrics
 
+from .admin.bars import Bars, bar_routes
 from .admin.routes import Admin, admin_routes
+from .admin.senders import Senders, sender_routes
+from .edits.routes import Editing, edit_routes
+from .firehose.routes import FirehosePolls, firehose_routes
 from .jobs.sweep import Sweep
 from .locations.channels import Channels
 from .locations.listing import Lister
@@ -31,6 +41,9 @@ from .locations.relay import Relay
 from .posts.checks import Posts
 from .publish.large import Offloader
 from .publish.routes import Publishing, Storing, publish_routes
+from .publish.signals import Signalling, signal_routes
+from .webhooks.routes import webhook_routes
+from .webhooks.service import Webhooks
 
 
 class WriterOptions(Struct, frozen=True):
@@ -41,6 +54,8 @@ class WriterOptions(Struct, frozen=True):
 
 
 def run_writer(options: Options, in_force: InForce, own: WriterOptions) -> int:
+    for instrument in metrics.WEBHOOK_EVENTS, metrics.WEBHOOK_FAILURES, metrics.WEBHOOK_LAG:
+        instrument.label_with(webhook.name for webhook in in_force.settings.webhooks)
     return serve("writer", options, in_force, lambda log: Writer(options, in_force, own, log))
 
 
@@ -56,19 +71,36 @@ class Writer:
         self._large = Offloader(log, appender, blobs, own.blob_threshold) if blobs else None
         storing, surveyor = Storing(appender, self._large), Surveyor(log, in_force)
         self._channels = channels = Channels(in_force, log, storing, moderator, surveyor)
-        self._publishing = Publishing(
-            in_force, storing, Posts(in_force, log, appender), Relay(channels).answer
-        )
-        self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force))
+        posts = Posts(in_force, log, appender)
+        self._publishing = Publishing(in_force, storing, posts, Relay(channels).answer)
+        self._signalling = Signalling(in_force, SignalSender(log, in_force))
+        self._editing = Editing(in_force, log, storing, posts, moderator)
+        directory = Directory(log, in_force)
+        self._admin = Admin(in_force, log, moderator, History(log, fetcher, in_force), directory)
+        bans = Bans(log, moderator.writes)
+        self._bars = Bars(in_force, log, moderator, bans, Locks(log, moderator.writes))
+        self._senders = Senders(log, moderator, blobs)
+        firehose = Firehose(log, fetcher, in_force)
+        self._polls = FirehosePolls(firehose)
+        self._webhooks = Webhooks(log, firehose, in_force, directory)
         self._nchan = Nchan(channels, own.proxies)
         push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
-        sweep = Sweep(log, retention, room, blobs, own.blob_grace)
-        self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run
+        sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace)
+        self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run, directory.run, self._webhooks.run
 
     def routes(self) -> list[Route]:
-        return [*publish_routes(self._publishing), *admin_routes(self._admin)]
+        return [
+            *publish_routes(self._publishing),
+            *signal_routes(self._signalling),
+            *admin_routes(self._admin),
+            *firehose_routes(self._polls, self._admin.admit),
+            *webhook_routes(self._webhooks, self._admin.admit),
+            *edit_routes(self._editing),
+            *bar_routes(self._bars, self._admin.admit),
+            *sender_routes(self._senders, self._admin.admit),
+        ]
 
     def locations(self) -> Locations:
         return self._locations
@@ -79,8 +111,14 @@ class Writer:
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         return self._tasks
 
+    async def prepare(self) -> None:
+        await self._webhooks.started()
+
     async def drain(self) -> None:
+        self._webhooks.stop()
         self._nchan.drain()
+        self._polls.drain()
 
     def is_busy(self) -> bool:
-        return bool(self._channels.tasks or (self._large and self._large.tasks))
+        working = self._channels.tasks or self._senders.tasks or (self._large and self._large.tasks)
+        return bool(working) or self._webhooks.is_busy()

@@ -30,6 +30,8 @@ export interface Message<Data = unknown> {
   event?: string;
   sender?: string;
   info?: unknown;
+  /** The ID of the edit that gave it this `data`. */
+  edited?: string;
   /** The publisher's Content-Type, on a site that has Nchan locations. */
   content_type?: string;
   /** In place of `event`, a reserved name that a location's publisher gave. */
@@ -47,6 +49,18 @@ export interface Gap {
   missed: number | null;
 }
 
+/** A message has a new body. Its `sender`, `info` and `event` stay. */
+export interface Edited<Data = unknown> {
+  type: "edited";
+  channel: string;
+  id: string;
+  /** The ID of the message. */
+  target: string;
+  data: Data;
+  /** Set when `data` is the base64 of a binary body. */
+  encoding?: "base64";
+}
+
 export interface Retracted {
   type: "retracted";
   channel: string;
@@ -62,15 +76,46 @@ export interface Deleted {
   id: string;
 }
 
+export interface Member {
+  sender: string;
+  info?: unknown;
+}
+
+/** Who is subscribed to a channel, on all edges. */
+export interface Presence {
+  channel: string;
+  /** Distinct senders, plus the connections that have none. */
+  count: number;
+  /** Up to 100, earliest first. Absent unless the rule says `"members"` and the token covers the channel. */
+  members?: Member[];
+}
+
+/** It is not stored, and may be lost. */
+export interface Signal {
+  type: "signal";
+  channel: string;
+  event: string;
+  data: unknown;
+  /** Set when `data` is the base64 of a binary body. */
+  encoding?: "base64";
+  sender?: string;
+  info?: unknown;
+}
+
 export interface SubscribeOptions<Data = unknown> {
   /** Start after this ID or history cursor; `"0"` for all that is retained. */
   after?: string | 0 | null;
   /** Without `after`, start with this many of the newest messages. */
   last?: number;
   onMessage?: (message: Message<Data>) => void;
+  onEdited?: (event: Edited<Data>) => void;
   onRetracted?: (event: Retracted) => void;
   onDeleted?: (event: Deleted) => void;
   onGap?: (gap: Gap) => void;
+  /** Gets the whole state each time: soon after each connect, and then at most once a second. */
+  onPresence?: (presence: Presence & { type: "presence" }) => void;
+  /** Gets the signals of other clients, which include the same user's other tabs. */
+  onSignal?: (signal: Signal) => void;
   /** The channel was refused, and this subscription is over. */
   onError?: (error: TailraceError) => void;
 }
@@ -88,6 +133,24 @@ export interface HistoryPage<Data = unknown> {
   gap?: Gap;
 }
 
+export interface Stored {
+  channel: string;
+  id: string;
+  held?: undefined;
+}
+
+export interface StoredEdit extends Stored {
+  /** The message's ID; `id` is the edit's own. */
+  target: string;
+}
+
+/** The filter answered 202, and nothing was stored. If yours does, call `publish<Stored | Held>(…)`. */
+export interface Held {
+  channel: string;
+  id?: undefined;
+  held: true;
+}
+
 export interface Status {
   readonly state: "connecting" | "connected" | "disconnected" | "closed";
   /** Null unless connecting or connected, like `url`. */
@@ -97,7 +160,7 @@ export interface Status {
 
 export class TailraceError extends Error {
   private constructor();
-  /** Stable, such as `"rate_limited"` or `"rejected"`. */
+  /** Stable, such as `"rate_limited"`, `"rejected"`, `"banned"` or `"locked"`. */
   readonly code: string;
   /** The cause, for a person. */
   readonly detail: string;
@@ -105,7 +168,7 @@ export class TailraceError extends Error {
   readonly status: number | null;
   /** Seconds to wait before trying again, where the edge said. */
   readonly retryAfter: number | null;
-  /** From `publish`: a try got no verdict, so the post may be in the channel after all. */
+  /** From `publish`, `edit` or `retract`: a try got no verdict, so it may have taken effect after all. */
   readonly mayBeStored: boolean;
 }
 
@@ -114,15 +177,35 @@ export class Tailrace {
   /** Each message comes once and in order, or `onGap` is called in its place. One subscription a channel. */
   subscribe<Data = unknown>(channel: string, options?: SubscribeOptions<Data>): Subscription;
   /** Posts a JSON value. Posts keep their order, wait while disconnected, and are resent under one key. */
-  publish(
+  publish<Outcome extends Stored | Held = Stored>(
     channel: string,
     data: unknown,
     options?: { event?: string; key?: string },
-  ): Promise<{ channel: string; id: string }>;
+  ): Promise<NoInfer<Outcome>>;
+  /** Replaces the body of the user's own message. It waits its turn among the posts, and is resent like one. */
+  edit<Outcome extends StoredEdit | Held = StoredEdit>(
+    channel: string,
+    id: string,
+    data: unknown,
+    options?: { key?: string },
+  ): Promise<NoInfer<Outcome>>;
+  /** Removes the user's own message, or anyone's with a moderator's token. It waits its turn too. */
+  retract(channel: string, id: string): Promise<void>;
+  /**
+   * Sends a signal at once, or drops it. Resolves with false if no edge took it, as when offline or over the
+   * rule's `signal_rate`. Rejects if it is not allowed.
+   */
+  signal(channel: string, event: string, data?: unknown): Promise<boolean>;
+  /** Asks without subscribing. Rejects with the code `"not_found"` if the rule has no `presence`. */
+  presence(channel: string): Promise<Presence>;
   history<Data = unknown>(
     channel: string,
     options?: { before?: string; after?: string | 0; limit?: number },
   ): Promise<HistoryPage<Data>>;
+  /** Rejects with the code `"not_found"` if the message is gone. */
+  message<Data = unknown>(channel: string, id: string): Promise<Message<Data>>;
+  /** How many messages each channel holds. It takes any number of channels, and asks for 100 at a time. */
+  counts(channels: readonly string[]): Promise<Record<string, number>>;
   /**
    * Call this when the user logs in or out. The old token is dropped at once, and a function is called anew.
    * A waiting post of another `sub` rejects with the code `"sender_changed"`.

@@ -12,11 +12,14 @@ from tailrace_edge.hub.hub import Hub
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.model.chain import Stretch
+from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
 from tailrace_shared.streams.read.doorbell import Doorbell
+from tailrace_shared.streams.read.notices import Heard, Notices
 from tailrace_shared.streams.read.stretches import Read, read, read_again
+from tailrace_shared.streams.signals.listener import SignalListener
 
-from .schedule import ReadQueue, abandon_read, begin_read, recheck, take_peek
+from .schedule import ReadQueue, abandon_read, begin_read, recheck, take_notice
 from .watermarks import Watermarks
 
 SLICE = 512  # subscribers served in one turn of the event loop: about 3 ms of plain streams
@@ -33,7 +36,12 @@ class Reader:
     ) -> None:
         self.hub = Hub(time.monotonic, self._need_read, self._need_step, tail_bytes)
         self.watermarks = Watermarks(self.hub, log.topology, needs_watermarks)
+        self.doubts = 0  # how often rings may have been missed
+        self.signalled: Callable[[bytes], None] = lambda parcel: None
+        self.expects_signals: Callable[[], bool] = lambda: False  # whether any rule lets clients send them
+        self._listeners: dict[int, SignalListener] = {}  # by group
         self._log = log
+        self._doorbells: dict[int, Doorbell] = {}  # by partition
         self._fetcher = fetcher
         self._fetching: set[asyncio.Task[None]] = set()
         self._queues: dict[int, tuple[ReadQueue, asyncio.Event]] = {}  # by group, once Redis has been reached
@@ -46,12 +54,15 @@ class Reader:
         recheck(hub, hub.feeds)
         async with anyio.create_task_group() as tasks:
             for group, partitions in log.groups().items():
-                doorbell = Doorbell(
-                    log, partitions, partial(recheck, hub), self._missed, self._lost, self._offer
-                )
+                doorbell = Doorbell(log, partitions, partial(recheck, hub), self._missed, self._lost)
+                notices = Notices(log, partitions, doorbell, hub.feeds.keys, self._noticed, self.signalled)
+                self._listeners[group] = SignalListener(log, group, self._with_signals, self.signalled)
+                tasks.start_soon(self._listeners[group].run, self.expects_signals)
+                self._doorbells |= dict.fromkeys(partitions, doorbell)
                 tasks.start_soon(doorbell.run)
+                tasks.start_soon(notices.run)
                 tasks.start_soon(self.watermarks.follow, doorbell)
-                tasks.start_soon(self._read, *self._queues[group], doorbell)
+                tasks.start_soon(self._read, *self._queues[group], doorbell, notices)
             while True:
                 await asyncio.sleep(REFRESH_EMPTY_SECONDS)
                 recheck(
@@ -61,7 +72,21 @@ class Reader:
     def is_behind(self) -> bool:
         return any(len(queue.replays) >= CHANNELS_A_CALL for queue, _ in self._queues.values())
 
+    def is_delivering(self) -> bool:
+        return self._stepping
+
+    def head(self, channel: bytes) -> Position | None:
+        """A channel's head as its live subscribers have it, or None if this worker has any doubt of it."""
+        if (feed := self.hub.feeds.get(channel)) is None or feed.stale or feed.reading is not None:
+            return None
+        doorbell = self._doorbells.get(partition := self._log.keys.partition(channel))
+        return feed.position if doorbell is not None and doorbell.is_listening(partition) else None
+
+    def _with_signals(self) -> list[bytes]:
+        return [key for key, feed in self.hub.feeds.items() if feed.rule.signals]
+
     def _missed(self, partitions: set[int]) -> None:
+        self.doubts += 1
         recheck(self.hub, [key for key in self.hub.feeds if self._log.keys.partition(key) in partitions])
 
     def _lost(self, partitions: set[int]) -> None:
@@ -70,12 +95,13 @@ class Reader:
             if self._log.keys.partition(feed.key) in partitions:
                 self.hub.tails.drop(feed)
 
-    def _offer(self, peeks: dict[bytes, Stretch]) -> list[bytes]:
+    def _noticed(self, heard: Heard) -> None:
         stepping, self._stepping = self._stepping, True
-        taken = [channel for channel, peek in peeks.items() if take_peek(self.hub, channel, peek)]
+        for channel, notice in heard.items():
+            if notice is None or not take_notice(self.hub, channel, notice):
+                recheck(self.hub, (channel,))
         if not stepping:
             self._step()  # at once, as after a read
-        return taken
 
     def _need_read(self, feed: Feed) -> None:
         if self._queues:
@@ -83,21 +109,28 @@ class Reader:
             queue.add(feed)
             wake.set()
 
-    async def _read(self, queue: ReadQueue, wake: asyncio.Event, doorbell: Doorbell) -> None:
+    async def _read(
+        self, queue: ReadQueue, wake: asyncio.Event, doorbell: Doorbell, notices: Notices
+    ) -> None:
         while await wake.wait():
-            if not await self._read_some(queue, doorbell):
+            if not await self._read_some(queue, doorbell, notices):
                 await asyncio.sleep(0)
             if not (queue.live or queue.replays):
                 wake.clear()
 
-    async def _read_some(self, queue: ReadQueue, doorbell: Doorbell) -> bool:
+    async def _read_some(self, queue: ReadQueue, doorbell: Doorbell, notices: Notices) -> bool:
         """Make one call, if any read is due and allowed."""
         hub, reads = self.hub, {}
         for feed in queue.take(CHANNELS_A_CALL, only_live=hub.fan_out.pages_waiting > PAGES_WAITING):
             if (start := begin_read(hub, feed)) is not None:
                 reads[feed] = Read(feed.key, feed.rule, start)
+                if feed.position is None:
+                    notices.follow(feed.key)
+                    if feed.rule.signals:
+                        self._listeners[self._log.group_of(feed.key)].follow(feed.key)
         if not reads:
             return False
+        notices.subscribe()
         try:
             results = await read(self._log, list(reads.values()), doorbell.free)
         except Unavailable as error:

@@ -5,11 +5,10 @@ from collections import deque
 from collections.abc import Sequence
 
 from tailrace_shared.model import records
-from tailrace_shared.model.events import Event, Page
-from tailrace_shared.model.positions import Position, parse_position
+from tailrace_shared.model.events import Event, Page, cached
+from tailrace_shared.model.positions import Position
 
 PAGE_BYTES = 256 * 1024
-_CACHED_PAGES = 16
 
 
 class Tail:
@@ -27,9 +26,7 @@ class Tail:
             events, size = [event], event.size
             while (later := self.after.get(events[-1].id)) and (size := size + later.size) <= PAGE_BYTES:
                 events.append(later)
-            if len(self._pages) >= _CACHED_PAGES:
-                del self._pages[next(iter(self._pages))]
-            page = self._pages[position] = Page(position, events)
+            page = cached(self._pages, Page(position, events))
         return page
 
     def before(self, ms: int) -> Position | None:
@@ -40,8 +37,10 @@ class Tail:
     def append(self, page: Page) -> None:
         self._pages = {page.start: page}
         for event in page.events:
-            if event.type == b"retracted":
-                self._retract(parse_position(records.unpack(event.record)[1].decode()))
+            if event.type in (b"retracted", b"edited"):
+                self._silence(target := records.target(event.record), page.start)
+                if event.type == b"edited":  # only the log has an earlier message with its new body
+                    self.shrink(self.size, min(target.n, page.start.number))
             elif event.type and event.type != b"message":
                 self.shrink(0)  # before a gap or an erasure, only the log knows what a reader is owed
             self.after[event.prev] = event
@@ -69,14 +68,13 @@ class Tail:
             self._pages.pop(oldest.prev, None)
             self._count(oldest, -1)
 
-    def _retract(self, target: Position) -> None:
-        for event in self.after.values():
-            if event.id == target and event.type == b"message":  # a gap may end at that ID too
+    def _silence(self, target: Position, before: Position) -> None:
+        for event in self.after.values():  # those after `before` were read with the change, and show it
+            about = records.target(event.record) if event.type == b"edited" else event.id
+            if about == target and event.id <= before and event.type in (b"message", b"edited"):
                 self.after[event.prev] = silent = Event(event.prev, event.id)
                 self._count(event, -1)
                 self._count(silent, 1)
-                self._pages.clear()
-                return
 
     def _count(self, event: Event, sign: int) -> None:
         self.size += sign * event.size

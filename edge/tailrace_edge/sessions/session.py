@@ -26,6 +26,7 @@ Want = tuple[str, Rule, Start]  # a channel to subscribe to
 class Session:
     __slots__ = ("credential", "deliver", "full", "registry", "spoke_at", "subscribers")
     transport: ClassVar[str] = "ws"
+    takes_asides: ClassVar[bool] = False  # its protocol has events without a position
     deliver: Deliver
 
     def __init__(self, registry: Registry, credential: Credential) -> None:
@@ -49,6 +50,10 @@ class Session:
     @abstractmethod
     def revoked(self, ended: dict[Subscriber, Event]) -> None:
         """Tell the client of subscriptions that its token no longer allows."""
+
+    def tell(self, subscribers: list[Subscriber], page: Page) -> None:
+        """Write an aside to subscribers whose sessions all have this one's `deliver`."""
+        self.deliver(subscribers, page)
 
     def begin(self, wants: Sequence[Want]) -> None:
         if (refusal := self.registry.admit(self)) is None:
@@ -80,6 +85,8 @@ class Session:
     def unsubscribe(self, subscriber: Subscriber) -> None:
         self.subscribers = tuple(each for each in self.subscribers if each is not subscriber)
         self.registry.hub.leave(subscriber)
+        if self.registry.seating.rooms:
+            self.registry.seating.release([subscriber])
         self.registry.memory.count(self)
 
     def turn_away(self, code: Closing, reason: str) -> None:
@@ -91,26 +98,32 @@ class Session:
         self.closed("evicted")
         self.dismiss(Closing.BUSY, REASON)
 
-    def watch_expiry(self) -> None:
-        if isinstance(self.credential, Grant):
-            self.registry.expiries.add(self, self.credential.expires)
+    def watch_token(self) -> None:
+        if isinstance(grant := self.credential, Grant):
+            self.registry.expiries.add(self, grant.expires)
+            self.registry.holders.add(self, grant)
+
+    def _unwatch(self, grant: Grant) -> None:
+        self.registry.expiries.remove(self, grant.expires)
+        self.registry.holders.remove(self, grant)
 
     def renew(self, grant: Grant) -> None:
         if isinstance(self.credential, Grant):
-            self.registry.expiries.remove(self, self.credential.expires)
+            self._unwatch(self.credential)
         self.credential = grant
-        self.watch_expiry()
+        self.watch_token()
 
-    def review(self, expired: bool = False) -> None:
-        """End the subscriptions that needed the token, if the token has expired or does not cover them."""
-        grant, ended = self.credential, {}
-        code = b"token_expired" if expired else b"forbidden"
+    def review(self, lapsed: bytes = b"") -> None:
+        """End the subscriptions that the token does not cover, or with the code `lapsed` all that need it."""
+        grant, ended, code = self.credential, {}, lapsed or b"forbidden"
         for subscriber in self.subscribers:
             feed = subscriber.feed
-            covered = not expired and isinstance(grant, Grant) and grant.may_subscribe(feed.channel)
+            covered = not lapsed and isinstance(grant, Grant) and grant.may_subscribe(feed.channel)
             if subscriber.live and feed.rule.subscribe != "anyone" and not covered:
                 ended[subscriber] = events.unsubscribed(feed.name, position_of(subscriber), code)
                 self.unsubscribe(subscriber)
+        if self.registry.seating.rooms:
+            self.registry.seating.review(self.subscribers, grant)
         if ended:
             self.revoked(ended)
 
@@ -120,11 +133,13 @@ class Session:
         subscribers, self.subscribers, self.full = self.subscribers, (), True
         for subscriber in subscribers:
             registry.hub.leave(subscriber)
+        if registry.seating.rooms:
+            registry.seating.release(subscribers)
         registry.remove(self, reason)
         if len(subscribers) > 1:
             registry.memory.count(self)
         if isinstance(self.credential, Grant):
-            registry.expiries.remove(self, self.credential.expires)
+            self._unwatch(self.credential)
 
 
 def greeting(subscriber: Subscriber, page: Page) -> Event:

@@ -1,5 +1,6 @@
 """A session that writes to a sink for as long as the connection lasts."""
 
+import random
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -8,6 +9,7 @@ from typing import Any, ClassVar
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Deliver, Subscriber
 from tailrace_shared.http.broadcast import write_all
+from tailrace_shared.http.serving.unsent import UNSENT_BYTES, hold_if_behind
 from tailrace_shared.http.stream import Sink, chunk
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model.events import Event, Page
@@ -55,19 +57,19 @@ class StreamSession(Session):
             data += self.render(subscriber, greeting(subscriber, page))
         self.write(data)
         if self.credential is not None:
-            self.watch_expiry()
+            self.watch_token()
         for subscriber, page in pages.items():
             self.registry.hub.fan_out.start(subscriber, page)
+            if subscriber.feed.rule.presence != "none" and self.takes_asides:
+                self.registry.seating.seat(subscriber, self.credential)
 
     @staticmethod
     def write_page(format: Format, subscribers: list[Subscriber], page: Page) -> None:
         """The same bytes to one subscriber or to hundreds, with no Python call for each."""
-        sessions: list[Any] = [each.client for each in subscribers]
-        sinks, now = [each.sink for each in sessions], sessions[0].registry.now
-        for data in page.encoded(format):
-            full = write_all(sinks, data)
-            for session in sessions:
-                session.spoke_at, session.full = now, session.sink in full
+        if pieces := page.encoded(format):
+            write_pieces(subscribers, pieces)
+            if page.perishable:
+                find_behind(subscribers, pieces)
 
     def write(self, data: bytes) -> None:
         """For bytes that are this client's alone."""
@@ -109,13 +111,33 @@ class StreamSession(Session):
         """Only a WebSocket's client can speak."""
 
 
+def write_pieces(subscribers: list[Subscriber], pieces: Sequence[bytes]) -> None:
+    sessions: list[Any] = [each.client for each in subscribers]
+    sinks, now = [], sessions[0].registry.now
+    for session in sessions:  # before the sends, which empty the processor's caches
+        session.spoke_at, session.full = now, False
+        sinks.append(session.sink)
+    for data in pieces:
+        if full := write_all(sinks, data):
+            for session in sessions:
+                session.full = session.sink in full
+
+
+def find_behind(subscribers: list[Subscriber], pieces: Sequence[bytes]) -> None:
+    """It costs a system call for each client, so it looks about once in every `UNSENT_BYTES` written."""
+    if random.random() * UNSENT_BYTES < sum(map(len, pieces)):
+        for each in subscribers:
+            session: Any = each.client
+            session.full = session.full or hold_if_behind(session.sink)
+
+
 @cache
 def _delivery(write_page: Callable[..., None], format: Format, chunked: bool) -> Deliver:
     """One function for all sessions of a kind, so that the hub serves them together."""
-    return partial(write_page, _as_chunks(format) if chunked else format)
+    return partial(write_page, as_chunks(format) if chunked else format)
 
 
 @cache
-def _as_chunks(format: Format) -> Format:
+def as_chunks(format: Format) -> Format:
     """Each event is one HTTP chunk. Pages cache their bytes by format, so there is one such function."""
     return lambda event: chunk(format(event))

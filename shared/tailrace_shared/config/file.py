@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace_shared.model.names import check_channel, check_event, covers
+from tailrace_shared.model.names import check_event, covers
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.text import decode
 
@@ -17,14 +17,9 @@ from . import values
 from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
 from .locations.reading import read_locations
 from .rules import UNNAMED_ONLY, Rate, Rule, Rules
-from .settings import Settings
+from .settings import FIREHOSE_KEEP_FOR, Settings
 from .tables import Readers, read_table
-
-
-def _pattern(value: object) -> str:
-    pattern = values.text(value)
-    check_channel(pattern.replace("*", "") or "any")  # otherwise the pattern could match no channel
-    return pattern
+from .webhooks import read_webhooks
 
 
 def _event_names(value: object) -> tuple[str | None, ...]:
@@ -35,16 +30,24 @@ def _event_names(value: object) -> tuple[str | None, ...]:
     return tuple(check_event(values.text(name)) for name in value)
 
 
+def _signal_names(value: object) -> tuple[str | None, ...]:
+    if str(value).strip().lower() == "none":
+        return ()
+    if not isinstance(value, list):
+        raise ValueError('it must be a list such as ["typing"], or "none"')
+    return _event_names(value)
+
+
 def _rate(value: object) -> Rate:
     count, _, period = (part.strip() for part in str(value).partition("/"))
     try:
         return Rate(values.count(count), values.duration(period if period[:1].isdigit() else f"1{period}"))
     except ValueError:
-        raise ValueError('it must be a number of posts and a time, such as "10/1m"') from None
+        raise ValueError('it must be a number and a time, such as "10/1m"') from None
 
 
 _RULE: Readers = {
-    "match": _pattern,
+    "match": values.pattern,
     "subscribe": values.one_of("anyone", "token"),
     "publish": values.one_of("backend", "token", "anyone"),
     "keep_messages": values.unless("all", values.count),
@@ -57,13 +60,24 @@ _RULE: Readers = {
     "filter_url": values.unless("none", values.http_url),
     "filter_timeout": values.duration,
     "filter_failure": values.one_of("refuse", "allow"),
+    "firehose": values.switch,
+    "authors_may": values.list_of(values.one_of("edit", "retract")),
+    "edit_for": values.unless("forever", values.duration),
+    "mode": values.one_of("log", "latest"),
+    "signals": _signal_names,
+    "signal_rate": values.unless("none", _rate),
+    "presence": values.one_of("none", "count", "members"),
 }
 _LIMITS: Readers = {
     **{name: values.size if name.endswith("_bytes") else values.count for name in Limits.__struct_fields__},
     "burst_seconds": values.count_or_zero,
     "undo_seconds": values.count_or_zero,
+    "deflate_bytes_per_second": values.unless("off", values.size),
 }
-_TABLES: Readers = dict.fromkeys(("channels", "defaults", "limits", "locations"), lambda value: value)
+_FIREHOSE: Readers = {"keep_for": values.duration}
+_TABLES: Readers = dict.fromkeys(
+    ("channels", "defaults", "firehose", "limits", "locations", "webhooks"), lambda value: value
+)
 
 
 def load_config(path: Path) -> Settings:
@@ -96,9 +110,29 @@ def parse_config(text: str) -> Settings:
         if "match" not in fields:
             raise SetupError(f'rule {number} has no match; add a line such as match = "comments:*"')
         rule = Rule(**defaults | fields, burst=limits.burst_seconds * 1000)
+        if rule.mode == "latest":
+            rule = _as_latest(rule, fields if "mode" in fields else defaults | fields, number)
         rules.append(replace(rule, post_bytes=min(rule.post_bytes, limits.message_bytes)))
     _check_order(rules)
-    return Settings(Rules(rules), limits, locations=read_locations(top.get("locations", [])))
+    firehose = read_table(top.get("firehose", {}), _FIREHOSE, "[firehose]")
+    return Settings(
+        Rules(rules),
+        limits,
+        locations=read_locations(top.get("locations", [])),
+        firehose_keep_for=firehose.get("keep_for", FIREHOSE_KEEP_FOR),
+        webhooks=read_webhooks(top.get("webhooks", []), rules),
+    )
+
+
+def _as_latest(rule: Rule, given: dict[str, Any], number: int) -> Rule:
+    """`given` leaves out the defaults if the rule itself has the mode, since its own value wins."""
+    for key, agrees in ("keep_messages", 1), ("keep_bytes", None):
+        if given.get(key, agrees) != agrees:
+            raise SetupError(
+                f'rule {number} has {key} and mode = "latest", which keeps one message; '
+                f'remove {key}, or set mode = "log"'
+            )
+    return replace(rule, keep_messages=1, keep_bytes=None, burst=0)
 
 
 def _odd_character(text: str, error: str) -> str:

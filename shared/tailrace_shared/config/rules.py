@@ -36,6 +36,16 @@ class Rule(Struct, frozen=True):
     keep_bytes: int | None = None
     post_bytes: int = 64 * KIB  # the config lowers it to `message_bytes`
     burst: int = 0  # the config's `[limits] burst_seconds`
+    firehose: bool = False
+    authors_may: tuple[str, ...] = ()  # of "edit" and "retract"
+    edit_for: int | None = None  # from the time when the message was stored
+    mode: Literal["log", "latest"] = "log"  # for "latest" the config sets `keep_messages` and `burst`
+    signals: tuple[str, ...] = ()  # the names that clients may send
+    signal_rate: Rate | None = Rate(5, 1000)
+    presence: Literal["none", "count", "members"] = "none"
+
+
+NO_RULE = Rule("*")  # for a channel whose rule was removed: it keeps everything, and lets no client write
 
 
 def first_match(rules: Sequence[Rule], channel: str) -> Rule | None:
@@ -49,12 +59,21 @@ class Rules:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.all = rules
         self.of = lru_cache(maxsize=4096)(self._of)
+        self.for_backend = lru_cache(maxsize=4096)(self._for_backend)
 
     def covers(self, channel: str) -> bool:
         return first_match(self.all, channel) is not None
 
+    def _for_backend(self, channel: str) -> Rule:
+        """The rule to read and moderate by, since a channel's messages outlive its rule."""
+        return first_match(self.all, check_channel(channel)) or NO_RULE
+
     def _of(self, channel: str) -> Rule:
         """Raises for an invalid name, and for one that no rule matches."""
         if (rule := first_match(self.all, check_channel(channel))) is None:
-            raise Problem("no_rule", f"no rule in the config matches the channel {quoted(channel)}")
+            raise no_rule(channel)
         return rule
+
+
+def no_rule(channel: str) -> Problem:
+    return Problem("no_rule", f"no rule in the config matches the channel {quoted(channel)}")

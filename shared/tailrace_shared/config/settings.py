@@ -10,6 +10,9 @@ from tailrace_shared.connections.address import RedisAddress
 from .limits import Limits
 from .locations.location import Location
 from .rules import Rules
+from .webhooks import Webhook
+
+FIREHOSE_KEEP_FOR = 24 * 3600 * 1000
 
 
 class Secrets(Struct, frozen=True):
@@ -28,6 +31,8 @@ class Settings(Struct, frozen=True, dict=True):
     limits: Limits
     secrets: Secrets = Secrets()
     locations: Sequence[Location] = ()
+    firehose_keep_for: int = FIREHOSE_KEEP_FOR  # ms
+    webhooks: Sequence[Webhook] = ()
 
     @cached_property
     def keeps_content_types(self) -> bool:
@@ -35,9 +40,17 @@ class Settings(Struct, frozen=True, dict=True):
         return any(each.protocol == "nchan" and each.on_edge for each in self.locations)
 
     @cached_property
+    def has_presence(self) -> bool:
+        return any(rule.presence != "none" for rule in self.rules.all)
+
+    @cached_property
     def needs_watermarks(self) -> bool:
         """Only the push stream module's subscribers resume several channels by one time."""
         return any(each.protocol == "push-stream" and each.on_edge for each in self.locations)
+
+    @cached_property
+    def has_signals(self) -> bool:
+        return any(rule.signals for rule in self.rules.all)
 
 
 class InForce(Struct):

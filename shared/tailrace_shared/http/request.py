@@ -8,6 +8,8 @@ from urllib.parse import unquote_to_bytes
 from msgspec import Struct
 from typing_extensions import TypeVar
 
+from tailrace_shared.model.names import check_sender
+from tailrace_shared.model.positions import Position, parse_position
 from tailrace_shared.model.problems import Problem, quoted
 
 Admitted = TypeVar("Admitted", default=Any)
@@ -31,6 +33,7 @@ class Request(Struct, Generic[Admitted], eq=False):
     admitted: Admitted | None = None  # what the route's `admit` leaves for its `handle`
     cors: bytes | None = None  # a location's own header lines, in place of the server's
     handshake_judged: bool = False  # by a location whose protocol has its own rules for WebSockets
+    extension: bytes = b""  # the header line with which its route accepts permessage-deflate
     _query: list[tuple[str, str]] | None = None
 
     def __post_init__(self) -> None:
@@ -109,6 +112,21 @@ class Request(Struct, Generic[Admitted], eq=False):
             )
         return named[0]
 
+    def message_id(self) -> Position:
+        """The message that the request is about."""
+        if (text := self.parameter("id")) is None:
+            raise Problem("bad_parameter", "give the ID of the message as ?id=")
+        return parse_position(text)
+
+    def sender(self) -> str:
+        named = [_unquote(self.rest, "sender")] if self.rest else []
+        named += [value for key, value in self.query if key == "sender"]
+        if len(named) != 1:
+            raise Problem(
+                "bad_parameter", f"name one sender, in the path or as ?sender=; {len(named)} were given"
+            )
+        return check_sender(named[0])
+
     def header(self, name: bytes, code: str = "bad_request") -> str | None:
         """`code` is the problem's, if the value is not UTF-8."""
         value = self.headers.get(name)
@@ -134,9 +152,12 @@ def options(connection: bytes) -> frozenset[bytes]:
 def _parse_query(text: bytes) -> list[tuple[str, str]]:
     pairs = []
     text = text.replace(b"+", b" ")
+    if _PERCENT in text:  # as a rule, only for the separators in a channel's name
+        text = text.replace(b"%3A", b":").replace(b"%2F", b"/")
     if text and _PERCENT not in text and text.isascii():
         for plain in text.decode().split("&"):
-            pairs.append(plain.partition("=")[::2])
+            name, _, given = plain.partition("=")
+            pairs.append((name, given))
     elif text:
         for pair in text.split(b"&"):
             raw_name, _, value = pair.partition(b"=")

@@ -1,6 +1,7 @@
 """Events, as the JSON that every transport carries, and pages of them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -8,13 +9,16 @@ from . import records
 from .counted import Counted, Meter, joined
 from .positions import Position
 
+T = TypeVar("T")
+
 PING = b'{"type":"ping"}'
+_CACHED_PAGES = 16
 
 
 class Event(Struct, gc=False):
     """One step along a channel, from `prev` to `id`.
 
-    A step with no `json` is silent: it passes over a retracted message, and clients are told nothing.
+    A step with no `json` is silent: it passes over a tombstone, and clients are told nothing.
     """
 
     prev: Position
@@ -31,39 +35,48 @@ class Event(Struct, gc=False):
 
 
 class Large:
-    """A message from a blob. Each of its wire formats is in memory once, however many pages hold it."""
+    """An event from a blob. Each of its wire formats is in memory once, however many pages hold it."""
 
-    __slots__ = ("_encoded", "_meter", "json", "record")
+    __slots__ = ("_encoded", "_meter", "json", "record", "type")
 
     def __init__(self, event: Event, meter: Meter) -> None:
+        self.type = event.type
         self.json = Counted(event.json, meter)
         self.record = Counted(event.record, meter)
         self._meter = meter
         self._encoded: dict[object, bytes] = {}
 
     def event(self, prev: Position, at: Position) -> Event:
-        return Event(prev, at, b"message", self.json, self.record, self)
+        return Event(prev, at, self.type, self.json, self.record, self)
 
     def encoded(self, wire_format: Callable[[Event], bytes], event: Event) -> bytes:
         if wire_format not in self._encoded:
             self._encoded[wire_format] = Counted(wire_format(event), self._meter)
         return self._encoded[wire_format]
 
+    def kept(self, form: object) -> bytes | None:
+        return self._encoded.get(form)
+
+    def keep(self, form: object, data: bytes) -> bytes:
+        """For a form that takes too long to make in one call."""
+        return self._encoded.setdefault(form, Counted(data, self._meter))
+
 
 class Page:
     """The events that lead from `start` to `end` with nothing left out."""
 
     __slots__ = ("_encoded", "end", "events", "start")
+    perishable = False
 
     def __init__(self, start: Position, events: Sequence[Event] = ()) -> None:
         self.start = start
         self.end = events[-1].id if events else start
         self.events = events
-        self._encoded: dict[object, Sequence[bytes]] = {}
+        self._encoded: dict[object, Any] = {}
 
     def encoded(self, wire_format: Callable[[Event], bytes]) -> Sequence[bytes]:
         """The page in one wire format, encoded once for all subscribers. Usually it is one piece."""
-        data = self._encoded.get(wire_format)
+        data: Sequence[bytes] | None = self._encoded.get(wire_format)
         if data is None:
             events = self.events
             if len(events) == 1 and events[0].json:
@@ -73,12 +86,27 @@ class Page:
             self._encoded[wire_format] = data
         return data
 
-    def wrapped(self, wrap: Callable[["Page"], Sequence[bytes]]) -> Sequence[bytes]:
+    def wrapped(self, wrap: Callable[["Page"], T]) -> T:
         """As `encoded`, for a wire format that encloses the whole page."""
-        data = self._encoded.get(wrap)
+        data: T | None = self._encoded.get(wrap)
         if data is None:
             data = self._encoded[wrap] = wrap(self)
         return data
+
+
+class Perishable(Page):
+    """A page that is soon stale, so that a slow client had better skip it than find it in a buffer."""
+
+    __slots__ = ()
+    perishable = True
+
+
+def cached(pages: dict[Position, Page], page: Page) -> Page:
+    """Keep `page` by its start, in place of the oldest of a few."""
+    if len(pages) >= _CACHED_PAGES:
+        del pages[next(iter(pages))]
+    pages[page.start] = page
+    return page
 
 
 def encode(event: Event, wire_format: Callable[[Event], bytes]) -> bytes:
@@ -96,6 +124,8 @@ def stored(name: bytes, prev: Position, at: Position, record: bytes) -> Event:
     letter, body, labels, _ = records.unpack(record)
     if (kind := records.KINDS.get(letter)) is None:
         raise ValueError(f"unknown kind of record: {letter!r}")
+    if letter in records.CHANGES:  # here, so that no later reader of its target can fail
+        records.target(record)
     fields = kind.event_fields(body) + labels
     return Event(prev, at, kind.event, _envelope(kind.event, name, at, fields), record)
 

@@ -57,7 +57,10 @@ COMMANDS = {
     "zremrangebyscore": "KEY 0 0",
     "publish": "TOPIC x",
     "subscribe": "TOPIC",
+    "spublish": "TOPIC x",
+    "ssubscribe": "TOPIC",
 }
+_NOTIFY = "return redis.call('SPUBLISH', KEYS[1], '')"
 
 # Redis raises an error for a command that it lacks, as when one was renamed.
 _ALLOWED = """
@@ -86,9 +89,9 @@ class Trial(StrEnum):
     TIME_AND_INFO = "TIME and INFO in a script"
     LONG_CALL = f"a call with {_ARGUMENTS:,} arguments"
     ACROSS_SLOTS = "a script across slots"
-    UNDECLARED_KEYS = "undeclared keys in a script"
     BLOCKING_READ = "a blocking read"
     PUB_SUB = "Pub/Sub"
+    NOTICES = "sharded Pub/Sub"
 
 
 class Report(Struct):
@@ -182,9 +185,9 @@ def _trials(
         Trial.TIME_AND_INFO: script("return {redis.call('TIME'), redis.call('INFO', 'stats')}", own),
         Trial.LONG_CALL: script("return #ARGV", own, *[b""] * _ARGUMENTS),
         Trial.ACROSS_SLOTS: script("return 0", keys.metas[:2]),
-        Trial.UNDECLARED_KEYS: script("return redis.call('EXISTS', ARGV[1])", own, bell),
         Trial.BLOCKING_READ: lambda client: client.xread({bell: "$"}, block=1),
         Trial.PUB_SUB: echo,
+        Trial.NOTICES: lambda client: client.eval(_NOTIFY, 1, bell + b":doctor"),
     }
     if address.kind == "cluster":
         del trials[Trial.ACROSS_SLOTS]

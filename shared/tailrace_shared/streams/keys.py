@@ -3,12 +3,14 @@
 from binascii import crc32
 from typing import NamedTuple
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a prefix starts at 1: see format.py
+KNOWN_FORMATS = (b"1", b"2")
 DEFAULT_PARTITIONS = 16
+TOPICS = 16_384  # channels share them, which bounds what a worker's subscriptions take in Redis
 
 
 class ChannelKeys(NamedTuple):
-    """The five keys that scripts take for a channel: see lua/channel.lua. read/peek.lua repeats them."""
+    """The five keys that scripts take for a channel: see lua/channel.lua."""
 
     meta: bytes
     bell: bytes
@@ -37,6 +39,11 @@ class Keys:
     def of(self, name: bytes) -> ChannelKeys:
         return ChannelKeys(*self.channel(self.partition(name), name))
 
+    def topic(self, name: bytes, database: int) -> bytes:
+        """Where a channel's notices go. Pub/Sub ignores databases, so the topic names one."""
+        rest, partition = divmod(crc32(name), self.partitions)
+        return b"%bt:%d:%d" % (self._stems[partition], database, rest % (TOPICS // self.partitions))
+
     def dedupe(self, partition: int, digest: bytes) -> bytes:
         return self._stems[partition] + b"k:" + digest
 
@@ -45,6 +52,9 @@ class Keys:
 
     def blobs(self, partition: int) -> bytes:
         return self._stems[partition] + b"blobs"
+
+    def firehose(self, partition: int) -> bytes:
+        return self._stems[partition] + b"firehose"
 
     def surplus(self, partition: int) -> bytes:
         return self._stems[partition] + b"surplus"
@@ -55,16 +65,54 @@ class Keys:
     def copy(self, partition: int, name: bytes) -> bytes:
         return self._stems[partition] + b"p:" + name
 
+    def for_removal(self, partition: int, name: bytes) -> tuple[bytes, bytes]:
+        """What lua/edits.lua touches beside a channel's five keys. It works out the names itself."""
+        return self.purges(partition), self.copy(partition, name)
+
+    def for_firehose(self, partition: int) -> tuple[bytes, bytes]:
+        """Likewise for lua/firehose.lua."""
+        return self.firehose(partition), self.metas[partition]
+
     def sweep(self) -> bytes:
         return self._stems[0] + b"sweep"
 
-    def state_pattern(self) -> bytes:
-        """For SCAN: every channel's state."""
-        return self.prefix + b":{*}:h:*"
+    def webhook(self, name: str) -> bytes:
+        return self._stems[0] + b"w:" + name.encode()
 
-    def channel_of(self, state_key: bytes) -> bytes | None:
-        name = state_key.partition(b"}:h:")[2]
-        return name if self.of(name).state == state_key else None
+    def presence(self) -> list[bytes]:
+        """In the order of presence/state.lua."""
+        names = b"", b"-rooms", b"-members", b"-lists", b"-shares", b"-leases", b"-due", b"-log"
+        return [self._stems[0] + b"presence" + name for name in names]
+
+    def occupancy(self, webhook: str) -> tuple[bytes, bytes]:
+        return self.webhook(webhook) + b":occupancy", self.webhook(webhook) + b":occupied"
+
+    def bans(self, partition: int) -> bytes:
+        return self._stems[partition] + b"bans"
+
+    def ban_order(self) -> bytes:
+        return self._stems[0] + b"ban-order"
+
+    def ban_due(self) -> bytes:
+        return self._stems[0] + b"ban-due"
+
+    def locks(self, partition: int) -> bytes:
+        return self._stems[partition] + b"locks"
+
+    def revocations(self) -> bytes:
+        return self._stems[0] + b"revocations"
+
+    def revoked(self) -> bytes:
+        return self._stems[0] + b"revoked"
+
+    def pattern(self, letter: bytes) -> bytes:
+        """For SCAN: every channel's state (h), or its stream (s)."""
+        return self.prefix + b":{*}:%b:*" % letter
+
+    def channel_of(self, key: bytes) -> bytes | None:
+        """The channel whose state or stream this is."""
+        name = key[len(self.prefix) :].partition(b"}:")[2][2:]
+        return name if key in self.of(name) else None
 
     def call(self, partition: int, caller: bytes) -> bytes:
         return self._stems[partition] + b"c:" + caller

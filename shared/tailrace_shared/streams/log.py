@@ -19,7 +19,7 @@ from tailrace_shared.streams.read.turns import Turns
 from tailrace_shared.streams.scripts import load_script
 from tailrace_shared.telemetry import metrics
 
-from .keys import DEFAULT_PARTITIONS, FORMAT_VERSION, Keys
+from .keys import DEFAULT_PARTITIONS, FORMAT_VERSION, KNOWN_FORMATS, Keys
 
 T = TypeVar("T")
 
@@ -67,6 +67,12 @@ class Log:
 
     def group_of(self, channel: bytes) -> int:
         return self.group(self.keys.partition(channel))
+
+    def topic_of(self, channel: bytes) -> bytes:
+        return self.keys.topic(channel, self.topology.address.database)
+
+    def signal_topic_of(self, channel: bytes) -> bytes:
+        return self.topic_of(channel) + b":signals"
 
     def grouped(self, items: Iterable[T], channel_of: Callable[[T], bytes]) -> dict[int, list[T]]:
         """Sort items by the group of their channel, so that each list can go in one call."""
@@ -119,6 +125,11 @@ class Log:
             self.topology.roles.check()
             await self.topology.refresh()
 
+    async def now(self) -> int:
+        """Redis's time in ms, by partition 0's primary."""
+        seconds, microseconds = await self.with_retries(lambda: self.primary(0).call(b"TIME"))
+        return int(seconds) * 1000 + int(microseconds) // 1000
+
     async def memory_of_primaries(self) -> list[tuple[int, int]]:
         """Each primary's bytes used, and its `maxmemory` or 0."""
         reports = [await self._memory(group) for group in self.group_of_each_primary()]
@@ -168,17 +179,17 @@ class Log:
                 return True
         return False
 
-    async def open_partition(self, partition: int) -> bytes:
-        """Create or check a partition's `meta`, and return the ID of its doorbell's last ring."""
+    async def open_partition(self, partition: int, version: int = 1) -> bytes:
+        """Create or check a partition's `meta`, with at least this format. Returns its last ring."""
         keys = self.keys
-        version, count, ring = await self.primary(partition).run(
-            _OPEN, (keys.metas[partition], keys.bells[partition]), (FORMAT_VERSION, keys.partitions)
+        stored, count, ring = await self.primary(partition).run(
+            _OPEN, (keys.metas[partition], keys.bells[partition]), (FORMAT_VERSION, keys.partitions, version)
         )
         prefix = keys.prefix.decode()
-        if version != b"%d" % FORMAT_VERSION:
+        if stored not in KNOWN_FORMATS:
             raise SetupError(
-                f"the data under the prefix {prefix!r} has format version {version.decode()!r}, and this "
-                f"release knows only version {FORMAT_VERSION}; run a newer release, or use another --prefix"
+                f"the data under the prefix {prefix!r} has format version {stored.decode()!r}, and this "
+                f"release knows none after {FORMAT_VERSION}; run a newer release, or use another --prefix"
             )
         if int(count) != keys.partitions:
             if self._asked_for or self.opened.is_set():

@@ -9,9 +9,11 @@ from .instruments import Histogram, Instrument
 _TRANSPORTS = ("ws", "sse", "poll", "iframe", "stream")
 _CLOSE_REASONS = ("client", "finished", "drain", "busy", "stalled", "evicted", "misbehaved", "token")
 _RESULTS = ("stored", "repeated", "failed")
+_ACTIONS = ("ban", "unban", "lock", "unlock", "revoke")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 
 _on_edge = partial(Instrument, role="edge")
+_on_writer = partial(Instrument, role="writer")
 _highest = partial(Instrument, "gauge", across_workers=max)
 
 CONNECTIONS = _on_edge("gauge", "connections", "Open sessions.", "transport", _TRANSPORTS)
@@ -21,16 +23,45 @@ CLOSES = _on_edge("counter", "closes", "Sessions ended.", "reason", _CLOSE_REASO
 CHANNELS = _on_edge("gauge", "channels", "Feeds: a channel has one on each worker that serves it.")
 DELIVERIES = _on_edge("counter", "deliveries", "Messages written to subscribers.")
 DELIVERED_BYTES = _on_edge("counter", "delivered_bytes", "Events' JSON written to subscribers, unframed.")
+DEFLATE_SAVED_BYTES = _on_edge("counter", "deflate_saved_bytes", "Bytes that WebSocket compression saved.")
+DEFLATE_SKIPPED = _on_edge("counter", "deflate_skipped", "Messages left uncompressed to spare CPU or memory.")
 DELIVERY_LATENCY = Histogram(
     "delivery_latency_seconds", "From storing a message to its last live delivery.", _SECONDS, role="edge"
 )
 BEHIND = _on_edge("gauge", "subscribers_behind", "Sessions whose sink is full.")
+REVOKED = _highest("revoked_senders", "Senders with a revocation that a worker knows.", role="edge")
 GAPS = _on_edge("counter", "gaps", "Gaps written to subscribers.", "reason", ("trimmed", "reset"))
+SIGNALS = Instrument("counter", "signals", "Signals passed to Redis.")
+SIGNALS_DROPPED = _on_edge(
+    "counter", "signals_dropped", "Signals not written to a subscriber.", "reason", ("behind", "flood")
+)
+PRESENCE_ROOMS = _on_edge("gauge", "presence_rooms", "Rooms, counted on each worker that holds one.")
+PRESENCE_SUBSCRIBERS = _on_edge("gauge", "presence_subscribers", "Subscribers of channels with presence.")
+PRESENCE_EVENTS = _on_edge("counter", "presence_events", "Presence events written to subscribers.")
+PRESENCE_RESYNCS = _on_edge("counter", "presence_resyncs", "Times that a worker sent all its members again.")
+PRESENCE_UNSTORED = _on_edge("gauge", "presence_unstored", "Changes of members that Redis has not taken.")
 
 PUBLISHES = Instrument(
-    "counter", "publishes", "Messages published or posted.", "result", _RESULTS, role="writer"
+    "counter", "publishes", "Messages and edits published or posted.", "result", _RESULTS, role="writer"
+)
+EDITS = _on_writer("counter", "edits", "Edits stored.", "by", ("backend", "author"))
+RETRACTIONS = _on_writer(
+    "counter", "retractions", "Retractions, repeats included.", "by", ("backend", "author", "moderator")
+)
+MODERATIONS = _on_writer("counter", "moderations", "Changes of bans, locks and tokens.", "action", _ACTIONS)
+HELD = _on_writer("counter", "held", "Posts and edits that a filter held.")
+FIREHOSE_EVENTS = _on_writer("counter", "firehose_events", "Events read from the firehose, by webhooks too.")
+FIREHOSE_GAPS = _on_writer("counter", "firehose_gaps", "Gaps among them.", "scope", ("channel", "firehose"))
+FIREHOSE_WAITING = _on_writer("gauge", "firehose_waiting", "Readers that wait for the firehose to grow.")
+
+_by_webhook = partial(Instrument, label="webhook", values=(), role="writer")  # the config has the names
+WEBHOOK_EVENTS = _by_webhook("counter", "webhook_events", "Events that a webhook's receiver accepted.")
+WEBHOOK_FAILURES = _by_webhook("counter", "webhook_failures", "Requests to a webhook that got no 2xx.")
+WEBHOOK_LAG = _by_webhook(
+    "gauge", "webhook_lag_seconds", "Age of the oldest entry that a webhook has to pass.", across_workers=max
 )
 
+PAGES = Instrument("counter", "history_pages", "Pages answered.", "source", ("memory", "redis", "shared"))
 REFUSALS = Instrument("counter", "refusals", "Requests, commands and batch items refused.", "code", STATUS)
 REDIS_UP = Instrument("gauge", "redis_up", "1 if every worker reaches every primary.", across_workers=min)
 REDIS_ERRORS = Instrument("counter", "redis_errors", "Calls to Redis that failed.")

@@ -4,13 +4,14 @@ import sys
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from tailrace.cli.flags import flag, parse_threshold, parsed, server_flags, threshold_flag
 from tailrace_shared.config import values
 from tailrace_shared.config.file import load_config
 from tailrace_shared.config.limits import MOST_INLINE_BYTES
 from tailrace_shared.config.secrets import TOKEN_SECRET_BYTES, strong_secrets
-from tailrace_shared.config.settings import InForce, Options, Secrets, Settings
+from tailrace_shared.config.settings import InForce, Options, Secrets
 from tailrace_shared.model.problems import SetupError
 
 _EDGE_PORT, _WRITER_PORT, _METRICS_PORT = 8080, 8081, 9090
@@ -57,7 +58,7 @@ def _load(flags: dict[str, Any], port: int, secrets: Secrets, writing: bool) -> 
         fast_lane=not flags["no_fast_lane"],
         metrics_bind=parse_bind(metrics, _METRICS_PORT, "--metrics-bind") if metrics else None,
     )
-    return options, InForce(Settings(config.rules, config.limits, secrets, config.locations))
+    return options, InForce(replace(config, secrets=secrets))
 
 
 def _listed(given: tuple[str, ...]) -> list[str]:
@@ -135,8 +136,8 @@ def writer(**flags: Any) -> None:
       TAILRACE_API_KEY=$(openssl rand -hex 32) tailrace writer --config rules.toml
     """
     from tailrace_shared.http.proxies import Proxies
+    from tailrace_shared.http.signing import signing_key
     from tailrace_writer.app import WriterOptions, run_writer
-    from tailrace_writer.posts.filters import signing_key
 
     if not (api_keys := strong_secrets("TAILRACE_API_KEY")):
         raise SetupError("set TAILRACE_API_KEY (or TAILRACE_API_KEY_FILE) to the key that backends will send")
@@ -147,6 +148,11 @@ def writer(**flags: Any) -> None:
         )
     hook_keys = [signing_key(secret) for secret in strong_secrets("TAILRACE_HOOK_SECRET")]
     options, in_force = _load(flags, _WRITER_PORT, Secrets(api_keys, edge_keys, hook_keys), writing=True)
+    if in_force.settings.webhooks and not hook_keys:
+        raise SetupError(
+            "the config has a webhook, so set TAILRACE_HOOK_SECRET (or TAILRACE_HOOK_SECRET_FILE) to sign "
+            'its requests; make one with `echo "whsec_$(openssl rand -base64 32)"`'
+        )
     own = WriterOptions(
         wait_replicas=flags["wait_replicas"],
         blob_threshold=parse_threshold(flags["blob_threshold"]),

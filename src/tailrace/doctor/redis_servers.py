@@ -100,7 +100,7 @@ def _trial(trial: Trial, refusal: str, denied: list[str]) -> Finding:
             return judged(trial, not denied, found, f"add `{rights}` to this user's ACL, {_FOR_KEYS}")
         case Trial.ACROSS_SLOTS if refusal:
             return Finding(trial, "ok", "refused, so each partition is called by itself")
-        case Trial.UNDECLARED_KEYS if refusal:
+        case Trial.NOTICES if refusal:
             fix = (
                 f"none is needed, but each message takes edges a second round trip; to spare that, {_ANOTHER}"
             )

@@ -4,6 +4,7 @@ import pytest
 import websockets
 
 from tests.support import unique
+from tests.support.moderating import lock
 
 pytestmark = pytest.mark.anyio
 
@@ -58,6 +59,21 @@ async def test_the_rules_filter_and_event_names_apply(stack, ask):
     assert (message["data"], message["event"], "content_type" in message) == ("d**n", "chat", False)
 
 
+async def test_a_held_post_is_accepted_and_stored_only_where_no_filter_holds_it(stack, ask, ws):
+    channel, other = unique("screened"), unique()
+    async with ws.subscribe(channel):
+        nchan = await ask.post(f"/pubsub/{channel}", content="hm", headers={"Accept": "text/json"})
+    assert (nchan.status_code, nchan.json()["messages"]) == (202, 0)
+    push_stream = await ask.post(f"/both/{channel}", content="hm")
+    assert (push_stream.status_code, push_stream.json()["published_messages"]) == (200, 0)
+    assert (await ask.post(f"/pubsub/{channel},{other}", content="hm")).status_code == 202
+    async with websockets.connect(f"{stack.edge.ws_url}/pubsub/{channel}", proxy=None) as socket:
+        for text in "hm", "fine":
+            await socket.send(text)
+        assert await socket.recv() == "fine"
+    assert (await stack.stored(channel), await stack.stored(other)) == (["fine"], ["hm"])
+
+
 async def test_a_websockets_messages_come_back_in_order(stack, channel):
     async with websockets.connect(f"{stack.edge.ws_url}/pubsub/{channel}", proxy=None) as socket:
         for number in range(30):
@@ -83,3 +99,12 @@ async def test_the_writer_goes_by_its_own_config(build_stack, config):
             )
     assert (await edge.request("POST", f"/narrow/{unique()}")).status_code == 202
     assert await stack.stored(channel) == ["kept"]
+
+
+async def test_a_lock_stops_clients_at_both_protocols_and_not_a_publisher(stack, ask):
+    channel, other = unique(), unique()
+    await lock(stack, channel)
+    for path in f"/pubsub/{channel}", f"/pubsub/{other},{channel}", f"/both/{channel}":
+        assert (await ask.post(path, content="client")).status_code == 403
+    assert (await stack.writer.request("POST", f"/pub/{channel}", content="backend")).is_success
+    assert (await stack.stored(channel), await stack.stored(other)) == (["backend"], [])

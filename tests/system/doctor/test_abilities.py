@@ -58,7 +58,7 @@ def test_the_prefix_the_database_and_waiting_for_replicas_count(terminal, redis)
     assert found(1, "--wait-replicas", "1", path="/2") == "not allowed: select, wait"
     assert "NOPERM" in found(1, "--prefix", "other")
     redis.call("ACL", "SETUSER", "tailrace", "~other:*")
-    assert found(1, "--prefix", "other") == "not allowed: publish, subscribe"
+    assert found(1, "--prefix", "other") == "not allowed: publish, subscribe, spublish, ssubscribe"
     redis.call("ACL", "SETUSER", "tailrace", "&other:*")
     found(0, "--prefix", "other")
 
@@ -76,7 +76,7 @@ def test_a_command_that_was_renamed_away_is_found(tmp_path):
         (rb"call\('TIME'", "TIME and INFO in a script", "fail"),
         (rb"call\('INFO'", "TIME and INFO in a script", "fail"),
         (rb"^\*([4-9]\d{3}|\d{5,})\r", "a call with 20,000 arguments", "fail"),
-        (rb"call\('EXISTS', ARGV", "undeclared keys in a script", "warn"),
+        (rb"call\('SPUBLISH'", "sharded Pub/Sub", "warn"),
         (rb"\nBLOCK\r", "a blocking read", "fail"),
         (rb"\nSUBSCRIBE\r", "Pub/Sub", "fail"),
     ],

@@ -1,4 +1,4 @@
-"""The sweep, a job: it applies rules to idle channels, and frees bursts, retracted bytes and blobs."""
+"""The sweep, a job: it applies rules to idle channels, and frees bursts, removed bytes, blobs and bans."""
 
 import asyncio
 import time
@@ -10,9 +10,12 @@ import anyio
 import structlog
 
 from tailrace_shared.blobs.store import Blobs
+from tailrace_shared.config.settings import InForce
 from tailrace_shared.connections.errors import Damaged, Unavailable
+from tailrace_shared.streams.firehose.listing import grace_of, trim_firehose
 from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.moderation.bans import Bans
 from tailrace_shared.streams.retention import sweep
 from tailrace_shared.streams.retention.blob_owners import delete_unused, watch
 from tailrace_shared.streams.retention.purge import Purger
@@ -32,8 +35,18 @@ _RECORDED = {"retention": True, "orphans": False}
 
 
 class Sweep:
-    def __init__(self, log: Log, retention: Retention, room: Room, blobs: Blobs | None, grace: float) -> None:
+    def __init__(
+        self,
+        log: Log,
+        in_force: InForce,
+        retention: Retention,
+        room: Room,
+        bans: Bans,
+        blobs: Blobs | None,
+        grace: float,
+    ) -> None:
         self._log = log
+        self._in_force = in_force
         self._retention = retention
         self._purger = Purger(log, room)
         self._job = Job(log, log.keys.sweep(), lambda: retention.digest, _RECORDED)
@@ -41,6 +54,8 @@ class Sweep:
             self._sweep_channels: 1,
             self._purger.begin_listed: LISTS_EVERY_SECONDS,
             lambda _: self._purger.finish_long(): 1,
+            lambda lease: bans.sweep(lease.now): LISTS_EVERY_SECONDS,
+            lambda _: bans.mend(): LISTS_EVERY_SECONDS,
         }
         if blobs is not None:
             self._chores |= _blob_chores(log, retention, self._job, blobs, grace)
@@ -49,6 +64,7 @@ class Sweep:
         await self._retention.recorded.wait()  # first, as the lease overwrites the earlier rules' digest
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._trim_bursts)
+            tasks.start_soon(self._trim_firehose)
             await self._job.run(self._chores)
 
     async def _sweep_channels(self, lease: Lease) -> None:
@@ -75,6 +91,13 @@ class Sweep:
             await self._job.renew(finished="retention")
         _report(+deleted, hidden)
         logger.info("swept the channels", channels=count, seconds=round(time.monotonic() - began, 1))
+
+    async def _trim_firehose(self) -> None:
+        """Even if no rule has a firehose now, and as for bursts even while the rules differ."""
+        while True:
+            await asyncio.sleep(max(1, grace_of(self._in_force.settings.firehose_keep_for) / 1000))
+            if self._job.lease or self._job.rules_differ:
+                await trim_firehose(self._log, self._in_force.settings.firehose_keep_for)
 
     async def _trim_bursts(self) -> None:
         """Bursts cannot wait for a rollout to end, so while the rules differ every writer trims them."""

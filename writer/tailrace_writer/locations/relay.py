@@ -4,9 +4,11 @@ import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from itertools import compress
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tailrace_shared.config.locations.nchan import NchanLocation
 from tailrace_shared.config.locations.push_stream import PushStreamLocation
@@ -22,6 +24,7 @@ from tailrace_shared.model.names import chosen
 from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.model.verbatim import Verbatim
 from tailrace_shared.streams.append.call import Append
+from tailrace_shared.streams.append.posts import needs_judging
 from tailrace_writer.posts.filters import Question, judge
 from tailrace_writer.posts.rate_limit import rate_limited
 from tailrace_writer.publish.routes import Trace
@@ -55,20 +58,24 @@ class Relay(Struct):
         message = relayed.message or Verbatim(None, b"")
         posts = self._posts(location, relayed.channels, message) if relayed.action == "publish" else []
         for post in posts:
+            if len(posts) > 1 or post.rule.rate_limit or post.rule.filter_url:
+                await needs_judging(channels.log, post)  # raises for a lock
             await channels.storing.appender.require_room(post)
         for name in relayed.channels:
             await counted.enter_async_context(rate_limited(channels.log, settings.rules.of(name), author))
         if not posts:
             return await channels.delete(None, relayed.channels)
         # All are judged before any is stored, so that a refusal means that no channel has the message.
-        await asyncio.gather(
-            *(
-                judge(settings, post, Question(name, None, author.address, message.event, None))
-                for name, post in zip(relayed.channels, posts, strict=True)
-                if post.rule.filter_url
-            )
-        )
-        return await channels.store(posts, trace)
+        asked = (judge(settings, post, Question.of(post, author, message.event, None)) for post in posts)
+        verdicts = await asyncio.gather(*asked) if any(post.rule.filter_url for post in posts) else []
+        if all(verdicts):
+            return await channels.store(posts, trace)
+        infos, passed = await channels.describe(None, relayed.channels), list(compress(posts, verdicts))
+        stored = iter(await channels.store(passed, trace) if passed else ())
+        return [
+            next(stored) if verdict else replace(info, held=True)
+            for info, verdict in zip(infos, verdicts, strict=True)
+        ]
 
     def _posts(self, location: _Open, names: Sequence[str], message: Verbatim) -> list[Append]:
         posts = self.channels.prepare(names, message, location.store_messages)

@@ -1,26 +1,33 @@
 // A client's subscriptions. They outlive connections, and each holds the position to resume from.
 
 import { blamesToken, notify, problem } from "./errors.js";
+import { membersAfter, wholePresence } from "./presence.js";
 
 const HANDLERS = new Map([
   ["message", "onMessage"],
+  ["edited", "onEdited"],
   ["retracted", "onRetracted"],
   ["deleted", "onDeleted"],
   ["gap", "onGap"],
+  ["presence", "onPresence"],
+  ["signal", "onSignal"],
 ]);
 
 /** The error that an `unsubscribed` event stands for. */
 function ending(code) {
   if (code === "token_expired") return problem({ code, detail: "the token has expired", status: 401 });
+  if (code === "token_revoked") return problem({ code, detail: "the token was revoked", status: 401 });
   return problem({ code, detail: `the edge ended the subscription: ${code}`, status: 403 });
 }
 
 export class Subscriptions {
   #state;
+  #signals;
   #byChannel = new Map();
 
-  constructor(state) {
+  constructor(state, signals) {
     this.#state = state;
+    this.#signals = signals;
   }
 
   get size() {
@@ -71,6 +78,11 @@ export class Subscriptions {
     if (!this.holds(subscription)) return;
     if (event.type === "unsubscribed") return this.refused(subscription, ending(event.code), token);
     if (event.type === "subscribed" && !subscription.waiting) subscription.refusals = 0;
+    if (event.type === "signal" && this.#signals.isEcho(event)) return;
+    if (event.type === "presence") {
+      subscription.members = membersAfter(subscription.members, event);
+      event = wholePresence(event, subscription.members);
+    }
     subscription.position = event.id ?? subscription.position;
     const handler = subscription.handlers[HANDLERS.get(event.type)];
     if (event.type === "gap" && !handler) console.warn("Tailrace: messages are missing", event);
@@ -87,7 +99,7 @@ export class Subscriptions {
       // A token may expire on its way to the edge, so expiry gets a second try.
       if (tokens.error || subscription.refusals++ < (error.code === "token_expired" ? 2 : 1)) {
         subscription.waiting = true;
-        if (!tokens.error) tokens.renew();
+        if (!tokens.error) tokens.renew(error);
         return this.#state.changed();
       }
     }

@@ -2,14 +2,19 @@
 
 import { CHANGED, Connection } from "./connection.js";
 import { blamesToken, fault, isTemporary, problem } from "./errors.js";
+import { route, startQuery } from "./http.js";
 import { pause } from "./timers.js";
 
 const SOCKET_POST_CHARS = 16 * 1024; // too large a frame closes the socket; too large a POST fails alone
+const URL_CHANNELS = 3; // an edge queues a URL with more, and proxies limit its length
 
 export class SocketConnection extends Connection {
+  /** Whether the first channels may go in the URL, which saves a round trip. Set it before `start()`. */
+  byUrl = false;
   #socket;
   #ref = 0;
   #replies = new Map();
+  #posting = new Set(); // for each unanswered post or signal, the function that takes its reply
   #asked = new Set();
   #offered = null; // the token last sent; `this.token` is the one last accepted
   #tokenRefusal = null;
@@ -24,7 +29,7 @@ export class SocketConnection extends Connection {
   }
 
   async run() {
-    const socket = (this.#socket = new WebSocket(`${this.edge.replace(/^http/, "ws")}/v1/ws`));
+    const socket = (this.#socket = new WebSocket(this.#url().replace(/^http/, "ws")));
     this.signal.addEventListener("abort", () => socket.close());
     socket.onopen = () => this.update(...this.#wanted);
     socket.onmessage = ({ data }) => this.#received(JSON.parse(data));
@@ -55,19 +60,33 @@ export class SocketConnection extends Connection {
   }
 
   /** Whether a post sent here is sure to be made under `token`. */
-  carries(post, token) {
-    return token === this.token && token === this.#offered && post.json.length <= SOCKET_POST_CHARS;
+  carries({ json = "" }, token) {
+    return token === this.token && token === this.#offered && json.length <= SOCKET_POST_CHARS;
   }
 
-  async publish({ channel, json, event, key }, ms, signal) {
+  async post({ op, channel, target, json, event, key }, ms, signal) {
+    let ref, settle;
     const reply = await new Promise((resolve) => {
-      this.#send({ op: "publish", channel, data: JSON.parse(json), event, key }, resolve);
-      this.#replies.set(null, resolve); // the edge cannot read the `ref` of a command that it cannot parse
+      this.#posting.add((settle = resolve));
+      ref = this.#send({ op, channel, target, data: json && JSON.parse(json), event, key }, resolve);
       pause(ms, signal).then(() => resolve(null));
     });
+    this.#posting.delete(settle);
+    this.#replies.delete(ref);
     if (reply === null) throw fault("unreachable", "the post was not acknowledged");
     if (reply.type === "error") throw problem(reply);
-    return { channel, id: reply.id };
+    return reply;
+  }
+
+  /** A token never goes in the URL, since proxies log it. So with a token, the channels follow by command. */
+  #url() {
+    const [subscriptions, token] = this.#wanted;
+    const lasts = new Set(subscriptions.filter((each) => each.position === null).map((each) => each.last));
+    const fits = subscriptions.length <= URL_CHANNELS && lasts.size <= 1;
+    if (!this.byUrl || token !== null || !fits) return `${this.edge}/v1/ws`;
+    this.subscriptions = [...subscriptions];
+    this.#asked = new Set(subscriptions);
+    return route(this.edge, "ws", startQuery(subscriptions));
   }
 
   #subscribe(subscription, token) {
@@ -102,6 +121,11 @@ export class SocketConnection extends Connection {
   #received(event) {
     if (this.signal.aborted) return;
     this.heard();
+    if (event.type === "error" && event.ref === null) {
+      // The edge could not parse a command. If that may be any of several, none has a verdict.
+      for (const settle of this.#posting) settle(this.#posting.size === 1 ? event : null);
+      return;
+    }
     if (event.type === "ok" || event.type === "error") {
       const onReply = this.#replies.get(event.ref);
       this.#replies.delete(event.ref);

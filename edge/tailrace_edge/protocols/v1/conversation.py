@@ -1,10 +1,13 @@
 """One WebSocket client's commands, which take effect in the order sent."""
 
 from collections import deque
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from tailrace_edge.auth.access import Credential
+from tailrace_edge.auth.tokens import Grant
 from tailrace_edge.hub.feed import Subscriber
 from tailrace_edge.posts.forwarder import Post
 from tailrace_edge.sessions.session import NO_LOG
@@ -13,11 +16,12 @@ from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.routes import as_problem
 from tailrace_shared.http.websocket.frames import Closing, frame
 from tailrace_shared.model import records
+from tailrace_shared.model.positions import parse_position
 from tailrace_shared.model.problems import NotYet, Problem, quoted
 
-from . import commands
-from .commands import Command, Publish, Subscribe, Token, Unsubscribe
-from .query import check_count
+from . import commands, signals
+from .commands import Command, Edit, Publish, Retract, Signal, Subscribe, Token, Unsubscribe
+from .query import check_count, with_value
 
 if TYPE_CHECKING:
     from .websocket import WebSocket
@@ -30,6 +34,8 @@ _CONTENT_TYPES = {
     records.BINARY: b"application/octet-stream",
 }
 
+_Posts = deque[tuple[bytes, Post, Credential]]  # each with its ref, and the token that it was sent under
+
 
 class Conversation(Struct, eq=False):
     """The socket lets go of this whenever nothing is left to do, so an idle client has none."""
@@ -37,7 +43,7 @@ class Conversation(Struct, eq=False):
     socket: "WebSocket"
     unread: int = 0  # bytes of answers written since the sink last had room
     _queue: list[tuple[bytes, Command | Problem, int]] = []  # each with its ref and its size
-    _posts: deque[tuple[bytes, Post]] | None = None  # apart, so that a slow filter holds up no other command
+    _posts: _Posts | None = None  # apart, so that a slow filter holds up no other command
     _waiting_bytes: int = 0
     _running: bool = False  # a command is running, or waits for a token's keys
     _subscribing: bytes | None = None  # the ref of the `subscribe` that waits for the log
@@ -74,6 +80,11 @@ class Conversation(Struct, eq=False):
                 self._answer(commands.error(ref, as_problem(error)))
             self._running = False
         self._count()
+
+    def opened(self) -> None:
+        """A subscription has opened. If that was at once, the loop in `proceed` is still going."""
+        if not self._running:
+            self.proceed()
 
     def send(self, data: bytes) -> None:
         self.unread += len(data) if self.socket.full else 0
@@ -143,7 +154,9 @@ class Conversation(Struct, eq=False):
                 limits = services.in_force.settings.limits
                 rule = services.access.to_subscribe(command.channel, socket.credential)
                 start = command.start(limits)
-                if self._subscriber(command.channel) is not None:
+                if rule.mode == "latest":
+                    start = with_value(start)
+                if socket.subscribers and self._subscriber(command.channel) is not None:
                     raise Problem(
                         "already_subscribed", f"this connection already has {quoted(command.channel)}"
                     )
@@ -158,11 +171,14 @@ class Conversation(Struct, eq=False):
                 socket.unsubscribe(subscriber)
                 self._answer(commands.ok(ref))
             case Token():
-                socket.renew(services.access.verifier.verify(command.token.strip().encode()))
+                socket.renew(services.access.verify(command.token.strip().encode()))
                 self._answer(commands.ok(ref))
                 socket.review()
-            case Publish():
-                self._publish(ref, command)
+            case Publish() | Edit() | Retract():
+                self._send_on(ref, self._post(command))
+            case Signal():  # it does not wait behind posts, which a filter may hold up
+                services.forwarder.start(self._signal(ref, signals.sending(socket, command)))
+                self._waiting_bytes += _COMMAND_BYTES
             case Problem():
                 raise command
 
@@ -172,29 +188,52 @@ class Conversation(Struct, eq=False):
                 return subscriber
         return None
 
-    def _publish(self, ref: bytes, command: Publish) -> None:
-        socket, services, event = self.socket, self.socket.services, command.event or None
-        rule, author = services.access.to_post(command.channel, event, socket.credential, socket.address)
-        kind, body = bodies.from_value(
+    def _post(self, command: Publish | Edit | Retract) -> Post:
+        services, channel = self.socket.services, command.channel
+        access, client = services.access, (self.socket.credential, self.socket.address)
+        if isinstance(command, Retract):
+            rule, author = access.to_retract(channel, *client)
+            return Post(channel, rule, author, method="DELETE", target=parse_position(command.target))
+        if isinstance(command, Edit):
+            rule, author = access.to_edit(channel, *client)
+            post = Post(channel, rule, author, method="PUT", target=parse_position(command.target))
+        else:
+            event = command.event or None
+            post = Post(channel, *access.to_post(channel, event, *client), event=event)
+        kind, post.body = bodies.from_value(
             bytes(command.data), command.encoding, services.in_force.settings.limits
         )
+        post.content_type, post.key = _CONTENT_TYPES[kind], command.key
+        return post
+
+    async def _signal(self, ref: bytes, sending: Awaitable[None]) -> None:
+        try:
+            await sending
+            answer = commands.ok(ref)
+        except Exception as error:
+            answer = commands.error(ref, as_problem(error))
+        self._waiting_bytes -= _COMMAND_BYTES
+        self._answer(answer)
+
+    def _send_on(self, ref: bytes, post: Post) -> None:
         if self._posts is None:
             self._posts = deque()
-            services.forwarder.start(self._forward(self._posts))
-        self._posts.append(
-            (ref, Post(command.channel, rule, author, _CONTENT_TYPES[kind], body, event, command.key))
-        )
-        self._waiting_bytes += _COMMAND_BYTES + len(body)
+            self.socket.services.forwarder.start(self._forward(self._posts))
+        self._posts.append((ref, post, self.socket.credential))
+        self._waiting_bytes += _COMMAND_BYTES + len(post.body)
 
-    async def _forward(self, posts: deque[tuple[bytes, Post]]) -> None:
+    async def _forward(self, posts: _Posts) -> None:
         """Each post waits for the outcome of the one before, which is what keeps their order."""
         outage: Problem | None = None
         while posts:
-            ref, post = posts.popleft()
+            ref, post, credential = posts.popleft()
             try:
                 if outage is not None:  # this post would overtake the one that its client sends again
                     raise Problem(outage.code, outage.detail)
-                answer = commands.ok(ref, (await self.socket.services.forwarder.send(post)).id)
+                if isinstance(credential, Grant):  # a slow filter can keep a post waiting for minutes
+                    self.socket.services.access.revocations.check(credential)
+                receipt = await self.socket.services.forwarder.send(post)
+                answer = commands.held(ref) if receipt.held else commands.ok(ref, receipt.id)
             except Exception as error:
                 problem = as_problem(error)
                 answer, outage = commands.error(ref, problem), problem if problem.status == 503 else None

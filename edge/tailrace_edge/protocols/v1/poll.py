@@ -6,10 +6,12 @@ from typing import cast
 
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.hub.feed import Subscriber
+from tailrace_edge.sessions.presence.visits import Visit
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, Want, greeting, position_of
 from tailrace_shared.http.budget import SMALL_BYTES
-from tailrace_shared.http.response import Pending, Response, refusal
+from tailrace_shared.http.compression import Body
+from tailrace_shared.http.response import JSON_HEADERS, Pending, refusal
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model import cursors
 from tailrace_shared.model.events import Event, Page, listed
@@ -20,20 +22,31 @@ from tailrace_shared.telemetry import deliveries
 DEFAULT_SECONDS = 25
 MOST_SECONDS = 300
 _BEFORE, _AFTER = b'{"events":[', b'],"cursor":"%b"}'
+_HEADERS = JSON_HEADERS + b"vary: accept-encoding\r\n"
 
 
 class Poll(Session):
-    __slots__ = ("_all", "_newcomers", "_seconds", "_timer", "answer")
+    __slots__ = ("_all", "_gzip", "_mark", "_newcomers", "_seconds", "_timer", "_visit", "answer")
 
     transport = "poll"
+    takes_asides = True
 
     def __init__(
-        self, registry: Registry, wants: Sequence[Want], credential: Credential, seconds: float
+        self,
+        registry: Registry,
+        wants: Sequence[Want],
+        credential: Credential,
+        seconds: float,
+        gzip: bool,
+        mark: str = "",
     ) -> None:
         super().__init__(registry, credential)
         self.deliver = self._answer_each
         self.answer = Pending(self.closed)
         self._seconds = seconds
+        self._gzip = gzip
+        self._mark = mark
+        self._visit: Visit | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._all: tuple[Subscriber, ...] = ()
         # A channel that the cursor does not cover gets `subscribed` at once, so the client has a position.
@@ -50,11 +63,15 @@ class Poll(Session):
         for subscriber, page in pages.items():
             subscriber.position = page.end
             deliveries.count(page, 1)
+            if subscriber.feed.rule.presence != "none" and self._visit is None:
+                rooms = [each for each in pages if each.feed.rule.presence != "none"]
+                self._visit = Visit(self.registry.seating, rooms, self._mark, self._newcomers)
+                self._visit.begin(self.credential, self._respond, waits=self._seconds > 0)
         if greetings or not self._seconds or any(map(_has_news, pages.values())):
             self._respond(greetings, [*pages.values()])
             return
         self._timer = asyncio.get_running_loop().call_later(self._seconds, self._respond)
-        self.watch_expiry()
+        self.watch_token()
         for subscriber, page in pages.items():
             self.registry.hub.fan_out.start(subscriber, Page(page.end))
 
@@ -62,6 +79,10 @@ class Poll(Session):
     def _answer_each(subscribers: list[Subscriber], page: Page) -> None:
         for subscriber in subscribers if _has_news(page) else ():
             cast(Poll, subscriber.client)._respond(pages=[page])
+
+    def tell(self, subscribers: list[Subscriber], page: Page) -> None:
+        for subscriber in subscribers:
+            cast(Poll, subscriber.client)._respond(page.events)
 
     def ping(self) -> None:
         """Its timeout is its heartbeat."""
@@ -80,6 +101,8 @@ class Poll(Session):
             self.turn_away(code, reason)
 
     def closed(self, reason: str = "client") -> None:
+        if self._visit is not None:
+            self._mark, self._visit = self._visit.end(), None
         super().closed(reason)
         self._all = ()
         if self._timer is not None:
@@ -90,12 +113,17 @@ class Poll(Session):
     ) -> None:
         if not (subscribers := self._all):
             return
+        if (visit := self._visit) is not None:
+            first = [*first, *visit.take_news()]
         self.closed(reason)
-        if len(subscribers) == len(pages) == 1 and not first:
+        suffix, mark = b"", b"" if visit is None else self._mark.encode()
+        if len(subscribers) == len(pages) == 1 and not first and not mark:
             body = pages[0].wrapped(_whole_page)  # the same for everyone who waited on this channel alone
+        elif len(pages) == 1 and not first:
+            body, suffix = pages[0].wrapped(_up_to_cursor), _AFTER % (_cursor(subscribers) + mark)
         else:
-            body = _answer(first, pages, _cursor(subscribers))
-        self.answer.resolve(Response.of_pieces(body))
+            body = Body(_answer(first, pages, _cursor(subscribers) + mark))
+        self.answer.resolve(body.answer(_HEADERS, self._gzip, suffix))
 
 
 def _has_news(page: Page) -> bool:
@@ -110,8 +138,12 @@ def _cursor(subscribers: Sequence[Subscriber]) -> bytes:
     )
 
 
-def _whole_page(page: Page) -> Sequence[bytes]:
-    return listed(_BEFORE, page.events, _AFTER % bytes(page.end))
+def _whole_page(page: Page) -> Body:
+    return Body(listed(_BEFORE, page.events, _AFTER % bytes(page.end)))
+
+
+def _up_to_cursor(page: Page) -> Body:
+    return Body(listed(_BEFORE, page.events, b""))
 
 
 def _members(page: Page) -> Sequence[bytes]:

@@ -5,10 +5,12 @@ so a page that goes to many slow clients is still in memory once.
 """
 
 import asyncio
+import os
 import socket
 import struct
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
 
@@ -17,12 +19,13 @@ from msgspec import Struct
 
 from tailrace_shared.http.budget import BUDGET, SMALL_BYTES
 
+from .backlogs import swap
 from .poller import Poller
 
 logger = structlog.get_logger()
 
 NO_WAIT = int(socket.MSG_DONTWAIT)
-_READ_BYTES = 64 * 1024
+READ_BYTES = 64 * 1024
 _READS_AT_ONCE = 64  # which bounds the bytes that are read, and not yet counted in the budget
 _CORKED_BYTES = 4096
 # Closing with unread input resets the connection, which can destroy our last answer on its way.
@@ -106,6 +109,7 @@ class Socket(Struct, eq=False):
     ending: bool = False
     cause: str = "client"
     peer_done: bool = False  # the peer has finished sending, and may still be reading
+    batch_fd: int = 0  # its descriptor, once `for_batches` has been called
     _reading: bool = True
 
     def __post_init__(self) -> None:
@@ -117,16 +121,21 @@ class Socket(Struct, eq=False):
                 self.backlog.append(memoryview(data))
                 BUDGET.share(self, data, len(data))
             return False
-        if self._all.corked is not None and data and len(self.preface) + len(data) < _CORKED_BYTES:
+        if self._all.corked is not None and len(self.preface) + len(data) < _CORKED_BYTES:
             self.preface += data
             self._all.corked.append(self)
             return True
         if self.preface:
             if len(data) > SMALL_BYTES:  # apart, so that a page that clients share is not copied
-                self.write(b"")
+                self._flush()
                 return self.write(data)
             data, self.preface = self.preface + data, b""
         return self.send(data)
+
+    def _flush(self) -> None:
+        data, self.preface = self.preface, b""
+        if not self.ending:
+            self.send(data)
 
     def send(self, data: bytes, sent: int | None = None) -> bool:
         """The end of `write`, once nothing is ahead of `data`. `sent` is how much of it has already gone."""
@@ -145,11 +154,32 @@ class Socket(Struct, eq=False):
         self._watch()
         return False
 
+    def withhold(self, pieces: Sequence[bytes]) -> None:
+        if self.preface:
+            self._flush()
+        if self.backlog is None and not self.ending:
+            self.backlog = deque()
+            self._all.stalls[self] = time.monotonic() + self._all.stall_seconds
+        for piece in pieces:
+            self.write(piece)
+
+    def release(self, pieces: Sequence[bytes], instead: Sequence[bytes]) -> bool:
+        if self.backlog is None:
+            return False
+        self._watch()
+        return swap(self, self.backlog, pieces, instead)
+
+    def for_batches(self) -> int:
+        """`io_submit` takes no MSG_DONTWAIT. This is a system call, so a connect does not pay for it."""
+        self.batch_fd = self.raw.fileno()
+        os.set_blocking(self.batch_fd, False)
+        return self.batch_fd
+
     def close(self) -> None:
         if self.trailer:
             self.write(self.trailer)
         if self.preface:
-            self.write(b"")
+            self._flush()
         if not self.ending:
             self.ending = True
             self.read(True)
@@ -192,7 +222,7 @@ class Socket(Struct, eq=False):
     def receive(self) -> bytes | None:
         """None if nothing has come yet, and empty bytes at the end of the input."""
         try:
-            return self.raw.recv(_READ_BYTES, NO_WAIT)
+            return self.raw.recv(READ_BYTES, NO_WAIT)
         except BlockingIOError:
             return None
         except OSError as error:

@@ -1,5 +1,8 @@
 """A connection once its request has become an endless response, or a WebSocket."""
 
+import socket
+from typing import ClassVar
+
 from msgspec import Struct
 
 from tailrace_shared.config.limits import Limits
@@ -7,13 +10,15 @@ from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import header_block
 from tailrace_shared.http.routes import Service
 from tailrace_shared.http.stream import Stream
+from tailrace_shared.http.websocket.frames import lone_frame
 from tailrace_shared.http.websocket.handshake import switching
 from tailrace_shared.http.websocket.inbox import Inbox
 
-from .sockets import Socket
+from .sockets import NO_WAIT, Socket
 
 _CHUNKED = b"transfer-encoding: chunked\r\n"
 _LAST_CHUNK = b"0\r\n\r\n"
+_HELD_BACK = NO_WAIT | int(getattr(socket, "MSG_MORE", 0))
 
 
 def begin_stream(connection: Socket, request: Request, stream: Stream, service: Service, date: bytes) -> None:
@@ -22,7 +27,7 @@ def begin_stream(connection: Socket, request: Request, stream: Stream, service: 
     chunked = request.takes_chunks and not request.websocket
     if request.websocket:
         block = switching(request, stream.headers)
-        connection.owner = WebSocket(connection, stream, service.limits)
+        connection.owner = (Inflating if request.extension else WebSocket)(connection, stream, service.limits)
     else:
         framing, connection.trailer = (_CHUNKED, _LAST_CHUNK) if chunked else (b"", b"")
         block, cors = header_block(200, stream.headers, None), service.cors(request)
@@ -60,14 +65,40 @@ class Streaming(Struct, eq=False):
 
 
 class WebSocket(Streaming):
+    INFLATES: ClassVar[bool] = False
     _limits: Limits
     _inbox: Inbox | None = None  # only while a message is half read
 
     def data_received(self, data: bytes) -> None:
-        inbox = self._inbox or Inbox(self._stream, self._socket, self._limits)
-        self._inbox = inbox if inbox.feed(data) else None
+        if self._inbox is not None or not (lone := lone_frame(data, self._limits.frame_bytes, self.INFLATES)):
+            inbox = self._inbox or Inbox(self._stream, self._socket, self._limits, self.INFLATES)
+            self._inbox = inbox if inbox.feed(data) else None
+        elif lone[0]:
+            self._hang_up(lone[1])
+        else:
+            self._stream.received(lone[1], False)
+
+    def _hang_up(self, answer: bytes) -> None:
+        """Nothing follows a client's close, so we need not linger. One packet has the answer and the FIN."""
+        connection, sent = self._socket, 0
+        if connection.backlog is None and not connection.preface:
+            try:
+                sent = connection.raw.send(answer, _HELD_BACK)
+            except OSError:
+                sent = 0  # `write` meets the same error, and deals with it
+        if sent == len(answer):
+            connection.abort()
+        else:
+            connection.write(answer[sent:])
+            connection.close()
 
     def closed(self) -> None:
         if self._inbox is not None:
             self._inbox.clear()
         self._stream.closed(self._socket.cause)
+
+
+class Inflating(WebSocket):
+    """With permessage-deflate. A field would make every connection larger."""
+
+    INFLATES: ClassVar[bool] = True

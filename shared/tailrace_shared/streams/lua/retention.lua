@@ -11,33 +11,39 @@ local retentions = {}
 local function retention_of(text)
   if text == '' or retentions[text] then return retentions[text] end
   local burst, held_before, rules = string.match(text, '^(%d+) (%d+)(.*)$')
-  local retention, forever = {burst = tonumber(burst), held_before = tonumber(held_before), keep_for = 0}, false
+  local retention, forever = {burst = burst + 0, held_before = held_before + 0, keep_for = 0}, false
   for limits, messages, bytes, keep_for in string.gmatch(rules, ' ((%d+)/(%d+))/(%d+)') do
-    keep_for = tonumber(keep_for)
-    retention[#retention + 1] = {limits = limits, messages = tonumber(messages), bytes = tonumber(bytes),
+    keep_for = keep_for + 0
+    retention[#retention + 1] = {limits = limits, messages = messages + 0, bytes = bytes + 0,
                                  cutoff = keep_for > 0 and math.max(0, now - keep_for) or 0}
-    retention.keep_for, forever = math.max(retention.keep_for, keep_for), forever or keep_for == 0
+    if keep_for == 0 then forever = true elseif keep_for > retention.keep_for then retention.keep_for = keep_for end
   end
   if forever then retention.keep_for = 0 end
   retentions[text] = retention
   return retention
 end
 
--- Whether an entry is within keep_messages and keep_bytes. Retractions push no message out until there are very many
--- of them, and the newest message stays whatever its size. Entries below the head's floor were already hidden when a
--- retraction made room, and must not come back.
+-- Whether an entry is within keep_messages and keep_bytes. Edits do not count as messages, nor do retractions until
+-- there are very many of them. The newest message stays whatever its size. Entries below the head's floor were already
+-- hidden when a retraction made room, and must not come back.
 local function fits(keys, head, rule, entry)
   local count, span = rule.messages, head.n - entry.n + 1
   if head.floor and head.floor_limits == rule.limits and entry.n < head.floor then return false end
   if count > 0 and span > count then
-    if head.no_notes or span > count + 2 * math.max(count, RETRACTIONS_KEPT) then return false end
+    if head.no_notes then return false end
+    if math.min(span, head.n - (head.edit or 0)) > count + 2 * math.max(count, RETRACTIONS_KEPT) then return false end
     if messages_between(keys, entry.n, head.n) > count then return false end
   end
   return rule.bytes == 0 or head.total - entry.offset <= rule.bytes or messages_between(keys, entry.n + 1, head.n) == 0
 end
 
+local function is_shown(keys, head, retention, entry)
+  return not retention or entry.ms >= retention[1].cutoff and fits(keys, head, retention[1], entry)
+end
+
 local function is_kept(keys, head, retention, entry)
-  for _, rule in ipairs(retention) do
+  for i = 1, #retention do
+    local rule = retention[i]
     if entry.ms >= rule.cutoff and fits(keys, head, rule, entry) then return true end
   end
   return false
@@ -108,10 +114,10 @@ local function trim_by_search(keys, head, retention, first, from)
   if keep == first then return 0 end
   local stop = is_too_far(keep or {n = head.n, offset = head.total}) and oldest_where(keys, head, first, is_too_far)
   keep = stop or keep
+  local noted = not head.no_notes and redis.call('EXISTS', keys.notes) == 1
+  local forgotten = noted and (keep and before_tombstones(keys, keep.n - 1, 0) or head.n)
   local removed = redis.call('XTRIM', keys.stream, keep and 'MINID' or 'MAXLEN', keep and keep.id or 0)
-  if removed > 0 and not head.no_notes and redis.call('EXISTS', keys.notes) == 1 then
-    redis.call('ZREMRANGEBYSCORE', keys.notes, '-inf', keep and before_tombstones(keys, keep.n - 1, 0) or head.n)
-  end
+  if removed > 0 and noted then forget_notes(keys, head, forgotten) end
   return removed, stop
 end
 

@@ -1,22 +1,23 @@
 """Retracting a message, erasing a channel, and describing one."""
 
 import secrets
-from functools import cache, partial
+from itertools import chain
 
-from tailrace_shared.config.rules import Rule
+from tailrace_shared.config.rules import NO_RULE, Rule, Rules, no_rule
 from tailrace_shared.connections.connection import Argument, Script
-from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model import records
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.positions import Position
-from tailrace_shared.streams.append.call import replicated
+from tailrace_shared.streams.firehose.listing import firehose_for
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.retention.rule_sets import Retention, spelled
+from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.scripts import load_script
+
+from .describe import Description, describe
+from .writes import Writes
 
 _RETRACT = load_script("moderation/retract")
 _ERASE = load_script("moderation/erase")
-_DESCRIBE = load_script("moderation/describe")
 _OWN_RETRIES_MS = 120_000  # an erasure is remembered at least this long, so our own retry is harmless
 
 
@@ -24,13 +25,14 @@ class Moderator:
     def __init__(self, log: Log, retention: Retention, wait_replicas: int) -> None:
         self._log = log
         self._retention = retention
-        self._wait_replicas = wait_replicas
-        self._primary_of = cache(partial(Primary, log.topology))  # not the shared ones, as WAIT blocks them
+        self.writes = Writes(log, wait_replicas)
 
-    async def retract(self, channel: bytes, target: Position) -> bool:
-        """Returns whether there is, or was, such a message."""
-        partition, record = await self._partition(channel), records.pack(records.RETRACTION, bytes(target))
-        return await self._write(_RETRACT, channel, [self._log.keys.purges(partition)], bytes(target), record)
+    async def retract(self, channel: bytes, *targets: Position) -> int:
+        """Returns how many of them are, or were, messages. It is one call, so give about 100 at most."""
+        partition = await self._partition(channel)
+        keys = self._log.keys.for_removal(partition, channel)
+        pairs = [(id, records.pack(records.RETRACTION, id)) for id in map(bytes, dict.fromkeys(targets))]
+        return await self._write(_RETRACT, channel, [*keys], *chain(*pairs))
 
     async def erase(
         self, channel: bytes, rule: Rule, key: str | None, always: bool = False, text: bytes = b""
@@ -46,23 +48,23 @@ class Moderator:
         remembered = max(rule.dedupe_for if key else 0, _OWN_RETRIES_MS)
         await self._write(_ERASE, channel, keys, remembered, int(always), text)
 
-    async def describe(self, channel: bytes, rule: Rule) -> tuple[int, str | None]:
-        """How many messages the channel retains, and its last ID."""
-        primary, keys = self._log.primary(await self._partition(channel)), self._log.keys.of(channel)
-        count, last = await self._log.with_retries(lambda: primary.run(_DESCRIBE, keys, (spelled(rule),)))
-        return count, last.decode() or None
+    async def describe(self, channel: bytes, rule: Rule) -> Description:
+        return (await describe(self._log, {channel: rule}))[channel]
+
+    async def rule_of(self, rules: Rules, channel: str) -> Rule:
+        """As `Rules.for_backend`, but a name with no rule and nothing stored is refused as a likely typo."""
+        rule = rules.for_backend(channel)
+        if rule is NO_RULE and (await self.describe(channel.encode(), rule)).last_id is None:
+            raise no_rule(channel)
+        return rule
 
     async def _partition(self, channel: bytes) -> int:
         """The number of partitions and the earlier rules are not known until Redis has been reached."""
         await self._log.with_retries(self._retention.asked.wait)
         return self._log.keys.partition(channel)
 
-    async def _write(self, script: Script, channel: bytes, more_keys: list[bytes], *more: Argument) -> bool:
-        async def attempt() -> bool:
-            connection = await self._primary_of(self._log.group_of(channel)).connection()
-            arguments = connection.server, channel, self._retention.of(channel), *more
-            done = await connection.run(script, [*self._log.keys.of(channel), *more_keys], arguments)
-            await replicated(connection, self._wait_replicas)
-            return bool(done)
-
-        return await self._log.with_retries(attempt)
+    async def _write(self, script: Script, channel: bytes, more_keys: list[bytes], *more: Argument) -> int:
+        firehose = firehose_for(self._log, channel, self._retention.rule_of(channel))
+        names, arguments = self._log.keys, (channel, self._retention.of(channel), *more, firehose)
+        keys = [*names.of(channel), *more_keys, *names.for_firehose(self._log.group_of(channel))]
+        return int(await self.writes.run(names.partition(channel), script, keys, arguments, named=True))

@@ -22,7 +22,8 @@ from tailrace_shared.streams.scripts import load_script
 
 ASK_SECONDS = 1
 _RULE_SETS = load_script("retention/rule_sets")
-_RECORDED = ("match", "keep_messages", "keep_for", "keep_bytes")  # the part of a rule that Redis remembers
+# The part of a rule that Redis remembers. An import learns `firehose` from there.
+_RECORDED = ("match", "keep_messages", "keep_for", "keep_bytes", "firehose")
 _NO_END = 2**50  # ms
 _EARLIER_KEEP_MESSAGES = 10_000  # the default, in the releases that recorded only a digest of their rules
 
@@ -69,9 +70,15 @@ async def rule_sets(
     log: Log, own: Sequence[Rule] = (), undo: int = _NO_END, digests: bytes = b""
 ) -> tuple[int, list[RuleSet]]:
     """Put `own` in force, and forget sets replaced `undo` ms ago. Returns Redis's time and the sets."""
-    line = msgspec.json.encode(list(map(attrgetter(*_RECORDED), own))) if own else b""
+    line = msgspec.json.encode(list(map(_recorded, own))) if own else b""
     now, *sets = await log.primary(0).run(_RULE_SETS, (log.keys.sweep(),), (line, undo, digests))
     return now, [RuleSet(seen, replaced, _decode_rules(text)) for seen, replaced, text in sets]
+
+
+def _recorded(rule: Rule) -> tuple[object, ...]:
+    """Without a firehose, the line is the one that earlier releases write."""
+    fields: tuple[object, ...] = attrgetter(*_RECORDED)(rule)
+    return fields if rule.firehose else fields[:-1]
 
 
 def _decode_rules(line: bytes) -> list[Rule]:
@@ -96,6 +103,15 @@ class Retention:
         self.digest = _digest_of(settings.rules.all)
         self.is_limited = any(any(_keeps(rule)) for rule in settings.rules.all)
         self.of = lru_cache(maxsize=4096)(self._of)
+        # With no earlier rules, a retention follows from the rule alone. Hashing a rule would be slow.
+        rules = () if any(each.replaced for each in sets) else settings.rules.all
+        self._by_rule = {id(rule): spelled(rule, self._burst(rule)) for rule in rules}
+
+    def for_append(self, channel: bytes, rule: Rule) -> bytes:
+        """Like `of`, given the rule that the channel had when its message was accepted."""
+        if (retention := self._by_rule.get(id(rule))) is not None:
+            return retention
+        return self.of(channel) if rule.keep_messages or rule.keep_for or rule.keep_bytes else b""
 
     async def run(self) -> None:
         await self._log.opened.wait()
@@ -126,8 +142,11 @@ class Retention:
         if (rule := self.rule_of(channel)) is None:
             return b""
         longer, unknown = self._earlier(channel, rule)
-        burst = self._settings.limits.burst_seconds * 1000 if bursts else 0
-        return spelled(rule, burst, list(longer), max(unknown, default=0))
+        return spelled(rule, self._burst(rule) if bursts else 0, list(longer), max(unknown, default=0))
+
+    def _burst(self, rule: Rule) -> int:
+        """Nobody reads a latest channel's replaced values, so none is kept for a burst."""
+        return self._settings.limits.burst_seconds * 1000 if rule.mode == "log" else 0
 
     def _earlier(self, channel: bytes, present: Rule) -> tuple[dict[Rule, int], dict[int, int]]:
         """The earlier rules that may keep more, and the times until which the channel had no known rule.

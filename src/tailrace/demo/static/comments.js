@@ -10,6 +10,9 @@ const shown = (value, longest) => (typeof value === "string" ? [...value.trim()]
 /** When a message was stored: its ID starts with the milliseconds. */
 export const storedAt = (message) => Number.parseInt(message.id, 10);
 
+export const authorOf = ({ info, sender }) =>
+  shown(info?.name, LONGEST_NAME) || shown(sender, LONGEST_NAME) || "Anonymous";
+
 export function draw(author, text) {
   const item = document.getElementById("blank").content.firstElementChild.cloneNode(true);
   const words = author.split(/\s+/);
@@ -23,13 +26,27 @@ export function draw(author, text) {
 
 /** A message may hold any JSON value, or bytes, so nothing about its shape is assumed. */
 export function drawMessage(message) {
-  const author = shown(message.info?.name, LONGEST_NAME) || shown(message.sender, LONGEST_NAME) || "Anonymous";
-  const item = draw(author, message.encoding ? "" : shown(message.data?.text ?? message.data, LONGEST_TEXT));
+  const item = draw(authorOf(message), "");
+  showBody(item, message);
   item.dataset.id = item.querySelector("[name=id]").value = message.id;
+  item.dataset.sender = item.querySelector("[name=sender]").value = message.sender ?? "";
+  markIfMine(item);
   const time = item.querySelector("time");
   time.dateTime = new Date(storedAt(message)).toISOString();
   localize(time);
   return item;
+}
+
+/** Show the body of a message, or of an `edited` event. */
+export function showBody(item, { type, edited, data, encoding }) {
+  item.querySelector(".text").textContent = encoding ? "" : shown(data?.text ?? data, LONGEST_TEXT);
+  item.querySelector(".edited").hidden = type !== "edited" && !edited;
+  item.dataset.ref = typeof data?.ref === "string" ? data.ref : "";
+}
+
+/** This only shows the author's buttons. The edge decides who may use them. */
+export function markIfMine(item) {
+  item.classList.toggle("mine", item.dataset.sender === document.getElementById("thread").dataset.guest);
 }
 
 export function localize(time) {
