@@ -31,7 +31,7 @@ async def _require(log: Log, channel: bytes | None) -> None:
     every = range(log.keys.partitions)
     needed = every if channel is None else [log.keys.partition(channel)]
     asked = [log.primary(each).call(b"HGET", log.keys.metas[each], b"version") for each in needed]
-    if set(await asyncio.gather(*asked) if channel is None else [await asked[0]]) == {b"2"}:
+    if set(await asyncio.gather(*asked)) == {b"2"}:
         return
     await _refuse_beside_earlier_release(log)
     for partition in every:

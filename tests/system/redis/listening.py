@@ -43,7 +43,7 @@ class Listener:
         _, rings = await self.doorbell.last_rings()
         await eventually(lambda: self.doorbell.has_heard(rings), "the doorbell")
         self.doorbell.relax(False)
-        self.notices._connection.write(b"PING")
+        self.notices._topics.connection.write(b"PING")
         await eventually(lambda: self.doorbell._relaxed, "the notices to answer a ping")
 
 

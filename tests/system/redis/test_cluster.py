@@ -76,9 +76,9 @@ async def test_notices_follow_a_slot_that_moves(stack, monkeypatch):
     address = parse_address(stack.redis.url.replace("@", f":{PASSWORD}@"), None)
     received = notices.Notices._received
 
-    def note_refusals(self, replies):
+    def note_refusals(self, replies, connection):
         codes.extend(reply.code for reply in replies if isinstance(reply, Refused))
-        received(self, replies)
+        received(self, replies, connection)
 
     async def brings_the_entry():
         return await listener.hear(channel, insist(stack, channel, "B")) == "entry"

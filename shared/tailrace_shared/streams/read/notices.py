@@ -7,11 +7,12 @@ still reports whatever no notice did. append/notices.lua has the format.
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import structlog
 
-from tailrace_shared.connections.connection import SILENCE_SECONDS, Connection, Refused
+from tailrace_shared.connections.connection import Connection, Refused
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.chain import Entry, Stretch
@@ -19,13 +20,11 @@ from tailrace_shared.streams.log import Log
 
 from .doorbell import Doorbell
 from .stretches import position
+from .topics import TICK_SECONDS, Topics
 
 logger = structlog.get_logger()
 
-_TICK_SECONDS = 1
 _REFUSED_SECONDS = 10  # until the next try
-_TIDY_TICKS = 60  # between two counts of the topics that are still needed
-_SPARE_TOPICS = 256
 
 # Channels that have changed, each with its new entry if the notice had that.
 Heard = dict[bytes, Stretch | None]
@@ -49,34 +48,24 @@ class Notices:
         self._heard = heard
         self._other = other
         self._primary = Primary(log.topology, partitions[0])
-        self._connection: Connection | None = None
-        self._topics: set[bytes] = set()
-        self._unsent: list[bytes] = []
-        self._silence = 0
+        self._topics = Topics(self._primary, self._needed)
         self._refusal = ""
         self._fault: Exception | None = None
 
     def follow(self, channel: bytes) -> None:
-        if (topic := self._log.topic_of(channel)) not in self._topics and self._connection is not None:
-            self._topics.add(topic)
-            self._unsent.append(topic)
+        self._topics.add(self._log.topic_of(channel))
 
     def subscribe(self) -> None:
         """Ask for the topics of the channels that were followed since the last call."""
-        if self._unsent and self._connection is not None:
-            self._connection.write(b"SSUBSCRIBE", *self._unsent)
-            self._unsent.clear()
+        self._topics.subscribe()
 
     async def run(self) -> None:
         """Raises what `heard` raises, as the doorbell will not repeat what `heard` was given."""
+        # A script that sends no notices wakes the listeners of its doorbell's own name.
+        bells = [self._log.keys.bells[partition] for partition in self._partitions]
         while True:
-            try:
-                await self._listen(await self._primary.connection())
-            except Unavailable:
-                pass  # the doorbell reports it
-            finally:
-                self._primary.close()
-                self._stop()
+            with suppress(Unavailable):  # the doorbell reports it
+                await self._topics.listen(bells, self._received, lambda: self._doorbell.relax(False))
             if self._fault is not None:
                 raise self._fault
             refusal, self._refusal = self._refusal, ""
@@ -84,36 +73,14 @@ class Notices:
                 logger.warning(
                     "Redis refuses sharded Pub/Sub, so messages cost more", cause=refusal, every=3600
                 )
-            await asyncio.sleep(_REFUSED_SECONDS if refusal else _TICK_SECONDS)
-
-    async def _listen(self, connection: Connection) -> None:
-        await connection.listen(self._received, self._stop)
-        self._connection, self._topics, self._unsent, self._silence = connection, self._needed(), [], 0
-        # A script that sends no notices wakes the listeners of its doorbell's own name.
-        bells = [self._log.keys.bells[partition] for partition in self._partitions]
-        connection.write(b"SSUBSCRIBE", *bells, *self._topics)
-        ticks = 0
-        while connection.alive and self._primary.is_primary(connection) and self._silence <= SILENCE_SECONDS:
-            connection.write(b"PING")
-            await asyncio.sleep(_TICK_SECONDS)
-            self._silence += _TICK_SECONDS
-            ticks += 1
-            if ticks % _TIDY_TICKS == 0 and len(self._topics) > 2 * len(self._needed()) + _SPARE_TOPICS:
-                return  # and start again, with only the topics that are needed
+            await asyncio.sleep(_REFUSED_SECONDS if refusal else TICK_SECONDS)
 
     def _needed(self) -> set[bytes]:
         partition = self._log.keys.partition
         return {self._log.topic_of(each) for each in self._held() if partition(each) in self._partitions}
 
-    def _stop(self) -> None:
-        self._connection = None
-        self._doorbell.relax(False)
-
-    def _received(self, replies: list[Any]) -> None:
+    def _received(self, replies: list[Any], connection: Connection) -> None:
         heard: Heard = {}
-        connection, self._silence = self._connection, 0
-        if connection is None:
-            return
         woken = False
         for reply in replies:
             if isinstance(reply, Refused):
