@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tailrace_shared.streams.append.call import NOTICE_CHANNELS
 from tests.support import WebSocket, eventually, problem, route, unique
 from tests.support.witnesses import RESET, audience, both_lanes, channel_in, insist, key, post, unavailable
 
@@ -45,7 +46,11 @@ async def test_resuming_across_a_flush_is_a_reset_and_then_all_that_is_there(sta
     with ExitStack() as away:  # or an edge may still hold B, and rightly deliver it
         for edge in stack.edges:
             away.enter_context(edge.paused())
-        await stack.publish(channel, ["B"])
+        # A call for so many channels sends no notice, which would carry B to a paused edge.
+        names = [channel, *(unique() for _ in range(NOTICE_CHANNELS))]
+        batch = [{"channel": name, "data": "B"} for name in names]
+        answer = await stack.writer.request("POST", "/v1/publish", json=batch)
+        assert "id" in answer.json()["results"][0]
         redis.call("FLUSHALL")
         await stack.publish(channel, ["C", "D"])
     async with audience(stack, channel, after=first) as everyone:
