@@ -65,6 +65,9 @@ class Keys:
     def copy(self, partition: int, name: bytes) -> bytes:
         return self._stems[partition] + b"p:" + name
 
+    def retired(self, partition: int) -> bytes:
+        return self._stems[partition] + b"retired"
+
     def for_removal(self, partition: int, name: bytes) -> tuple[bytes, bytes]:
         """What lua/edits.lua touches beside a channel's five keys. It works out the names itself."""
         return self.purges(partition), self.copy(partition, name)

@@ -129,8 +129,9 @@ end
 -- A channel's state: the last ID, when entry 1 was stored, the bytes ever stored, the largest record, the keep_for
 -- that the keys expire by, the Redis that wrote the state, the old partition's `since` if the channel was imported,
 -- a floor if there is one (see retention.lua), the number of the last message that was published with
--- store_messages off, and that of the last edit. Returns nil for a channel that was never used, or is forgotten.
-local function load_head(keys)
+-- store_messages off, that of the last edit, and where the entries are if the channel is asleep (see lua/asleep.lua).
+-- Returns nil for a channel that was never used, or is forgotten. Raises `asleep` unless the caller takes sleepers.
+local function load_head(keys, takes_sleepers)
   local text = redis.call('GET', keys.head)
   if text then
     local id, ms, n, born, total, largest, keep_for, server, rest =
@@ -142,6 +143,8 @@ local function load_head(keys)
       local since, limits, floor, unstored, edit = string.match(rest, '^ ?(%d*) ?f?([%d/]*):?(%d*) ?u?(%d*) ?e?(%d*)')
       head.since, head.floor, head.floor_limits = tonumber(since), tonumber(floor), limits
       head.unstored, head.edit = tonumber(unstored), tonumber(edit)
+      head.asleep = string.match(rest, ' z(%S+)$')
+      if head.asleep and not takes_sleepers then error({err = 'asleep'}) end
       return head
     end
   end
@@ -211,6 +214,7 @@ local function save_head(keys, head, keep_for, erased)
   if head.floor then text = string.format('%s f%s:%d', text, head.floor_limits, head.floor) end
   if head.unstored then text = string.format('%s u%d', text, head.unstored) end
   if head.edit then text = string.format('%s e%d', text, head.edit) end
+  if head.asleep then text = string.format('%s z%s', text, head.asleep) end
   if keep_for > 0 then
     local stored = split(head.id)
     local expiry = stored + keep_for
