@@ -1,7 +1,6 @@
 """The blob store: a folder, or S3-compatible storage. A blob is written once, and never changed."""
 
 import asyncio
-import os
 import re
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -18,6 +17,7 @@ import structlog
 from tailrace_shared.config.limits import MIB
 from tailrace_shared.model.problems import Problem, SetupError
 
+from .folders import sync
 from .naming import NAME, checksum_of, new_name, start_of
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Unreachable(Problem):
     """The store cannot answer for now."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__("unavailable", "the store for large messages is not available; try again")
+        super().__init__("unavailable", "the blob store is not available; try again")
         self.cause = cause  # for the operator
 
 
@@ -65,16 +65,57 @@ def open_blobs(location: str | None, prefix: str) -> "Blobs | None":
     return None if location is None else Blobs(location, prefix)
 
 
-class Blobs:
-    """Every method raises `Unreachable` if it cannot do its work."""
+class Store:
+    """A bounded way into the store. Every call raises `Unreachable` if it cannot do its work."""
 
     def __init__(self, location: str, prefix: str) -> None:
         """`location` is from `check_blobs`."""
-        self._location = location
+        self.location, self.prefix = location, prefix
         self._folder = None if location.startswith("s3://") else Path(location)
         self._stem = f"{prefix}/"
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._answered_at = -float("inf")
+
+    @asynccontextmanager
+    async def _calling(self, size: int = 0) -> AsyncIterator["LocalStore | S3Store"]:
+        asked = time.monotonic()
+        try:
+            async with self._turns:
+                # A long queue is no fault, as long as the store is working through it.
+                if time.monotonic() - max(asked, self._answered_at) > _QUEUE_SECONDS:
+                    raise TimeoutError
+                async with asyncio.timeout(CALL_SECONDS + size / MIB):
+                    await self._require_folder()
+                    yield self._store
+                self._answered_at = time.monotonic()
+        except Exception as error:  # obstore raises its own errors, and several of Python's
+            cause = str(error).partition("\n")[0] or "no answer in time"
+            logger.warning("the store for blobs is not available", cause=cause, every=10)
+            raise Unreachable(cause) from None
+
+    async def _require_folder(self) -> None:
+        # In a thread, because a network file system can hang.
+        if self._folder is not None and not await asyncio.to_thread(self._folder.is_dir):
+            raise OSError(f"there is no folder {self._folder}")
+
+    @cached_property
+    def _store(self) -> "LocalStore | S3Store":
+        # obstore starts threads, so it is imported only after the workers are forked.
+        from obstore.store import LocalStore, S3Store
+
+        if self._folder is not None:
+            return LocalStore(self._folder)
+        return S3Store.from_url(
+            self.location,
+            disable_bulk_delete=True,  # some stores lack `POST ?delete`, and all have DELETE
+            # Plain HTTP is used only where the operator's endpoint says so.
+            client_options={"allow_http": True, "connect_timeout": timedelta(seconds=2)},
+            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=2)},
+        )
+
+
+class Blobs(Store):
+    """The bodies of large messages."""
 
     async def put(self, partition: int, mark: str, body: bytes) -> str:
         """Returns the new blob's name."""
@@ -134,43 +175,6 @@ class Blobs:
             named = ((each["path"].removeprefix(self._stem), each) for each in chunk)
             yield {name: facts for name, facts in named if NAME.fullmatch(name)}
 
-    @asynccontextmanager
-    async def _calling(self, size: int = 0) -> AsyncIterator["LocalStore | S3Store"]:
-        asked = time.monotonic()
-        try:
-            async with self._turns:
-                # A long queue is no fault, as long as the store is working through it.
-                if time.monotonic() - max(asked, self._answered_at) > _QUEUE_SECONDS:
-                    raise TimeoutError
-                async with asyncio.timeout(CALL_SECONDS + size / MIB):
-                    await self._require_folder()
-                    yield self._store
-                self._answered_at = time.monotonic()
-        except Exception as error:  # obstore raises its own errors, and several of Python's
-            cause = str(error).partition("\n")[0] or "no answer in time"
-            logger.warning("the store for blobs is not available", cause=cause, every=10)
-            raise Unreachable(cause) from None
-
-    async def _require_folder(self) -> None:
-        # In a thread, because a network file system can hang.
-        if self._folder is not None and not await asyncio.to_thread(self._folder.is_dir):
-            raise OSError(f"there is no folder {self._folder}")
-
-    @cached_property
-    def _store(self) -> "LocalStore | S3Store":
-        # obstore starts threads, so it is imported only after the workers are forked.
-        from obstore.store import LocalStore, S3Store
-
-        if self._folder is not None:
-            return LocalStore(self._folder)
-        return S3Store.from_url(
-            self._location,
-            disable_bulk_delete=True,  # some stores lack `POST ?delete`, and all have DELETE
-            # Plain HTTP is used only where the operator's endpoint says so.
-            client_options={"allow_http": True, "connect_timeout": timedelta(seconds=2)},
-            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=2)},
-        )
-
 
 async def _checksum(body: bytes) -> int:
     return await asyncio.to_thread(crc32, body)  # zlib releases the GIL, so the loop runs on
@@ -187,8 +191,4 @@ def _delete_unfinished(start: Path, moment: float) -> None:
 def _sync(file: Path) -> None:
     """Redis may hold the reference through a power cut, so the disk must hold the body."""
     for path in file, *file.parents[:3]:  # the folders may be new too
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync(path)

@@ -53,6 +53,9 @@ class Keys:
     def blobs(self, partition: int) -> bytes:
         return self._stems[partition] + b"blobs"
 
+    def objects(self, partition: int) -> bytes:
+        return self._stems[partition] + b"objects"
+
     def firehose(self, partition: int) -> bytes:
         return self._stems[partition] + b"firehose"
 
