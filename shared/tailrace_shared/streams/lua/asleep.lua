@@ -15,5 +15,5 @@ end
 
 -- Start an object's grace. Call this before the state stops naming the object.
 local function retire(keys, name, object)
-  redis.call('ZADD', retired_of(keys), now, object .. ' ' .. name)
+  redis.call('HSET', retired_of(keys), object, string.format('%d %s', now, name))
 end
