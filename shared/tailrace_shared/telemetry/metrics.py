@@ -62,6 +62,10 @@ WEBHOOK_LAG = _by_webhook(
 )
 
 PAGES = Instrument("counter", "history_pages", "Pages answered.", "source", ("memory", "redis", "shared"))
+OBJECT_FETCHES = Instrument(
+    "counter", "object_fetches", "Reads of sleeping channels' objects from the store."
+)
+OBJECT_DAMAGE = Instrument("counter", "object_damage", "Objects or parts that were found missing or corrupt.")
 REFUSALS = Instrument("counter", "refusals", "Requests, commands and batch items refused.", "code", STATUS)
 REDIS_UP = Instrument("gauge", "redis_up", "1 if every worker reaches every primary.", across_workers=min)
 REDIS_ERRORS = Instrument("counter", "redis_errors", "Calls to Redis that failed.")

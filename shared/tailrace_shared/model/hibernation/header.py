@@ -39,7 +39,10 @@ class Mark(Struct, array_like=True, gc=False):
 
 
 class Row(Struct, array_like=True):
-    """One part in the index. It holds the notes that follow the part before it, up to its last entry."""
+    """One part in the index. It covers the numbers after the part before it, up to its last entry.
+
+    The newest part goes on to the head. The oldest starts at its first entry, but holds earlier notes too.
+    """
 
     size: int
     length: Annotated[int, Meta(ge=0, le=MOST_PART_BYTES)]  # before compression
@@ -47,7 +50,7 @@ class Row(Struct, array_like=True):
     first: Mark
     last: Mark
     entries: int
-    messages: int  # the numbers that have no note: from its first entry on in the oldest part
+    messages: int  # how many of its numbers have no note
     blobs: int  # how many of its entries refer to one
 
     def unpack(self, data: bytes) -> Part:

@@ -48,7 +48,7 @@ class Packer:
                 heappush(self._waiting, (number_of(note), note))
         for entry in entries:
             if self._filled >= self._part_bytes:
-                self._end_part()
+                self._end_part(self._entries[-1].id.n)
             self._take_notes(entry.id.n)
             if entry.edited is not None:
                 entry = _without_replaced(entry)
@@ -58,7 +58,7 @@ class Packer:
     def finish(self, prefix: bytes, channel: bytes, state: bytes, now: int) -> Packed:
         """There must have been an entry."""
         self._take_notes(2**63)
-        self._end_part()
+        self._end_part(int(state.partition(b" ")[0].partition(b"-")[2]))
         front = messages = length = 0
         for row in reversed(self._rows):
             # A part's length holds less than twice what a page counts of it, unless it is mostly notes.
@@ -73,7 +73,7 @@ class Packer:
             self._notes.append(note := heappop(self._waiting)[1])
             self._filled += _OVERHEAD + len(note[1])
 
-    def _end_part(self) -> None:
+    def _end_part(self, high: int) -> None:
         if len(self._notes) > MOST_NOTES:
             raise TooLargeError(f"it has over {MOST_NOTES:,} notes in a row")
         part = Part(self._entries, self._notes)
@@ -82,7 +82,7 @@ class Packer:
             Mark(each.id.ms, each.id.n, each.offset) for each in (part.entries[0], part.entries[-1])
         )
         low = self._rows[-1].last.n + 1 if self._rows else first.n
-        messages = last.n - low + 1 - sum(low <= score <= last.n for score, _ in part.notes)
+        messages = high - low + 1 - sum(low <= score <= high for score, _ in part.notes)
         blobs = sum(entry.record.startswith(records.REFERENCES) for entry in part.entries)
         self._rows.append(
             Row(len(data), length, crc32(data), first, last, len(part.entries), messages, blobs)
