@@ -12,6 +12,7 @@ from tailrace_edge.auth.jwks import KeySet
 from tailrace_edge.auth.revocations import Revocations
 from tailrace_edge.auth.tokens import Verifier
 from tailrace_edge.browser.serving import client_blueprint
+from tailrace_edge.follow.marking import Marking
 from tailrace_edge.follow.pages import NewestPages
 from tailrace_edge.follow.reader import Reader
 from tailrace_edge.follow.writes import Writes
@@ -103,6 +104,7 @@ class Edge:
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
             partial(revocations.run, log),
             pages.run,
+            Marking(log, reader.hub, in_force).run,
             self._members.run,
             Teller(services.registry.seating, services.directory).run,
             partial(answer_counts, log, services.registry.subscribers_of, Reporter(services.registry).report),

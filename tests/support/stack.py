@@ -55,7 +55,7 @@ class Stack:
         self.config_path.write_text(_without_bursts(config) if RULES in config else config, encoding="utf-8")
         self.edges, self.writers, self.processes = [], [], []
         self._flags = [*LANES[lane], *flags]
-        self._edge_flags, self._writer_flags, self._env = edge_flags, writer_flags, env or {}
+        self._edge_flags, self._writer_flags, self.env = edge_flags, writer_flags, env or {}
         self._fresh = fresh
         self._cleanup = ExitStack()
         try:
@@ -103,7 +103,7 @@ class Stack:
             role,
             ["--config", self.config_path, "--redis", self.redis.url, *self._flags, *flags],
             log_path=self.folder / f"{role}{len(peers)}.log",
-            env=self._env | (env or {}),
+            env=self.env | (env or {}),
             port=port,
             fresh=self._fresh,
         )

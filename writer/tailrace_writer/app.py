@@ -16,6 +16,7 @@ from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.append.appender import Appender
 from tailrace_shared.streams.firehose.reader import Firehose
+from tailrace_shared.streams.hibernation.waker import Waker
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.bans import Bans
 from tailrace_shared.streams.moderation.locks import Locks
@@ -32,6 +33,7 @@ from .admin.routes import Admin, admin_routes
 from .admin.senders import Senders, sender_routes
 from .edits.routes import Editing, edit_routes
 from .firehose.routes import FirehosePolls, firehose_routes
+from .jobs.hibernation import Hibernation
 from .jobs.sweep import Sweep
 from .locations.channels import Channels
 from .locations.listing import Lister
@@ -65,9 +67,10 @@ class Writer:
     def __init__(self, options: Options, in_force: InForce, own: WriterOptions, log: Log) -> None:
         blobs, room = open_blobs(options.blobs, options.prefix), Room(log)
         retention = Retention(log, in_force)
-        appender = Appender(log, retention, room, own.wait_replicas)
+        waker = Waker(log, retention, room, blobs, own.blob_grace)
+        appender = Appender(log, retention, room, own.wait_replicas, waker)
         fetcher = Fetcher(blobs, in_force.settings.limits.blob_bytes, BUDGET.evict_stalled)
-        moderator = Moderator(log, retention, own.wait_replicas)
+        moderator = Moderator(log, retention, own.wait_replicas, waker)
         self._large = Offloader(log, appender, blobs, own.blob_threshold) if blobs else None
         storing, surveyor = Storing(appender, self._large), Surveyor(log, in_force)
         self._channels = channels = Channels(in_force, log, storing, moderator, surveyor)
@@ -88,7 +91,9 @@ class Writer:
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
         sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace)
-        self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run, directory.run, self._webhooks.run
+        self._tasks = [retention.run, sweep.run, fetcher.run, surveyor.run, directory.run, self._webhooks.run]
+        if waker.sleeper is not None:
+            self._tasks.append(Hibernation(log, in_force, retention, waker.sleeper).run)
 
     def routes(self) -> list[Route]:
         return [

@@ -67,6 +67,7 @@ _RULE: Readers = {
     "signals": _signal_names,
     "signal_rate": values.unless("none", _rate),
     "presence": values.one_of("none", "count", "members"),
+    "hibernate_after": values.unless("never", values.duration),
 }
 _LIMITS: Readers = {
     **{name: values.size if name.endswith("_bytes") else values.count for name in Limits.__struct_fields__},

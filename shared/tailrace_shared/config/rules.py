@@ -43,6 +43,7 @@ class Rule(Struct, frozen=True):
     signals: tuple[str, ...] = ()  # the names that clients may send
     signal_rate: Rate | None = Rate(5, 1000)
     presence: Literal["none", "count", "members"] = "none"
+    hibernate_after: int | None = None
 
 
 NO_RULE = Rule("*")  # for a channel whose rule was removed: it keeps everything, and lets no client write

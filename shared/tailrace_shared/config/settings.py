@@ -49,6 +49,10 @@ class Settings(Struct, frozen=True, dict=True):
         return any(each.protocol == "push-stream" and each.on_edge for each in self.locations)
 
     @cached_property
+    def soonest_hibernation(self) -> int | None:
+        return min(filter(None, (rule.hibernate_after for rule in self.rules.all)), default=None)
+
+    @cached_property
     def has_signals(self) -> bool:
         return any(rule.signals for rule in self.rules.all)
 

@@ -71,6 +71,17 @@ class Keys:
     def retired(self, partition: int) -> bytes:
         return self._stems[partition] + b"retired"
 
+    def mark(self, name: bytes) -> bytes:
+        return self._stems[self.partition(name)] + b"m:" + name
+
+    def staging(self, name: bytes) -> tuple[bytes, bytes, bytes]:
+        """A waking channel's stream, notes and progress."""
+        stem = self._stems[self.partition(name)]
+        return stem + b"u:" + name, stem + b"v:" + name, stem + b"y:" + name
+
+    def hibernation(self) -> bytes:
+        return self._stems[0] + b"hibernation"
+
     def for_removal(self, partition: int, name: bytes) -> tuple[bytes, bytes]:
         """What lua/edits.lua touches beside a channel's five keys. It works out the names itself."""
         return self.purges(partition), self.copy(partition, name)

@@ -48,6 +48,10 @@ def _load(flags: dict[str, Any], port: int, secrets: Secrets, writing: bool) -> 
     config, blobs, metrics = load_config(flags["config"]), flags["blobs"], flags["metrics_bind"]
     if config.limits.message_bytes > MOST_INLINE_BYTES and not blobs:
         raise SetupError("a message_bytes above 1 MiB needs --blobs, to keep such bodies out of Redis")
+    if config.soonest_hibernation and not blobs:
+        raise SetupError(
+            "hibernate_after needs --blobs on every edge and writer: sleeping channels are kept there"
+        )
     options = Options(
         blobs=check_blobs(blobs, create=writing) if blobs else None,
         bind=parse_bind(flags["bind"], port),

@@ -11,6 +11,7 @@
 --   If any message is a client's, the fourth argument goes on with the lines that `bar_posts` takes.
 -- Returns a line for each message: its ID, =ID for a repeat, ? for a reused key, # if there is no room, or !reason.
 --   For an edit of a message that is not shown, the reason is `gone`; for a post that is barred, see bars.lua.
+--   It is `asleep` for a message that could be stored once its channel has woken.
 -- Then comes a line for each channel that is counted: how many messages a new subscriber can get.
 -- Returns nil, having done nothing, if a partition has to be opened first.
 -- Redis defines a script's functions anew at each call, so the files that few calls need are included where they do.
@@ -97,6 +98,7 @@ local function store(channel, head, record)
 end
 
 local function append(channel, head, record)
+  if head.asleep then return nil, 'asleep' end
   if not is_edit(record) then return store(channel, head, record) end
   --include lua/edits
   local keys, target = channel, target_of(record)
@@ -143,7 +145,7 @@ end
 local firehose, marked, marked_n, marked_total -- a head, and what it was, so that even a failure refers to what it stored
 
 local function append_all(channel)
-  local head = advance(load_head(channel), server, channel.partition.primary)
+  local head = advance(load_head(channel, true), server, channel.partition.primary)
   local before, keyed = head.n, channel.dedupe_for ~= ''
   if with_notices then channel.prev = head.id end
   if channel.referred then

@@ -1,6 +1,6 @@
 """One call of append.lua: its keys and arguments, and its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from operator import attrgetter
 
@@ -45,7 +45,20 @@ class Append(Struct, gc=False):
     sender: bytes = b""  # of a client's post or edit, which a ban may stop
 
 
+class Bundle(Struct):
+    """Messages of one channel that follow each other in one request. They go in one call."""
+
+    appends: Sequence[Append]
+    size: int
+    done: Callable[[], None]
+
+
 ByChannel = dict[bytes, list[Append]]
+ASLEEP = Problem("unavailable", "the channel is asleep")  # a message's problem while it waits for the wake
+
+
+class AsleepError(Exception):
+    """A call has its answer, in which some messages got `ASLEEP`."""
 
 
 def fail(appends: Sequence[Append], problem: Problem) -> None:
@@ -149,11 +162,15 @@ class Call(Struct):
                     self._not_stored(append, line)
                     stored -= 1
         metrics.PUBLISHES.add(stored, "stored")
+        if stored < self.count and b"!asleep" in lines:
+            raise AsleepError
 
     def _not_stored(self, append: Append, line: bytes) -> None:
         if line.startswith(b"="):
             append.id, append.repeated = line[1:], True
             metrics.PUBLISHES.add(1, "repeated")
+        elif line == b"!asleep":
+            append.problem = ASLEEP
         elif line == b"#":
             fail([append], Full())
         elif line == b"!gone":

@@ -86,6 +86,7 @@ class Caller:
         try:
             self._call.take_answer(answer)
         except Exception as error:
+            del self._call
             self._on_end(error)
         else:
             del self._call  # or an idle writer would hold its last messages

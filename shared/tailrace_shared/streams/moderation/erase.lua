@@ -1,10 +1,12 @@
 #!lua flags=allow-oom
 -- Delete a channel's entries. Its state stays for HEAD_GRACE, and one entry tells subscribers.
--- KEYS: the channel's five, its copy (see purge.lua), the call's idempotency key, and those of the firehose.
+-- KEYS: the channel's five, its copy (see purge.lua), the call's idempotency key, the three of a wake (see wake.lua),
+--   the list of retired objects, and the keys of the firehose.
 -- ARGV: this Redis's name, the channel's name, its retention, the ms for which to remember the key, 1 to add the entry
 --   even to an empty channel, the text for subscribers, its firehose's key or ''.
 -- Returns 1.
 --include lua/channel
+--include lua/asleep
 --include lua/retention
 --include lua/firehose
 
@@ -12,10 +14,15 @@
 if redis.call('SET', KEYS[7], 'erased', 'PX', ARGV[4], 'GET') then return 1 end
 
 local function erase(keys, retention)
-  local head = load_head(keys)
+  local head = load_head(keys, true)
   if ARGV[5] ~= '1' and (not head or is_erased(keys, head)) then return end
   local firehose = ARGV[7] ~= '' and firehose_of(ARGV[7], ARGV[1])
   ring(keys.bell, ARGV[2])
+  if head and head.asleep then
+    retire(keys, ARGV[2], sleep_of(head).object)
+    redis.call('UNLINK', KEYS[8], KEYS[9], KEYS[10])
+    head.asleep = nil
+  end
   redis.call('UNLINK', keys.stream, keys.notes, KEYS[6])
   head = advance(head, ARGV[1], redis.call('HGET', keys.meta, 'primary'))
   local id = assert(add(keys, head, ERASURE .. ARGV[6]))

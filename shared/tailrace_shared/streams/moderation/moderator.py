@@ -1,6 +1,7 @@
 """Retracting a message, erasing a channel, and describing one."""
 
 import secrets
+from functools import partial
 from itertools import chain
 
 from tailrace_shared.config.rules import NO_RULE, Rule, Rules, no_rule
@@ -9,8 +10,10 @@ from tailrace_shared.model import records
 from tailrace_shared.model.digests import digest
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.firehose.listing import firehose_for
+from tailrace_shared.streams.hibernation.waker import Waker
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.rule_sets import Retention
+from tailrace_shared.streams.room import Room
 from tailrace_shared.streams.scripts import load_script
 
 from .describe import Description, describe
@@ -22,7 +25,10 @@ _OWN_RETRIES_MS = 120_000  # an erasure is remembered at least this long, so our
 
 
 class Moderator:
-    def __init__(self, log: Log, retention: Retention, wait_replicas: int) -> None:
+    def __init__(
+        self, log: Log, retention: Retention, wait_replicas: int, waker: Waker | None = None
+    ) -> None:
+        self.waker = waker or Waker(log, retention, Room(log))
         self._log = log
         self._retention = retention
         self.writes = Writes(log, wait_replicas)
@@ -32,7 +38,11 @@ class Moderator:
         partition = await self._partition(channel)
         keys = self._log.keys.for_removal(partition, channel)
         pairs = [(id, records.pack(records.RETRACTION, id)) for id in map(bytes, dict.fromkeys(targets))]
-        return await self._write(_RETRACT, channel, [*keys], *chain(*pairs))
+        write = partial(self._write, _RETRACT, channel, [*keys], *chain(*pairs))
+        count = await write()
+        while count < 0:  # the channel is asleep
+            count = await self.waker.for_removal(channel, write)
+        return count
 
     async def erase(
         self, channel: bytes, rule: Rule, key: str | None, always: bool = False, text: bytes = b""
@@ -45,6 +55,7 @@ class Moderator:
         attempt = digest(b"*erase", channel, key.encode() if key else secrets.token_bytes(16))
         partition = await self._partition(channel)
         keys = [self._log.keys.copy(partition, channel), self._log.keys.dedupe(partition, attempt)]
+        keys += *self._log.keys.staging(channel), self._log.keys.retired(partition)
         remembered = max(rule.dedupe_for if key else 0, _OWN_RETRIES_MS)
         await self._write(_ERASE, channel, keys, remembered, int(always), text)
 

@@ -3,15 +3,22 @@
 -- KEYS: the channel's five; then those that edits.lua and the firehose touch.
 -- ARGV: this Redis's name, the channel's name, its retention; each message's ID and its retraction's record; the
 --   channel's firehose's key or ''.
--- Returns how many of the messages are retracted, now or already.
+-- Returns how many of the messages are retracted, now or already; or -1 if the channel has to be woken first.
 --include lua/channel
 --include lua/edits
 --include lua/retention
 --include lua/firehose
 
 local keys, retention = channel_keys(1), retention_of(ARGV[3])
-local head = load_head(keys)
+local head = load_head(keys, true)
 if not head then return 0 end
+if head.asleep then
+  for i = 4, #ARGV - 1, 2 do
+    local ms, n = split(ARGV[i])
+    if ms >= head.born and ms <= head.ms and n <= head.n then return -1 end
+  end
+  return 0
+end
 local keep_for = binding(head, retention) and retention.keep_for or 0
 
 local due, count = {}, 0

@@ -1,0 +1,1 @@
+"""Putting channels to sleep, and waking them."""

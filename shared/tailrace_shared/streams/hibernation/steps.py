@@ -1,0 +1,112 @@
+"""An object as the steps of wake.lua. Every writer makes the same steps, so one can go on after another."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+import msgspec
+
+from tailrace_shared.blobs.objects import Objects
+from tailrace_shared.blobs.opening import Opened, open_object
+from tailrace_shared.connections.connection import Argument
+from tailrace_shared.model import jsontext, records
+from tailrace_shared.model.asleep import Asleep
+from tailrace_shared.model.hibernation.parts import Note, Part, Stored
+from tailrace_shared.model.positions import Position
+from tailrace_shared.streams.read.stretches import position
+
+LAST = -1
+_STEPS_A_PART = 10**6  # a step's number is its part's times this, plus its slice's
+_ITEMS = 500  # entries, and as many notes, in one step
+_WINDOW_PARTS, _WINDOW_BYTES = 8, 4 * 2**20  # fetched together, and held
+_ENTRY_BYTES = 40  # what Redis takes for an entry beside its record
+
+
+class Step(NamedTuple):
+    following: int
+    arguments: list[Argument]  # from the number of notes on
+    left: int  # about how many bytes Redis needs for this step's part, and those after it
+
+
+class Steps:
+    """A wake makes damage last, and it may have been done on the way here. So damage is fetched twice."""
+
+    def __init__(self, objects: Objects, channel: bytes, asleep: Asleep) -> None:
+        self.asleep = asleep
+        self.lost: set[int] = set()  # parts; all are lost if it has `LAST`
+        self._open = partial(open_object, objects, channel, asleep)
+        self._opened: Opened | None = None
+        self._window: dict[int, Part | None] = {}
+
+    async def step(self, number: int) -> Step:
+        opened = self._opened = self._opened or await self._open() or await self._open()
+        if opened is None:
+            self.lost.add(LAST)
+            return Step(LAST, [0], 0)
+        header, (index, piece) = opened.header, divmod(number, _STEPS_A_PART)
+        if index not in self._window:
+            await self._read_from(opened, index)
+        following = (index + 1) * _STEPS_A_PART if index + 1 < len(header.rows) else LAST
+        if (part := self._window[index]) is None:
+            self.lost.add(index)
+            part = await self._salvage(opened, index) if piece == 0 else Part((), ())
+        else:
+            if max(len(part.entries), len(part.notes)) > (piece + 1) * _ITEMS:
+                following = number + 1
+            some = slice(piece * _ITEMS, (piece + 1) * _ITEMS)
+            part = Part(part.entries[some], part.notes[some])
+        arguments: list[Argument] = [len(part.notes)]
+        for note in part.notes:
+            arguments += note
+        for entry in part.entries:
+            arguments += bytes(entry.id), bytes(entry.prev), b"%d" % entry.offset, entry.record
+        left = sum(row.length + _ENTRY_BYTES * row.entries for row in header.rows[index:])
+        return Step(following, arguments, left)
+
+    async def _read_from(self, opened: Opened, first: int) -> None:
+        self._window = {}
+        sizes = accumulate(row.length for row in opened.header.rows[first : first + _WINDOW_PARTS])
+        indexes = range(first, first + max(1, sum(size <= _WINDOW_BYTES for size in sizes)))
+        for index, part in zip(indexes, await asyncio.gather(*map(opened.part, indexes)), strict=True):
+            if part is None and (again := await self._open()):
+                self._window[index] = await again.part(index)
+            else:
+                self._window[index] = part
+
+    async def _salvage(self, opened: Opened, lost: int) -> Part:
+        """A lost part's edits of messages in whole parts. Those parts have each such message's new body."""
+        header, edits = opened.header, []
+        row = header.rows[lost]
+        for index in range(lost):
+            if index not in self.lost and (part := await opened.part(index)):
+                edits += [each for each in _edits_in(part) if row.first.n <= each[0].n <= row.last.n]
+        entries: list[Stored] = []
+        notes: list[Note] = []
+        before = header.rows[lost - 1].last.id
+        for at, message in sorted(edits, key=lambda each: each[0]):
+            kind, body, _, trace = records.unpack(message.shown)
+            edit = records.as_edit(records.pack(kind.lower(), body, trace=trace), message.id)
+            prev = before if before.n == at.n - 1 else Position(at.ms, at.n - 1)
+            entries.append(Stored(at, prev, row.first.offset, _like(kind, edit)))
+            id, target, sender = bytes(at), bytes(message.id), records.sender(message.shown)
+            notes.append((at.n, b"%b>%b" % (id, target)))
+            notes.append((-message.id.n, b"%b %b %b" % (target, id, jsontext.encode(sender))))
+            before = at
+        return Part(entries, notes)
+
+
+def _like(kind: bytes, edit: bytes) -> bytes:
+    """An upper-case kind refers to a blob."""
+    return edit[:1].upper() + edit[1:] if kind.isupper() else edit
+
+
+def _edits_in(part: Part) -> Iterator[tuple[Position, Stored]]:
+    """Each edited message, after the ID of its edit."""
+    for entry in part.entries:
+        if entry.edited is not None:
+            with suppress(KeyError):
+                labels = msgspec.json.decode(b"{%b}" % records.unpack(entry.edited)[2][1:])
+                yield position(labels["edited"].encode()), entry

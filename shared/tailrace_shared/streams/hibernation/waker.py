@@ -1,0 +1,226 @@
+"""Waking channels. A wake is shared by all who wait for it, and goes on when they give up."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from contextvars import Context
+from enum import IntEnum
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import structlog
+
+from tailrace_shared.blobs.objects import Objects
+from tailrace_shared.blobs.store import Blobs, Unreachable
+from tailrace_shared.connections.connection import Argument
+from tailrace_shared.connections.errors import Full
+from tailrace_shared.connections.primary import Primary
+from tailrace_shared.model.asleep import Asleep
+from tailrace_shared.model.problems import Problem
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.retention.rule_sets import Retention
+from tailrace_shared.streams.retention.sweep import free_surplus
+from tailrace_shared.streams.room import BACKEND_SHARE, CLIENT_SHARE, Room
+from tailrace_shared.streams.scripts import load_script
+from tailrace_shared.telemetry import metrics
+
+from .sleeper import Share, Sleeper
+from .steps import LAST, Steps
+
+T = TypeVar("T")
+
+logger = structlog.get_logger()
+
+SHORT_AT_ONCE, LONG_AT_ONCE, BRIEF_AT_ONCE = 16, 2, 4
+TURN_SECONDS = 20  # a wake that gets no turn in this time is given up
+_LONG_BYTES, _LONG_MESSAGES = 256 * 1024, 2000
+_REST = 2  # so that long wakes together take at most a third of Redis's time
+_WAKE = load_script("hibernation/wake")
+
+
+class Need(IntEnum):
+    """What a wake is for, which decides how full it may leave Redis."""
+
+    POST = 0
+    PUBLISH = 1
+    REMOVAL = 2  # no limit
+
+
+class Waker:
+    def __init__(
+        self, log: Log, retention: Retention, room: Room, blobs: Blobs | None = None, grace: float = 86_400
+    ) -> None:
+        """Without `blobs`, a wake gets a 503. `grace` is `--blob-grace`, in seconds."""
+        self.sleeper = blobs and Sleeper(log, retention, blobs, grace)
+        self.tasks: set[asyncio.Task[Any]] = set()
+        self._log = log
+        self._retention = retention
+        self._room = room
+        self._objects = blobs and Objects(blobs)
+        self._primary_of = cache(partial(Primary, log.topology))  # not the shared ones, for large calls
+        self._under_way: dict[bytes, tuple[Need, asyncio.Task[bool]]] = {}
+        self._short, self._long = asyncio.Semaphore(SHORT_AT_ONCE), asyncio.Semaphore(LONG_AT_ONCE)
+        # Bulk work retracts inside `briefly`, so retractions must not wait for its turns.
+        self._bulk, self._removals = asyncio.Semaphore(BRIEF_AT_ONCE), asyncio.Semaphore(BRIEF_AT_ONCE)
+        self._share = Share(_REST)
+
+    async def wake(self, channel: bytes, need: Need = Need.PUBLISH) -> bool:
+        """Returns whether the channel was asleep. Raises `Full`, or a 503."""
+        while True:
+            if channel not in self._under_way or self._under_way[channel][1].done():
+                self._under_way[channel] = need, self.detached(self._wake(channel, need))
+            shared, task = self._under_way[channel]
+            try:
+                return await asyncio.shield(task)
+            except Full:
+                if shared >= need:
+                    raise
+
+    @asynccontextmanager
+    async def briefly(self, channel: bytes) -> AsyncIterator[None]:
+        """For bulk work: a sleeping channel is awake in the block, even on a full Redis, and asleep after it.
+
+        If it cannot go back, that is raised only when Redis is short of room, where the work must stop.
+        """
+        async with self._bulk:
+            was_asleep = await self.wake(channel, Need.REMOVAL)
+            try:
+                yield
+            finally:
+                fault = await self._put_back(channel) if was_asleep else None
+            if fault and not await self._has_room(channel, 0, Need.POST):
+                raise fault
+
+    async def for_removal(self, channel: bytes, remove: Callable[[], Awaitable[T]]) -> T:
+        """Wake the channel and call `remove`. If Redis is short of room, the channel then sleeps again."""
+
+        async def briefly() -> T:
+            async with self._removals:
+                await self.wake(channel, Need.REMOVAL)
+                try:
+                    return await remove()
+                finally:
+                    await self._put_back(channel)
+
+        try:
+            await self.wake(channel, Need.POST)
+        except Full:
+            return await asyncio.shield(self.detached(briefly()))
+        return await remove()
+
+    def detached(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """A task that outlives its request. An empty context keeps that request's fields out of the log."""
+        self.tasks.add(task := asyncio.create_task(work, context=Context()))
+        task.add_done_callback(self.tasks.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return task
+
+    async def _put_back(self, channel: bytes) -> Problem | None:
+        if self.sleeper is None:
+            return None
+        try:
+            for _ in range(2):  # once more if another retraction has come in between
+                if await self._log.with_retries(partial(self.sleeper.sleep, [channel], now=True)):
+                    break
+        except Problem as problem:
+            logger.warning("a channel stays awake for now", cause=problem.detail, every=10)
+            return problem
+        return None
+
+    async def _wake(self, channel: bytes, need: Need) -> bool:
+        began = time.monotonic()
+        metrics.WAKING.add(1)
+        try:
+            if isinstance(found := await self._run(channel), int):
+                metrics.WAKES.add(found, "whole")
+                return bool(found)
+            asleep = Asleep.parse(found[0])
+            is_long = asleep.size > _LONG_BYTES or asleep.messages > _LONG_MESSAGES
+            async with _turn(self._long if is_long else self._short):
+                await self._restore(channel, need, asleep, found[1], self._share if is_long else None)
+            metrics.WAKE_LATENCY.observe(time.monotonic() - began)
+            return True
+        except Problem:
+            metrics.WAKES.add(1, "failed")
+            raise
+        finally:
+            metrics.WAKING.add(-1)
+            del self._under_way[channel]
+
+    async def _restore(
+        self, channel: bytes, need: Need, asleep: Asleep, number: int, share: Share | None
+    ) -> None:
+        if self._objects is None:
+            logger.error("a sleeping channel cannot be woken", fix="give the writer --blobs", every=10)
+            raise Unreachable("the writer has no --blobs")
+        if not await self._has_room(channel, asleep.size, need):  # which spares a fetch
+            raise Full
+        steps, has_staged = Steps(self._objects, channel, asleep), False
+        while True:
+            step = await steps.step(number)
+            if not await self._has_room(channel, step.left, need):
+                if has_staged:
+                    await self._discard(channel)
+                raise Full
+            async with (share or Share(0)).turn():
+                found = await self._run(channel, asleep.object, number, step.following, *step.arguments)
+            if isinstance(found, int):
+                metrics.WAKES.add(found, "damaged" if steps.lost else "whole")
+                _report(channel, steps)
+                return
+            asleep, number, has_staged = Asleep.parse(found[0]), found[1], True
+            if asleep.object != steps.asleep.object:  # it has woken and slept again meanwhile
+                steps = Steps(self._objects, channel, asleep)
+
+    async def _run(self, channel: bytes, *step: Argument) -> int | tuple[bytes, int]:
+        async def attempt() -> Any:
+            names, partition = self._log.keys, self._log.keys.partition(channel)
+            keys = *names.of(channel), *names.staging(channel), names.mark(channel), names.retired(partition)
+            return await self._primary_of(self._log.group(partition)).run(_WAKE, keys, (channel, *step))
+
+        found: int | tuple[bytes, int] = await self._log.with_retries(attempt)
+        return found
+
+    async def _has_room(self, channel: bytes, size: int, need: Need) -> bool:
+        """As for any message, the surplus of bursts is deleted before a refusal."""
+
+        async def attempt() -> bool:
+            connection = await self._primary_of(self._log.group_of(channel)).connection()
+            while True:
+                gauge = await self._room.gauge(connection, size)
+                share = CLIENT_SHARE if need == Need.POST else BACKEND_SHARE if gauge.evicts else 1
+                if not gauge.most or gauge.used + size <= gauge.most * share:
+                    return True
+                if not await free_surplus(self._log, self._retention, self._room.partitions_on(connection)):
+                    return False
+
+        return need == Need.REMOVAL or await self._log.with_retries(attempt)
+
+    async def _discard(self, channel: bytes) -> None:
+        with suppress(Problem):  # the keys expire anyway
+            primary = self._primary_of(self._log.group_of(channel))
+            await primary.call(b"UNLINK", *self._log.keys.staging(channel))
+
+
+@asynccontextmanager
+async def _turn(turns: asyncio.Semaphore) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(TURN_SECONDS):
+            await turns.acquire()
+    except TimeoutError:
+        raise Problem("busy", "the writer has too many channels to wake; try again") from None
+    try:
+        yield
+    finally:
+        turns.release()
+
+
+def _report(channel: bytes, steps: Steps) -> None:
+    if steps.lost:
+        logger.error(
+            "a channel's object is damaged, so the channel has woken with a gap",
+            channel=channel.decode(errors="replace"),
+            object=steps.asleep.object,
+            lost_parts="all" if LAST in steps.lost else len(steps.lost),
+        )

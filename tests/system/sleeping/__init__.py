@@ -1,0 +1,1 @@
+"""Going to sleep and waking, over real processes."""

@@ -1,0 +1,13 @@
+import pytest
+
+from .looking import CONFIG
+
+
+@pytest.fixture(scope="package")
+def store(tmp_path_factory):
+    return tmp_path_factory.mktemp("store")
+
+
+@pytest.fixture
+def stack(watch, shared_stack, store):
+    return watch(shared_stack(config=CONFIG, flags=("--blobs", store)))
