@@ -30,6 +30,7 @@ from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.reporter import Reporter
 from tailrace_edge.sessions.signals import Signals
 from tailrace_shared.blobs.fetching import Fetcher
+from tailrace_shared.blobs.part_cache import PartCache
 from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http.admission import AdmissionQueue
@@ -72,7 +73,9 @@ class Edge:
         limits = in_force.settings.limits
         keys = KeySet(own.jwks) if own.jwks else None
         verifier = Verifier(in_force, keys, own.token_audience, own.token_issuer)
-        fetcher = Fetcher(open_blobs(options.blobs, options.prefix), limits.blob_bytes, BUDGET.evict_stalled)
+        blobs = open_blobs(options.blobs, options.prefix)
+        log.parts = PartCache(blobs, limits.blob_bytes)
+        fetcher = Fetcher(blobs, limits.blob_bytes, BUDGET.evict_stalled)
         reader = Reader(log, fetcher, limits.tail_bytes, lambda: in_force.settings.needs_watermarks)
         self._revocations = revocations = Revocations()
         forwarder = Forwarder(own.writer, in_force, writes.note)
@@ -102,6 +105,7 @@ class Edge:
         self._members = Sender(services.registry.seating, services.directory)
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
+            log.parts.run,
             partial(revocations.run, log),
             pages.run,
             Marking(log, reader.hub, in_force).run,

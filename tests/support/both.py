@@ -2,11 +2,14 @@
 
 import asyncio
 import re
+import sys
+from hashlib import sha1
 
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.rules import Rules
 from tailrace_shared.config.settings import InForce, Secrets, Settings
+from tailrace_shared.connections.connection import Script
 from tailrace_shared.model import records
 from tailrace_shared.model.chain import HEAD_GRACE_MS, follow
 from tailrace_shared.model.positions import EVERYTHING, AfterEventId, Last, Oldest, Position, Since
@@ -28,6 +31,20 @@ START = 4_000_000_000_000  # so far ahead that Redis expires nothing by itself
 EVENT_IDS = ["a", '"a']
 KINDS = {"message", "edited", "retracted", "silent", "reset", "trimmed"}
 SENDERS = [b"", b"", b"ann", b"bo"]  # the first two are the backend
+
+
+def on_our_clock(script, monkeypatch):
+    """The one change to a script: it reads the time from a key."""
+    text = script.text.replace(b"redis.call('TIME')", b"redis.call('LRANGE', 'clock', 0, 1)")
+    monkeypatch.setattr(script, "text", text)
+    monkeypatch.setattr(script, "sha", sha1(text, usedforsecurity=False).hexdigest().encode())
+    return script
+
+
+def all_on_our_clock(monkeypatch):
+    for module in [each for path, each in sys.modules.items() if path.startswith("tailrace_shared.streams.")]:
+        for script in [each for each in vars(module).values() if isinstance(each, Script)]:
+            on_our_clock(script, monkeypatch)
 
 
 class Both:

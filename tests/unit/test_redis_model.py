@@ -1,7 +1,5 @@
 """The model answers as the real scripts do, through random changes and reads on a real Redis."""
 
-import sys
-from hashlib import sha1
 from itertools import takewhile
 from random import Random
 
@@ -10,12 +8,11 @@ from redis import Redis
 
 from tailrace_shared.config.redis_url import parse_address
 from tailrace_shared.config.rules import Rule
-from tailrace_shared.connections.connection import Script
 from tailrace_shared.streams.keys import Keys
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 from tests.support import PATIENCE, RedisServer
-from tests.support.both import KINDS, START, Both
+from tests.support.both import KINDS, START, Both, all_on_our_clock, on_our_clock
 
 pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
@@ -53,19 +50,9 @@ def notices(redis):
         yield since
 
 
-def on_our_clock(script, monkeypatch):
-    """The one change to a script: it reads the time from a key."""
-    text = script.text.replace(b"redis.call('TIME')", b"redis.call('LRANGE', 'clock', 0, 1)")
-    monkeypatch.setattr(script, "text", text)
-    monkeypatch.setattr(script, "sha", sha1(text, usedforsecurity=False).hexdigest().encode())
-    return script
-
-
 @pytest.mark.parametrize("name", RULES)
 async def test_the_model_answers_as_the_scripts_do(redis, notices, monkeypatch, name):
-    for module in [each for path, each in sys.modules.items() if path.startswith("tailrace_shared.streams.")]:
-        for script in [each for each in vars(module).values() if isinstance(each, Script)]:
-            on_our_clock(script, monkeypatch)
+    all_on_our_clock(monkeypatch)
     redis.call("FLUSHALL")
     redis.call("RPUSH", "clock", START // 1000, 0)
     await (log := Log(parse_address(redis.url, None), "tailrace", 1)).open()

@@ -6,6 +6,7 @@ from msgspec import Struct
 from quart import Blueprint
 
 from tailrace_shared.blobs.fetching import Fetcher
+from tailrace_shared.blobs.part_cache import PartCache
 from tailrace_shared.blobs.store import open_blobs
 from tailrace_shared.config.settings import InForce, Options
 from tailrace_shared.http.budget import BUDGET
@@ -69,6 +70,7 @@ class Writer:
         retention = Retention(log, in_force)
         waker = Waker(log, retention, room, blobs, own.blob_grace)
         appender = Appender(log, retention, room, own.wait_replicas, waker)
+        log.parts = PartCache(blobs, in_force.settings.limits.blob_bytes)
         fetcher = Fetcher(blobs, in_force.settings.limits.blob_bytes, BUDGET.evict_stalled)
         moderator = Moderator(log, retention, own.wait_replicas, waker)
         self._large = Offloader(log, appender, blobs, own.blob_threshold) if blobs else None
@@ -93,7 +95,7 @@ class Writer:
         sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace)
         self._tasks = [retention.run, sweep.run, fetcher.run, surveyor.run, directory.run, self._webhooks.run]
         if waker.sleeper is not None:
-            self._tasks.append(Hibernation(log, in_force, retention, waker.sleeper).run)
+            self._tasks += log.parts.run, Hibernation(log, in_force, retention, waker.sleeper).run
 
     def routes(self) -> list[Route]:
         return [

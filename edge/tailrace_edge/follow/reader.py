@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -10,12 +11,14 @@ import anyio
 from tailrace_edge.hub.feed import Feed
 from tailrace_edge.hub.hub import Hub
 from tailrace_shared.blobs.fetching import Fetcher
+from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.model.chain import Stretch
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import NOW, Position
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
 from tailrace_shared.streams.read.doorbell import Doorbell
 from tailrace_shared.streams.read.notices import Heard, Notices
+from tailrace_shared.streams.read.sleeping import Lacking
 from tailrace_shared.streams.read.stretches import Read, read, read_again
 from tailrace_shared.streams.signals.listener import SignalListener
 
@@ -26,6 +29,7 @@ SLICE = 512  # subscribers served in one turn of the event loop: about 3 ms of p
 CHANNELS_A_CALL = 200
 PAGES_WAITING = 64  # to be delivered, past which no more are read for replays
 DAMAGED_RETRY_SECONDS = 1
+PARTS_SECONDS = 0.5  # for which a catch-up in a sleeping channel holds up that channel's other subscribers
 # An empty channel's position is a time, and a resume from an old one may cost a gap.
 REFRESH_EMPTY_SECONDS = 1800
 
@@ -146,24 +150,52 @@ class Reader:
             if isinstance(result, Unavailable):
                 self._log.report(result)
                 asyncio.get_running_loop().call_later(DAMAGED_RETRY_SECONDS, abandon_read, hub, feed)
+            elif isinstance(result, Lacking):
+                self._aside(self._fetch_parts(feed, reads[feed], result))
             elif result and (not result.refers or self._fetcher.fill(result)):
                 hub.finish_read(feed, result)
             elif result:
-                self._fetching.add(task := asyncio.create_task(self._fetch(feed, reads[feed], result)))
-                task.add_done_callback(self._fetching.discard)
+                self._aside(self._fetch(feed, reads[feed], result))
         if not stepping:
             self._step()  # at once: a turn of the loop would add to every message's latency
         return True
 
+    def _aside(self, fetch: Coroutine[None, None, None]) -> None:
+        """Only one feed waits for the blob store."""
+        self._fetching.add(task := asyncio.create_task(fetch))
+        task.add_done_callback(self._fetching.discard)
+
     async def _fetch(self, feed: Feed, asked: Read, stretch: Stretch) -> None:
-        """Only this feed waits for its blobs."""
         try:
-            stretch = await self._fetcher.complete(feed.name, stretch, partial(read_again, self._log, asked))
-        except Unavailable:
+            if stretch.refers and not self._fetcher.fill(stretch):
+                stretch = await self._fetcher.complete(
+                    feed.name, stretch, partial(read_again, self._log, asked)
+                )
+        except (Unavailable, Unreachable):
             await asyncio.sleep(RETRY_SECONDS)
             abandon_read(self.hub, feed)
         else:
             self.hub.finish_read(feed, stretch)
+
+    async def _fetch_parts(self, feed: Feed, asked: Read, lacking: Lacking) -> None:
+        """If the parts are late, serve those at the head, who need none. The fetch goes on meanwhile."""
+        late = time.monotonic() + PARTS_SECONDS
+        with suppress(Unreachable, TimeoutError):
+            async with asyncio.timeout(PARTS_SECONDS):
+                await lacking.fetch()
+            late = 0
+        if late and not feed.own_read:
+            asked = Read(feed.key, feed.rule, NOW)
+            feed.reading = NOW
+        await asyncio.sleep(max(0, late - time.monotonic()))  # backoff, if the store has refused at once
+        result = None
+        with self._log.reporting(Unavailable):
+            [result] = await read(self._log, [asked])
+        if isinstance(result, Stretch):
+            del lacking
+            await self._fetch(feed, asked, result)
+        else:
+            abandon_read(self.hub, feed)
 
     def _need_step(self) -> None:
         if not self._stepping:

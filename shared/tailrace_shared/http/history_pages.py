@@ -54,7 +54,7 @@ class Query(Struct, frozen=True):
         return await self._backward(log, self.before, attempt)
 
     async def _one(self, log: Log, target: Position, attempt: Attempt) -> HistoryPage:
-        read = partial(read_message, log, self.channel, self.rule, target)
+        read = partial(read_message, log, self.channel, self.rule, target, attempt.wait)
         if (stretch := await attempt.read(self.name, read)).cut:
             raise Unreachable("a blob has not come in time")
         page = follow(self.name, EVERYTHING, stretch, self.rule.keep_for)
@@ -64,7 +64,9 @@ class Query(Struct, frozen=True):
 
     async def _backward(self, log: Log, end: Position | None, attempt: Attempt) -> HistoryPage:
         count, size = attempt.bounds(self.limit, self.size)
-        read_page = partial(read_history, log, self.channel, self.rule, count=count, size=size)
+        read_page = partial(
+            read_history, log, self.channel, self.rule, count=count, size=size, waiting=attempt.wait
+        )
         last_end: Position | None = None
 
         async def read() -> Stretch:
@@ -86,7 +88,7 @@ class Query(Struct, frozen=True):
         events = [*page.events] if stretch.entries else []
         if events and last_end is not None and (last := events[-1].id).n + 1 != last_end.n:
             # A hole shows only in the entry after it, and the newer page does not look back for one.
-            following = await read_history(log, self.channel, self.rule, last, 1)
+            following = await read_history(log, self.channel, self.rule, last, 1, waiting=attempt.wait)
             later = follow(self.name, last, following, self.rule.keep_for).events
             events += [event for event in later if event.type == b"gap" and event.id < last_end]
         messages = [event for event in events if event.type == b"message"]
@@ -110,7 +112,7 @@ class Query(Struct, frozen=True):
         messages: list[Event] = []
         gap = None
         while True:
-            read = partial(read_history, log, self.channel, self.rule, at, count)
+            read = partial(read_history, log, self.channel, self.rule, at, count, waiting=attempt.wait)
             stretch = await attempt.read(self.name, read)
             page = follow(self.name, at, stretch, self.rule.keep_for)
             at = page.start

@@ -12,6 +12,7 @@ from functools import partial
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.model import records
 from tailrace_shared.model.chain import Stretch
+from tailrace_shared.streams.read.sleeping import Lacking
 from tailrace_shared.streams.read.turns import Turns
 
 from .budget import BUDGET
@@ -54,9 +55,12 @@ class SmallPage:
             raise NotSmallError
         return stretch
 
+    async def wait(self, lacking: Lacking) -> None:
+        await lacking.fetch()
+
 
 class LargePage(AsyncExitStack):
-    """Has its turn from the first read to the end of its block, except while it waits for room or blobs."""
+    """Has its turn from the first read to the end of its block, except while it waits for room or a fetch."""
 
     def __init__(self, queues: Queues, channel: bytes, fetcher: Fetcher) -> None:
         super().__init__()
@@ -72,8 +76,7 @@ class LargePage(AsyncExitStack):
 
     async def read(self, name: bytes, read: Reading) -> Stretch:
         if not self._has_turn:
-            await self.enter_async_context(self._queues.to_read.take(self._channel))
-            self._has_turn = True
+            await self._take_turn()
         stretch = await read()
         self._bytes += _size(stretch)
         if not self._has_room and (stretch.refers or self._bytes > SMALL_PAGE_BYTES):
@@ -84,21 +87,36 @@ class LargePage(AsyncExitStack):
                 stretch = await read()
         if not stretch.refers or self._fetcher.fill(stretch):
             return stretch
-        await self.aclose()
-        self._has_turn = False
+        await self._leave_turn()
         # The other entries will be read again, so do not hold them while the blobs are fetched.
         stretch.entries = [entry for entry in stretch.entries if records.reference(entry.record)]
         return await self._fetcher.complete(name, stretch, partial(self._in_turn, read), BLOB_SECONDS)
 
-    async def _wait_for_room(self) -> None:
+    async def wait(self, lacking: Lacking) -> None:
+        await self._leave_turn()
+        await lacking.fetch()
+        await self._take_turn()
+
+    async def _take_turn(self) -> None:
+        await self.enter_async_context(self._queues.to_read.take(self._channel))
+        self._has_turn = True
+
+    async def _leave_turn(self) -> None:
+        self._has_turn = False
         await self.aclose()
+
+    async def _wait_for_room(self) -> None:
+        await self._leave_turn()
         await self.enter_async_context(self._queues.for_room.take(self._channel))
         await BUDGET.room()
-        await self.enter_async_context(self._queues.to_read.take(self._channel))
+        await self._take_turn()
 
     async def _in_turn(self, read: Reading) -> Stretch:
-        async with self._queues.to_read.take(self._channel):
+        await self._take_turn()
+        try:
             return await read()
+        finally:
+            await self._leave_turn()
 
 
 Attempt = SmallPage | LargePage

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import structlog
 
+from tailrace_shared.blobs.part_cache import PartCache
 from tailrace_shared.connections.address import RedisAddress
 from tailrace_shared.connections.bus import Bus
 from tailrace_shared.connections.clients import parse_info
@@ -56,6 +57,7 @@ class Log:
         self.topology = topology_of(address)
         self.keys = Keys(prefix, partitions or DEFAULT_PARTITIONS)
         self.opened = asyncio.Event()  # Redis was reached once, and the number of partitions is known
+        self.parts = PartCache()  # of sleeping channels; a process that has a blob store puts its own here
         self._asked_for = partitions
         self._sharded = address.kind == "cluster"  # `open` also finds shards behind a single endpoint
         self._primaries: dict[int, Primary] = {}

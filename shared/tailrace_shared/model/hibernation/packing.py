@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tailrace_shared.model import records
 
 from .header import MOST_PART_BYTES, MOST_PARTS, Header, Mark, Row
-from .parts import Note, Part, Stored, number_of, pack_part
+from .parts import NO_MESSAGES, Note, Part, Stored, number_of, pack_part
 
 PART_BYTES = 128 * 1024  # before compression; a part ends with the entry that fills it
 MOST_BYTES = 64 * 2**20  # of an object, which is held in memory until it is written
@@ -98,6 +98,6 @@ def _without_replaced(entry: Stored) -> Stored:
     """As the purge leaves an edited message: with its labels, and no body."""
     if entry.edited == entry.record:
         return replace(entry, edited=None)
-    if entry.record.startswith((records.RETRACTION, records.ERASURE)):
-        return entry
+    if entry.record.startswith(NO_MESSAGES):
+        return entry  # Redis has evicted the notes
     return replace(entry, record=b"s%b\n\n" % entry.record[1:].partition(b"\n")[0])

@@ -15,6 +15,9 @@ _QUALITY = 5
 _WINDOW_BITS = 18
 _LENGTH_BYTES = 4
 
+ENDINGS = (records.RETRACTION, records.ERASURE)
+NO_MESSAGES = (*ENDINGS, *records.EDITS.values(), *(letter.upper() for letter in records.EDITS.values()))
+
 Note = tuple[int, bytes]  # a score and a member of the channel's notes
 
 

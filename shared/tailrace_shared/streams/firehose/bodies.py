@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import copy
+from functools import partial
 
 from msgspec import Struct, field
 
-from tailrace_shared.blobs.fetching import Fetcher
+from tailrace_shared.blobs.fetching import WAIT_SECONDS, Fetcher
 from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.connections.errors import Unavailable
@@ -15,11 +17,13 @@ from tailrace_shared.model.chain import Entry, Stretch
 from tailrace_shared.model.firehose.pages import Found, Span
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.read.stretches import Read, read_exactly
+from tailrace_shared.streams.read.sleeping import Lacking, for_each
+from tailrace_shared.streams.read.stretches import Read, Result, read_exactly, settled
 
 from .listing import Lister
 
 CHANNELS_A_CALL = 64  # a page's calls go out together, so Redis works on one while we work on another
+ASLEEP_A_READ = 128  # whose parts are fetched and held together
 
 
 class Shown(Struct):
@@ -28,6 +32,7 @@ class Shown(Struct):
     found: dict[bytes, Found] = field(default_factory=dict)
     faults: dict[bytes, Problem] = field(default_factory=dict)  # why a channel has shown nothing
     lacking: dict[bytes, tuple[Read, Stretch]] = field(default_factory=dict)  # blobs that are not here yet
+    asleep: dict[bytes, Lacking] = field(default_factory=dict)  # channels whose parts are not
 
 
 class Bodies:
@@ -40,6 +45,13 @@ class Bodies:
     async def read(self, spans: Mapping[bytes, Span], may_wait: bool) -> Shown:
         """Without `may_wait`, a channel shows only what precedes a blob that has to be fetched."""
         shown = await self._read_all(spans, {})
+        if may_wait and (
+            held := [shown.asleep[each] for each in spans if each in shown.asleep][:ASLEEP_A_READ]
+        ):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(WAIT_SECONDS):
+                    await for_each(_fetch_parts, held)
+            shown = await self._read_all(spans, {})
         if not (shown.lacking and may_wait):
             return shown
         fetches = [
@@ -58,6 +70,9 @@ class Bodies:
                 channel = asked.channel
                 if isinstance(result, Unavailable):
                     shown.faults[channel] = result
+                elif isinstance(result, Lacking):
+                    shown.asleep[channel] = result
+                    shown.faults[channel] = Unreachable("a sleeping channel's parts have not come in time")
                 elif result is not None:
                     if result.refers and not self._fetcher.fill(result):
                         shown.lacking[channel] = asked, copy(result)
@@ -78,7 +93,7 @@ class Bodies:
         )
         return shown
 
-    async def _call(self, reads: list[Read], spans: list[Span]) -> list[Stretch | Unavailable | None]:
+    async def _call(self, reads: list[Read], spans: list[Span]) -> list[Result]:
         primary = self._primary_of(self._log.group_of(reads[0].channel))
         try:
             results = await read_exactly(self._log, primary, reads, [span.count for span in spans])
@@ -90,16 +105,15 @@ class Bodies:
         return results
 
     async def _fetch(self, asked: Read, span: Span, stretch: Stretch) -> Stretch | None:
-        async def read_again() -> Stretch:
-            while (result := (await self._call([asked], [span]))[0]) is None:
-                pass
-            if isinstance(result, Unavailable):
-                raise result
-            return result
-
-        with self._log.reporting(Unavailable):
+        read_again = partial(settled, partial(self._call, [asked], [span]))
+        with self._log.reporting(Unavailable), suppress(Unreachable):
             return await self._fetcher.complete(_name(asked.channel), stretch, read_again)
         return None
+
+
+async def _fetch_parts(lacking: Lacking) -> None:
+    with suppress(Unreachable):  # the next read shows it as this channel's fault
+        await lacking.fetch()
 
 
 def _name(channel: bytes) -> bytes:

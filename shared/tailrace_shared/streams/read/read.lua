@@ -11,6 +11,7 @@
 --   page:  the newest `count` messages before the ID (or '+'), fewer if they would not fit
 -- Returns the time, then for each channel that the call's bytes reached: a failure's reason, 0 if its partition
 -- has to be opened, or {head, born, since, start, older, entries, tombstones, evicted}; entries are ID, prev, record.
+-- A sleeping channel has {its facts, since, evicted}.
 -- `older` is 0 unless messages precede the start, and then the time of the oldest entry shown.
 --include read/stretch
 

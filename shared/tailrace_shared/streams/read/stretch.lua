@@ -7,6 +7,7 @@
 --include read/starts
 --include read/pages
 --include read/latest
+--include read/sleeping
 
 local PAGE_ENTRIES = 1000
 local BLOB_SHARE = 16 -- a page may refer to this many times its bytes
@@ -61,7 +62,7 @@ local function past_hidden(keys, head, retention, from, n)
 end
 
 local function read(keys, mode, id, count, retention)
-  local head = load_head(keys)
+  local head = load_head(keys, true)
   local ms, n = split(id)
   local since, stale = 0, false
   if n == 0 then
@@ -73,6 +74,7 @@ local function read(keys, mode, id, count, retention)
   stale = stale and 1 or 0
   if head and head.since and n == 0 then since = math.min(since, head.since) end
   if not head then return {'', now, since, '', 0, {}, {}, stale} end
+  if head.asleep then return {facts_of(head), since, stale} end
 
   local from, to, bytes, start, older = nil, head.id, allowed, '', 0
   local entries, tombstones, last = {}, {}, nil
