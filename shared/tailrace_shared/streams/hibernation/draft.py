@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from tailrace_shared.connections.connection import Connection
 from tailrace_shared.model.hibernation.packing import Packed, Packer
 from tailrace_shared.model.hibernation.parts import Note, Stored
 from tailrace_shared.streams.keys import ChannelKeys
 from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.scripts import load_script
+
+from .pacing import Metered
 
 STEP_ENTRIES, STEP_BYTES = 1000, 2**20
 _EDITED = load_script("hibernation/edited")
@@ -54,7 +55,7 @@ class Draft(Struct, eq=False):
         """How much of a step it takes to read the whole channel."""
         return max((self.entries + self.notes) / STEP_ENTRIES, self.size / STEP_BYTES)
 
-    async def read(self, connection: Connection) -> None:
+    async def read(self, connection: Metered) -> None:
         """A plain XRANGE takes Redis a fifth of the time that a script would."""
         count = STEP_ENTRIES if self.size <= STEP_BYTES else STEP_BYTES // self.largest
         start = b"(" + self._read_to if self._read_to else self.first
@@ -73,7 +74,7 @@ class Draft(Struct, eq=False):
         ids = [id for id, _ in raw if id in edited or (self.lost_notes and position(id).n < self.edit)]
         await self._read_edited(connection, ids)
 
-    async def _read_notes(self, connection: Connection, after: int, upto: int) -> list[Note]:
+    async def _read_notes(self, connection: Metered, after: int, upto: int) -> list[Note]:
         notes: list[Note] = []
         while True:
             options = b"WITHSCORES", b"LIMIT", 0, STEP_ENTRIES
@@ -84,7 +85,7 @@ class Draft(Struct, eq=False):
                 return notes
             after = scores[-1]
 
-    async def _read_edited(self, connection: Connection, ids: list[bytes]) -> None:
+    async def _read_edited(self, connection: Metered, ids: list[bytes]) -> None:
         while ids:
             if not (records := await connection.run(_EDITED, self.keys, [STEP_BYTES, *ids[:200]])):
                 raise ChangedError

@@ -5,8 +5,8 @@ All of an attempt's calls go by one connection and none is repeated, so one Redi
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 
 import structlog
@@ -28,32 +28,14 @@ from tailrace_shared.telemetry import metrics
 
 from .draft import ChangedError, Draft
 from .marks import waits_of
+from .pacing import Metered, Share
 
 logger = structlog.get_logger()
 
 CHANNELS_A_CALL = 64
-_REST = 9  # times as long as a call took, as in the sweep
 _SHORT_STEPS = 8  # channels that take no more than this together share one write and one commit
 _TOO_LARGE_SECONDS = 24 * 3600  # until such a channel is read again
 _CHOOSE, _ENLIST, _COMMIT = (load_script(f"hibernation/{name}") for name in ("choose", "enlist", "commit"))
-
-
-class Share:
-    """Like the sweep's `Pace`, but for several tasks, and work that is not Redis's counts as rest."""
-
-    def __init__(self, rest: int = _REST) -> None:
-        self._rest = rest
-        self._lock = asyncio.Lock()
-        self._free_at = 0.0
-
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        async with self._lock:
-            await asyncio.sleep(self._free_at - time.monotonic())
-            began = time.monotonic()
-            yield
-            ended = time.monotonic()
-            self._free_at = ended + min(1, self._rest * (ended - began))
 
 
 class Sleeper:
@@ -101,8 +83,8 @@ class Sleeper:
         if not asked:
             return []
         named = [key for name in asked for key in (*keys.of(name), keys.mark(name))]
-        async with share.turn():
-            at, *answers = await connection.run(_CHOOSE, named, [a for each in asked.values() for a in each])
+        async with share.turn(metered := Metered(connection)):
+            at, *answers = await metered.run(_CHOOSE, named, [a for each in asked.values() for a in each])
         drafts = []
         for name, answer in zip(asked, answers, strict=True):
             if isinstance(answer, bytes):
@@ -115,8 +97,8 @@ class Sleeper:
         """Returns those that are packed."""
         for some in _runs(drafts, 1):
             while some:
-                async with share.turn():
-                    reads = (draft.read(connection) for draft in some)
+                async with share.turn(metered := Metered(connection)):
+                    reads = (draft.read(metered) for draft in some)
                     faults = await asyncio.gather(*reads, return_exceptions=True)
                 some = [d for d, fault in zip(some, faults, strict=True) if self._goes_on(d, fault)]
                 faults = await asyncio.to_thread(_pack_each, some, self._log.keys.prefix)
@@ -151,8 +133,8 @@ class Sleeper:
         pairs: list[Argument] = [part for each in objects for part in (each.name, each.channel)]
         listed = await connection.run(_ENLIST, [keys.metas[partition], keys.retired(partition)], pairs)
         await self._objects.put(objects)
-        async with share.turn():
-            answers = await self._commit(connection, partition, listed, drafts, fields)
+        async with share.turn(metered := Metered(connection)):
+            answers = await self._commit(metered, partition, listed, drafts, fields)
         asleep, refused = [], []
         for each, answer in zip(objects, answers, strict=True):
             if isinstance(answer, bytes):
@@ -170,7 +152,7 @@ class Sleeper:
         return asleep
 
     async def _commit(
-        self, connection: Connection, partition: int, listed: int, drafts: list[Draft], fields: list[Asleep]
+        self, connection: Metered, partition: int, listed: int, drafts: list[Draft], fields: list[Asleep]
     ) -> list[int | bytes]:
         names = self._log.keys
         keys = [names.retired(partition), names.purges(partition), names.surplus(partition)]

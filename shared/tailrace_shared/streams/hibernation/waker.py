@@ -25,7 +25,8 @@ from tailrace_shared.streams.room import BACKEND_SHARE, CLIENT_SHARE, Room
 from tailrace_shared.streams.scripts import load_script
 from tailrace_shared.telemetry import metrics
 
-from .sleeper import Share, Sleeper
+from .pacing import Share
+from .sleeper import Sleeper
 from .steps import LAST, Steps
 
 T = TypeVar("T")
