@@ -61,7 +61,7 @@ def dev(data_dir: Path, config: Path | None, **flags: Any) -> None:
         raise click.UsageError("--redis-port is for the Redis that is started when there is no --redis.")
     try:
         with folder.hold():
-            rules = config or folder.rules(_report)
+            rules = config or folder.rules(_report, own_redis=options.redis is None)
             channel = _example_channel(load_config(rules).rules)
             plan = plan_stack(folder, rules, options, _report)
 

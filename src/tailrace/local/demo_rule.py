@@ -36,6 +36,10 @@ def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
         "rate_limit": "20/1m",
         "filter_url": f"{address(port)}/filter",
     }
+    # The demo's threads sleep if they would under the user's own rules.
+    usual = next((_lowered(each) for each in own if covers(_lowered(each)["match"], DEMO_CHANNELS)), {})
+    if "hibernate_after" in usual:
+        rule["hibernate_after"] = usual["hibernate_after"]
     # The user's rules for some of the demo's channels stay above it, or they could never apply.
     at = max((n for n, pattern in enumerate(patterns, 1) if covers(DEMO_CHANNELS, pattern)), default=0)
     heading = "# Written by each `tailrace dev`: your rules, and the demo's. Edits here are lost.\n\n"

@@ -35,6 +35,7 @@ client_events = "any"    # in public, list the names that clients may post, such
 # keep_messages = 1000   # the default is "all"
 # keep_for = "30d"       # the default is "forever"
 """
+_HIBERNATING = 'hibernate_after = "1m"   # quiet channels move to blobs/; the default is "never"\n'
 # Earlier versions wrote this limit into the folder. `rules` removes it, since the user never asked for it.
 _TRIMMING = b'keep_messages = 10000    # or "all"'
 _EARLIER_RULES = "7a5f6e6f3861f7a8"  # how the SHA-256 of their whole file starts
@@ -100,14 +101,19 @@ class DevFolder:
         except (OSError, ValueError, msgspec.DecodeError):
             return None
 
-    def rules(self, report: Callable[[str], None]) -> Path:
-        """The folder's rule file, written on first use and the user's own from then on."""
-        path = self.path / "tailrace.toml"
+    def rules(self, report: Callable[[str], None], own_redis: bool = True) -> Path:
+        """The folder's rule file, written on first use and the user's own from then on.
+
+        Another Redis outlives this folder, so its channels are not moved here unasked.
+        """
+        path, usual = self.path / "tailrace.toml", _RULES + _HIBERNATING * own_redis
         if not path.exists():
-            write_private(path, _RULES)
+            write_private(path, usual)
+        elif not own_redis and _HIBERNATING.encode() in path.read_bytes():
+            report(f"{path} has hibernate_after, so quiet channels of that Redis move to this stack's blobs.")
         elif _TRIMMING in (text := path.read_bytes()):
             untouched = sha256(text).hexdigest().startswith(_EARLIER_RULES)
-            path.write_bytes(_RULES.encode() if untouched else text.replace(_TRIMMING, _KEEPING))
+            path.write_bytes(usual.encode() if untouched else text.replace(_TRIMMING, _KEEPING))
             report(f'{path} had keep_messages = 10000 from an earlier version, and now says "all".')
         return path
 

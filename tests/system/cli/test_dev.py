@@ -104,6 +104,17 @@ def test_a_rule_for_one_of_the_demos_channels_still_applies(tmp_path):
     assert {(rule.dedupe_for, rule.keep_messages) for rule in rules.all} == {(3_600_000, None)}
 
 
+def test_channels_sleep_unless_the_redis_is_not_the_folders_own(tmp_path):
+    folder, said = DevFolder(tmp_path), []
+    rules = load_config(with_demo_rule(folder, path := folder.rules(said.append), 9000)).rules
+    assert ([rule.hibernate_after for rule in rules.all], said) == ([60_000, 60_000], [])
+    folder.rules(said.append, own_redis=False)
+    assert "hibernate_after" in said.pop()
+    path.unlink()
+    shared = with_demo_rule(folder, folder.rules(said.append, own_redis=False), 9000)
+    assert (load_config(shared).soonest_hibernation, said) == (None, [])
+
+
 EARLIER_RULES = """\
 # Channel rules for `tailrace dev`. Edit them, then start it again. The first rule that matches wins.
 

@@ -12,7 +12,7 @@ from tailrace_shared.model.positions import Position
 
 # On English comments, 9 packs no better, and 10 saves an eighth for 15 times the work.
 _QUALITY = 5
-_WINDOW_BITS = 18
+_WINDOW_BITS = 16  # a larger window makes Brotli set up tables that triple the time for a short thread
 _LENGTH_BYTES = 4
 
 ENDINGS = (records.RETRACTION, records.ERASURE)

@@ -15,7 +15,7 @@ _TIME = pack_start(b"TIME", more=0)
 class Metered:
     """A connection whose calls go out together, between two readings of Redis's clock.
 
-    Most of a large read's round trip is the writer's own work, so resting by that would be three times too slow.
+    Most of a large read's round trip is the writer's own work, so the sweep's measure would not do.
     """
 
     def __init__(self, connection: Connection) -> None:
