@@ -30,14 +30,14 @@ async def up_to(stack, channel, last, after="0"):
 
 
 @pytest.mark.parametrize("index", [0, 1, -1])
-async def test_a_corrupt_part_is_one_gap(stack, store, index):
+async def test_a_corrupt_part_is_a_gap(stack, store, index):
     channel = unique("all")
     await stack.publish(channel, [PADDING] * 200)
     await put_to_sleep(stack, channel)
     lost = damage(file_of(stack, store, channel), index)
     [last] = await stack.publish(channel, ["new"])
     events = await up_to(stack, channel, last)
-    assert [event.missed for event in events if event.type == "gap"] == [len(lost)]
+    assert sum(event.missed for event in events if event.type == "gap") == len(lost)
     kept = [number(event.id) for event in events if event.type == "message"]
     assert kept == [n for n in range(1, 202) if n not in lost]
     assert "has woken with a gap" in stack.writer.log
@@ -56,8 +56,10 @@ async def test_an_object_that_is_gone_is_a_gap_and_the_channel_goes_on(stack, st
     file = file_of(stack, store, channel)
     file.unlink() if contents is None else file.write_bytes(contents)
     [last] = await stack.publish(channel, ["new"])
-    gap, message = await up_to(stack, channel, last, after=ids[0])
-    assert (gap.type, gap.missed, message.data, number(last)) == ("gap", 3, "new", 5)
+    *gaps, message = await up_to(stack, channel, last, after=ids[0])
+    assert (sum(gap.missed for gap in gaps), message.data, number(last)) == (3, "new", 5)
+    assert "gap" in await stack.history(channel)
+    assert "gap" in await stack.history(channel, after="0")
 
 
 async def test_a_whole_parts_messages_keep_their_edits_when_the_newest_part_is_lost(stack, store):

@@ -10,7 +10,7 @@ from tests.support.firehose import Backend, told
 from tests.support.moderating import ban, lock, someone
 from tests.support.sleeping import KEYS, asleep, put_to_sleep, waker_of
 
-from .looking import CONFIG, held, kinds_of_key, number, retired
+from .looking import CONFIG, file_of, held, kinds_of_key, number, retired
 
 pytestmark = pytest.mark.anyio
 
@@ -125,6 +125,68 @@ async def test_a_retraction_wakes_a_channel_unless_the_id_cannot_be_its(stack):
     await stack.retract(channel, ids[0])
     assert not asleep(stack, channel)
     assert await stack.stored(channel) == ["b"]
+
+
+async def test_an_author_edits_and_retracts_but_wakes_nothing_in_vain(stack):
+    channel, poster = unique("thread"), HttpPoster(stack.edge)
+    author, other = (token(sub=someone(), publish=[channel]) for _ in range(2))
+    id = (await poster.post(channel, "mine", token=author)).id
+    await put_to_sleep(stack, channel)
+    assert (await poster.edit(channel, id, "not mine", token=other)).code == "forbidden"
+    assert (await poster.retract(channel, id, token=other)).code == "forbidden"
+    assert asleep(stack, channel)
+    assert (await poster.edit(channel, id, "still mine", token=author)).type == "ok"
+    for _ in range(2):
+        await put_to_sleep(stack, channel)
+        assert (await poster.retract(channel, id, token=author)).type == "ok"
+    assert await stack.stored(channel) == []
+
+
+async def test_a_long_wake_goes_on_without_its_caller_and_holds_up_no_other(stack):
+    long, short = unique("all"), unique("all")
+    await stack.publish(long, range(3000))
+    await stack.publish(short, ["a"])
+    await put_to_sleep(stack, long, short)
+    async with waker_of(stack) as waker:
+        async with waker._share.turn():  # the long wake's steps wait for this
+            caller = asyncio.create_task(waker.wake(long.encode()))
+            assert await waker.wake(short.encode())
+            caller.cancel()
+            assert asleep(stack, long)
+        await asyncio.gather(*waker.tasks)
+    assert (asleep(stack, long), len(held(stack, long)["entries"])) == (None, 3000)
+
+
+@pytest.mark.parametrize("evicted", [0, 1, 2])
+async def test_a_wake_starts_again_if_what_it_has_staged_is_evicted(stack, evicted):
+    channel = unique("all")
+    ids = await stack.publish(channel, range(1200))
+    await stack.retract(channel, ids[1])
+    before, calls = held(stack, channel), []
+    await put_to_sleep(stack, channel)
+    async with waker_of(stack) as waker:
+        run = waker._run
+
+        async def run_and_evict(*arguments):
+            calls.append(await run(*arguments))
+            if len(calls) == 2:
+                assert stack.redis.call("DEL", KEYS.staging(channel.encode())[evicted])
+            return calls[-1]
+
+        waker._run = run_and_evict
+        await waker.wake(channel.encode())
+    assert held(stack, channel) == before
+
+
+async def test_a_channel_that_expired_in_its_sleep_wakes_without_its_object(stack, store):
+    channel = unique("month")
+    await stack.publish(channel, ["old"])
+    await put_to_sleep(stack, channel)
+    file_of(stack, store, channel).unlink()
+    state = KEYS.of(channel.encode()).state
+    stack.redis.call("SET", state, stack.redis.call("GET", state).replace(b" 2592000000 ", b" 1 "), "KEEPTTL")
+    await stack.publish(channel, ["new"])
+    assert len(held(stack, channel)["entries"]) == 1
 
 
 async def test_with_the_store_away_only_erasing_and_awake_channels_work(build_stack, tmp_path):

@@ -15,6 +15,7 @@ from tailrace_shared.connections.connection import Argument
 from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.hibernation.parts import Note, Part, Stored
+from tailrace_shared.model.hibernation.view import LOST
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.read.stretches import position
 
@@ -34,7 +35,8 @@ class Step(NamedTuple):
 class Steps:
     """A wake makes damage last, and it may have been done on the way here. So damage is fetched twice."""
 
-    def __init__(self, objects: Objects, channel: bytes, asleep: Asleep) -> None:
+    def __init__(self, objects: Objects, channel: bytes, asleep: Asleep, head: Position) -> None:
+        self._head = head
         self.asleep = asleep
         self.lost: set[int] = set()  # parts; all are lost if it has `LAST`
         self._open = partial(open_object, objects, channel, asleep)
@@ -45,7 +47,9 @@ class Steps:
         opened = self._opened = self._opened or await self._open() or await self._open()
         if opened is None:
             self.lost.add(LAST)
-            return Step(LAST, [0], 0)
+            first, offset = position(self.asleep.first_id.encode()), self.asleep.first_offset
+            ends = dict.fromkeys([self._head] if number else [first, self._head], LOST)
+            return Step(LAST, _arguments(Part(_linked(ends, Position(0, 0), offset), ())), 0)
         header, (index, piece) = opened.header, divmod(number, _STEPS_A_PART)
         if index not in self._window:
             await self._read_from(opened, index)
@@ -58,13 +62,8 @@ class Steps:
                 following = number + 1
             some = slice(piece * _ITEMS, (piece + 1) * _ITEMS)
             part = Part(part.entries[some], part.notes[some])
-        arguments: list[Argument] = [len(part.notes)]
-        for note in part.notes:
-            arguments += note
-        for entry in part.entries:
-            arguments += bytes(entry.id), bytes(entry.prev), b"%d" % entry.offset, entry.record
         left = sum(row.length + _ENTRY_BYTES * row.entries for row in header.rows[index:])
-        return Step(following, arguments, left)
+        return Step(following, _arguments(part), left)
 
     async def _read_from(self, opened: Opened, first: int) -> None:
         self._window = {}
@@ -77,29 +76,46 @@ class Steps:
                 self._window[index] = part
 
     async def _salvage(self, opened: Opened, lost: int) -> Part:
-        """A lost part's edits of messages in whole parts. Those parts have each such message's new body."""
-        header, edits = opened.header, []
-        row = header.rows[lost]
+        """What stands for a lost part: a gap at each end, and its edits of messages in whole parts."""
+        rows, notes = opened.header.rows, list[Note]()
+        row = rows[lost]
+        found = {row.first.id: LOST, row.last.id: LOST}
         for index in range(lost):
-            if index not in self.lost and (part := await opened.part(index)):
-                edits += [each for each in _edits_in(part) if row.first.n <= each[0].n <= row.last.n]
-        entries: list[Stored] = []
-        notes: list[Note] = []
-        before = header.rows[lost - 1].last.id
-        for at, message in sorted(edits, key=lambda each: each[0]):
-            kind, body, _, trace = records.unpack(message.shown)
-            edit = records.as_edit(records.pack(kind.lower(), body, trace=trace), message.id)
-            prev = before if before.n == at.n - 1 else Position(at.ms, at.n - 1)
-            entries.append(Stored(at, prev, row.first.offset, _like(kind, edit)))
-            id, target, sender = bytes(at), bytes(message.id), records.sender(message.shown)
-            notes.append((at.n, b"%b>%b" % (id, target)))
-            notes.append((-message.id.n, b"%b %b %b" % (target, id, jsontext.encode(sender))))
-            before = at
-        return Part(entries, notes)
+            part = None if index in self.lost else await opened.part(index)
+            for at, message in _edits_in(part) if part else ():
+                if row.first.n <= at.n <= row.last.n:
+                    found[at], target = _edit_of(message), bytes(message.id)
+                    sender = jsontext.encode(records.sender(message.shown))
+                    notes.append((at.n, b"%b>%b" % (bytes(at), target)))
+                    notes.append((-message.id.n, b"%b %b %b" % (target, bytes(at), sender)))
+        before = rows[lost - 1].last.id if lost else Position(0, 0)
+        return Part(_linked(found, before, row.first.offset), notes)
 
 
-def _like(kind: bytes, edit: bytes) -> bytes:
+def _arguments(part: Part) -> list[Argument]:
+    arguments: list[Argument] = [len(part.notes)]
+    for note in part.notes:
+        arguments += note
+    for entry in part.entries:
+        arguments += bytes(entry.id), bytes(entry.prev), b"%d" % entry.offset, entry.record
+    return arguments
+
+
+def _linked(found: dict[Position, bytes], before: Position, offset: int) -> list[Stored]:
+    """Where the entry before is lost, a link with its number breaks the chain and counts the gap."""
+    entries = []
+    for at in sorted(found):
+        entries.append(
+            Stored(at, before if before.n == at.n - 1 else Position(at.ms, at.n - 1), offset, found[at])
+        )
+        before = at
+    return entries
+
+
+def _edit_of(message: Stored) -> bytes:
     """An upper-case kind refers to a blob."""
+    kind, body, _, trace = records.unpack(message.shown)
+    edit = records.as_edit(records.pack(kind.lower(), body, trace=trace), message.id)
     return edit[:1].upper() + edit[1:] if kind.isupper() else edit
 
 

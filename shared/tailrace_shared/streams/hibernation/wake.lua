@@ -4,7 +4,7 @@
 -- KEYS: the channel's five; its staged stream, staged notes and progress; its mark; its list of retired objects.
 -- ARGV: the channel's name. To do more than look: the object's name, this step, the next or -1 if there is none, and a
 --   number of notes; each note's score and text; each entry's ID, p, o and r.
--- Returns 1 if this call woke the channel, 0 if it is awake or unknown, or else {the state's field, the next step}.
+-- Returns 1 if this call woke the channel, 0 if it is awake or unknown, or else {the state's field, the head, the next step}.
 --include lua/channel
 --include lua/asleep
 
@@ -55,7 +55,7 @@ if has_expired or not step or holding ~= staged_so_far() then
   redis.call('UNLINK', staged.stream, staged.notes, progress)
 end
 if has_expired then return finish() end -- as its keys would have, so the object is not needed
-if ARGV[2] ~= object or ARGV[3] ~= step then return {head.asleep, step + 0} end
+if ARGV[2] ~= object or ARGV[3] ~= step then return {head.asleep, head.id, step + 0} end
 
 local entries_at = 6 + 2 * ARGV[5]
 local done, failure = pcall(function()
@@ -72,4 +72,4 @@ if ARGV[4] == '-1' then return finish() end
 redis.call('SET', progress, ARGV[4] .. ' ' .. staged_so_far(), 'PX', STAGE_KEPT)
 redis.call('PEXPIREAT', staged.stream, now + STAGE_KEPT)
 redis.call('PEXPIREAT', staged.notes, now + STAGE_KEPT)
-return {head.asleep, ARGV[4] + 0}
+return {head.asleep, head.id, ARGV[4] + 0}

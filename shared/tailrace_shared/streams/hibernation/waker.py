@@ -17,8 +17,10 @@ from tailrace_shared.connections.connection import Argument
 from tailrace_shared.connections.errors import Full
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.asleep import Asleep
+from tailrace_shared.model.positions import Position
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.retention.sweep import free_surplus
 from tailrace_shared.streams.room import BACKEND_SHARE, CLIENT_SHARE, Room
@@ -139,7 +141,9 @@ class Waker:
             asleep = Asleep.parse(found[0])
             is_long = asleep.size > _LONG_BYTES or asleep.messages > _LONG_MESSAGES
             async with _turn(self._long if is_long else self._short):
-                await self._restore(channel, need, asleep, found[1], self._share if is_long else None)
+                await self._restore(
+                    channel, need, asleep, position(found[1]), found[2], self._share if is_long else None
+                )
             metrics.WAKE_LATENCY.observe(time.monotonic() - began)
             return True
         except Problem:
@@ -150,14 +154,14 @@ class Waker:
             del self._under_way[channel]
 
     async def _restore(
-        self, channel: bytes, need: Need, asleep: Asleep, number: int, share: Share | None
+        self, channel: bytes, need: Need, asleep: Asleep, head: Position, number: int, share: Share | None
     ) -> None:
         if self._objects is None:
             logger.error("a sleeping channel cannot be woken", fix="give the writer --blobs", every=10)
             raise Unreachable("the writer has no --blobs")
         if not await self._has_room(channel, asleep.size, need):  # which spares a fetch
             raise Full
-        steps, has_staged = Steps(self._objects, channel, asleep), False
+        steps, has_staged = Steps(self._objects, channel, asleep, head), False
         while True:
             step = await steps.step(number)
             if not await self._has_room(channel, step.left, need):
@@ -170,17 +174,17 @@ class Waker:
                 metrics.WAKES.add(found, "damaged" if steps.lost else "whole")
                 _report(channel, steps)
                 return
-            asleep, number, has_staged = Asleep.parse(found[0]), found[1], True
+            asleep, number, has_staged = Asleep.parse(found[0]), found[2], True
             if asleep.object != steps.asleep.object:  # it has woken and slept again meanwhile
-                steps = Steps(self._objects, channel, asleep)
+                steps = Steps(self._objects, channel, asleep, position(found[1]))
 
-    async def _run(self, channel: bytes, *step: Argument) -> int | tuple[bytes, int]:
+    async def _run(self, channel: bytes, *step: Argument) -> int | tuple[bytes, bytes, int]:
         async def attempt() -> Any:
             names, partition = self._log.keys, self._log.keys.partition(channel)
             keys = *names.of(channel), *names.staging(channel), names.mark(channel), names.retired(partition)
             return await self._primary_of(self._log.group(partition)).run(_WAKE, keys, (channel, *step))
 
-        found: int | tuple[bytes, int] = await self._log.with_retries(attempt)
+        found: int | tuple[bytes, bytes, int] = await self._log.with_retries(attempt)
         return found
 
     async def _has_room(self, channel: bytes, size: int, need: Need) -> bool:

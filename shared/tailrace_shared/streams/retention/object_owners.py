@@ -6,6 +6,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
 _MARK = load_script("retention/blob_mark")
+_SET = load_script("moderation/fields")
 
 
 async def object_mark(log: Log, objects: Objects, partition: int) -> str:
@@ -17,5 +18,5 @@ async def object_mark(log: Log, objects: Objects, partition: int) -> str:
     mark: bytes = await log.with_retries(lambda: primary.run(_MARK, [key], [naming.new_mark()]))
     if await primary.call(b"HGET", key, b"placed") != mark:
         await objects.place_marker(mark.decode())
-        await primary.call(b"HSET", key, b"placed", mark)
+        await primary.run(_SET, [key], [b"placed", b"*", mark])  # a full Redis refuses a plain HSET
     return mark.decode()
