@@ -12,7 +12,10 @@ from hashlib import sha256
 
 ROOT = "sleeping/"
 MARKERS = ROOT + "marks/"
-PATH = re.compile(r"sleeping/([0-9a-f]{3})/([0-9a-f]{29})\.([0-9a-f]{32})")
+PATH = re.compile(r"sleeping/([0-9a-f]{3})/([0-9a-f]{29})\.([0-9a-f]{32})(\.stale)?")
+STALE = (
+    ".stale"  # an empty file beside an object, some of whose text has since been retracted, edited or erased
+)
 _NAME = re.compile(r"[0-9a-f]{32}")
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tailrace_shared.config.limits import MIB
 
 from . import folders
-from .object_names import MARKERS, PATH, ROOT, digest_of, is_object_name, mark_of, path_of
+from .object_names import MARKERS, PATH, ROOT, STALE, digest_of, is_object_name, mark_of, path_of
 from .store import Blobs, Store
 
 _FILES_A_CALL = 32
@@ -30,6 +30,7 @@ class Listed(NamedTuple):
     digest: str  # of the channel's name
     name: str
     size: int
+    is_flag: bool = False  # not the object itself, but the file which says that it is stale
 
     @property
     def path(self) -> str:
@@ -95,7 +96,17 @@ class Objects(Store):
     async def delete(self, objects: Sequence[tuple[bytes, str]]) -> None:
         """Each is a channel and a name. An object that is not there is no fault."""
         await self.require_markers({mark_of(name) for _, name in objects})
-        await self._delete([path_of(digest_of(channel), name) for channel, name in objects])
+        paths = [path_of(digest_of(channel), name) for channel, name in objects]
+        await self._delete(paths)
+        await self._delete([path + STALE for path in paths])
+
+    async def flag_stale(self, objects: Sequence[tuple[bytes, str]]) -> None:
+        await self.require_markers({mark_of(name) for _, name in objects})
+        for channel, name in objects:
+            await self._place(path_of(digest_of(channel), name) + STALE, b"")
+
+    async def unflag(self, listed: Listed) -> None:
+        await self._delete([listed.path + STALE])
 
     async def _delete(self, paths: Sequence[str]) -> None:
         async def delete(path: str) -> None:
@@ -109,7 +120,7 @@ class Objects(Store):
         """Every object under the prefix, whoever wrote it, some at a time and in the order of their paths."""
         async for sizes in self._sizes(ROOT):
             matches = filter(None, map(PATH.fullmatch, sorted(sizes)))
-            yield [Listed(each[1] + each[2], each[3], sizes[each[0]]) for each in matches]
+            yield [Listed(each[1] + each[2], each[3], sizes[each[0]], bool(each[4])) for each in matches]
 
     async def _sizes(self, folder: str) -> AsyncIterator[dict[str, int]]:
         """The files in `folder`, or in its folders."""
@@ -133,7 +144,10 @@ class Objects(Store):
 
     async def place_marker(self, mark: str) -> None:
         """Declare that this is the store for the objects of `mark`."""
-        path, text = self._stem + MARKERS + mark, b"Tailrace keeps sleeping channels here. Keep this file.\n"
+        await self._place(MARKERS + mark, b"Tailrace keeps sleeping channels here. Keep this file.\n")
+
+    async def _place(self, path: str, text: bytes) -> None:
+        path = self._stem + path
         async with self._calling() as store:
             if self._folder is None:
                 await store.put_async(path, text, use_multipart=False)

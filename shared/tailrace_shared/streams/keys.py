@@ -53,6 +53,9 @@ class Keys:
     def blobs(self, partition: int) -> bytes:
         return self._stems[partition] + b"blobs"
 
+    def parked(self, partition: int) -> bytes:
+        return self._stems[partition] + b"parked"
+
     def objects(self, partition: int) -> bytes:
         return self._stems[partition] + b"objects"
 

@@ -75,7 +75,7 @@ _channel_option = click.option(
 @_channel_option
 @redis_flags
 @blobs_flag
-@click.option("--skip-lost-blobs", is_flag=True, help="Leave out messages whose blobs are lost, as gaps.")
+@click.option("--skip-lost-blobs", is_flag=True, help="Leave out what the blob store has lost, as gaps.")
 @data_flag
 def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags: Any) -> None:
     """Write every channel, ban, lock and revocation to FILE, or else standard output, for `tailrace import`.
@@ -93,8 +93,8 @@ def export(file: str, patterns: tuple[str, ...], skip_lost_blobs: bool, **flags:
         raise click.UsageError("Give a FILE, or pipe the output somewhere.")
     partial, carried = _partial(file), Counter[type]()
 
-    def on_lost(channel: str, id: object) -> None:
-        what = f"the blob of {id} in {quoted(channel)} is gone or damaged"
+    def on_lost(lost: str) -> None:
+        what = f"{lost} is gone or damaged"
         if not skip_lost_blobs:
             raise TransferError(f"{what}; check --blobs, or leave it out with --skip-lost-blobs")
         note(f"Left out: {what}.")

@@ -9,6 +9,7 @@ from functools import partial
 import anyio
 import structlog
 
+from tailrace_shared.blobs.objects import Objects
 from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.connections.errors import Damaged, Unavailable
@@ -23,6 +24,7 @@ from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
 
 from .job import Chore, Job
+from .objects import ObjectChores
 
 logger = structlog.get_logger()
 
@@ -31,7 +33,7 @@ LISTS_EVERY_SECONDS = 2
 ORPHANS_EVERY_SECONDS = 3600
 _MISSED_WATCHES = 5  # in a row, after which a list's grace period starts again
 _DISAGREEMENT_SECONDS = 600  # longer than a rollout takes
-_RECORDED = {"retention": True, "orphans": False}
+_RECORDED = {"retention": True, "orphans": False, "parked": False, "objects": False}
 
 
 class Sweep:
@@ -57,8 +59,11 @@ class Sweep:
             lambda lease: bans.sweep(lease.now): LISTS_EVERY_SECONDS,
             lambda _: bans.mend(): LISTS_EVERY_SECONDS,
         }
+        self._grace, self._objects = grace, None
         if blobs is not None:
-            self._chores |= _blob_chores(log, retention, self._job, blobs, grace)
+            watch = min(60, max(1, grace / 60))
+            self._objects = ObjectChores(log, self._job, blobs, grace, watch, _MISSED_WATCHES * watch)
+            self._chores |= _blob_chores(log, retention, self._job, blobs, grace, watch) | self._objects.all
 
     async def run(self) -> None:
         await self._retention.recorded.wait()  # first, as the lease overwrites the earlier rules' digest
@@ -68,7 +73,9 @@ class Sweep:
             await self._job.run(self._chores)
 
     async def _sweep_channels(self, lease: Lease) -> None:
-        if not lease.is_due("retention", EVERY_SECONDS):
+        # A sleeping channel's text expires only through the sweep, so a short grace needs frequent ones.
+        hurried = self._objects is not None and self._objects.in_use and self._retention.is_limited
+        if not lease.is_due("retention", min(self._grace, EVERY_SECONDS) if hurried else EVERY_SECONDS):
             return
         log, retention, began, count = self._log, self._retention, time.monotonic(), 0
         new_rules = not lease.finished["retention"] and lease.changed != lease.began
@@ -115,15 +122,17 @@ class Sweep:
                         await sweep.trim_surplus(self._log, self._retention, partition)
 
 
-def _blob_chores(log: Log, retention: Retention, job: Job, blobs: Blobs, grace: float) -> dict[Chore, float]:
+def _blob_chores(
+    log: Log, retention: Retention, job: Job, blobs: Blobs, grace: float, watch_seconds: float
+) -> dict[Chore, float]:
     """A blob goes with its message, and an orphan after a grace period."""
-    watch_seconds = min(60, max(1, grace / 60))
+    objects = Objects(blobs)
     watch_list = partial(watch, log, grace=grace, pause=_MISSED_WATCHES * watch_seconds)
 
     async def delete_all_unused(lease: Lease) -> None:
         for partition in range(log.keys.partitions):
             with log.reporting(Damaged):
-                await delete_unused(log, retention, blobs, partition, lease.now)
+                await delete_unused(log, retention, blobs, objects, partition, lease.now)
 
     async def watch_all(_: Lease) -> None:
         """Keep each partition's grace period running. An unwatched list may be from an old snapshot."""

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- Note that the sweep has seen a list of blobs, and say for how long it has seen it without a break.
 -- A list that is in another Redis, or was last seen long ago, may have come from an older snapshot.
--- KEYS: the partition's list of blobs.  ARGV: this Redis's name, the longest pause that is no break, in ms; blobs' names.
+-- KEYS: the partition's list of blobs, or its record of objects; its list of parked blobs.
+-- ARGV: this Redis's name, the longest pause that is no break, in ms; blobs' names.
 -- Returns nil if the list has no owner; else {its mark, the ms without a break, the given blobs that are not listed}.
 --include lua/clock
 
@@ -14,6 +15,7 @@ redis.call('HSET', KEYS[1], 'owner', string.format('mark %s %d %d %s', mark, sin
 
 local unlisted = {}
 for i = 3, #ARGV do
-  if not redis.call('HGET', KEYS[1], ARGV[i]) then unlisted[#unlisted + 1] = ARGV[i] end
+  local listed = redis.call('HGET', KEYS[1], ARGV[i]) or redis.call('HGET', KEYS[2], ARGV[i])
+  if not listed then unlisted[#unlisted + 1] = ARGV[i] end
 end
 return {mark, now - since, unlisted}

@@ -2,11 +2,27 @@
 
 from tailrace_shared.blobs import naming
 from tailrace_shared.blobs.objects import Objects
+from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
 _MARK = load_script("retention/blob_mark")
 _SET = load_script("moderation/fields")
+
+
+async def mark_in_redis(log: Log, partition: int) -> bytes:
+    keys, fresh = [log.keys.objects(partition)], naming.new_mark()
+    return bytes(await log.with_retries(lambda: log.primary(partition).run(_MARK, keys, [fresh])))
+
+
+async def marks_of(log: Log) -> dict[str, int]:
+    """The partition of each mark that this Redis has. This only reads, and leaves out one that is down."""
+    marks = {}
+    for partition in range(log.keys.partitions):
+        with log.reporting(Unavailable):
+            owner = await log.primary(partition).call(b"HGET", log.keys.objects(partition), b"owner")
+            marks |= {mark.decode(errors="replace"): partition for mark in (owner or b"").split()[1:2]}
+    return marks
 
 
 async def object_mark(log: Log, objects: Objects, partition: int) -> str:
@@ -15,7 +31,7 @@ async def object_mark(log: Log, objects: Objects, partition: int) -> str:
     Its marker is placed only once. Placed again, it would make an empty folder pass for the right store.
     """
     key, primary = log.keys.objects(partition), log.primary(partition)
-    mark: bytes = await log.with_retries(lambda: primary.run(_MARK, [key], [naming.new_mark()]))
+    mark = await mark_in_redis(log, partition)
     if await primary.call(b"HGET", key, b"placed") != mark:
         await objects.place_marker(mark.decode())
         await primary.run(_SET, [key], [b"placed", b"*", mark])  # a full Redis refuses a plain HSET

@@ -15,7 +15,7 @@ from .rule_sets import Retention
 
 FIELDS_A_CALL = 200
 CHANNELS_A_CALL = 40
-_REST = 9  # times as long as the work took
+REST = 9  # times as long as the work took
 _SWEEP = load_script("retention/sweep")
 _DOUBT = load_script("retention/doubt")
 _OLD_RINGS = load_script("retention/old_rings")
@@ -24,7 +24,7 @@ _OLD_RINGS = load_script("retention/old_rings")
 class Pace:
     """Rests between calls, so that a chore takes at most a tenth of Redis's time, unless `rest` is less."""
 
-    def __init__(self, rest: int = _REST) -> None:
+    def __init__(self, rest: int = REST) -> None:
         self._rest = rest
         self._working_since = time.monotonic()
 
@@ -43,7 +43,7 @@ class Swept(Struct):
 
 
 async def scan_channels(
-    log: Log, keys_a_call: int, rest: int = _REST, by: bytes = b"h"
+    log: Log, keys_a_call: int, rest: int = REST, by: bytes = b"h"
 ) -> AsyncGenerator[list[bytes]]:
     """Every stored channel, a few at a time. Some may come twice. The caller's work is paced too.
 

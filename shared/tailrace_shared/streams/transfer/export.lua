@@ -3,9 +3,11 @@
 -- KEYS: five for each channel.  ARGV: the bytes allowed for the call; then for each the ID to read after.
 -- Returns for each channel, until the bytes are used up: a failure's reason, 0 if it does not exist, or
 -- {head, born, keep_for, since, first, more, entries, notes, unstored}; entries are ID, prev, record.
+-- A sleeping channel's has no entries, and goes on with its state's field and the time before which they have expired.
 --include lua/channel
 --include lua/edits
 --include lua/vouch
+--include lua/asleep
 
 local PAGE_ENTRIES, PAGE_NOTES = 1000, 10000
 local left = tonumber(ARGV[1])
@@ -36,7 +38,7 @@ local function notes_between(keys, n, first, last, entries)
 end
 
 local function read_page(keys, after)
-  local head = load_head(keys)
+  local head = load_head(keys, true)
   if not head then return 0 end
   local keep_for = math.max(0, head.keep_for)
   local first = first_entry(keys, cutoff_of(keep_for))
@@ -62,7 +64,11 @@ local function read_page(keys, after)
     end
   end
   local since = math.min(vouched_since(keys.meta) or now, head.since or math.huge)
-  return {head.id, head.born, keep_for, since, first and first.id or '', more, entries, notes, head.unstored or 0}
+  local page = {head.id, head.born, keep_for, since, first and first.id or '', more, entries, notes, head.unstored or 0}
+  if head.asleep and head.ms >= cutoff_of(keep_for) + 0 then
+    page[10], page[11], left = head.asleep, cutoff_of(keep_for) + 0, left - sleep_of(head).front
+  end
+  return page
 end
 
 local answers = {}

@@ -3,11 +3,13 @@
 A channel is read in pages until one reaches its head, so its last chunk describes it at one moment.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
 from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.model import records
+from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.names import chosen
 from tailrace_shared.model.positions import Position
 from tailrace_shared.model.problems import quoted
@@ -16,27 +18,30 @@ from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.scripts import load_script
 
 from .pinned import PinnedLog
+from .sleeping import Sleeping
 
 CALL_BYTES = 1024 * 1024
 KEYS_A_CALL = 400
 # Publishers may outrun an export, so a channel ends this many pages past the head that was first seen.
 CHASED_PAGES = 16
+_FIELDS = 9  # of an awake channel's page
 _EMPTIED = b"s"  # a message whose newest body Redis has lost, as in lua/edits.lua
 _EXPORT, _SINCE = load_script("transfer/export"), load_script("transfer/since")
-_STATELESS, _ABSENT = load_script("transfer/stateless"), load_script("lua/absent")
+_STATELESS = load_script("transfer/stateless")
 
 
 class Exporter:
-    """`on_lost` is told of each message whose blob is gone for good. If it returns, the export has a gap."""
+    """`on_lost` is told of each blob or object that is gone for good. If it returns, the export has a gap."""
 
-    def __init__(
-        self, pinned: PinnedLog, blobs: Blobs | None, on_lost: Callable[[str, Position], None]
-    ) -> None:
+    def __init__(self, pinned: PinnedLog, blobs: Blobs | None, on_lost: Callable[[str], None]) -> None:
         self.channels = self.entries = 0
         self.scanned = 0.0  # roughly the share of Redis's keys that has been scanned
         self._pinned, self._log = pinned, pinned.log
         self._blobs = blobs
         self._on_lost = on_lost
+        self._sleeping = Sleeping(blobs)
+        self._missed: tuple[Position, str] | None = None  # the last blob that was not found
+        self._told: set[str] = set()
 
     async def chunks(self, patterns: Sequence[str]) -> AsyncIterator[Chunk]:
         """One channel after another. SCAN may repeat a key, so a channel may come twice."""
@@ -111,7 +116,29 @@ class Exporter:
         for name, page in zip(names, pages, strict=False):
             if isinstance(page, bytes):
                 raise TransferError(f"cannot read {quoted(name.decode())}: {page.decode(errors='replace')}")
+        asleep = [index for index, page in enumerate(pages) if page and len(page) > _FIELDS]
+        filled = (self._from_object(group, names[index], after, pages[index]) for index in asleep)
+        for index, page in zip(asleep, await asyncio.gather(*filled), strict=True):
+            pages[index] = page
         return list(pages)
+
+    async def _from_object(self, group: int, name: bytes, after: Position, page: Any) -> Any:
+        *facts, _, _, _, _, unstored, field, cutoff = page
+        asleep, lost = Asleep.parse(field), list[str]()
+        found = await self._sleeping.page(name, asleep, after.n, cutoff, lost.append)
+        if (
+            lost
+            and Asleep.of(await self._pinned.call(group, b"GET", self._log.keys.of(name).state)) != asleep
+        ):
+            return (await self._read(group, [name], after))[0]  # it woke, and the object was deleted
+        for what in lost:
+            self._lose(f"{what} of the sleeping channel {quoted(name.decode())}")
+        return [*facts, *found, unstored]
+
+    def _lose(self, what: str) -> None:
+        if what not in self._told:  # `is_plain` has been this way too
+            self._told.add(what)
+            self._on_lost(what)
 
     async def _channel(self, group: int, name: bytes, page: Any) -> AsyncIterator[Chunk]:
         channel, goal = Channel(name.decode(), *page[1:4]), position(page[0])
@@ -123,8 +150,8 @@ class Exporter:
                 if step.id.n != step.prev.n + 1 or (step.prev != at and step.prev.n <= at.n):
                     raise TransferError(f"cannot read {quoted(channel.name)}: its chain breaks at {step.id}")
                 large = records.reference(step.record)
-                if large and not await self._fetch(group, channel.name, step, *large):
-                    more, chased = True, 0  # the entry was just removed or edited; the next page shows how
+                if large and not await self._fetch(channel.name, step, *large):
+                    more, chased = True, 0  # the next page shows whether it was just removed or edited
                     break
                 if step.prev != at:
                     steps.append(Step(step.prev, at, MISSING))
@@ -145,17 +172,17 @@ class Exporter:
             if not page or position(page[0]) < at:
                 raise TransferError(f"Redis lost {quoted(channel.name)} meanwhile; run this again")
 
-    async def _fetch(self, group: int, channel: str, step: Step, blob: str, size: int) -> bool:
-        """Put a blob's body in its step. False if the entry has left the log since it was read."""
+    async def _fetch(self, channel: str, step: Step, blob: str, size: int) -> bool:
+        """Put a blob's body in its step. False if the entry may have left the log since it was read."""
         if self._blobs is None:
             raise TransferError(f"the body of {step.id} in {quoted(channel)} is in a blob; give --blobs")
         if (body := await self._blobs.get(blob, size)) is not None:
             step.record = records.with_body(step.record, body)
             return True
-        keys = self._log.keys.of(channel.encode())
-        if await self._pinned.run(group, _ABSENT, keys, (bytes(step.id), blob)) == [1]:
+        if self._missed != (step.id, blob):
+            self._missed = step.id, blob
             return False
-        self._on_lost(channel, step.id)
+        self._on_lost(f"the blob of {step.id} in {quoted(channel)}")
         step.record = MISSING
         return True
 

@@ -41,7 +41,7 @@ class Planner:
         self._rules, self._now = rules, now
 
     async def plan(self, pinned: PinnedLog, blobs: Blobs | None) -> None:
-        exporter, last = Exporter(pinned, blobs, lambda channel, id: None), ""
+        exporter, last = Exporter(pinned, blobs, lambda lost: None), ""
         some = "SELECT DISTINCT channel FROM places WHERE channel > ? ORDER BY 1 LIMIT ?"
         while names := [name for (name,) in self._db.execute(some, (last, _CHANNELS_A_READ))]:
             last, unseen = names[-1], dict.fromkeys(names)

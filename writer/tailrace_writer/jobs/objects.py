@@ -1,0 +1,53 @@
+"""The sweep's chores for sleeping channels' objects, and for their blobs."""
+
+from tailrace_shared.blobs.objects import Objects
+from tailrace_shared.blobs.store import Blobs
+from tailrace_shared.connections.errors import Damaged, Unavailable
+from tailrace_shared.streams.lease import Lease
+from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.retention.object_lifetimes import Lifetimes
+from tailrace_shared.streams.retention.object_owners import marks_of
+from tailrace_shared.streams.retention.parked_blobs import unpark
+
+from .job import Chore, Job
+
+RETIRED_EVERY_SECONDS = 300
+PARKED_EVERY_SECONDS = 3600
+STRAYS_EVERY_SECONDS = 86_400  # a listing of ten million objects takes 10,000 requests
+
+
+class ObjectChores:
+    def __init__(self, log: Log, job: Job, blobs: Blobs, grace: float, watch_seconds: float, pause: float):
+        self.in_use = False  # a channel has gone to sleep in this Redis
+        self._log, self._job, self._grace = log, job, grace
+        self._lifetimes = Lifetimes(log, Objects(blobs), grace, pause)
+        self.all: dict[Chore, float] = {
+            self._watch: watch_seconds,
+            self._tend_retired: min(RETIRED_EVERY_SECONDS, max(1, grace / 60)),
+            self._unpark: 1,
+            self._retire_orphans: 1,
+        }
+
+    async def _watch(self, _: Lease) -> None:
+        marks = await marks_of(self._log)
+        self.in_use = bool(marks)
+        for partition in marks.values():
+            with self._log.reporting(Unavailable):
+                await self._lifetimes.watch(partition)
+
+    async def _tend_retired(self, _: Lease) -> None:
+        for partition in range(self._log.keys.partitions):
+            with self._log.reporting(Unavailable):
+                await self._lifetimes.tend_retired(partition)
+
+    async def _unpark(self, lease: Lease) -> None:
+        if lease.is_due("parked", min(self._grace / 2, PARKED_EVERY_SECONDS)):
+            for partition in range(self._log.keys.partitions):
+                with self._log.reporting(Damaged):
+                    await unpark(self._log, partition)
+            await self._job.renew(finished="parked")
+
+    async def _retire_orphans(self, lease: Lease) -> None:
+        if self.in_use and lease.is_due("objects", min(self._grace, STRAYS_EVERY_SECONDS)):
+            await self._lifetimes.retire_orphans()
+            await self._job.renew(finished="objects")
