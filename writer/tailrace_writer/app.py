@@ -92,7 +92,7 @@ class Writer:
         push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
-        sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace)
+        sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace, waker)
         self._tasks = [retention.run, sweep.run, fetcher.run, surveyor.run, directory.run, self._webhooks.run]
         if waker.sleeper is not None:
             self._tasks += log.parts.run, Hibernation(log, in_force, retention, waker.sleeper).run

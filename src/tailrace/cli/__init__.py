@@ -44,6 +44,7 @@ _SECTIONS = {
         "import": ("transfer", "Read an export, or Disqus's or WordPress's, into Redis."),
         "migrate": ("migrate", "Make a config from an nginx.conf for Nchan or push stream."),
         "trim": ("trim", "Delete now what a shortened rule hides."),
+        "rebuild": ("rebuild", "Bring sleeping channels back into a Redis that lost them."),
     },
 }
 _COMMANDS = {name: command for section in _SECTIONS.values() for name, command in section.items()}

@@ -44,7 +44,9 @@ data_flag = flag(
     help="The folder of `tailrace dev`.",
 )
 blobs_flag = flag(
-    "--blobs", metavar="URL", help="Where large bodies are kept: a folder, or s3://BUCKET/PATH with AWS_*."
+    "--blobs",
+    metavar="URL",
+    help="For large bodies and sleeping channels: a folder, or s3://BUCKET/PATH with AWS_*.",
 )
 threshold_flag = flag(
     "--blob-threshold", default="64KiB", metavar="SIZE", help="A larger body goes to --blobs."

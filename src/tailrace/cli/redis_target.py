@@ -1,4 +1,4 @@
-"""What export, import and trim share: finding their Redis, and ending on a fault or a signal."""
+"""What export, import, trim and rebuild share: finding their Redis, and ending on a fault or a signal."""
 
 import os
 import signal
@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 from click.core import ParameterSource
+from tailrace_shared.blobs.part_cache import PartCache
 
 from tailrace.cli.output import BROKEN_PIPE, inert
 from tailrace.cli.target import NoAnswer
@@ -16,6 +17,7 @@ from tailrace.local.folder import DevFolder
 from tailrace.local.redis_server import dev_redis
 from tailrace.transfer.text import BadInput
 from tailrace_shared.blobs.store import Blobs, Unreachable, check_blobs, open_blobs
+from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.redis_url import check_prefix, parse_address
 from tailrace_shared.connections.errors import Damaged, Full, Unavailable
 from tailrace_shared.model.problems import SetupError
@@ -27,7 +29,9 @@ _STDERR = 2
 _CLEAR_BAR = "\r\x1b[2K\x1b[?25h"  # and show the cursor again
 
 
-async def open_log(flags: dict[str, Any], create: bool) -> tuple[PinnedLog, Blobs | None]:
+async def open_log(
+    flags: dict[str, Any], create: bool, create_store: bool | None = None
+) -> tuple[PinnedLog, Blobs | None]:
     configure_logs("console", "error")  # a fault ends the command, and is told once
     folder, blobs, prefix = DevFolder(flags["data_dir"]), flags.get("blobs"), check_prefix(flags["prefix"])
     if _means_dev(folder):
@@ -38,8 +42,11 @@ async def open_log(flags: dict[str, Any], create: bool) -> tuple[PinnedLog, Blob
             raise SetupError("`tailrace dev` has no Redis of its own; give this command the same --redis")
     else:
         address = parse_address(flags["redis"], flags["redis_ca"])
-    store = open_blobs(check_blobs(blobs, create) if blobs else None, prefix)
+    store = open_blobs(
+        check_blobs(blobs, create if create_store is None else create_store) if blobs else None, prefix
+    )
     pinned = PinnedLog(address, prefix, flags["partitions"])
+    pinned.log.parts = PartCache(store, Limits().blob_bytes)
     await pinned.open(create)
     return pinned, store
 

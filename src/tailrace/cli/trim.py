@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tailrace.cli.flags import data_flag, redis_flags
+from tailrace.cli.flags import blobs_flag, data_flag, redis_flags
 from tailrace.cli.output import inert
 from tailrace.cli.progress import counted
 from tailrace.cli.redis_target import explained, open_log
@@ -14,6 +14,7 @@ from tailrace_shared.streams.retention.trim import trim_now
 
 @click.command()
 @redis_flags
+@blobs_flag
 @data_flag
 def trim(**flags: Any) -> None:
     """Delete the messages that the writers' rules hide, without waiting for undo_seconds.
@@ -27,8 +28,8 @@ def trim(**flags: Any) -> None:
     """
 
     async def run() -> dict[str, tuple[int, int]]:
-        pinned, _ = await open_log(flags, create=False)
-        return await trim_now(pinned.log)
+        pinned, blobs = await open_log(flags, create=False)
+        return await trim_now(pinned.log, blobs)
 
     with explained("The trim was not finished. It is safe to run again."):
         deleted = asyncio.run(run())

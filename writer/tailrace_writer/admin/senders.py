@@ -7,6 +7,7 @@ from itertools import groupby
 
 from msgspec import Struct, field
 
+from tailrace_shared.blobs.objects import Objects
 from tailrace_shared.blobs.store import Blobs, Unreachable
 from tailrace_shared.config import values
 from tailrace_shared.connections.errors import Unavailable
@@ -17,7 +18,8 @@ from tailrace_shared.model.names import check_pattern
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.moderator import Moderator
-from tailrace_shared.streams.moderation.senders import Found, Search
+from tailrace_shared.streams.moderation.senders import Search
+from tailrace_shared.streams.moderation.sent_asleep import Found
 from tailrace_shared.telemetry import metrics
 
 from .lines import Lines
@@ -50,7 +52,13 @@ class Senders(Struct):
         since = request.parameter("since")
         age = None if since is None else setting("since", values.duration, since)
         now = await self.log.now()  # even without `since`, so that an outage is told by the status
-        return Search(self.log, sender, pattern, 0 if age is None else max(0, now - age), with_records)
+        oldest, waker = (
+            0 if age is None else max(0, now - age),
+            None if with_records else self.moderator.waker,
+        )
+        return Search(
+            self.log, sender, pattern, oldest, with_records, self.blobs and Objects(self.blobs), waker
+        )
 
     async def _listed(self, search: Search) -> AsyncGenerator[bytes]:
         async with aclosing(_reporting(search)) as pages:

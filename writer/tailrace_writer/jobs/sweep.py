@@ -14,6 +14,7 @@ from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.streams.firehose.listing import grace_of, trim_firehose
+from tailrace_shared.streams.hibernation.waker import Waker
 from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.bans import Bans
@@ -21,6 +22,7 @@ from tailrace_shared.streams.retention import sweep
 from tailrace_shared.streams.retention.blob_owners import delete_unused, watch
 from tailrace_shared.streams.retention.purge import Purger
 from tailrace_shared.streams.retention.rule_sets import Retention
+from tailrace_shared.streams.retention.sweep_asleep import sweep_channels
 from tailrace_shared.streams.room import Room
 
 from .job import Chore, Job
@@ -46,8 +48,10 @@ class Sweep:
         bans: Bans,
         blobs: Blobs | None,
         grace: float,
+        waker: Waker,
     ) -> None:
         self._log = log
+        self._waker = waker
         self._in_force = in_force
         self._retention = retention
         self._purger = Purger(log, room)
@@ -83,7 +87,7 @@ class Sweep:
             await sweep.doubt_old_positions(log)
         await retention.refresh()
         sets, deleted, hidden = retention.sets, Counter[str](), Counter[tuple[str, int]]()
-        async for each in sweep.sweep_channels(log, retention):
+        async for each in sweep_channels(log, retention, self._waker):
             count += 1
             deleted[each.rule.match] += each.deleted
             if each.hidden:

@@ -4,7 +4,8 @@
 -- ARGV: the sender as JSON, the time of the oldest message wanted, 1 to return records; then for each channel where
 --   the range to search begins, and its last ID ('' for the head).
 -- Returns for each channel that the call reached: a failure's reason, or {where to go on ('' at the end), the last ID,
--- what was found}. That is for each message its entry's ID, its own ID, and its record as readers get it.
+-- what was found}. That is for each message its entry's ID, its own ID, and its record as readers get it. If the
+-- channel is asleep, its state's field follows.
 --include lua/channel
 --include lua/edits
 
@@ -29,10 +30,14 @@ end
 local function has_time() return entries_left > 0 and bytes_left > 0 and finds_left > 0 end
 
 local function search(keys, from, to)
-  local head, found = load_head(keys), {}
+  local head, found = load_head(keys, true), {}
   entries_left = entries_left - 3
   if not head then return {'', '', found} end
   if to == '' then to = head.id end -- or a busy channel's search would never end
+  if head.asleep then
+    local has_none = head.ms < oldest or head.keep_for > 0 and head.ms + head.keep_for < now
+    return has_none and {'', to, found} or {from, to, found, head.asleep}
+  end
   local step = math.max(1, math.min(100, math.floor(2 ^ 20 / head.largest)))
   repeat
     local chunk = redis.call('XRANGE', keys.stream, from, to, 'COUNT', step)

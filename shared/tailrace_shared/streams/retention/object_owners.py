@@ -15,13 +15,19 @@ async def mark_in_redis(log: Log, partition: int) -> bytes:
     return bytes(await log.with_retries(lambda: log.primary(partition).run(_MARK, keys, [fresh])))
 
 
-async def marks_of(log: Log) -> dict[str, int]:
-    """The partition of each mark that this Redis has. This only reads, and leaves out one that is down."""
+async def marks_of(log: Log, placed: bool = False) -> dict[str, int]:
+    """The partition of each mark that this Redis has. This only reads, and leaves out one that is down.
+
+    With `placed`, only those whose marker is in the store.
+    """
     marks = {}
     for partition in range(log.keys.partitions):
         with log.reporting(Unavailable):
-            owner = await log.primary(partition).call(b"HGET", log.keys.objects(partition), b"owner")
-            marks |= {mark.decode(errors="replace"): partition for mark in (owner or b"").split()[1:2]}
+            key = log.keys.objects(partition)
+            owner, in_store = await log.primary(partition).call(b"HMGET", key, b"owner", b"placed")
+            for mark in (owner or b"").split()[1:2]:
+                if mark == in_store or not placed:
+                    marks[mark.decode(errors="replace")] = partition
     return marks
 
 

@@ -3,11 +3,14 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
+from contextlib import aclosing
+from typing import Any
 
 from msgspec import Struct
 
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.errors import Damaged
+from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
@@ -39,7 +42,8 @@ class Swept(Struct):
     deleted: int = 0  # entries
     hidden: int = 0  # messages that only an earlier rule keeps
     needs_purge: bool = False
-    fault: Damaged | None = None
+    fault: Problem | None = None
+    asleep: list[Any] = []  # what read/sleeping.lua says of it, if it sleeps under a retention
 
 
 async def scan_channels(
@@ -49,6 +53,12 @@ async def scan_channels(
 
     Channels are found `by` their states (h), or by their streams (s) if only those with entries matter.
     """
+    async with aclosing(scan_keys(log, keys_a_call, rest, by)) as batches:
+        async for keys in batches:
+            yield list(filter(None, map(log.keys.channel_of, keys)))
+
+
+async def scan_keys(log: Log, keys_a_call: int, rest: int, by: bytes) -> AsyncGenerator[list[bytes]]:
     for group in log.group_of_each_primary():
         cursor, server = None, None
         while cursor != b"0":
@@ -57,15 +67,8 @@ async def scan_channels(
                 cursor, server = b"0", connection.server  # a cursor means nothing to another Redis
             options = b"MATCH", log.keys.pattern(by), b"COUNT", keys_a_call
             cursor, keys = await primary.call(b"SCAN", cursor or 0, *options)
-            yield list(filter(None, map(log.keys.channel_of, keys)))
+            yield keys
             await pace.rest()
-
-
-async def sweep_channels(log: Log, retention: Retention) -> AsyncIterator[Swept]:
-    """Apply the rules to every stored channel. A channel may come twice."""
-    async for names in scan_channels(log, CHANNELS_A_CALL):
-        for each in await apply_rules(log, retention, names):
-            yield each
 
 
 async def apply_rules(
@@ -87,14 +90,16 @@ async def _sweep(log: Log, retention: Retention, group: int, some: list[Swept], 
     keys: list[bytes] = []
     arguments: list[bytes] = []
     for each in some:
-        keys += (*names.of(each.channel), names.surplus(names.partition(each.channel)))
+        partition = names.partition(each.channel)
+        keys += (*names.of(each.channel), names.surplus(partition), names.retired(partition))
         arguments += (each.channel, retention.of(each.channel, bursts))
     for each, answer in zip(some, await log.primary(group).run(_SWEEP, keys, arguments), strict=True):
         if isinstance(answer, bytes):
             each.fault = Damaged(f"cannot sweep {each.channel.decode(errors='replace')!r}: {answer.decode()}")
             log.report(each.fault)
             continue
-        deleted, each.hidden, each.needs_purge, more = answer
+        deleted, each.hidden, each.needs_purge, more, *facts = answer
+        each.asleep = facts[0] if facts else []
         each.deleted += deleted
         if more:
             unfinished.append(each)

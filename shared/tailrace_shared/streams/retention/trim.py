@@ -2,34 +2,40 @@
 
 import asyncio
 
+from tailrace_shared.blobs.store import Blobs, Unreachable
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.rules import Rules
 from tailrace_shared.config.settings import InForce, Settings
 from tailrace_shared.connections.errors import Damaged
-from tailrace_shared.model.problems import SetupError
+from tailrace_shared.model.problems import Problem, SetupError
+from tailrace_shared.streams.hibernation.waker import Waker
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.room import Room
 
 from .rule_sets import ASK_SECONDS, Retention, rule_sets
-from .sweep import sweep_channels
+from .sweep_asleep import sweep_channels
 
 _SETTLED_MS = 3 * ASK_SECONDS * 1000  # by then a writer with other rules would have put them in force again
 
 
-async def trim_now(log: Log) -> dict[str, tuple[int, int]]:
+async def trim_now(log: Log, blobs: Blobs | None = None) -> dict[str, tuple[int, int]]:
     """Returns the entries deleted, and from how many channels, by the `match` of their rule."""
     settings = Settings(await _agreed_rules(log), Limits(burst_seconds=0, undo_seconds=0))
     retention = Retention(log, InForce(settings))
     await retention.refresh()
     deleted: dict[str, tuple[int, int]] = {}
-    faults: list[Damaged] = []
-    async for each in sweep_channels(log, retention):
+    faults: list[Problem] = []
+    async for each in sweep_channels(log, retention, Waker(log, retention, Room(log), blobs)):
         if each.fault is not None:
             faults.append(each.fault)
         elif each.deleted:
             entries, channels = deleted.get(each.rule.match, (0, 0))
             deleted[each.rule.match] = entries + each.deleted, channels + 1
     if faults:
-        raise Damaged(f"{faults[0].cause} ({len(faults)} such channels; the others were trimmed)")
+        first, others = faults[0], f"({len(faults)} such channels; the others were trimmed)"
+        if isinstance(first, Unreachable):
+            raise Unreachable(f"{first.cause if blobs else 'needed for sleeping channels'} {others}")
+        raise Damaged(f"{first.cause if isinstance(first, Damaged) else first.detail} {others}")
     return deleted
 
 

@@ -5,6 +5,7 @@
 --   server  the Redis that last appended to it
 --   id      the ID with the given number; '' if that is unknown, or not before the head
 --   digest  the SHA-1 of its last record; '' if that is gone, or refers to a blob
+-- For a sleeping channel the last two are '', and its state's field follows.
 --include lua/channel
 
 -- The ID numbered n, or '' if no entry or note tells it.
@@ -18,8 +19,9 @@ local function id_numbered(keys, head, n)
 end
 
 local function compare(keys, n)
-  local head = load_head(keys)
+  local head = load_head(keys, true)
   if not head then return 0 end
+  if head.asleep then return {head.id, head.born, head.server, '', '', head.asleep} end
   local last = redis.call('XRANGE', keys.stream, head.id, head.id)[1]
   local record = last and (is_erasure(last[2][6]) and ERASURE or last[2][6]) -- an export has no erasure's text
   local digest = record and not blob_of(record) and redis.sha1hex(record) or ''

@@ -18,7 +18,7 @@ from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.scripts import load_script
 
 from .pinned import PinnedLog
-from .sleeping import Sleeping
+from .sleeping import SleepingChannels
 
 CALL_BYTES = 1024 * 1024
 KEYS_A_CALL = 400
@@ -39,7 +39,7 @@ class Exporter:
         self._pinned, self._log = pinned, pinned.log
         self._blobs = blobs
         self._on_lost = on_lost
-        self._sleeping = Sleeping(blobs)
+        self._sleeping = SleepingChannels(blobs)
         self._missed: tuple[Position, str] | None = None  # the last blob that was not found
         self._told: set[str] = set()
 

@@ -5,7 +5,7 @@
 --   ('0-0' for none), born, keep_for, since, the first ID to keep ('' for none, '0-0' for all), the number of its
 --   last message that had store_messages off (or 0), its firehose or '', its number of steps, and for each an ID, the ID
 --   before it, a record ('tombstone' or 'missing' where there is no entry), and for an edit its message's sender as JSON.
--- Returns for each channel 1, 0 if it has another head and was left alone, or a failure's reason.
+-- Returns for each channel 1, 0 if it has another head and was left alone, -1 if it must be woken first, or a failure's reason.
 --include lua/channel
 --include lua/edits
 --include lua/firehose
@@ -50,8 +50,9 @@ end
 
 local function continue(channel)
   local at = channel.at
-  local head = load_head(channel.keys) or {id = '0-0', total = 0, largest = 1, keep_for = 0}
+  local head = load_head(channel.keys, true) or {id = '0-0', total = 0, largest = 1, keep_for = 0}
   if head.id ~= ARGV[at + 1] then return 0 end
+  if head.asleep then return -1 end
   head.born, head.since, head.server = tonumber(ARGV[at + 2]), tonumber(ARGV[at + 4]), ARGV[1]
   if ARGV[at + 6] ~= '0' then head.unstored = tonumber(ARGV[at + 6]) end
   channel.firehose = ARGV[at + 7] ~= '' and firehose_of(ARGV[at + 7])

@@ -5,20 +5,28 @@ Each call adds to a channel only if its head has not moved since the comparison,
 
 from collections.abc import Callable, Sequence
 from math import gcd
+from typing import Any
 
 from tailrace_shared.blobs.store import Blobs
-from tailrace_shared.config.limits import MOST_INLINE_BYTES
+from tailrace_shared.config.limits import MOST_INLINE_BYTES, Limits
+from tailrace_shared.config.rules import Rules
+from tailrace_shared.config.settings import InForce, Settings
 from tailrace_shared.connections.connection import Argument
 from tailrace_shared.model import jsontext, records
+from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.problems import quoted
 from tailrace_shared.model.transfer import ORIGIN, Chunk, Diverged, Existing, Step, TransferError, new_steps
 from tailrace_shared.streams.firehose.listing import firehose_for
+from tailrace_shared.streams.hibernation.waker import Waker
+from tailrace_shared.streams.read.sleeping import for_each
 from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.blob_owners import own_mark
-from tailrace_shared.streams.room import cost_of
+from tailrace_shared.streams.retention.rule_sets import Retention
+from tailrace_shared.streams.room import Room, cost_of
 from tailrace_shared.streams.scripts import load_script
 
 from .pinned import PinnedLog
+from .sleeping import LostError, SleepingChannels
 from .unrestored import Unrestored
 
 CALL_BYTES = 1024 * 1024
@@ -37,9 +45,12 @@ class Importer:
         self, pinned: PinnedLog, blobs: Blobs | None, threshold: int, on_refused: Callable[[str, str], None]
     ) -> None:
         self.channels = self.refused = self.added = 0
-        self.unrestored = Unrestored(pinned)
+        self._sleeping = SleepingChannels(blobs)
+        self.unrestored = Unrestored(pinned, self._sleeping)
         self._pinned, self._log = pinned, pinned.log
         self._blobs = blobs
+        unruled = Retention(self._log, InForce(Settings(Rules([]), Limits())))  # a wake trims nothing
+        self._waker = Waker(self._log, unruled, Room(self._log), blobs)
         self._threshold = threshold
         self._on_refused = on_refused
         self._waiting: dict[str, Chunk] = {}
@@ -85,8 +96,24 @@ class Importer:
         """The chunks that bring something new. Refuses those whose channels have diverged."""
         keys = [key for chunk in chunks for key in self._log.keys.of(_name(chunk))]
         answers = await self._pinned.run(group, _COMPARE, keys, [each.steps[-1].id.n for each in chunks])
-        due = []
-        for chunk, answer in zip(chunks, answers, strict=True):
+        pairs, due = list(zip(chunks, answers, strict=True)), []
+        lost: dict[str, str] = {}
+
+        async def from_object(pair: tuple[Chunk, list[Any]]) -> None:
+            chunk, answer = pair
+            asleep, head, n = Asleep.parse(answer.pop()), position(answer[0]), chunk.steps[-1].id.n
+            try:
+                answer[3:] = await self._sleeping.compare(_name(chunk), asleep, head, n)
+            except LostError as error:
+                lost[chunk.channel.name] = str(error)
+
+        await for_each(
+            from_object, [pair for pair in pairs if isinstance(pair[1], list) and len(pair[1]) > 5]
+        )
+        for chunk, answer in pairs:
+            if chunk.channel.name in lost:
+                self._refuse(chunk, lost[chunk.channel.name])
+                continue
             if isinstance(answer, bytes):
                 self._refuse(chunk, f"its keys in this Redis are damaged: {answer.decode(errors='replace')}")
                 continue
@@ -133,12 +160,17 @@ class Importer:
             if isinstance(answer, bytes):
                 reason = answer.decode(errors="replace")
                 raise TransferError(f"cannot write {quoted(chunk.channel.name)}: {reason}")
-            if answer:
+            if answer > 0:
                 self.added += sum(step.is_entry for step in steps)
                 self.channels += chunk.head is not None
             else:
                 again.append(chunk)
+        asleep = [_name(chunk) for (chunk, _, _), answer in zip(due, answers, strict=True) if answer < 0]
+        await for_each(self._wake, asleep)  # the writers put them back to sleep
         return again
+
+    async def _wake(self, channel: bytes) -> None:
+        await self._waker.wake(channel)
 
     async def _stored_form(self, chunk: Chunk, step: Step) -> bytes:
         """The record, with a large body moved to a blob. The sweep deletes a blob that gets no entry."""

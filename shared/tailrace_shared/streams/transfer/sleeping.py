@@ -26,7 +26,7 @@ Page = tuple[
 ]  # first, more, entries and notes, as export.lua gives them
 
 
-class Sleeping:
+class SleepingChannels:
     def __init__(self, blobs: Blobs | None) -> None:
         self._objects = blobs and Objects(blobs)
         self._opened: OrderedDict[Asleep, Opened] = OrderedDict()
@@ -102,12 +102,13 @@ class Sleeping:
 
     async def _required(self, channel: bytes, asleep: Asleep) -> Opened:
         if (opened := await self.open(channel, asleep)) is None:
-            raise LostError
+            raise LostError(channel)
         return opened
 
 
-class LostError(Exception):
-    """An object is missing, or a part of it is damaged."""
+class LostError(TransferError):
+    def __init__(self, channel: bytes) -> None:
+        super().__init__(f"the object of the sleeping channel {quoted(channel.decode())} is gone or damaged")
 
 
 async def _part_with(opened: Opened, n: int) -> Part:
@@ -115,7 +116,7 @@ async def _part_with(opened: Opened, n: int) -> Part:
     rows = opened.header.rows
     index = min(bisect_left(rows, n, key=lambda row: row.last.n), len(rows) - 1)
     if (part := await opened.part(index)) is None:
-        raise LostError
+        raise LostError(opened.header.channel)
     return part
 
 

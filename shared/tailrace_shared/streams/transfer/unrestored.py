@@ -6,17 +6,24 @@ A channel's IDs only grow, so an import cannot add a message that is older than 
 from array import array
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
+from tailrace_shared.config.rules import NO_RULE
 from tailrace_shared.model import records
+from tailrace_shared.model.asleep import Asleep
+from tailrace_shared.model.hibernation.showing import Showing
+from tailrace_shared.model.positions import Position
 from tailrace_shared.model.transfer import Chunk, Step
+from tailrace_shared.streams.read.sleeping import Sleeping
 from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.rule_sets import spelled
 from tailrace_shared.streams.scripts import load_script
 
 from .pinned import PinnedLog
+from .sleeping import SleepingChannels
 
 Reason = Literal["erased", "trimmed", "hidden", "expired", "retracted", "refused"]
+_NONE = 2**51  # as in shown.lua
 _GONE, _SHOWN = load_script("transfer/gone"), load_script("transfer/shown")
 
 
@@ -31,13 +38,14 @@ class _Offered:
 
 
 class Unrestored:
-    def __init__(self, pinned: PinnedLog) -> None:
+    def __init__(self, pinned: PinnedLog, stored: SleepingChannels) -> None:
         self.counts = Counter[Reason]()
         self.examples: dict[Reason, str] = {}  # a channel for each reason
         # The messages that make the import fail. Retracted ones do not, since a retraction is meant to last.
         # Nor do those of a channel that is only a copy, which may drop what its source had already hidden.
         self.lost = 0
         self._pinned = pinned
+        self._stored = stored
         self._offered: dict[str, _Offered] = {}
         self._passed: list[tuple[str, Step]] = []  # messages for `check` to look for in the target
 
@@ -67,17 +75,37 @@ class Unrestored:
         pinned, offered = self._pinned, self._offered
         passed, self._passed = self._passed, []
         if passed:
-            streams = [pinned.log.keys.of(name.encode()).stream for name, _ in passed]
-            answers = await pinned.run(group, _GONE, streams, [bytes(step.id) for _, step in passed])
+            named = (pinned.log.keys.of(name.encode()) for name, _ in passed)
+            pairs = [key for each in named for key in (each.state, each.stream)]
+            answers = await pinned.run(group, _GONE, pairs, [bytes(step.id) for _, step in passed])
+            asleep: dict[tuple[str, bytes], list[Position]] = {}
             for (name, step), absent in zip(passed, answers, strict=True):
                 if absent and name in offered:  # a refused channel is no longer among the offered
-                    offered[name].absent.add(step.id.n)
+                    if isinstance(absent, bytes):
+                        asleep.setdefault((name, absent), []).append(step.id)
+                    else:
+                        offered[name].absent.add(step.id.n)
+            for (name, field), ids in asleep.items():
+                lacking = await self._stored.lacking(name.encode(), Asleep.parse(field), ids)
+                offered[name].absent.update(id.n for id in lacking)
         if ended := [chunk for chunk in chunks if chunk.head is not None and chunk.channel.name in offered]:
             keys = [key for chunk in ended for key in pinned.log.keys.of(chunk.channel.name.encode())]
             retentions = [await self._retention(chunk.channel.name) for chunk in ended]
             now, *answers = await pinned.run(group, _SHOWN, keys, retentions)
             for chunk, answer in zip(ended, answers, strict=True):
+                if len(answer) == 1:
+                    answer = await self._oldest_asleep(chunk.channel.name, answer[0])
                 self._judge(chunk, now, *answer)
+
+    async def _oldest_asleep(self, channel: str, facts: list[Any]) -> tuple[int, bool, int]:
+        """What shown.lua says of a channel that is awake."""
+        name, rule = channel.encode(), await self._pinned.rule_of(channel)
+        sleeping = Sleeping(self._pinned.log, name, facts, rule or NO_RULE)
+        if (head := sleeping.head).expired:
+            return _NONE, False, _NONE
+        shown = await sleeping.ask(Showing.oldest_shown)
+        erased = await self._stored.starts_erased(name, head.asleep)
+        return position(head.asleep.first_id.encode()).n, erased, shown.n if shown else _NONE
 
     async def _retention(self, channel: str) -> bytes:
         """The channel's retention by the rules that the target's writers have stored, if any."""
