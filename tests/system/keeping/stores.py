@@ -10,9 +10,6 @@ CONFIG = f"""{RULES}
 [[channels]]
 match = "hour:*"
 keep_for = "1h"
-
-[[channels]]
-match = "comments:*"
 """
 
 

@@ -1,11 +1,11 @@
 """Bringing sleeping channels back after Redis is lost, and what `doctor` says of the store."""
 
-import json
 import shutil
 
 import pytest
 
 from tests.support import eventually, problem, route, unique
+from tests.support.doctor import doctor
 from tests.support.sleeping import KEYS, asleep
 
 from .stores import CONFIG, files_of, flags, large, lived_in, slept, unmounted
@@ -13,10 +13,8 @@ from .stores import CONFIG, files_of, flags, large, lived_in, slept, unmounted
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
-def doctor(terminal, stack, store, *more):
-    words = "doctor", "--skip", "system", "--skip", "message", "--json", *flags(stack.redis, store), *more
-    with terminal.start(*words) as child:
-        findings = map(json.loads, child.communicate(timeout=60)[0].splitlines())
+def examined(terminal, stack, store, *more, status=0):
+    findings = doctor(terminal, *flags(stack.redis, store), *more, only=["redis"], status=status)
     return {each["check"]: (each["verdict"], each["found"]) for each in findings}
 
 
@@ -37,7 +35,7 @@ async def test_a_rebuild_brings_back_what_slept_and_names_the_rest(build_stack, 
     [file] = files_of(store, damaged)
     file.write_bytes(file.read_bytes()[:-1])
     before = [await stack.history(name, server=stack.writer, limit=1000) for name in names[:3]]
-    found = doctor(terminal, stack, store)
+    found = examined(terminal, stack, store, status=1)
     assert found["sleeping channels"][0] == "fail" and damaged in found["sleeping channels"][1]
     assert found["stray objects"] == found["stray blobs"] == ("ok", "none")
 
@@ -45,14 +43,14 @@ async def test_a_rebuild_brings_back_what_slept_and_names_the_rest(build_stack, 
     stack.redis.call("FLUSHALL")
     stack.writer.restart()
     await stack.publish(taken, ["new"])
-    assert doctor(terminal, stack, store, "--strays", "strays")["stray objects"][1].startswith("8 ")
+    assert examined(terminal, stack, store, "--strays", "strays")["stray objects"][1].startswith("8 ")
     assert all((store / path).exists() for path in (tmp_path / "strays").read_text().split())
     for outcome in "Rebuilt 3 channels.", "Rebuilt 0 channels, beside 3 already there.":
         said = terminal.run("rebuild", *flags(stack.redis, store), "--partitions", 16, status=1)
         assert outcome in said and all(name in said for name in (erased, retracted, damaged, taken))
     assert [await stack.history(name, server=stack.writer, limit=1000) for name in names[:3]] == before
     assert [await stack.stored(name) for name in (erased, retracted, taken)] == [[], [], ["new"]]
-    found = doctor(terminal, stack, store)
+    found = examined(terminal, stack, store)
     assert found["sleeping channels"][0] == "ok" and found["stray objects"][1].startswith("4 ")
     assert found["stray blobs"] == ("ok", "none")
     await eventually(lambda: stack.redis.call("PTTL", KEYS.of(aging.encode()).state) > 0, "the rule's expiry")
@@ -70,9 +68,9 @@ async def test_an_empty_store_is_the_wrong_one_until_it_is_adopted(build_stack, 
     await slept(stack, channel)
     with unmounted(store):
         assert problem(await stack.post(channel, json=1)) == (503, "unavailable")
-        assert doctor(terminal, stack, store)["sleeping channels"][0] == "fail"
+        assert examined(terminal, stack, store, status=1)["sleeping channels"][0] == "fail"
         assert "has no sleeping channel" in terminal.run("rebuild", *flags(stack.redis, store), status=1)
-    assert "no folder" in terminal.run("rebuild", *flags(stack.redis, tmp_path / "typo"), status=75)
+    assert "no folder" in terminal.run("rebuild", *flags(stack.redis, tmp_path / "typo"), status=3)
     assert await stack.stored(channel) == [0]
 
     shutil.rmtree(store)

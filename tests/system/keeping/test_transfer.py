@@ -103,7 +103,7 @@ async def test_an_export_fails_rather_than_be_short(stack, store, terminal, tmp_
         "export", "--channel", channel, "--redis", stack.redis.url, status=1
     )
     with unmounted(store):
-        said = export(terminal, stack, store, channel, file, "--skip-lost-blobs", status=75)
+        said = export(terminal, stack, store, channel, file, "--skip-lost-blobs", status=3)
     assert "not the store of the sleeping channels" in said
     [stored] = files_of(store, channel)
     stored.write_bytes(stored.read_bytes()[:-1])  # the oldest part
