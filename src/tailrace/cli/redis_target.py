@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 from click.core import ParameterSource
-from tailrace_shared.blobs.part_cache import PartCache
 
 from tailrace.cli.output import BROKEN_PIPE, inert
 from tailrace.cli.target import NoAnswer
 from tailrace.local.folder import DevFolder
 from tailrace.local.redis_server import dev_redis
 from tailrace.transfer.text import BadInput
+from tailrace_shared.blobs.part_cache import PartCache
 from tailrace_shared.blobs.store import Blobs, Unreachable, check_blobs, open_blobs
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.redis_url import check_prefix, parse_address

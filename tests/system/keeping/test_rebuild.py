@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support import eventually, problem, route, unique
-from tests.support.doctor import doctor
+from tests.support.doctor import ADVISED, doctor
 from tests.support.sleeping import KEYS, asleep
 
 from .stores import CONFIG, files_of, flags, large, lived_in, slept, unmounted
@@ -20,7 +20,13 @@ def examined(terminal, stack, store, *more, status=0):
 
 async def test_a_rebuild_brings_back_what_slept_and_names_the_rest(build_stack, tmp_path, terminal):
     store = tmp_path / "blobs"
-    stack = build_stack(edges=0, config=CONFIG, flags=["--blobs", store], writer_flags=["--blob-grace", 60])
+    stack = build_stack(
+        edges=0,
+        redis_flags=ADVISED,
+        config=CONFIG,
+        flags=["--blobs", store],
+        writer_flags=["--blob-grace", 60],
+    )
     names = long, twice, aging, erased, retracted, damaged, taken = [
         unique(kind) for kind in ("all", "all", "hour", "all", "all", "all", "all")
     ]
@@ -63,7 +69,7 @@ async def test_a_rebuild_brings_back_what_slept_and_names_the_rest(build_stack, 
 
 async def test_an_empty_store_is_the_wrong_one_until_it_is_adopted(build_stack, tmp_path, terminal):
     store, channel = tmp_path / "blobs", "all:a"
-    stack = build_stack(edges=0, flags=["--blobs", store])
+    stack = build_stack(edges=0, redis_flags=ADVISED, flags=["--blobs", store])
     await stack.publish(channel, [0])
     await slept(stack, channel)
     with unmounted(store):

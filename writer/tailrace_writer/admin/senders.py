@@ -57,7 +57,13 @@ class Senders(Struct):
             None if with_records else self.moderator.waker,
         )
         return Search(
-            self.log, sender, pattern, oldest, with_records, self.blobs and Objects(self.blobs), waker
+            self.log,
+            sender,
+            pattern,
+            oldest,
+            with_records,
+            Objects(self.blobs) if self.blobs else None,
+            waker,
         )
 
     async def _listed(self, search: Search) -> AsyncGenerator[bytes]:

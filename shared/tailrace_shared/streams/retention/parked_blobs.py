@@ -22,12 +22,13 @@ async def park(log: Log, objects: Objects, partition: int, listed: Mapping[bytes
     by_channel: dict[bytes, list[bytes]] = {}
     for blob, entry in listed.items():
         by_channel.setdefault(entry.partition(b" ")[2], []).append(blob)
-    unused, moves = [], []
+    unused: list[bytes] = []
+    moves: list[bytes] = []
     for channel, asleep in (await asleep_of(log, by_channel)).items():
         blobs = set(by_channel[channel])
         try:
             opened = await open_object(objects, channel, asleep)
-            referred = opened and await opened.blobs()
+            referred = await opened.blobs() if opened else None
         except Unreachable:
             break
         # A damaged object may yet be restored.
@@ -49,7 +50,7 @@ async def unpark(log: Log, partition: int) -> None:
     async for parked in scan_list(log, partition, key, FIELDS_A_CALL):
         rows = {blob: value.split(b" ", 2) for blob, value in parked.items() if value.count(b" ") >= 2}
         asleep = await asleep_of(log, {channel for *_, channel in rows.values()})
-        moves = []
+        moves: list[bytes] = []
         for blob, (name, id, channel) in rows.items():
             if channel not in asleep or asleep[channel].object.encode() != name:
                 moves += blob, b"%b %b" % (id, channel)

@@ -28,7 +28,7 @@ Page = tuple[
 
 class SleepingChannels:
     def __init__(self, blobs: Blobs | None) -> None:
-        self._objects = blobs and Objects(blobs)
+        self._objects = Objects(blobs) if blobs else None
         self._opened: OrderedDict[Asleep, Opened] = OrderedDict()
         self._kept = 0
 
