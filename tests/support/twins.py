@@ -25,7 +25,7 @@ return found
 
 
 class Twins:
-    """Unlike the product, it leaves the awake channel as it is, and can make the parts tiny."""
+    """Unlike the `Sleeper`, it leaves the awake channel as it is, and can make the parts tiny."""
 
     def __init__(self, log, folder):
         self.log, self.call, self.folder = log, log.primary(0).call, folder

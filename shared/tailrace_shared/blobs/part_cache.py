@@ -4,6 +4,7 @@ An object never changes, so nothing here goes stale. Redis says at each read whe
 """
 
 import asyncio
+import gc
 import math
 import time
 from collections import OrderedDict
@@ -18,10 +19,10 @@ from tailrace_shared.model.counted import Meter
 from tailrace_shared.model.hibernation.header import Row
 from tailrace_shared.model.hibernation.view import Searchable
 
-from .fetching import KEPT_SECONDS, WAIT_SECONDS
+from .fetching import KEPT_SECONDS
 from .objects import Objects
 from .opening import Opened, open_object
-from .store import Blobs, Unreachable
+from .store import CALL_SECONDS, Blobs, Unreachable
 
 T = TypeVar("T")
 
@@ -38,13 +39,12 @@ Key = tuple[bytes, str, int]  # a channel, its object, and a part's index
 class _Item:
     """A front or a part. It is counted for as long as anything holds it, be it the cache or a read."""
 
-    def __init__(self, meter: Meter, size: int) -> None:
+    def __init__(self, meter: Meter) -> None:
         self.value: Any = None  # None once fetched means damage
         self.size = 0
         self.used_at = time.monotonic()
         self.good_until = math.inf
         self._meter = meter
-        self.resize(size)
 
     def resize(self, size: int) -> None:
         self._meter.used += size - self.size
@@ -67,6 +67,8 @@ class PartCache:
         self._alive: WeakValueDictionary[Key, _Item] = WeakValueDictionary()
         self._fetches: dict[Key, asyncio.Task[_Item | str]] = {}
         self._newcomers = asyncio.Lock()
+        self._overdrawn: Key | None = None  # an object's front, for as long as anything holds that
+        self._fetched_at = self._collected_at = -math.inf
 
     async def run(self) -> None:
         while self._objects is not None:
@@ -82,69 +84,76 @@ class PartCache:
         self._kept.move_to_end(key)
         return item
 
-    async def fetch(self, key: Key, asleep: Asleep, opened: Opened | None, held: int) -> _Item:
-        """`held` is the bytes that the caller holds already."""
+    async def fetch(self, key: Key, asleep: Asleep, opened: Opened | None) -> _Item:
+        """A part of `opened`, or else the front."""
         if key not in self._fetches:
-            self._fetches[key] = asyncio.create_task(self._fetch(key, asleep, opened, held))
+            self._fetches[key] = asyncio.create_task(self._fetch(key, asleep, opened))
         if isinstance(outcome := await asyncio.shield(self._fetches[key]), str):
             raise Unreachable(outcome)
         return outcome
 
-    async def _fetch(self, key: Key, asleep: Asleep, opened: Opened | None, held: int) -> _Item | str:
+    async def _fetch(self, key: Key, asleep: Asleep, opened: Opened | None) -> _Item | str:
         """Returns a failure's cause, since a shared exception would hold its readers' frames."""
-        channel, _, index = key
+        channel, name, index = key
+        item, front = _Item(self.meter), (channel, name, _FRONT)
         try:
-            if self._objects is None:
-                logger.warning("a channel is asleep in a store for blobs, and --blobs names none")
-                return "no --blobs"
-            if opened is None:
-                item = await self._admit(_ITEM_BYTES + asleep.front)
-                if front := await open_object(self._objects, channel, asleep):
-                    item.value = front
-                    item.resize(item.size + _ROW_BYTES * len(front.header.rows))
-            else:
-                row = opened.header.rows[index]
-                item = await self._room_for(
-                    _ITEM_BYTES + row.length + _ENTRY_BYTES * row.entries, self._most, held
-                )
-                if part := await opened.part(index):
-                    item.value = Searchable(part)
-                    item.resize(item.size + _ENTRY_BYTES * len(part.notes))
-            if item.value is None:
-                item.good_until = time.monotonic() + _DAMAGED_SECONDS
-                item.resize(_ITEM_BYTES)
-            self._alive[key] = self._kept[key] = item
-            return item
+            await (self._part(item, front, opened, index) if opened else self._front(item, channel, asleep))
         except Unreachable as error:
-            item = None  # the traceback holds this frame
+            item.resize(0)
             return error.cause
         finally:
             del self._fetches[key]
+        if item.value is None:
+            item.good_until = time.monotonic() + _DAMAGED_SECONDS
+            item.resize(_ITEM_BYTES)
+        self._alive[key] = self._kept[key] = item
+        self._fetched_at = time.monotonic()
+        return item
 
-    async def _admit(self, size: int) -> _Item:
+    async def _front(self, item: _Item, channel: bytes, asleep: Asleep) -> None:
         """A read begins only within half of the budget, so that those under way have room to end."""
-        try:
-            async with asyncio.timeout(WAIT_SECONDS), self._newcomers:
-                return await self._room_for(size, self._most // 2, 0)
-        except TimeoutError:
-            raise _no_room() from None
+        if self._objects is None:
+            logger.warning("a channel is asleep in a blob store, and --blobs names none")
+            raise Unreachable("no --blobs")
+        size, asked = _ITEM_BYTES + asleep.front, time.monotonic()
+        async with self._newcomers:
+            while not self._makes_room(size, self._most // 2) and self.meter.used:
+                await self._pause(asked)
+            item.resize(size)
+        if opened := await open_object(self._objects, channel, asleep):
+            item.value = opened
+            item.resize(size + _ROW_BYTES * len(opened.header.rows))
 
-    async def _room_for(self, size: int, most: int, held: int) -> _Item:
-        """A read that is alone may go over the budget, or it could never end."""
-        meter, overdue = self.meter, time.monotonic() + WAIT_SECONDS
-        while meter.used + size > most and meter.used > held:
-            if self._kept:
-                self._kept.popitem(last=False)
-            elif time.monotonic() > overdue:
-                raise _no_room()
-            else:
-                await asyncio.sleep(0.005)
-        return _Item(meter, size)
+    async def _part(self, item: _Item, front: Key, opened: Opened, index: int) -> None:
+        """One object at a time may go over the budget, or reads could all wait for what the others hold."""
+        row, asked = opened.header.rows[index], time.monotonic()
+        size = _ITEM_BYTES + row.length + _ENTRY_BYTES * row.entries
+        while not self._makes_room(size, self._most):
+            if self._overdrawn not in self._alive:
+                self._overdrawn = front
+            if self._overdrawn == front:
+                break
+            await self._pause(asked)
+        item.resize(size)
+        if part := await opened.part(index):
+            item.value = Searchable(part)
+            item.resize(size + _ENTRY_BYTES * len(part.notes))
 
+    def _makes_room(self, size: int, most: int) -> bool:
+        while self.meter.used + size > most and self._kept:
+            self._kept.popitem(last=False)
+        return self.meter.used + size <= most
 
-def _no_room() -> Unreachable:
-    logger.warning("reads of sleeping channels are short of memory", fix="raise [limits] blob_bytes")
-    return Unreachable("no memory for a sleeping channel's parts")
+    async def _pause(self, asked: float) -> None:
+        """A long queue is no fault, as long as it moves."""
+        if (now := time.monotonic()) - max(asked, self._fetched_at) > CALL_SECONDS:
+            # A traceback can hold a read in a cycle, and full collections are otherwise rare.
+            if now > self._collected_at + KEPT_SECONDS:
+                self._collected_at = now
+                gc.collect()
+            logger.warning("reads of sleeping channels are short of memory", fix="raise [limits] blob_bytes")
+            raise Unreachable("no memory for a sleeping channel's parts")
+        await asyncio.sleep(0.01)
 
 
 class Holding:
@@ -185,6 +194,14 @@ class Holding:
                 return work()
             except _NotHereError as lacking:
                 index: int = lacking.args[0]
-            key, held = (self._channel, self._asleep.object, index), self._items.values()
+            key = self._channel, self._asleep.object, index
             opened = None if index == _FRONT else self._value(_FRONT)
-            self._items[index] = await self._cache.fetch(key, self._asleep, opened, sum(i.size for i in held))
+            try:
+                self._items[index] = await self._cache.fetch(key, self._asleep, opened)
+            except BaseException:
+                self._items.clear()  # the traceback may outlive the read
+                raise
+            for (
+                item
+            ) in self._items.values():  # or a slow read could find its earlier damage due again, for ever
+                item.good_until = max(item.good_until, time.monotonic() + _DAMAGED_SECONDS)

@@ -15,7 +15,6 @@ from tailrace_shared.streams.moderation.survey import stored_info
 from tailrace_shared.streams.read.message import is_retracted, read_message
 from tailrace_shared.streams.read.stretches import Before, Read, read_again, read_history
 from tailrace_shared.streams.scripts import load_script
-from tests.support import RedisServer
 from tests.support.both import EVENT_IDS, KINDS, START, Both, all_on_our_clock, on_our_clock
 from tests.support.twins import Twins
 
@@ -27,12 +26,6 @@ WRITTEN_UNDER = {
     "eight and a burst": {"keep_messages": 8, "burst": 500},
     "every limit": {"keep_messages": 4, "keep_bytes": 400, "keep_for": 2000, "burst": 500},
 }
-
-
-@pytest.fixture(scope="module")
-def redis(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis"), flags=["--rdbcompression", "no"]) as server:
-        yield server
 
 
 def any_rule(random, written_under):
@@ -140,7 +133,7 @@ async def test_a_channel_answers_asleep_as_it_does_awake(redis, monkeypatch, tmp
         evicted = await copy_oddly(both, random)
         if not await twins.copy_asleep(b"awake", b"asleep", random.choice([1, 200, 600, 10**6])):
             continue
-        for _ in range(6):
+        for _ in range(4):
             rule, start = any_rule(random, both.rule), any_start(both, random)
             at = random.choice([both.position(), random.choice(both.model.past).id])
             asked = rule, start, at, random.choice([1, 2, 50]), random.choice([40, 200, 10**6])

@@ -78,28 +78,21 @@ class Reading:
             self._after(found, count)
 
     def _latest(self, at: bytes, _: int) -> None:
-        view, head, stretch = self._view, self._head, self._stretch
-        if at == bytes(head.id):
+        """The value and its newest edit, or else the retraction or erasure that left the channel empty."""
+        view, head, showing = self._view, self._head, self._showing
+        if at == bytes(head.id) or not (first := showing.oldest_shown(head.unstored if at == b"+" else 0)):
             return
-        number = view.nth_newest(1, head.id.n) if head.asleep.messages else 0
-        above = head.unstored if at == b"+" else 0
-        if number > above and (value := self._showing.oldest_shown(number - 1)) and value.n == number:
+        if not view.has_more(0, first.n):
+            found = [each for each in view.forward(head.id) if each.record.startswith((*ENDINGS, LOST))]
+        elif value := showing.oldest_shown(view.nth_newest(1, head.id.n) - 1):
             found = [next(view.forward(value.id))]
             if edited := _EDITED.match(found[0].edited or b""):
                 found += islice(view.forward(Position(int(edited[1]), int(edited[2]))), 1)
-        elif last := self._showing.oldest_shown(max(above, number - 1)):
-            # A number may have no entry, and then the entry that follows it stands for the value.
-            holds_value = view.has_more(0, last.n) or (number > above and self._shows_before(number, above))
-            found = [next(view.forward(last.id))] if holds_value else list(view.forward(head.id))
-            found = [each for each in found if holds_value or each.record.startswith((*ENDINGS, LOST))]
         else:
             return
         if found:
-            stretch.start = _before(found[0])
-            stretch.entries = [Entry(each.id, each.prev, each.shown) for each in found]
-
-    def _shows_before(self, n: int, above: int) -> bool:
-        return (first := self._showing.oldest_shown(above)) is not None and first.n <= n
+            self._stretch.start = _before(found[0])
+            self._stretch.entries = [Entry(each.id, each.prev, each.shown) for each in found]
 
     def _last(self, _: bytes, count: int) -> None:
         if window := self._window(None, count, self._head.unstored):

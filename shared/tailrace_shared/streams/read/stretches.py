@@ -11,6 +11,7 @@ from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.chain import Entry, Stretch
 from tailrace_shared.model.positions import NOW, AfterEventId, Last, Oldest, Position, Since, Start
+from tailrace_shared.model.problems import Problem
 from tailrace_shared.model.records import REFERENCES
 from tailrace_shared.model.verbatim import event_id_label
 from tailrace_shared.streams.log import Log
@@ -166,7 +167,7 @@ async def _call(
                 sleeping = Sleeping(log, ask.channel, answer[0], ask.rule, ask.burst)
                 results[index] = found = sleeping.stretch(answer[1], ask.mode, ask.at, ask.count, size)
                 left -= sum(100 + len(each.record) for each in found.entries) if type(found) is Stretch else 0
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, Problem):
             results[index] = Damaged(f"cannot read {ask.channel.decode()!r}: its keys hold foreign data")
     return results
 
