@@ -4,6 +4,7 @@ A channel is read in pages until one reaches its head, so its last chunk describ
 """
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
@@ -87,7 +88,9 @@ class Exporter:
             return
         pinned, log = self._pinned, self._log
         nodes = log.group_of_each_primary()
-        total = sum([await pinned.call(group, b"DBSIZE") for group in nodes])
+        size = re.compile(rb"\ndb%d:keys=(\d+)" % log.topology.address.database)  # the ACL has no DBSIZE
+        reports = [await pinned.call(group, b"INFO", b"keyspace") for group in nodes]
+        total = sum(int(keys) for report in reports for keys in size.findall(report))
         glob = log.keys.prefix + b":{*}:[hs]:*"  # states and streams
         for group in nodes:
             cursor = None
