@@ -58,7 +58,7 @@ class Objects(Store):
         files = [(self._stem + path_of(digest_of(each.channel), each.name), each.chunks) for each in objects]
         async with self._calling(size := sum(each.size for each in objects)) as store:
             if self._folder is not None:
-                await asyncio.to_thread(folders.write_new, self._folder, files)
+                await folders.run(folders.write_new, self._folder, files)
                 return
             [(path, chunks)] = files
             if size > _UPLOAD_BYTES:
@@ -83,7 +83,7 @@ class Objects(Store):
         async with self._calling(length) as store:
             try:
                 if self._folder is not None:
-                    return await asyncio.to_thread(folders.read_range, self._folder / path, start, length)
+                    return await folders.run(folders.read_range, self._folder / path, start, length)
                 return bytes(await store.get_range_async(path, start=start, length=length))
             except FileNotFoundError:
                 return None
@@ -126,12 +126,10 @@ class Objects(Store):
         """The files in `folder`, or in its folders."""
         if self._folder is not None:  # obstore lists a folder in no order
             async with self._calling():
-                inner = await asyncio.to_thread(folders.sizes_in, self._folder / self._stem / folder)
+                inner = await folders.run(folders.sizes_in, self._folder / self._stem / folder)
             for name in sorted(name for name in inner if len(name) == 3):
                 async with self._calling(10 * MIB):
-                    sizes = await asyncio.to_thread(
-                        folders.sizes_in, self._folder / self._stem / folder / name
-                    )
+                    sizes = await folders.run(folders.sizes_in, self._folder / self._stem / folder / name)
                 yield {f"{folder}{name}/{file}": size for file, size in sizes.items()}
             return
         async with self._calling() as store:
@@ -153,7 +151,7 @@ class Objects(Store):
                 await store.put_async(path, text, use_multipart=False)
             else:
                 with suppress(FileExistsError):
-                    await asyncio.to_thread(folders.write_new, self._folder, [(path, [text])])
+                    await folders.run(folders.write_new, self._folder, [(path, [text])])
 
     async def require_markers(self, marks: Iterable[str]) -> None:
         for mark in marks:

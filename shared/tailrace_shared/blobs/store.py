@@ -17,7 +17,7 @@ import structlog
 from tailrace_shared.config.limits import MIB
 from tailrace_shared.model.problems import Problem, SetupError
 
-from .folders import sync
+from .folders import run, sync
 from .naming import NAME, checksum_of, new_name, start_of
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Store:
 
     async def _require_folder(self) -> None:
         # In a thread, because a network file system can hang.
-        if self._folder is not None and not await asyncio.to_thread(self._folder.is_dir):
+        if self._folder is not None and not await run(self._folder.is_dir):
             raise OSError(f"there is no folder {self._folder}")
 
     @cached_property
@@ -123,7 +123,7 @@ class Blobs(Store):
         async with self._calling(len(body)) as store:
             await store.put_async(self._stem + name, body, use_multipart=False)
             if self._folder is not None:
-                await asyncio.to_thread(_sync, self._folder / self._stem / name)
+                await run(_sync, self._folder / self._stem / name)
         return name
 
     async def get(self, name: str, size: int) -> bytes | None:
@@ -154,7 +154,7 @@ class Blobs(Store):
         """One owner's blobs from before `moment`, some at a time. Unfinished files are deleted outright."""
         start = start_of(partition, mark)
         if self._folder is not None:
-            await asyncio.to_thread(_delete_unfinished, self._folder / self._stem / start, moment)
+            await run(_delete_unfinished, self._folder / self._stem / start, moment)
         async for found in self._list(start.removesuffix(mark)):
             old = (name for name, facts in found.items() if facts["last_modified"].timestamp() < moment)
             yield [name for name in old if name.startswith(start)]
