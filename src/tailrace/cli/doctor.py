@@ -19,7 +19,6 @@ from tailrace.cli.target import Target, reporting_errors, with_target
 from tailrace.doctor.findings import Finding
 from tailrace.doctor.redis_servers import examine_redis
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
-from tailrace.doctor.sleeping import examine_sleeping
 from tailrace.doctor.stray_blobs import examine_blobs
 from tailrace.doctor.system import Host, sending
 from tailrace.doctor.webhooks import examine_webhooks
@@ -145,10 +144,7 @@ def _redis(target: Target, flags: dict[str, Any]) -> Sections:
     yield from asyncio.run(examine_redis(address, Needs(prefix, flags["wait_replicas"] > 0))).items()
     if place:
         blobs = Blobs(place := check_blobs(place), prefix)
-        findings = [asyncio.run(examine_blobs(address, prefix, blobs, flags["strays"]))]
-        if findings[0].verdict != "fail" and not findings[0].found.startswith("not checked"):
-            findings += asyncio.run(examine_sleeping(address, prefix, blobs, flags["strays"]))
-        yield f"Blobs in {place}", findings
+        yield f"Blobs in {place}", asyncio.run(examine_blobs(address, prefix, blobs, flags["strays"]))
 
 
 def _message(target: Target, flags: dict[str, Any]) -> Sections:

@@ -20,7 +20,7 @@ from tailrace_shared.blobs.store import Blobs, Unreachable, check_blobs, open_bl
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.redis_url import check_prefix, parse_address
 from tailrace_shared.connections.errors import Damaged, Full, Unavailable
-from tailrace_shared.model.problems import SetupError
+from tailrace_shared.model.problems import Problem, SetupError
 from tailrace_shared.model.transfer import TransferError
 from tailrace_shared.streams.transfer.pinned import PinnedLog
 from tailrace_shared.telemetry.logs import configure_logs
@@ -79,6 +79,8 @@ def explained(outcome: str, leftover: Path | None = None) -> Iterator[None]:
         raise failure(f"Redis: {error.cause}", lasting=isinstance(error, Damaged)) from None
     except Unreachable as error:
         raise failure(f"--blobs: {error.cause}", lasting=False) from None
+    except Problem as problem:
+        raise failure(problem.detail, lasting=problem.status != 503) from None
     except BrokenPipeError:
         raise SystemExit(BROKEN_PIPE) from None
     except (BadInput, SetupError, TransferError, OSError, UnicodeError) as error:

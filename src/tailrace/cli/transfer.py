@@ -44,6 +44,7 @@ _NOT_RESTORED = {
     "erased": f"that this Redis has since erased, as in {{}}. {_ELSEWHERE}",
     "trimmed": f"that this Redis has since trimmed, as in {{}}. {_ELSEWHERE}",
     "retracted": f"that this Redis has since retracted, or was imported without, as in {{}}. {_ELSEWHERE}",
+    "damaged": f"whose object in the blob store is damaged, as in {{}}. {_ELSEWHERE}",
     "refused": f"of the refused channels. {_ELSEWHERE}",
     "hidden": "that the rule does not keep, as in {}. To have them, lengthen it, and import the file"
     " again into an unused prefix if they are gone by then",

@@ -5,12 +5,9 @@ from typing import TextIO
 from tailrace.doctor.findings import Finding, in_bytes, judged
 from tailrace_shared.blobs.objects import Listed, Objects
 from tailrace_shared.blobs.store import Blobs, Unreachable
-from tailrace_shared.connections.address import RedisAddress
-from tailrace_shared.connections.errors import Unavailable
-from tailrace_shared.model.problems import SetupError, quoted
-from tailrace_shared.model.transfer import TransferError
+from tailrace_shared.model.problems import quoted
+from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.audit import audit
-from tailrace_shared.streams.transfer.pinned import PinnedLog
 
 _CHECK = "sleeping channels"
 _AWAY = "correct --blobs, or mount the store; if it is lost for good, run `tailrace rebuild --adopt-store`"
@@ -21,25 +18,17 @@ _STRAYS = (
 )
 
 
-async def examine_sleeping(
-    address: RedisAddress, prefix: str, blobs: Blobs, paths: TextIO | None
-) -> list[Finding]:
+async def examine_sleeping(log: Log, blobs: Blobs, paths: TextIO | None) -> list[Finding]:
     """Nothing where hibernation is not in use. `paths` is given a line for each stray object."""
 
     def on_stray(listed: Listed) -> None:
         if paths is not None:
-            paths.write(f"{prefix}/{listed.path}\n")
+            paths.write(f"{blobs.prefix}/{listed.path}\n")
 
-    pinned = PinnedLog(address, prefix)
     try:
-        await pinned.open(create=False)
-        found = await audit(pinned.log, Objects(blobs), on_stray)
-        await pinned.confirm()
+        found = await audit(log, Objects(blobs), on_stray)
     except Unreachable as error:
         return [Finding(_CHECK, "fail", error.cause, _AWAY)]
-    except (Unavailable, SetupError, TransferError) as error:
-        cause = error.cause if isinstance(error, Unavailable) else error
-        return [Finding(_CHECK, "warn", f"not checked: {cause}", "give the servers' --redis and --prefix")]
     if not (found.asleep or found.strays):
         return []
     asleep, strays = f"{found.asleep:,}, with {in_bytes(found.size)} in the store", "none"

@@ -135,6 +135,12 @@ async def test_an_import_wakes_only_what_it_adds_to(stack, store, terminal):
     assert "diverged" in import_(late.replace('"late"', '"other"'), status=1)
     assert asleep(stack, channel) == field
 
+    [file] = files_of(store, channel)
+    file.write_bytes(file.read_bytes()[:-1])
+    assert "whose object in the blob store is damaged" in import_(late, status=1)
+    file.unlink()
+    assert f"Refused {channel!r}: the object" in import_(late, status=1)
+
     stack.redis.call("DEL", KEYS.of(channel.encode()).state)
     import_(early)
     await slept(stack, channel)

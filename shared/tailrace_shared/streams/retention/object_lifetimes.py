@@ -72,6 +72,7 @@ class Lifetimes(Struct):
         marks, named, before = await marks_of(self.log), Names(), (time.time() - self.grace) * 1000
         if not marks:
             return
+        await self.objects.require_markers(await marks_of(self.log, placed=True))  # before the long scan
         async for found in sleepers(self.log):
             for asleep in found.values():
                 named.add(asleep.object)

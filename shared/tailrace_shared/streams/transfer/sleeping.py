@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Callable
 from hashlib import sha1
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from tailrace_shared.blobs.objects import Objects
 from tailrace_shared.blobs.opening import Opened, open_object
@@ -72,7 +72,8 @@ class SleepingChannels:
 
     async def compare(self, channel: bytes, asleep: Asleep, head: Position, n: int) -> tuple[bytes, bytes]:
         """The `id` and the `digest` of compare.lua."""
-        opened = await self._required(channel, asleep)
+        if (opened := await self.open(channel, asleep)) is None:
+            raise LostError(channel)
         last = (await _part_with(opened, head.n)).entries[-1]
         record = (
             records.pack(records.ERASURE, b"") if last.record.startswith(records.ERASURE) else last.record
@@ -81,29 +82,26 @@ class SleepingChannels:
         digest = sha1(record, usedforsecurity=False).hexdigest().encode() if known else b""
         return await _id_numbered(opened, n) if n < head.n else b"", digest
 
-    async def lacking(self, channel: bytes, asleep: Asleep, ids: list[Position]) -> list[Position]:
-        """Those of `ids`, which are in order, that the channel has no entry for."""
-        opened, lacking = await self._required(channel, asleep), []
-        present: set[Position] = set()
-        reached = 0
-        for id in ids:
-            if id.n > reached:
-                entries = (await _part_with(opened, id.n)).entries
-                present, reached = {entry.id for entry in entries}, entries[-1].id.n
-            if id not in present:
-                lacking.append(id)
-        return lacking
+    async def lacking(
+        self, channel: bytes, asleep: Asleep, ids: list[Position]
+    ) -> tuple[list[int], list[int]]:
+        """The numbers of those of `ids` that the channel has no entry for, and of those that it has lost."""
+        if (opened := await self.open(channel, asleep)) is None:
+            return [], [id.n for id in ids]
+        absent: list[int] = []
+        lost: list[int] = []
+        for index, some in groupby(ids, lambda id: _index_of(opened, id.n)):
+            part = await opened.part(index)
+            present = {entry.id for entry in part.entries} if part else set()
+            (absent if part else lost).extend(id.n for id in some if id not in present)
+        return absent, lost
 
     async def starts_erased(self, channel: bytes, asleep: Asleep) -> bool:
         if position(asleep.first_id.encode()).n == 1:
             return False  # nothing came before it
-        part = await _part_with(await self._required(channel, asleep), 0)
-        return part.entries[0].record.startswith(records.ERASURE)
-
-    async def _required(self, channel: bytes, asleep: Asleep) -> Opened:
-        if (opened := await self.open(channel, asleep)) is None:
-            raise LostError(channel)
-        return opened
+        opened = await self.open(channel, asleep)
+        part = await opened.part(0) if opened else None
+        return part is not None and part.entries[0].record.startswith(records.ERASURE)
 
 
 class LostError(TransferError):
@@ -111,11 +109,14 @@ class LostError(TransferError):
         super().__init__(f"the object of the sleeping channel {quoted(channel.decode())} is gone or damaged")
 
 
-async def _part_with(opened: Opened, n: int) -> Part:
+def _index_of(opened: Opened, n: int) -> int:
     """The part that has the entry or the note with this number, if any has."""
     rows = opened.header.rows
-    index = min(bisect_left(rows, n, key=lambda row: row.last.n), len(rows) - 1)
-    if (part := await opened.part(index)) is None:
+    return bisect_left(rows, n, hi=len(rows) - 1, key=lambda row: row.last.n)
+
+
+async def _part_with(opened: Opened, n: int) -> Part:
+    if (part := await opened.part(_index_of(opened, n))) is None:
         raise LostError(opened.header.channel)
     return part
 

@@ -22,7 +22,7 @@ from tailrace_shared.streams.scripts import load_script
 from .pinned import PinnedLog
 from .sleeping import SleepingChannels
 
-Reason = Literal["erased", "trimmed", "hidden", "expired", "retracted", "refused"]
+Reason = Literal["erased", "trimmed", "hidden", "expired", "retracted", "refused", "damaged"]
 _NONE = 2**51  # as in shown.lua
 _GONE, _SHOWN = load_script("transfer/gone"), load_script("transfer/shown")
 
@@ -34,6 +34,7 @@ class _Offered:
         self.times, self.numbers = array("q"), array("q")
         self.retracted: set[int] = set()  # by the source
         self.absent: set[int] = set()  # from the target, though its head is past them
+        self.damaged: set[int] = set()  # in a part of the target's object that cannot be read
         self.in_use = False  # something other than an import has appended to the target's channel
 
 
@@ -86,8 +87,9 @@ class Unrestored:
                     else:
                         offered[name].absent.add(step.id.n)
             for (name, field), ids in asleep.items():
-                lacking = await self._stored.lacking(name.encode(), Asleep.parse(field), ids)
-                offered[name].absent.update(id.n for id in lacking)
+                lacking, lost = await self._stored.lacking(name.encode(), Asleep.parse(field), ids)
+                offered[name].absent.update(lacking)
+                offered[name].damaged.update(lost)
         if ended := [chunk for chunk in chunks if chunk.head is not None and chunk.channel.name in offered]:
             keys = [key for chunk in ended for key in pinned.log.keys.of(chunk.channel.name.encode())]
             retentions = [await self._retention(chunk.channel.name) for chunk in ended]
@@ -123,6 +125,8 @@ class Unrestored:
                 reason = "expired"
             elif n < first:
                 reason = "erased" if erased else "trimmed"
+            elif n in offered.damaged:
+                reason = "damaged"
             elif n in offered.absent:
                 reason = "retracted"
             elif n < shown:
@@ -130,7 +134,7 @@ class Unrestored:
             else:
                 continue
             self._count(reason, name, 1)
-            self.lost += offered.in_use and reason != "retracted"
+            self.lost += reason == "damaged" or (offered.in_use and reason != "retracted")
 
     def _count(self, reason: Reason, channel: str, messages: int) -> None:
         if messages:
