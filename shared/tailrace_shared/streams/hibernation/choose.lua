@@ -17,6 +17,7 @@ local function choose(keys, mark, idle, quiet, retention)
   if binding(head, retention) and select(2, trim(keys, head, retention)) then return 0 end
   local state, first, notes = facts_of(keys)
   if not state then return 0 end
+  first = entry_of(first)
   return {state, first.id, last_entry(keys, '+').id, notes, head.total - first.offset, head.largest, head.edit or 0,
           head.edit and has_lost_notes(keys, head) and 1 or 0}
 end

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from tailrace_shared.model.hibernation.packing import Packed, Packer
 from tailrace_shared.model.hibernation.parts import Note, Stored
+from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.keys import ChannelKeys
 from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.scripts import load_script
@@ -56,7 +57,7 @@ class Draft(Struct, eq=False):
         return max((self.entries + self.notes) / STEP_ENTRIES, self.size / STEP_BYTES)
 
     async def read(self, connection: Metered) -> None:
-        """A plain XRANGE takes Redis a fifth of the time that a script would."""
+        """By a plain XRANGE, since a script would convert every entry twice."""
         count = STEP_ENTRIES if self.size <= STEP_BYTES else STEP_BYTES // self.largest
         start = b"(" + self._read_to if self._read_to else self.first
         limit = b"COUNT", max(1, min(count, STEP_ENTRIES))
@@ -94,11 +95,12 @@ class Draft(Struct, eq=False):
 
     def pack(self, prefix: bytes) -> None:
         """For a thread. Raises `TooLargeError`, or ValueError for an entry that is not ours."""
-        edited, entries = self._edited, []
+        edited, entries, last_id, at = self._edited, [], b"0-0", Position(0, 0)
         for id, (p, prev, o, offset, r, record) in self._raw:
-            if (p, o, r) != (b"p", b"o", b"r"):
+            if p != b"p" or o != b"o" or r != b"r":
                 raise ValueError(f"a foreign entry, {id.decode()}")
-            entries.append(Stored(position(id), position(prev), int(offset), record, edited.get(id)))
+            before, at, last_id = at if prev == last_id else position(prev), position(id), id
+            entries.append(Stored(at, before, int(offset), record, edited.get(id)))
         self._packer.add(entries, self._notes)
         self._notes_read += len(self._notes)
         self._raw, self._notes, self._edited = (), (), {}
