@@ -28,6 +28,7 @@ async def test_a_wake_restores_a_channel_exactly(stack, kind, count):
         stack.redis.call("HSET", KEYS.purges(KEYS.partition(channel.encode())), channel, 0)
     await eventually(lambda: b"unpurged" not in held(stack, channel)["notes"], "the purge")
     before = held(stack, channel)
+    before["expiry"][1] = before["expiry"][2]  # the purge may have moved the stream's by a millisecond
 
     await put_to_sleep(stack, channel)
     assert kinds_of_key(stack, channel) == {"h"}

@@ -18,7 +18,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.retention.sweep import scan_channels
 
-from .job import Job
+from .job import Chore, Job
 
 logger = structlog.get_logger()
 
@@ -35,6 +35,7 @@ class Hibernation:
         self._retention = retention
         self._sleeper = sleeper
         self._job = Job(log, log.keys.hibernation(), lambda: b"", {"scan": False})
+        self._chores: dict[Chore, float] = {self._scan_if_due: 0.25}
         self._pause = 0.0
 
     async def run(self) -> None:
@@ -44,7 +45,7 @@ class Hibernation:
             while not self._in_force.settings.soonest_hibernation:
                 await asyncio.sleep(1)
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._job.run, {self._scan_if_due: 0.25})
+                tasks.start_soon(self._job.run, self._chores)
                 while self._in_force.settings.soonest_hibernation:
                     await asyncio.sleep(1)
                 tasks.cancel_scope.cancel()

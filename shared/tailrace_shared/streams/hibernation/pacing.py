@@ -9,6 +9,7 @@ from typing import Any
 from tailrace_shared.connections.connection import Argument, Connection, Script, pack_start
 
 _REST = 9  # times as long as Redis worked, as in the sweep
+_CREDIT_SECONDS = 0.1  # of longer rests, which later calls may use up
 _TIME = pack_start(b"TIME", more=0)
 
 
@@ -20,7 +21,7 @@ class Metered:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._readings: list[asyncio.Future[list[Any]]] = []
+        self._readings: list[asyncio.Future[Any]] = []
 
     async def call(self, *command: Argument) -> Any:
         self._bracket()
@@ -64,4 +65,4 @@ class Share:
             began = time.monotonic()
             yield
             worked = min(await meter.seconds() if meter else float("inf"), time.monotonic() - began)
-            self._free_at = began + worked + min(1, self._rest * worked)
+            self._free_at = max(self._free_at, began - _CREDIT_SECONDS) + worked + min(1, self._rest * worked)

@@ -55,12 +55,12 @@ class Waker:
         self, log: Log, retention: Retention, room: Room, blobs: Blobs | None = None, grace: float = 86_400
     ) -> None:
         """Without `blobs`, a wake gets a 503. `grace` is `--blob-grace`, in seconds."""
-        self.sleeper = blobs and Sleeper(log, retention, blobs, grace)
+        self.sleeper = Sleeper(log, retention, blobs, grace) if blobs else None
         self.tasks: set[asyncio.Task[Any]] = set()
         self._log = log
         self._retention = retention
         self._room = room
-        self._objects = blobs and Objects(blobs)
+        self._objects = Objects(blobs) if blobs else None
         self._primary_of = cache(partial(Primary, log.topology))  # not the shared ones, for large calls
         self._under_way: dict[bytes, tuple[Need, asyncio.Task[bool]]] = {}
         self._short, self._long = asyncio.Semaphore(SHORT_AT_ONCE), asyncio.Semaphore(LONG_AT_ONCE)

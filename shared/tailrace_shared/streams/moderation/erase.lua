@@ -19,7 +19,7 @@ local function erase(keys, retention)
   local firehose = ARGV[7] ~= '' and firehose_of(ARGV[7], ARGV[1])
   ring(keys.bell, ARGV[2])
   if head and head.asleep then
-    retire(keys, ARGV[2], sleep_of(head).object)
+    retire(keys, ARGV[2], string.match(head.asleep, '^[^,]*')) -- even if the rest of the field is damaged
     redis.call('UNLINK', KEYS[8], KEYS[9], KEYS[10])
     head.asleep = nil
   end
