@@ -17,7 +17,7 @@ from . import values
 from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
 from .locations.reading import read_locations
 from .rules import UNNAMED_ONLY, Rate, Rule, Rules
-from .settings import FIREHOSE_KEEP_FOR, Settings
+from .settings import FIREHOSE_KEEP_FOR, Settings, Written
 from .tables import Readers, read_table
 from .webhooks import read_webhooks
 
@@ -100,11 +100,11 @@ def parse_config(text: str) -> Settings:
     tables = top.get("channels")
     if not isinstance(tables, list) or not tables:
         raise SetupError('it needs at least one rule: a line [[channels]], then a line such as match = "*"')
-    limits = _limits(read_table(top.get("limits", {}), _LIMITS, "[limits]"))
+    limits = _limits(given_limits := read_table(top.get("limits", {}), _LIMITS, "[limits]"))
     defaults = read_table(top.get("defaults", {}), _RULE, "[defaults]")
     if "match" in defaults:
         raise SetupError("[defaults] cannot have a match; give each [[channels]] its own")
-    rules = []
+    rules, keys = [], []
     for number, table in enumerate(tables, 1):
         fields = read_table(table, _RULE, f"rule {number}")
         if "match" not in fields:
@@ -113,6 +113,7 @@ def parse_config(text: str) -> Settings:
         if rule.mode == "latest":
             rule = _as_latest(rule, fields if "mode" in fields else defaults | fields, number)
         rules.append(replace(rule, post_bytes=min(rule.post_bytes, limits.message_bytes)))
+        keys.append(frozenset(fields))
     _check_order(rules)
     firehose = read_table(top.get("firehose", {}), _FIREHOSE, "[firehose]")
     return Settings(
@@ -121,6 +122,7 @@ def parse_config(text: str) -> Settings:
         locations=read_locations(top.get("locations", [])),
         firehose_keep_for=firehose.get("keep_for", FIREHOSE_KEEP_FOR),
         webhooks=read_webhooks(top.get("webhooks", []), rules),
+        written=Written(keys, frozenset(defaults), frozenset(given_limits), frozenset(firehose)),
     )
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tailrace_shared.connections.address import RedisAddress
 
+from .fingerprint import fingerprint
 from .limits import Limits
 from .locations.location import Location
 from .rules import Rules
@@ -24,6 +25,15 @@ class Secrets(Struct, frozen=True):
     token_secrets: Sequence[bytes] = ()
 
 
+class Written(Struct, frozen=True):
+    """The keys that the file itself sets, by table."""
+
+    rules: Sequence[frozenset[str]] = ()
+    defaults: frozenset[str] = frozenset()
+    limits: frozenset[str] = frozenset()
+    firehose: frozenset[str] = frozenset()
+
+
 class Settings(Struct, frozen=True, dict=True):
     """What comes from the config file and the secrets."""
 
@@ -33,6 +43,12 @@ class Settings(Struct, frozen=True, dict=True):
     locations: Sequence[Location] = ()
     firehose_keep_for: int = FIREHOSE_KEEP_FOR  # ms
     webhooks: Sequence[Webhook] = ()
+    written: Written = Written()
+
+    @cached_property
+    def digest(self) -> str:
+        """Twelve hex digits, which may be shown to anyone."""
+        return fingerprint(self.rules.all, self.limits, self.locations, self.firehose_keep_for, self.webhooks)
 
     @cached_property
     def keeps_content_types(self) -> bool:

@@ -54,6 +54,17 @@ def size(value: object) -> int:
     return _amount(value, _BYTES, 'it must be a number of bytes above 0, or a size such as "512KiB"')
 
 
+def spell_duration(ms: int) -> str:
+    unit = next(unit for unit in ("d", "h", "m", "s", "ms") if ms % _MS[unit] == 0)
+    return f"{ms // _MS[unit]}{unit}"
+
+
+def spell_size(size: int) -> str:
+    units = "GiB", "GB", "MiB", "MB", "KiB", "KB", "B"
+    unit = next(unit for unit in units if size % _BYTES[unit.lower()] == 0)
+    return f"{size // _BYTES[unit.lower()]}{unit}"
+
+
 def _amount(value: object, units: dict[str, int], fix: str) -> int:
     match = _AMOUNT.fullmatch(str(value).strip().lower())
     if match is None or match[2] not in units or not 1 <= float(match[1]) * units[match[2]] <= _MOST:
