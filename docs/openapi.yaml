@@ -488,6 +488,16 @@ paths:
   /v1/senders/{sender}:
     parameters: *sender
     servers: *writer
+    get:
+      operationId: senderInfo
+      summary: A sender's connections and channels, and whether they are banned
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "200":
+          description: Also for a sender that has never been seen.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Sender"}}}
+        default: *problem
     delete:
       operationId: retractAll
       summary: Retract all of a sender's messages
@@ -506,6 +516,79 @@ paths:
                   - $ref: "#/components/schemas/Progress"
                   - $ref: "#/components/schemas/Done"
                   - $ref: "#/components/schemas/Failure"
+        default: *problem
+
+  /v1/channels:
+    servers: *writer
+    get:
+      operationId: channels
+      summary: List the stored channels, in no order
+      description: |
+        A request searches for about a second. A channel that exists throughout is on some page, and may be on two.
+        Erased channels are left out. Any writer takes a cursor, with the same `match`.
+      tags: [writer]
+      security: *apiKey
+      parameters:
+        - *match
+        - *limit
+        - &pageCursor {name: cursor, in: query, description: "The last page's `cursor`.", schema: {type: string}}
+      responses:
+        "200":
+          description: A page may be short or empty, so go by `cursor`, which is null on the last.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Channels"}}}
+        default: *problem
+  /v1/senders:
+    servers: *writer
+    get:
+      operationId: senders
+      summary: List the connected senders, by name
+      tags: [writer]
+      security: *apiKey
+      parameters:
+        - {name: match, in: query, description: Only the senders that match this pattern., schema: {type: string}}
+        - *limit
+        - *pageCursor
+      responses:
+        "200":
+          description: The last page's `cursor` is null.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Senders"}}}
+        default: *problem
+  /v1/status:
+    servers: *writer
+    get:
+      operationId: status
+      summary: Every edge and writer, and the memory of each Redis primary
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "200":
+          description: A process that has lost its connection to Redis is not listed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: *problem
+  /v1/rules/{channel}:
+    parameters: *channel
+    servers: *writer
+    get:
+      operationId: explain
+      summary: A channel's rule on this writer, and why
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "200":
+          description: Also for a channel that no rule matches.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}
+        default: *problem
+  /v1/hidden:
+    servers: *writer
+    get:
+      operationId: hidden
+      summary: The messages that shortened rules hide, and will delete
+      tags: [writer]
+      security: *apiKey
+      responses:
+        "200":
+          description: As the last sweep counted them.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Hidden"}}}
         default: *problem
 
   /v1/firehose:
@@ -944,6 +1027,117 @@ components:
         messages: {type: integer, description: How many are retained and not retracted.}
         last_id: {oneOf: [*id, {type: "null"}], description: The newest entry of any type.}
         subscribers: {type: [integer, "null"], description: On all edges that answer within a second; null if Redis is too full to ask them.}
+    Channels:
+      type: object
+      required: [channels, cursor]
+      properties:
+        channels:
+          type: array
+          items:
+            type: object
+            required: [channel, messages, last_id]
+            properties:
+              channel: {type: string}
+              messages: {type: [integer, "null"], description: "Null, like `last_id`, if the channel's keys are damaged."}
+              last_id: {oneOf: [*id, {type: "null"}]}
+        cursor: {type: [string, "null"]}
+    Senders:
+      type: object
+      required: [senders, cursor]
+      properties:
+        senders:
+          type: array
+          items:
+            type: object
+            required: [sender, connections]
+            properties: {sender: {type: string}, connections: {type: integer}}
+        cursor: {type: [string, "null"]}
+        incomplete: &incomplete
+          type: string
+          description: Present only if something is missing from the answer. It says what.
+          examples: [1 of 4 workers did not answer]
+    Sender:
+      type: object
+      required: [sender, connections, channels, banned]
+      properties:
+        sender: {type: string}
+        connections: {type: integer}
+        channels: {type: array, maxItems: 1000, items: {type: string}}
+        banned: {type: boolean, description: In any channel.}
+        incomplete: *incomplete
+    Status:
+      type: object
+      required: [edges, writers, redis]
+      properties:
+        edges: &processes {type: array, items: {$ref: "#/components/schemas/Process"}}
+        writers: *processes
+        redis:
+          type: array
+          items:
+            type: object
+            required: [name, used_bytes, limit_bytes]
+            properties:
+              name: {type: string}
+              used_bytes: {type: [integer, "null"], description: Null if the primary did not answer.}
+              limit_bytes: {type: [integer, "null"], description: "Its `maxmemory`, if it has one."}
+        incomplete: *incomplete
+    Process:
+      type: object
+      required: [id, name, started, at, workers, config, connections, counters, latency]
+      properties:
+        id: {type: string, description: "New at each start. Under one ID, counters only grow."}
+        name: {type: string, description: Its host's name and its port.}
+        started: {type: integer, description: "Milliseconds since 1970, by its own clock."}
+        at: {type: integer, description: "Likewise, when it answered."}
+        workers: {type: integer}
+        config: {type: [string, "null"], description: "The config's digest, or null while its workers differ."}
+        connections: {type: integer, description: 0 for a writer.}
+        counters:
+          type: object
+          description: The metrics' counters, without `tailrace_` and `_total`, each summed over its labels.
+          additionalProperties: {type: integer}
+        latency:
+          type: [object, "null"]
+          description: An edge's delivery latency, in seconds.
+          required: [bounds, counts, sum]
+          properties:
+            bounds: {type: array, items: {type: number}}
+            counts: {type: array, items: {type: integer}, description: For each bucket alone. The last has no bound.}
+            sum: {type: number}
+    Explanation:
+      type: object
+      required: [channel, rule, skipped, values]
+      properties:
+        channel: {type: string}
+        rule: {oneOf: [&numbered {$ref: "#/components/schemas/NumberedRule"}, {type: "null"}]}
+        skipped: {type: array, items: *numbered, description: "The earlier rules, none of which matches."}
+        values:
+          type: array
+          items:
+            type: object
+            required: [key, value, source]
+            properties:
+              key: {type: string}
+              value: {type: string, description: Text to show. A URL is withheld.}
+              source: {enum: [rule, defaults, built-in]}
+    NumberedRule:
+      type: object
+      required: [number, match]
+      properties: {number: {type: integer, minimum: 1}, match: {type: string}}
+    Hidden:
+      type: object
+      required: [hidden, counted_at]
+      properties:
+        hidden:
+          type: array
+          items:
+            type: object
+            required: [match, messages, deletes_at]
+            properties:
+              match: {type: string, description: The rule's.}
+              messages: {type: integer}
+              deletes_at: {type: integer, description: Milliseconds since 1970.}
+        counted_at: {type: [integer, "null"], description: "Likewise, or null until a sweep has ended under the present rules."}
     Lock:
       type: object
       required: [channel, locked]

@@ -43,7 +43,7 @@ from tailrace_shared.process.server import serve
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.presence.directory import Directory
 from tailrace_shared.streams.signals.sender import SignalSender
-from tailrace_shared.streams.subscriber_count import answer_counts
+from tailrace_shared.streams.subscriber_count import EDGE_TOPICS, answer_surveys
 
 # Even with no clients, an edge gives retry hints for this long: a balancer's 502 would stop an EventSource.
 UNREADY_SECONDS = 5
@@ -99,13 +99,14 @@ class Edge:
             publisher=LocationPosts(in_force, forwarder, own.proxies),
         )
         self._members = Sender(services.registry.seating, services.directory)
+        reporter = Reporter(services.registry, in_force, options.bind[1])
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
             partial(revocations.run, log),
             pages.run,
             self._members.run,
             Teller(services.registry.seating, services.directory).run,
-            partial(answer_counts, log, services.registry.subscribers_of, Reporter(services.registry).report),
+            partial(answer_surveys, log, reporter.report, EDGE_TOPICS, services.registry.subscribers_of),
         ]
 
     def routes(self) -> list[Route]:

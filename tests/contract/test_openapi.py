@@ -23,6 +23,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 SPEC = yaml.safe_load((DOCS / "openapi.yaml").read_text())
 PROBES = {("GET", "/healthz"), ("GET", "/readyz")}
 TAKE_NO_NAME = {"/healthz", "/readyz", "/v1/client.js", "/v1/counts", "/v1/firehose", "/v1/messages"}
+TAKE_NO_NAME |= {"/v1/status", "/v1/hidden"}
 
 
 def operations(role):
@@ -184,6 +185,10 @@ async def moderate(call):
     for method in "PUT", "GET", "DELETE":
         await call("writer", method, "/v1/locks/{channel}", thread)
     await call("writer", "POST", "/v1/revocations/{sender}", "spammer")
+    for name in "channels", "senders", "status", "hidden":
+        await call("writer", "GET", f"/v1/{name}")
+    await call("writer", "GET", "/v1/rules/{channel}", thread)
+    await call("writer", "GET", "/v1/senders/{sender}", "spammer")
     some = {"match": "thread:*", "since": "1d"}
     await call("writer", "GET", "/v1/messages", query=some | {"sender": "spammer"})
     await call("writer", "DELETE", "/v1/senders/{sender}", "spammer", query=some)

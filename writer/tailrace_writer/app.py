@@ -16,6 +16,7 @@ from tailrace_shared.http.routes import Route
 from tailrace_shared.process.server import serve
 from tailrace_shared.streams.append.appender import Appender
 from tailrace_shared.streams.firehose.reader import Firehose
+from tailrace_shared.streams.listing.pages import ChannelPages
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.bans import Bans
 from tailrace_shared.streams.moderation.locks import Locks
@@ -28,6 +29,8 @@ from tailrace_shared.streams.surveys import Surveyor
 from tailrace_shared.telemetry import metrics
 
 from .admin.bars import Bars, bar_routes
+from .admin.inside.processes import Processes
+from .admin.inside.routes import Inside, inside_routes
 from .admin.routes import Admin, admin_routes
 from .admin.senders import Senders, sender_routes
 from .edits.routes import Editing, edit_routes
@@ -80,6 +83,8 @@ class Writer:
         bans = Bans(log, moderator.writes)
         self._bars = Bars(in_force, log, moderator, bans, Locks(log, moderator.writes))
         self._senders = Senders(log, moderator, blobs)
+        processes = Processes(log, in_force, surveyor, bans, options.bind[1])
+        self._inside = Inside(in_force, log, self._admin, retention, ChannelPages(log, in_force), processes)
         firehose = Firehose(log, fetcher, in_force)
         self._polls = FirehosePolls(firehose)
         self._webhooks = Webhooks(log, firehose, in_force, directory)
@@ -88,13 +93,22 @@ class Writer:
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
         sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace)
-        self._tasks = retention.run, sweep.run, fetcher.run, surveyor.run, directory.run, self._webhooks.run
+        self._tasks = (
+            processes.run,
+            retention.run,
+            sweep.run,
+            fetcher.run,
+            surveyor.run,
+            directory.run,
+            self._webhooks.run,
+        )
 
     def routes(self) -> list[Route]:
         return [
             *publish_routes(self._publishing),
             *signal_routes(self._signalling),
             *admin_routes(self._admin),
+            *inside_routes(self._inside, self._admin.admit),
             *firehose_routes(self._polls, self._admin.admit),
             *webhook_routes(self._webhooks, self._admin.admit),
             *edit_routes(self._editing),

@@ -1,5 +1,6 @@
 """The sessions that hold each sender's tokens, so that a revocation finds them without a scan."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from tailrace_edge.auth.revocations import Revocations
@@ -16,6 +17,13 @@ class Holders:
         self._by_sender: dict[str, Session | set[Session]] = {}
         self._suspects: set[Session] = set()
         revocations.on_revoked = self._suspect
+
+    def __bool__(self) -> bool:
+        return bool(self._by_sender)
+
+    def of(self, sender: str) -> Collection["Session"]:
+        held = self._by_sender.get(sender)
+        return () if held is None else held if isinstance(held, set) else (held,)
 
     def add(self, session: "Session", grant: Grant) -> None:
         if grant.sender is None:
@@ -43,5 +51,4 @@ class Holders:
         return [each for each in suspects if isinstance(each.credential, Grant) and cover(each.credential)]
 
     def _suspect(self, sender: str) -> None:
-        if (held := self._by_sender.get(sender)) is not None:
-            self._suspects.update(held if isinstance(held, set) else [held])
+        self._suspects.update(self.of(sender))

@@ -76,6 +76,9 @@ class Keys:
     def sweep(self) -> bytes:
         return self._stems[0] + b"sweep"
 
+    def listing(self) -> bytes:
+        return self._stems[0] + b"listing"
+
     def webhook(self, name: str) -> bytes:
         return self._stems[0] + b"w:" + name.encode()
 
@@ -105,9 +108,9 @@ class Keys:
     def revoked(self) -> bytes:
         return self._stems[0] + b"revoked"
 
-    def pattern(self, letter: bytes) -> bytes:
+    def pattern(self, letter: bytes, names: bytes = b"*") -> bytes:
         """For SCAN: every channel's state (h), or its stream (s)."""
-        return self.prefix + b":{*}:%b:*" % letter
+        return self.prefix + b":{*}:%b:%b" % (letter, names)
 
     def channel_of(self, key: bytes) -> bytes | None:
         """The channel whose state or stream this is."""

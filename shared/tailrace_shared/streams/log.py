@@ -132,15 +132,15 @@ class Log:
 
     async def memory_of_primaries(self) -> list[tuple[int, int]]:
         """Each primary's bytes used, and its `maxmemory` or 0."""
-        reports = [await self._memory(group) for group in self.group_of_each_primary()]
+        reports = [await self.memory(group) for group in self.group_of_each_primary()]
         return [(info.get("used_memory", 0), info.get("maxmemory", 0)) for info in reports]
 
-    async def _memory(self, group: int) -> dict[str, Any]:
+    async def memory(self, group: int) -> dict[str, Any]:
         return parse_info(await self.primary(group).call(b"INFO", b"memory"))
 
     async def _warn_of_eviction(self) -> None:
         with suppress(Unavailable):  # a slot has no owner
-            asked = map(self._memory, self.group_of_each_primary())
+            asked = map(self.memory, self.group_of_each_primary())
             answers = await asyncio.gather(*asked, return_exceptions=True)
             policies = {info.get("maxmemory_policy") for info in answers if isinstance(info, dict)}
             for policy in policies - {"noeviction", None}:

@@ -1,7 +1,8 @@
-"""Subscriber counts for publishers at locations, who are told one with every message.
+"""A writer's questions to the edges: an operator's, and subscriber counts for publishers at locations.
 
-All that is asked while one round of questions is out shares the next. An edge that has missed a round is not
-waited for until it answers again, and a busy publisher gets counts that are up to `SHARED_SECONDS` old.
+A publisher is told a count with every message, so all that is asked while one round is out shares the next.
+An edge that has missed a round is not waited for until it answers again, and a busy publisher gets counts
+that are up to `SHARED_SECONDS` old.
 """
 
 import asyncio
@@ -38,6 +39,7 @@ class Round(Struct, eq=False):
     listeners: int | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     stale_at: float = 0
+    patient: bool = False  # it waits for every worker, and its timeout marks none as slow
 
     @property
     def unanimous(self) -> bool:
@@ -120,6 +122,11 @@ class Surveyor:
         await self._ask(found := Round(Survey(patterns=list(patterns), most=most)))
         return found
 
+    async def ask(self, survey: Survey, seconds: float, topic: str = TOPIC) -> Round:
+        """For an operator, who would rather wait than miss a slow worker."""
+        await self._ask(found := Round(survey, patient=True), seconds, topic)
+        return found
+
     def _shared(self, channels: Sequence[str], now: float) -> Round | None:
         if (
             self._in_a_row > _FRESH_IN_A_ROW
@@ -143,20 +150,21 @@ class Surveyor:
             if survey.patterns:
                 self._table = current
 
-    async def _ask(self, current: Round) -> None:
+    async def _ask(self, current: Round, seconds: float = PATIENCE_SECONDS, topic: str = TOPIC) -> None:
         self._wanted.set()
         current.survey.number = self._rounds = self._rounds + 1
         question = b"%b %b%b" % (self._name, SURVEY, msgspec.msgpack.encode(current.survey))
         self._out[current.survey.number] = current
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(seconds):
                 await self._tried.wait()
                 if self._listening:
-                    current.listeners = await self._log.bus.publish(self._log.bus.topic(TOPIC), question)
+                    current.listeners = await self._log.bus.publish(self._log.bus.topic(topic), question)
                     self._end_if_answered(current)
                     await current.ended.wait()
         except TimeoutError:
-            self._prompt, self._listeners = set(current.reports), current.listeners
+            if not current.patient:
+                self._prompt, self._listeners = set(current.reports), current.listeners
         except Unavailable:
             pass  # a count is not worth failing a publish for
         finally:
@@ -169,7 +177,7 @@ class Surveyor:
             report = _REPORT.decode(answer)
         except msgspec.DecodeError:
             return  # an edge of an earlier release answers 0
-        if self._listeners is not None:
+        if self._listeners is not None and report.status is None:  # a status may be a writer's
             self._prompt.add(report.worker)
         if (current := self._out.get(report.number)) is not None:
             current.reports[report.worker] = report
@@ -177,7 +185,10 @@ class Surveyor:
             self._end_if_answered(current)
 
     def _end_if_answered(self, current: Round) -> None:
-        if current.unanimous:
+        if current.patient:
+            if current.unanimous:
+                current.ended.set()
+        elif current.unanimous:
             self._listeners = None
             current.ended.set()
         elif (

@@ -4,6 +4,8 @@ Every label's values are known in advance, so recording is one addition, and any
 """
 
 import mmap
+import secrets
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,9 +23,11 @@ class Values:
         self.rows: list[memoryview[float]] = []
         self.own: list[float] | memoryview[float] = []
         self.inherited: list[float] = []  # what this worker found in its row
+        self.id, self.started = "", 0.0  # of the rows, whose counters only grow
 
     def share(self, workers: int) -> None:
         """Call before forking."""
+        self.id, self.started = secrets.token_hex(8), time.time()
         slots = memoryview(mmap.mmap(-1, 8 * self.width * workers)).cast("d")
         self.rows = [slots[at : at + self.width] for at in range(0, len(slots), self.width)]
 

@@ -22,10 +22,9 @@ from tailrace_shared.streams.moderation.moderator import Moderator
 from tailrace_shared.streams.moderation.revocations import revoke
 from tailrace_shared.telemetry import metrics
 
-from .parameters import refuse_other_parameters, setting
+from .parameters import DEFAULT_LIMIT, MOST_LIMIT, refuse_other_parameters, setting
 
 BODY_BYTES = 16 * 1024  # holds the longest reason, even with every character escaped
-DEFAULT_LIMIT, MOST_LIMIT = 100, 1000
 
 
 class _Terms(Struct, forbid_unknown_fields=True):

@@ -8,6 +8,8 @@ from tailrace_shared.model.problems import Problem, quoted
 
 T = TypeVar("T")
 
+DEFAULT_LIMIT, MOST_LIMIT = 100, 1000  # of a listing's page
+
 
 def refuse_other_parameters(request: Request, *known: str) -> None:
     """An unknown parameter may have been meant to narrow the request, which would then do too much."""

@@ -52,7 +52,7 @@ class Admin(Struct):
 
     async def describe(self, request: Request) -> Response:
         channel, rule = await self._channel(request)
-        messages, last_id = await self.moderator.describe(channel.encode(), rule)
+        messages, last_id, _ = await self.moderator.describe(channel.encode(), rule)
         subscribers = await count_subscribers(self.log, channel.encode())
         facts = {"channel": channel, "messages": messages, "last_id": last_id, "subscribers": subscribers}
         return Response(200, jsontext.encode(facts))
@@ -67,6 +67,5 @@ def admin_routes(admin: Admin) -> list[Route]:
         Route(b"GET", b"/v1/history", admin.history, admit=admin.admit),
         Route(b"GET", b"/v1/counts", admin.counts, admit=admin.admit),
         Route(b"GET", b"/v1/presence", admin.presence, admit=admin.admit),
-        Route(b"GET", b"/v1/channels", admin.describe, admit=admin.admit),
         Route(b"DELETE", b"/v1/channels", admin.erase, admit=admin.admit),
     ]

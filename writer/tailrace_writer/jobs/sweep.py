@@ -18,6 +18,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.moderation.bans import Bans
 from tailrace_shared.streams.retention import sweep
 from tailrace_shared.streams.retention.blob_owners import delete_unused, watch
+from tailrace_shared.streams.retention.hidden import record_hidden
 from tailrace_shared.streams.retention.purge import Purger
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
@@ -88,6 +89,7 @@ class Sweep:
         await sweep.forget_old_rings(log)
         await retention.refresh()
         if retention.sets == sets:  # otherwise an undo period has ended meanwhile, and the sweep starts again
+            await record_hidden(log, hidden)
             await self._job.renew(finished="retention")
         _report(+deleted, hidden)
         logger.info("swept the channels", channels=count, seconds=round(time.monotonic() - began, 1))

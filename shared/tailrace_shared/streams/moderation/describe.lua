@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- Describe channels.
 -- KEYS: five for each channel.  ARGV: for each its retention.
--- Returns for each {how many messages it shows, its last ID or ''}.
+-- Returns for each {how many messages it shows, its last ID or '', 1 if nothing has come since it was erased}.
 --include lua/channel
 --include lua/retention
 
@@ -11,5 +11,7 @@ for i, text in ipairs(ARGV) do
   local head = load_head(keys)
   local first = head and oldest_shown(keys, head, retention_of(text))
   answers[i] = {first and messages_between(keys, first.n, head.n) or 0, head and head.id or ''}
+  -- Not `is_erased`: the erasure's entry may have expired before the state.
+  answers[i][3] = head and answers[i][1] == 0 and head.largest <= #ERASURE and 1 or 0
 end
 return answers

@@ -15,6 +15,7 @@ _DESCRIBE = load_script("moderation/describe")
 class Description(NamedTuple):
     messages: int
     last_id: str | None  # None for a channel that was never used, or is forgotten
+    erased: bool
 
 
 async def describe(log: Log, rules: Mapping[bytes, Rule]) -> dict[bytes, Description]:
@@ -24,8 +25,8 @@ async def describe(log: Log, rules: Mapping[bytes, Rule]) -> dict[bytes, Descrip
     async def ask(group: int, channels: list[bytes]) -> None:
         keys = [key for channel in channels for key in log.keys.of(channel)]
         answers = await log.primary(group).run(_DESCRIBE, keys, [spelled(rules[each]) for each in channels])
-        for channel, (messages, last) in zip(channels, answers, strict=True):
-            found[channel] = Description(messages, last.decode() or None)
+        for channel, (messages, last, erased) in zip(channels, answers, strict=True):
+            found[channel] = Description(messages, last.decode() or None, bool(erased))
 
     async def attempt() -> None:
         await asyncio.gather(*(ask(group, some) for group, some in log.grouped(rules, bytes).items()))

@@ -1,0 +1,1 @@
+"""Listing the stored channels a page at a time."""

@@ -1,0 +1,1 @@
+"""The routes that look inside a running system."""
