@@ -33,6 +33,7 @@ from .admin.inside.processes import Processes
 from .admin.inside.routes import Inside, inside_routes
 from .admin.routes import Admin, admin_routes
 from .admin.senders import Senders, sender_routes
+from .console.serving import console_blueprint
 from .edits.routes import Editing, edit_routes
 from .firehose.routes import FirehosePolls, firehose_routes
 from .jobs.sweep import Sweep
@@ -54,6 +55,8 @@ class WriterOptions(Struct, frozen=True):
     blob_threshold: int  # bytes
     blob_grace: float  # seconds
     proxies: Proxies
+    console: bool
+    dev_ticket: bytes | None  # what the console may exchange for the API key
 
 
 def run_writer(options: Options, in_force: InForce, own: WriterOptions) -> int:
@@ -63,7 +66,7 @@ def run_writer(options: Options, in_force: InForce, own: WriterOptions) -> int:
 
 
 class Writer:
-    origins = None  # its key does not belong in a browser
+    origins = None  # its key belongs in no page but its own console
 
     def __init__(self, options: Options, in_force: InForce, own: WriterOptions, log: Log) -> None:
         blobs, room = open_blobs(options.blobs, options.prefix), Room(log)
@@ -92,6 +95,7 @@ class Writer:
         push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
         protocols: dict[str, Protocol] = {"nchan": self._nchan.admit, "push-stream": push_stream.admit}
         self._locations = Locations(in_force, own.proxies, protocols, False)
+        self._blueprints = [console_blueprint(in_force, own.dev_ticket)] if own.console else []
         sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace)
         self._tasks = (
             processes.run,
@@ -120,7 +124,7 @@ class Writer:
         return self._locations
 
     def blueprints(self) -> list[Blueprint]:
-        return []
+        return self._blueprints
 
     def tasks(self) -> Sequence[Callable[[], Awaitable[None]]]:
         return self._tasks

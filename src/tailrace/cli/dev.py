@@ -45,7 +45,7 @@ def _port_option(*names: str, default: int | list[int], help: str = "0 is any fr
 @_port_option("--redis-port", default=0)
 @click.option("--log-level", type=LOG_LEVEL, default="warning", help="Of the writer and the edges.")
 def dev(data_dir: Path, config: Path | None, **flags: Any) -> None:
-    """Run Redis, a writer, two edges and the demo page on loopback, until Ctrl-C.
+    """Run Redis, a writer, two edges, the console and the demo page on loopback, until Ctrl-C.
 
     Messages, rules and generated secrets stay in the folder for the next run. A process that dies is started
     again. Redis comes from --redis, else from PATH, else once from conda-forge.
@@ -101,7 +101,8 @@ def _welcome(plan: Plan, folder: DevFolder, rules: Path, channel: str) -> str:
     return f"""
 {click.style("Tailrace is running.", bold=True)} Ctrl-C stops it.
 
-{demo}  edges   {"  ".join(stack.edges)}
+{demo}  console {plan.console}
+  edges   {"  ".join(stack.edges)}
   writer  {stack.writer}
   Redis   {plan.redis}
   rules   {rules}

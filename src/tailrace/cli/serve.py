@@ -7,6 +7,7 @@ import click
 from msgspec.structs import replace
 
 from tailrace.cli.flags import flag, parse_threshold, parsed, server_flags, threshold_flag
+from tailrace.local.ticket import received_ticket
 from tailrace_shared.config import values
 from tailrace_shared.config.file import load_config
 from tailrace_shared.config.limits import MOST_INLINE_BYTES
@@ -126,6 +127,7 @@ def edge(**flags: Any) -> None:
     help="Delete our own blob that no message refers to once it is this old.",
 )
 @_trusted_proxy_flag
+@flag("--console", is_flag=True, help="Serve the operators' console at /console.")
 def writer(**flags: Any) -> None:
     """Take publishes, and append them to Redis.
 
@@ -158,5 +160,7 @@ def writer(**flags: Any) -> None:
         blob_threshold=parse_threshold(flags["blob_threshold"]),
         blob_grace=flags["blob_grace"],
         proxies=Proxies(_listed(flags["trusted_proxy"])),
+        console=flags["console"],
+        dev_ticket=received_ticket(options.bind[0]),
     )
     sys.exit(run_writer(options, in_force, own))

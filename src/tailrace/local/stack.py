@@ -12,6 +12,7 @@ from tailrace.local.folder import API_KEY, EDGE_KEY, HOOK_SECRET, TOKEN_SECRET, 
 from tailrace.local.ports import HOST, accepts, address, answers_ready, claim
 from tailrace.local.redis_server import REDIS_PASSWORD, find_redis, redis_service
 from tailrace.local.supervisor import Service
+from tailrace.local.ticket import issue_ticket
 from tailrace_shared.config.secrets import secrets
 
 # -P keeps the user's own modules, in the current folder, from shadowing ours.
@@ -45,6 +46,7 @@ class Plan:
     stack: RunningStack
     redis: str  # which Redis, in words fit to print
     demo: str | None
+    console: str  # a link that signs in
 
 
 def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Callable[[str], None]) -> Plan:
@@ -84,12 +86,14 @@ def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Cal
         return Service(f"The {role} on port {port}", command, environment, ready, if_slow="Is Redis there?")
 
     edge_flags = ["--writer", stack.writer, "--drain", "0"]
-    stages.append([server("writer", writer_port, environment)])
+    ticket, for_writer = issue_ticket(environment)
+    console = f"{stack.writer}/console#ticket={ticket}"
+    stages.append([server("writer", writer_port, for_writer, "--console")])
     for_edges = _without(environment, API_KEY, HOOK_SECRET)
     for_edges["TAILRACE_ALLOW_ORIGIN"] = environment.get("TAILRACE_ALLOW_ORIGIN") or ",".join(_ORIGINS)
     stages.append([server("edge", port, for_edges, *edge_flags) for port in edge_ports])
     if options.no_demo:
-        return Plan(stages, stack, which_redis, None)
+        return Plan(stages, stack, which_redis, None, console)
 
     for_demo = _without(environment, *_SECRETS, REDIS_PASSWORD, "TAILRACE_REDIS")
     for variable in API_KEY, TOKEN_SECRET, HOOK_SECRET:
@@ -98,7 +102,7 @@ def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Cal
     site = [*_PYTHON, "hypercorn", "tailrace.demo.site:create_app()", "--bind", f"{HOST}:{demo_port}"]
     site += ["--workers", "0", "--log-level", "warning"]
     stages[-1].append(Service(f"The demo on port {demo_port}", site, for_demo, partial(accepts, demo_port)))
-    return Plan(stages, stack, which_redis, address(demo_port))
+    return Plan(stages, stack, which_redis, address(demo_port), console)
 
 
 def _without(environment: dict[str, str], *variables: str) -> dict[str, str]:
