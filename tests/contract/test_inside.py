@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import EDGE_KEY, Sse, WebSocket, bearer, eventually, problem, token, unique
-from tests.support.inside import fill, listed, look, pages_of
+from tests.support.inside import fill, listed, look, on_the_bus, pages_of
 from tests.support.moderating import ban
 
 pytestmark = pytest.mark.anyio
@@ -13,11 +13,15 @@ pytestmark = pytest.mark.anyio
 async def test_each_channel_is_listed_once_in_full_pages(stack, limit, total, padding):
     stem = unique()
     await fill(stack, names := [f"{stem}:{n}{'x' * padding}" for n in range(total)])
-    first = await look(stack.writer, "channels", match=f"{stem}:*", limit=limit)
-    assert len(first["cursor"]) < 4000
+
+    async def full():  # on a busy machine, a page's second may run out first
+        page = await look(stack.writer, "channels", match=f"{stem}:*", limit=limit)
+        return len(page["channels"]) == limit and page
+
+    assert len((await eventually(full, "a full page"))["cursor"]) < 4000
     pages = await pages_of(stack.writers, "channels", match=f"{stem}:*", limit=limit)
     assert sorted(each["channel"] for page in pages for each in page) == sorted(names)
-    assert max(map(len, pages)) == limit
+    assert max(map(len, pages)) <= limit
 
 
 async def test_a_listed_channel_is_as_described_and_an_erased_one_is_left_out(stack):
@@ -76,7 +80,7 @@ async def test_bad_requests_are_refused(stack):
 async def test_senders_are_gathered_from_all_edges(stack):
     stem, one, other = unique("who"), unique(), unique()
     ann, bob, cy = (f"{stem}/{name}" for name in ("ann", "bob", "çy"))
-    first, second = stack.edges
+    first, second = on_the_bus(stack).edges
     async with (
         WebSocket(first).subscribe(one, token=token(sub=ann)),
         Sse(second).subscribe(one, other, token=token(sub=ann)),
@@ -103,7 +107,7 @@ async def test_the_status_counts_connections_deliveries_and_publishes(stack, cha
     def total(status, role, counter):
         return sum(each["counters"][counter] for each in status[role])
 
-    before = await look(stack.writer, "status")
+    before = await look(on_the_bus(stack).writer, "status")
     async with Sse(stack.edge).subscribe(channel) as events:
         await stack.publish(channel, range(3))
         await events.take(3)

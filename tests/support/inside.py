@@ -2,6 +2,20 @@
 
 from itertools import count
 
+from .waiting import wait_until
+
+
+def on_the_bus(stack, edge_workers=1):
+    """Wait until every worker hears questions, which may be a moment after it is ready."""
+    expected = [len(stack.edges) * edge_workers, len(stack.writers)]
+
+    def listening():
+        counts = stack.redis.call("PUBSUB", "NUMSUB", "tailrace:census:0", "tailrace:writers:0")
+        return counts[1::2] == expected
+
+    wait_until(listening, "every worker to subscribe")
+    return stack
+
 
 async def look(writer, name, **query):
     given = {key: value for key, value in query.items() if value is not None}

@@ -28,6 +28,13 @@ _SECTIONS = {
         "webhooks": ("firehose", "Show how far webhooks have got, or skip or rewind one."),
         "token": ("token", "Sign a token for subscribing, posting or moderating."),
     },
+    "Looking inside": {
+        "status": ("inside", "Show every edge and writer, and Redis's memory."),
+        "channels": ("inside", "List or search the stored channels."),
+        "senders": ("inside", "List the connected senders, or show one."),
+        "rule": ("inside", "Show a channel's rule on a running writer, and why."),
+        "hidden": ("inside", "Show what shortened rules are about to delete."),
+    },
     "Moderating": {
         "retract": ("moderation", "Take back messages, by ID or all of a sender's."),
         "erase": ("moderation", "Remove a channel's whole history."),

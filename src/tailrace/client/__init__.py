@@ -24,6 +24,18 @@ from tailrace.client.events import (
 )
 from tailrace.client.firehose import FirehosePage
 from tailrace.client.history import Page
+from tailrace.client.inside import (
+    ChannelsPage,
+    Explanation,
+    Hidden,
+    ListedChannel,
+    ListedSender,
+    ProcessStatus,
+    RedisStatus,
+    SenderInfo,
+    SendersPage,
+    Status,
+)
 from tailrace.client.moderation import ChannelInfo
 from tailrace.client.publishing import Draft, Published
 from tailrace.client.senders import Ban
@@ -36,22 +48,32 @@ __all__ = [
     "BadWebhook",
     "Ban",
     "ChannelInfo",
+    "ChannelsPage",
     "Client",
     "Deleted",
     "Draft",
     "Edited",
     "Event",
+    "Explanation",
     "FirehosePage",
     "Gap",
+    "Hidden",
+    "ListedChannel",
+    "ListedSender",
     "Member",
     "Message",
     "Occupied",
     "Page",
     "Presence",
+    "ProcessStatus",
     "Published",
+    "RedisStatus",
     "Refused",
     "Retracted",
+    "SenderInfo",
+    "SendersPage",
     "Signal",
+    "Status",
     "Subscribed",
     "Subscription",
     "TailraceError",

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Self
 import anyio
 import httpx
 
-from tailrace.client import firehose, history, moderation, presence, publishing, senders, webhooks
+from tailrace.client import firehose, history, inside, moderation, presence, publishing, senders, webhooks
 from tailrace.client.backoff import Backoff
 from tailrace.client.base import BaseClient, BaseSubscription, documented
 from tailrace.client.calls import Call, P, Servers, T, set_token
@@ -18,6 +18,7 @@ from tailrace.client.events import Event, Gap, Message
 from tailrace.client.firehose import FirehoseReader
 from tailrace.client.following import Follower
 from tailrace.client.history import LARGEST_PAGE, events_of
+from tailrace.client.inside import ListedChannel
 from tailrace.client.lines import Lines
 
 
@@ -94,6 +95,12 @@ class AsyncClient(BaseClient[str | Awaitable[str], httpx.AsyncClient, "AsyncSubs
     firehose_page = _method(firehose.firehose_page)
     move_webhook = _method(webhooks.move_webhook)
     webhooks = _method(webhooks.webhooks)
+    channels = _method(inside.channels)
+    sender_info = _method(inside.sender_info)
+    status = _method(inside.status)
+    rule = _method(inside.rule)
+    hidden = _method(inside.hidden)
+    senders = _method(inside.senders)  # last, since it hides the module of that name
 
     async def iter_history(self, channel: str, *, after: str = "0") -> AsyncIterator[Message | Gap]:
         """Every retained message after `after`, oldest first, with a `Gap` wherever some were lost."""
@@ -103,6 +110,16 @@ class AsyncClient(BaseClient[str | Awaitable[str], httpx.AsyncClient, "AsyncSubs
             for event in events_of(page):
                 yield event
             after, more = page.cursor, page.more
+
+    async def iter_channels(self, match: str | None = None) -> AsyncIterator[ListedChannel]:
+        """Every stored channel that fits `match`, in no order. After a failover some come twice."""
+        cursor = None
+        while True:
+            page = await self.channels(match, limit=LARGEST_PAGE, cursor=cursor)
+            for each in page.channels:
+                yield each
+            if (cursor := page.cursor) is None:
+                return
 
     async def aclose(self) -> None:
         await self._http.aclose()

@@ -9,7 +9,7 @@ from typing import Concatenate, Self
 
 import httpx
 
-from tailrace.client import firehose, history, moderation, presence, publishing, senders, webhooks
+from tailrace.client import firehose, history, inside, moderation, presence, publishing, senders, webhooks
 from tailrace.client.backoff import Backoff
 from tailrace.client.base import BaseClient, BaseSubscription, documented
 from tailrace.client.calls import Call, P, Servers, T, set_token
@@ -18,6 +18,7 @@ from tailrace.client.events import Event, Gap, Message
 from tailrace.client.firehose import FirehoseReader
 from tailrace.client.following import Follower
 from tailrace.client.history import LARGEST_PAGE, events_of
+from tailrace.client.inside import ListedChannel
 from tailrace.client.lines import Lines
 
 
@@ -96,6 +97,12 @@ class Client(BaseClient[str, httpx.Client, "Subscription"]):
     firehose_page = _method(firehose.firehose_page)
     move_webhook = _method(webhooks.move_webhook)
     webhooks = _method(webhooks.webhooks)
+    channels = _method(inside.channels)
+    sender_info = _method(inside.sender_info)
+    status = _method(inside.status)
+    rule = _method(inside.rule)
+    hidden = _method(inside.hidden)
+    senders = _method(inside.senders)  # last, since it hides the module of that name
 
     def iter_history(self, channel: str, *, after: str = "0") -> Iterator[Message | Gap]:
         """Every retained message after `after`, oldest first, with a `Gap` wherever some were lost."""
@@ -104,6 +111,15 @@ class Client(BaseClient[str, httpx.Client, "Subscription"]):
             page = self.history(channel, limit=LARGEST_PAGE, after=after)
             yield from events_of(page)
             after, more = page.cursor, page.more
+
+    def iter_channels(self, match: str | None = None) -> Iterator[ListedChannel]:
+        """Every stored channel that fits `match`, in no order. After a failover some come twice."""
+        cursor = None
+        while True:
+            page = self.channels(match, limit=LARGEST_PAGE, cursor=cursor)
+            yield from page.channels
+            if (cursor := page.cursor) is None:
+                return
 
     def close(self) -> None:
         self._http.close()

@@ -22,7 +22,7 @@ from tailrace_shared.streams.subscriber_count import (
 from tailrace_shared.streams.surveys import Round, Surveyor
 from tailrace_shared.telemetry.status import ProcessStatus, process_status
 
-QUICK_SECONDS = 2
+QUICK_SECONDS = 3
 MOST_CHANNELS = 1000  # of one sender
 
 Answer = dict[str, object]

@@ -1,0 +1,1 @@
+"""Looking inside, when parts fail or are large."""
