@@ -195,8 +195,8 @@ async def test_edges_reconnect_to_a_full_redis(stack, redis, channel):
             before = subscribes()
             redis.call("CLIENT", "KILL", "TYPE", "pubsub")
             await eventually(
-                lambda: subscribes() >= before + 2 * len(stack.edges),
-                "the edges to subscribe to both topics again",
+                lambda: subscribes() >= before + 2 * len(stack.edges) + len(stack.writers),
+                "the edges to subscribe to both topics again, and the writers to theirs",
             )
         finally:
             redis.call("CONFIG", "SET", "maxmemory", 0)
