@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from . import records
+from . import records, verbatim
 from .counted import Counted, Meter, joined
 from .positions import Position
 
@@ -124,7 +124,9 @@ def stored(name: bytes, prev: Position, at: Position, record: bytes) -> Event:
     letter, body, labels, _ = records.unpack(record)
     if (kind := records.KINDS.get(letter)) is None:
         raise ValueError(f"unknown kind of record: {letter!r}")
-    if letter in records.CHANGES:  # here, so that no later reader of its target can fail
+    if labels:  # here, so that no later reader of its labels or its target can fail
+        verbatim.check_labels(labels)
+    if letter in records.CHANGES:
         records.target(record)
     fields = kind.event_fields(body) + labels
     return Event(prev, at, kind.event, _envelope(kind.event, name, at, fields), record)

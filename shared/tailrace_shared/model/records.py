@@ -98,7 +98,10 @@ def unpack(record: bytes) -> tuple[bytes, bytes, bytes, bytes]:
 def plain(kind: bytes, body: bytes) -> tuple[bytes, bytes]:
     """The message as a batch or a command would store it: JSON has no outer space, and a string is text."""
     if kind == JSON and (body := body.strip()).startswith(b'"'):
-        return TEXT, msgspec.json.decode(body, type=str).encode()
+        try:
+            return TEXT, msgspec.json.decode(body, type=str).encode()
+        except ValueError:  # damaged JSON is passed on as it is, whatever it starts with
+            return kind, body
     return kind, body
 
 

@@ -31,6 +31,7 @@ class Verbatim(Struct, frozen=True, gc=False):
 
 class _Labels(Struct):
     event: str | None = None
+    sender: str | None = None
     content_type: str | None = None
     event_type: str | None = None
     event_id: str | None = None
@@ -55,6 +56,18 @@ def labels(content_type: str | None, event_type: str | None = None, event_id: st
     if event_id is not None:
         text += event_id_label(check_label(event_id, "event ID"))
     return text
+
+
+def check_labels(text: bytes) -> None:
+    """ValueError if a record's labels, of any kind, are damaged."""
+    if not text.startswith(b',"'):
+        raise ValueError("the labels are no JSON members")
+    try:
+        found = _LABELS.decode(f"{{{text[1:].decode()}}}")  # msgspec checks no bytes that it skips
+    except RecursionError:
+        raise ValueError("the labels are nested too deeply") from None
+    if found.content_type:
+        found.content_type.encode("latin-1")
 
 
 def has_labels(record: bytes) -> bool:
