@@ -77,6 +77,13 @@ async def test_an_origin_that_is_not_one_is_refused(stack, channel):
         assert problem(refused) == (400, "bad_parameter"), origin
 
 
+async def test_a_browser_is_refused_in_a_type_that_its_frame_can_load(stack):
+    target = route("iframe", unique("private"))
+    refused = await stack.edge.request("GET", target, headers={"Accept": "text/html,*/*;q=0.8"})
+    assert (refused.status_code, refused.json()["code"]) == (401, "unauthorized")
+    assert refused.headers["content-type"] == "application/json"
+
+
 @pytest.mark.parametrize(
     ("origin", "parent"),
     [("https://eu.shop.example", "https://eu.shop.example"), (None, "https://blog.example")],

@@ -11,6 +11,7 @@ from tailrace_edge.sessions.session import Want
 from tailrace_edge.sessions.stream import Format, StreamSession, as_chunks
 from tailrace_shared.http.origins import Origins, is_origin
 from tailrace_shared.http.request import Request
+from tailrace_shared.http.response import Response, refusal
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.events import PING, Page
@@ -38,6 +39,14 @@ def parents(request: Request, origins: Origins) -> list[str]:
     if exact := [pattern for pattern in origins.patterns if "*" not in pattern]:
         return exact
     raise Problem("forbidden", "this edge has an allow-list, so give the page's origin as ?origin=")
+
+
+def refused(request: Request, problem: Problem) -> Response:
+    """Firefox loads no `application/problem+json` in a frame, so the parent would wait for its timeout."""
+    response = refusal(problem)
+    if b"text/html" in request.headers.get(b"accept", b""):
+        response.headers = response.headers.replace(b"application/problem+json", b"application/json")
+    return response
 
 
 class Iframe(StreamSession):

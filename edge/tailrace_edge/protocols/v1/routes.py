@@ -75,11 +75,14 @@ class V1:
         return poll.Poll(self._services.registry, *self._wants(request), seconds, gzip, mark).answer
 
     def _iframe(self, request: Request) -> Outcome:
-        request.refuse_raw()
         # Chromium tells neither a frame nor its parent that a chunked document was cut off.
         request.takes_chunks = False
         registry, origins = self._services.registry, self._services.origins
-        return iframe.Iframe(registry, *self._wants(request), iframe.parents(request, origins))
+        try:
+            request.refuse_raw()
+            return iframe.Iframe(registry, *self._wants(request), iframe.parents(request, origins))
+        except Problem as problem:
+            return iframe.refused(request, problem)
 
     def _history(self, request: Request) -> Outcome:
         channel, access = request.channel(), self._services.access
