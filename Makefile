@@ -13,7 +13,7 @@ help:
 	@echo "make run           Redis, a writer, two edges and the demo page on this machine"
 	@echo "make install       all that the targets below need, at once; otherwise each installs its own part"
 	@echo "make test          the tests"
-	@echo "make test-browser  the tests that need chromium or its headless shell, node and npm on PATH"
+	@echo "make test-browser  the tests that need chromium or its headless shell, firefox, node and npm on PATH"
 	@echo "make test-deploy   the Dockerfile, compose.yaml and k8s/, without a container engine; needs Linux, nginx and chromium"
 	@echo "make test-redis    the tests that depend on Redis, on Redis 8 and on Valkey"
 	@echo "make test-slow     the tests that take a minute or more"

@@ -16,6 +16,7 @@ def stack(filtered_stack):
     return filtered_stack
 
 
+@pytest.mark.firefox
 @on_each_transport
 async def test_channels_share_a_connection_and_each_starts_where_it_asked(stack, open_tab, kind):
     after, last1, last2, now, trimmed = unique(), unique(), unique(), f"{unique()}/../é &", unique("keep3")
@@ -51,10 +52,11 @@ async def test_channels_share_a_connection_and_each_starts_where_it_asked(stack,
     assert [each["state"] for each in await tab.run("states")] == ["disconnected", "connecting", "connected"]
 
 
+@pytest.mark.firefox
 @on_each_transport
 async def test_a_refused_channel_leaves_the_others_alone(stack, open_tab, kind):
     good, private, cursor = unique(), unique("private"), unique()
-    tab = await open_tab(kind)
+    tab = await open_tab(kind, connectTimeout=600_000)  # a refusal must be noticed, not waited out
     await tab.follow(good, private, "unruled", "no*good", after="0")
     await tab.follow(cursor, after="nonsense")
     await stack.publish(good, [1])
@@ -63,6 +65,7 @@ async def test_a_refused_channel_leaves_the_others_alone(stack, open_tab, kind):
     assert codes == ["unauthorized", "no_rule", "bad_channel", "bad_cursor"]
 
 
+@pytest.mark.firefox
 @pytest.mark.parametrize("kind", ["ws", "sse", "poll"])
 async def test_a_full_connection_refuses_one_more_and_resumes_with_a_gap(stack, open_tab, kind):
     channels, extra = [unique("keep3") for _ in range(100)], unique()
@@ -78,6 +81,7 @@ async def test_a_full_connection_refuses_one_more_and_resumes_with_a_gap(stack, 
     assert (gap["missed"], kept) == (2, [2, 3, 4])
 
 
+@pytest.mark.firefox
 async def test_a_throwing_handler_is_reported_and_delivery_goes_on(stack, open_tab, channel):
     await stack.publish(channel, range(3))
     tab = await open_tab()
@@ -94,6 +98,7 @@ async def test_a_throwing_handler_is_reported_and_delivery_goes_on(stack, open_t
     tab.uncaught.clear()
 
 
+@pytest.mark.firefox
 async def test_an_edge_serves_the_module_which_then_needs_no_url(stack, open_tab, channel):
     ids = await stack.publish(channel, range(5))
     tab = await open_tab()
@@ -107,6 +112,7 @@ async def test_an_edge_serves_the_module_which_then_needs_no_url(stack, open_tab
     assert ([each["data"] for each in page["messages"]], page["more"]) == ([2, 3], True)
 
 
+@pytest.mark.firefox
 async def test_the_browser_revalidates_a_page_that_it_has(stack, open_tab, network):
     channel, replies = unique("private"), []
     network.on_reply = lambda _, data: replies.append(data) or data

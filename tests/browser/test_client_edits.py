@@ -43,6 +43,7 @@ class Author:
         return tab
 
 
+@pytest.mark.firefox
 @on_each_transport
 async def test_an_author_edits_and_retracts(stack, open_tab, kind):
     channel = unique("forum")
@@ -78,6 +79,7 @@ async def test_an_author_edits_and_retracts(stack, open_tab, kind):
     assert await stack.stored(channel) == ["theirs", "last"]
 
 
+@pytest.mark.firefox
 @on_both_ways_to_post
 async def test_a_resent_edit_does_not_undo_a_later_one(stack, open_tab, network, kind):
     channel = unique("forum")
@@ -180,6 +182,7 @@ async def test_pages_that_know_no_edits_keep_their_place(stack, open_tab, channe
         assert await tab.data(name, 3) == ["first", "second", "third"]
 
 
+@pytest.mark.firefox
 async def test_an_event_source_tells_an_edit_from_a_message_named_edited(stack, page, channel):
     await listen(page, stack.edge, channel)
     await page.evaluate("source.addEventListener('edited', ({ data }) => seen.push([JSON.parse(data).data]))")

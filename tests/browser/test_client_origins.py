@@ -44,6 +44,7 @@ async def test_markup_stays_data_in_the_iframe_and_other_windows_are_ignored(sta
     assert not await tab.run("window.ran")
 
 
+@pytest.mark.firefox
 async def test_the_iframe_reloads_itself_and_misses_nothing(stack, open_tab, network):
     one, two = unique(), unique()
     tab = await open_tab("iframe", url=network.url)

@@ -14,6 +14,7 @@ def stack(filtered_stack):
     return filtered_stack
 
 
+@pytest.mark.firefox
 @on_each_transport
 async def test_posts_wait_while_disconnected_and_keep_their_order(stack, open_tab, kind):
     channel = unique("room")
@@ -37,6 +38,7 @@ async def test_posts_wait_while_disconnected_and_keep_their_order(stack, open_ta
     assert results == [{"channel": channel, "id": event["id"]} for event in events]
 
 
+@pytest.mark.firefox
 @on_both_ways_to_post
 async def test_a_post_whose_acknowledgement_is_lost_is_stored_once(stack, open_tab, network, channel, kind):
     guest = unique("guest")
@@ -50,6 +52,7 @@ async def test_a_post_whose_acknowledgement_is_lost_is_stored_once(stack, open_t
     assert [(each["id"], each["data"]) for each in stored] == [(results[0]["id"], 1), (results[1]["id"], 2)]
 
 
+@pytest.mark.firefox
 @on_both_ways_to_post
 async def test_a_refused_post_rejects_and_the_next_goes_on(stack, open_tab, kind):
     channel, guest = unique("strict"), unique("guest")

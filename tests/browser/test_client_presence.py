@@ -39,6 +39,7 @@ async def all_see(tabs, count, names):
         await tab.until("(state) => JSON.stringify(window.here) === JSON.stringify(state)", [count, names])
 
 
+@pytest.mark.firefox
 @pytest.mark.slow
 async def test_each_transport_gives_the_whole_room_and_keeps_its_place(stack, open_tab):
     """All four at once, since a leaver takes eight seconds to go."""
@@ -66,6 +67,7 @@ async def test_each_transport_gives_the_whole_room_and_keeps_its_place(stack, op
         assert await tab.data(channel, 2) == ["first", "second"]
 
 
+@pytest.mark.firefox
 async def test_each_transport_hears_the_others_signals_and_not_its_own(open_tab):
     channel, data = unique("party"), {"at": "</script>é"}
     # An echo is awaited for `connectTimeout`, which a busy machine must not outlast.
@@ -88,6 +90,7 @@ async def test_each_transport_hears_the_others_signals_and_not_its_own(open_tab)
         assert await tab.run("(channel) => seen[channel]", channel) == []
 
 
+@pytest.mark.firefox
 @on_both_ways_to_post
 async def test_a_signal_is_refused_or_dropped_and_never_sent_later(open_tab, network, kind):
     channel, hushed = unique("party"), unique("hushed")
@@ -160,6 +163,7 @@ async def test_pages_that_know_neither_keep_their_place(stack, open_tab):
             assert await tab.data(name, 4) == ["first", "first", "second", "third"]
 
 
+@pytest.mark.firefox
 async def test_each_transport_starts_and_resumes_with_the_latest_value(stack, open_tab):
     channel = unique("score")
     await stack.publish(channel, [1, 2])

@@ -55,6 +55,7 @@ async def test_a_post_too_large_for_nginx_or_the_edge_fails_alone(stack, open_ta
     assert await stack.stored(channel) == ["x"]
 
 
+@pytest.mark.firefox
 async def test_an_event_source_with_credentials_keeps_trying_while_nginx_has_no_edge(open_tab, start_nginx):
     tab = await open_tab()
     opened = await tab.run(
@@ -83,6 +84,7 @@ async def test_urls_hold_nothing_that_a_proxy_rewrites_and_no_token(stack, open_
     assert [each for each in network.targets if jwt in each and not each.startswith("/v1/iframe")] == []
 
 
+@pytest.mark.firefox
 async def test_an_iframe_whose_next_document_is_refused_moves_on_at_once(stack, open_tab, network, channel):
     tab = await open_tab(url=network.url, transports=["iframe", "poll"], connectTimeout=600_000)
     await tab.follow(channel)
@@ -100,6 +102,7 @@ BARE_FRAME = """(src) => {
 }"""
 
 
+@pytest.mark.firefox
 @pytest.mark.parametrize("start", ["after", "lastEventId"])
 async def test_an_iframe_with_no_client_reloads_itself_where_it_stopped(stack, open_tab, network, start):
     name, tab = unique() + "//a;b", await open_tab()
@@ -112,6 +115,7 @@ async def test_an_iframe_with_no_client_reloads_itself_where_it_stopped(stack, o
     assert len(network.targets) > 1 and not re.search(r"//|;", " ".join(network.targets))
 
 
+@pytest.mark.firefox
 async def test_an_iframe_that_is_cut_off_between_two_channels_keeps_both(stack, open_tab):
     one, two, tab = unique(), unique(), await open_tab()
     await stack.publish(two, OVER_A_DOCUMENT)  # so that the document ends

@@ -54,6 +54,7 @@ async def test_a_quiet_connection_is_not_taken_for_a_dead_one(open_tab, network)
         assert [each["state"] for each in await tab.run("states")][1:] == ["connecting", "connected"]
 
 
+@pytest.mark.firefox
 async def test_it_falls_back_when_blocked_or_buffered_and_later_returns(stack, open_tab, network, channel):
     network.blocked, network.buffered = {"ws"}, {"sse"}
     tab = await open_tab(url=network.url, connectTimeout=700, upgradeInterval=300)
@@ -70,6 +71,7 @@ async def test_it_falls_back_when_blocked_or_buffered_and_later_returns(stack, o
     assert await tab.data(channel, 3) == ["poll", "sse", "ws"]
 
 
+@pytest.mark.firefox
 async def test_an_edge_that_is_down_means_another_edge_not_another_transport(
     stack, open_tab, network, channel
 ):
@@ -86,6 +88,24 @@ async def test_an_edge_that_is_down_means_another_edge_not_another_transport(
     assert await tab.transports_tried() == {"ws"}
 
 
+@pytest.mark.firefox
+async def test_each_transport_resumes_at_another_edge_when_its_own_is_killed(stack, open_tab):
+    channel, doomed = unique("keep3"), stack.add_edge()
+    urls = [doomed.url, stack.edges[1].url]
+    tabs = [await open_tab(kind, url=urls) for kind in ("ws", "sse", "poll", "iframe")]
+    await stack.publish(channel, ["before"])
+    for tab in tabs:
+        await tab.follow(channel, after="0")
+        assert await tab.data(channel, 1) == ["before"]
+    with doomed.paused():
+        await stack.publish(channel, range(5))
+        doomed.kill()
+    for tab in tabs:
+        before, gap, *kept = await tab.data(channel, 5)
+        assert (before, gap["missed"], kept) == ("before", 2, [2, 3, 4])
+        await tab.reaches(url=stack.edges[1].url)
+
+
 async def test_redis_being_away_is_no_reason_to_fall_back(build_stack, open_tab, channel):
     own = build_stack()
     own.redis.kill()
@@ -97,6 +117,7 @@ async def test_redis_being_away_is_no_reason_to_fall_back(build_stack, open_tab,
     assert await tab.transports_tried() == {"ws"}
 
 
+@pytest.mark.firefox
 async def test_a_plain_event_source_resumes_by_itself(stack, open_tab, network, channel):
     tab = await open_tab()
     await tab.run(

@@ -48,6 +48,7 @@ async def test_tokens_are_renewed_before_and_after_expiry_with_no_loss(stack, op
     assert [each["state"] for each in await early.run("states")][1:] == ["connecting", "connected"]
 
 
+@pytest.mark.firefox
 @on_each_transport
 async def test_a_token_that_cannot_be_mended_ends_only_its_own_channels(stack, open_tab, channel, kind):
     private = unique("room")
@@ -102,6 +103,7 @@ async def test_a_post_is_refused_while_the_token_callback_fails(open_tab):
     assert (await tab.post(channel, 1))["code"] == "token_unavailable"
 
 
+@pytest.mark.firefox
 @on_both_ways_to_post
 async def test_a_callback_may_keep_its_token_until_it_expires(stack, open_tab, kind):
     channel, signed = unique("room"), []

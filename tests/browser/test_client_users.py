@@ -32,6 +32,7 @@ async def senders(stack, channel):
     return [(each.get("sender"), each["data"]) for each in (await stack.history(channel))["messages"]]
 
 
+@pytest.mark.firefox
 @on_each_transport
 async def test_a_new_user_posts_as_themselves_and_loses_the_old_ones_channels(stack, open_tab, kind):
     login, channel, inbox = Login("ann"), unique("guest"), unique("private:ann")

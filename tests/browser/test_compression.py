@@ -1,4 +1,4 @@
-"""Chromium's own permessage-deflate, in both directions."""
+"""The browsers' own permessage-deflate, in both directions."""
 
 import pytest
 
@@ -26,6 +26,7 @@ class Counting(Proxy):
         return data
 
 
+@pytest.mark.firefox
 async def test_messages_and_posts_cross_the_network_compressed(stack, open_tab):
     channel, texts = unique("guest"), ["short", prose(400), f"é🙂 {prose(200_000)}", prose(3000)]
     posts = [prose(15_000, seed) for seed in range(1, 5)]  # the client sends larger ones by HTTP
