@@ -14,7 +14,7 @@ x-server: &server
   <<: *confined
   image: tailrace
   pull_policy: never
-  volumes: ["./deploy/tailrace.toml:/etc/tailrace/tailrace.toml:ro"]
+  volumes: ["./deploy:/etc/tailrace:ro"]  # the folder, since a mounted file misses an editor's rename
   depends_on: [redis]
   stop_grace_period: 45s  # the drain's 20 s + 8 s + the longest filter_timeout
 

@@ -904,7 +904,7 @@ components:
       properties:
         type: {const: unsubscribed}
         channel: {type: string}
-        code: {type: string, examples: [token_expired, token_revoked, forbidden]}
+        code: {type: string, examples: [token_expired, token_revoked, forbidden, unauthorized, no_rule]}
     Ping:
       type: object
       required: [type]

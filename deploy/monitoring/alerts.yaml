@@ -110,3 +110,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The webhook {{ $labels.webhook }} is {{ $value | humanizeDuration }} behind."
+      - alert: TailraceConfigsDiffer
+        # By namespace alone, since edges and writers may be two jobs. Add a label that tells your installations apart.
+        expr: max by (namespace) (tailrace_config_digest) != min by (namespace) (tailrace_config_digest) or min by (namespace) (tailrace_config_digest) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The edges and writers do not all have the same config."
+      - alert: TailraceReloadFailing
+        expr: tailrace_config_reload_failing > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has refused a changed config or secret, and keeps the earlier one."

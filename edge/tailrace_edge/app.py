@@ -25,12 +25,14 @@ from tailrace_edge.sessions.asides import Asides
 from tailrace_edge.sessions.deflater import Deflater
 from tailrace_edge.sessions.presence.sending import Sender
 from tailrace_edge.sessions.presence.telling import Teller
+from tailrace_edge.sessions.rechecking import Rechecker
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.reporter import Reporter
 from tailrace_edge.sessions.signals import Signals
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
-from tailrace_shared.config.settings import InForce, Options
+from tailrace_shared.config.settings import InForce, Options, Settings
+from tailrace_shared.config.watching import Source
 from tailrace_shared.http.admission import AdmissionQueue
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.counts import Counts
@@ -60,8 +62,8 @@ class EdgeOptions(Struct, frozen=True):
     token_issuer: str | None
 
 
-def run_edge(options: Options, in_force: InForce, own: EdgeOptions) -> int:
-    return serve("edge", options, in_force, partial(Edge, options, in_force, own, Writes()))
+def run_edge(options: Options, in_force: InForce, source: Source, own: EdgeOptions) -> int:
+    return serve("edge", options, in_force, source, partial(Edge, options, in_force, own, Writes()))
 
 
 class Edge:
@@ -98,6 +100,8 @@ class Edge:
             forwarder=forwarder,
             publisher=LocationPosts(in_force, forwarder, own.proxies),
         )
+        self._keys, self._fetcher, self._reader = keys, fetcher, reader
+        self._rechecker = Rechecker(in_force, services.registry, services.access, verifier, reader.give_rule)
         self._members = Sender(services.registry.seating, services.directory)
         reporter = Reporter(services.registry, in_force, options.bind[1])
         self._tasks: list[Callable[[], Awaitable[None]]] = [
@@ -108,6 +112,8 @@ class Edge:
             Teller(services.registry.seating, services.directory).run,
             partial(answer_surveys, log, reporter.report, EDGE_TOPICS, services.registry.subscribers_of),
         ]
+        if keys:
+            self._tasks.append(partial(self._rechecker.follow_keys, keys.withdrawal))
 
     def routes(self) -> list[Route]:
         return V1(self._services).routes
@@ -128,6 +134,15 @@ class Edge:
 
     async def prepare(self) -> None:
         await self._revocations.tried.wait()  # not for success: open channels must outlast a shard's failure
+
+    async def reloaded(self, before: Settings) -> None:
+        registry, limits = self._services.registry, self._services.in_force.settings.limits
+        registry.set_capacity(limits.connections)
+        registry.hub.tails.room += limits.tail_bytes - before.limits.tail_bytes
+        self._fetcher.most_bytes = limits.blob_bytes
+        await asyncio.gather(self._rechecker.reloaded(before), self._reader.listen_for_signals())
+        if self._keys:
+            await self._keys.reload()
 
     async def drain(self) -> None:
         unready = asyncio.sleep(min(self._drain_seconds, UNREADY_SECONDS))

@@ -47,16 +47,6 @@ spec:
           envFrom:
             - configMapRef: {name: tailrace-settings}
             - secretRef: {name: tailrace-extra, optional: true}
-          env:
-            - name: TAILRACE_EDGE_KEY
-              valueFrom:
-                secretKeyRef: {name: tailrace, key: TAILRACE_EDGE_KEY}
-            - name: TAILRACE_TOKEN_SECRET
-              valueFrom:
-                secretKeyRef: {name: tailrace, key: TAILRACE_TOKEN_SECRET, optional: true}
-            - name: TAILRACE_REDIS_PASSWORD
-              valueFrom:
-                secretKeyRef: {name: tailrace, key: TAILRACE_REDIS_PASSWORD, optional: true}
           # An outage of Redis fails none of these, once the pod has been ready.
           startupProbe:
             httpGet: {path: /healthz, port: http}
@@ -84,12 +74,27 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          # Whole folders, since a file that is mounted by subPath never changes.
           volumeMounts:
             - {name: config, mountPath: /etc/tailrace, readOnly: true}
+            - {name: secrets, mountPath: /etc/tailrace-secrets, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
           configMap: {name: tailrace-config}
+        - name: secrets
+          projected:
+            sources:
+              - secret:
+                  name: tailrace
+                  items:
+                    - {key: TAILRACE_EDGE_KEY, path: TAILRACE_EDGE_KEY}
+              - secret:
+                  name: tailrace
+                  optional: true
+                  items:
+                    - {key: TAILRACE_TOKEN_SECRET, path: TAILRACE_TOKEN_SECRET}
+                    - {key: TAILRACE_REDIS_PASSWORD, path: TAILRACE_REDIS_PASSWORD}
         - name: tmp
           emptyDir: {}
 ---

@@ -6,14 +6,17 @@ resources:
   - edge.yaml
   - writer.yaml
   - network-policies.yaml
-# Their names carry a hash of their content, so a change here rolls the pods.
 configMapGenerator:
+  # Running pods reload this one.
   - name: tailrace-config
+    options: {disableNameSuffixHash: true}
     files:
       - tailrace.toml
+  # Its name carries a hash of its content, so a change here rolls the pods.
   - name: tailrace-settings
     literals:
       - TAILRACE_CONFIG=/etc/tailrace/tailrace.toml
+      - TAILRACE_SECRETS_DIR=/etc/tailrace-secrets
       - TAILRACE_METRICS_BIND=0.0.0.0:9090
       - TAILRACE_WRITER=http://writer:8081
       - TAILRACE_DRAIN=30

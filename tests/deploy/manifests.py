@@ -87,6 +87,13 @@ class Manifests:
         files = {
             each["name"]: maps[each["configMap"]["name"]] for each in pod["volumes"] if "configMap" in each
         }
+        for volume in (each for each in pod["volumes"] if "projected" in each):
+            files[volume["name"]] = {
+                item["path"]: secrets[secret["name"]][item["key"]]
+                for secret in (source["secret"] for source in volume["projected"]["sources"])
+                for item in secret["items"]
+                if item["key"] in secrets[secret["name"]] or not secret.get("optional")
+            }
         match container.get("readinessProbe"):
             case {"httpGet": {"port": port, "path": path}}:
                 ready = (port_number(port, container), path)

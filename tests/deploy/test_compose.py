@@ -30,7 +30,9 @@ def recipe(name, service):
         if volume["type"] == "volume":
             mounts[volume["target"]] = Volume(volume["source"])
         elif (source := Path(volume["source"])).is_dir():
-            mounts[volume["target"]] = {file.name: file.read_text() for file in source.iterdir()}
+            mounts[volume["target"]] = {
+                file.name: file.read_text() for file in source.iterdir() if file.is_file()
+            }
         else:
             mounts[volume["target"]] = source.read_text()
     return Recipe(

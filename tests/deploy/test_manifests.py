@@ -4,7 +4,9 @@ import pytest
 
 from tailrace_shared.config.file import load_config
 from tailrace_shared.process.server import GRACE_SECONDS
+from tests.support import API_KEY
 
+from .hosts import SECRETS
 from .manifests import OVERLAYS, Manifests, selects
 
 pytestmark = pytest.mark.deploy
@@ -58,8 +60,18 @@ def test_only_the_edge_is_open_to_all(manifests):
 
 def test_secrets_are_references_and_an_edge_lacks_the_api_key(manifests):
     assert not manifests.of("Secret")
-    holders = {recipe.name for recipe in manifests.recipes() if "TAILRACE_API_KEY" in recipe.env}
+    holders = {recipe.name for recipe in manifests.recipes() if API_KEY in repr((recipe.env, recipe.mounts))}
     assert holders == {"writer", "locust"}
+
+
+@pytest.mark.parametrize("role", ["edge", "writer"])
+def test_a_new_rule_or_secret_reaches_running_pods(manifests, role):
+    pod = manifests.pods()[f"{role}-0"]
+    recipe = next(recipe for recipe in manifests.recipes() if recipe.name == role)
+    assert {"name": "config", "configMap": {"name": "tailrace-config"}} in pod["volumes"]
+    assert not any("subPath" in mount for mount in pod["containers"][0]["volumeMounts"])
+    assert not SECRETS.keys() & recipe.env.keys()
+    assert "TAILRACE_EDGE_KEY" in recipe.mounts[recipe.env["TAILRACE_SECRETS_DIR"]]
 
 
 @pytest.mark.parametrize("role", ["edge", "writer"])

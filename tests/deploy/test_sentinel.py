@@ -139,7 +139,7 @@ async def test_all_restart_with_a_new_password_and_the_primarys_volume_empty(bui
     assert await cluster.primary() == replicas[1]
 
     (edge,) = cluster.pod("edge-0")
-    edge.env["TAILRACE_REDIS_PASSWORD"] = "a new password"
+    edge.recipe.mounts["/etc/tailrace-secrets"]["TAILRACE_REDIS_PASSWORD"] = "a new password"
     edge.kill()
     edge.start()
     history = await cluster.edge.request("GET", route("history", "public:a"))

@@ -7,7 +7,8 @@ from quart import Blueprint
 
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
-from tailrace_shared.config.settings import InForce, Options
+from tailrace_shared.config.settings import InForce, Options, Settings
+from tailrace_shared.config.watching import Source
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.history import History
 from tailrace_shared.http.locations import Locations, Protocol
@@ -26,7 +27,6 @@ from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room
 from tailrace_shared.streams.signals.sender import SignalSender
 from tailrace_shared.streams.surveys import Surveyor
-from tailrace_shared.telemetry import metrics
 
 from .admin.bars import Bars, bar_routes
 from .admin.inside.processes import Processes
@@ -59,10 +59,8 @@ class WriterOptions(Struct, frozen=True):
     dev_ticket: bytes | None  # what the console may exchange for the API key
 
 
-def run_writer(options: Options, in_force: InForce, own: WriterOptions) -> int:
-    for instrument in metrics.WEBHOOK_EVENTS, metrics.WEBHOOK_FAILURES, metrics.WEBHOOK_LAG:
-        instrument.label_with(webhook.name for webhook in in_force.settings.webhooks)
-    return serve("writer", options, in_force, lambda log: Writer(options, in_force, own, log))
+def run_writer(options: Options, in_force: InForce, source: Source, own: WriterOptions) -> int:
+    return serve("writer", options, in_force, source, lambda log: Writer(options, in_force, own, log))
 
 
 class Writer:
@@ -97,6 +95,7 @@ class Writer:
         self._locations = Locations(in_force, own.proxies, protocols, False)
         self._blueprints = [console_blueprint(in_force, own.dev_ticket)] if own.console else []
         sweep = Sweep(log, in_force, retention, room, bans, blobs, own.blob_grace)
+        self._in_force, self._retention, self._fetcher = in_force, retention, fetcher
         self._tasks = (
             processes.run,
             retention.run,
@@ -131,6 +130,12 @@ class Writer:
 
     async def prepare(self) -> None:
         await self._webhooks.started()
+
+    async def reloaded(self, before: Settings) -> None:
+        self._fetcher.most_bytes = self._in_force.settings.limits.blob_bytes
+        self._retention.hurry()
+        self._nchan.recheck()
+        await self._webhooks.reloaded()
 
     async def drain(self) -> None:
         self._webhooks.stop()

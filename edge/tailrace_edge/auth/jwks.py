@@ -9,6 +9,7 @@ import jwt
 import msgspec
 import structlog
 
+from tailrace_shared.config import files
 from tailrace_shared.http.client import NoAnswer, download
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.problems import NotYet, Problem, SetupError, quoted
@@ -58,7 +59,7 @@ def check_source(source: str) -> str:
     """A file must be valid at start-up. A URL is not checked, since its server may not be up yet."""
     if not _is_url(source):
         try:
-            _, faults = parse_keys(Path(source).read_bytes())
+            _, faults = parse_keys(files.read(Path(source)))
         except (OSError, ValueError) as error:
             faults = [str(error)]
         if faults:
@@ -73,6 +74,7 @@ def _is_url(source: str) -> bool:
 class KeySet:
     def __init__(self, source: str) -> None:
         self._source = source if _is_url(source) else Path(source)
+        self.withdrawal = asyncio.Event()  # a key has left the set
         self._keys: Keys = []
         self._faults: list[str] = []
         self._reachable = False
@@ -93,6 +95,14 @@ class KeySet:
             raise Problem("unavailable", "the keys that check this token cannot be fetched; try again")
         return []
 
+    def holds(self, key: object) -> bool:
+        return any(key == each for _, _, each in self._keys)
+
+    async def reload(self) -> None:
+        if self._loading is not None:
+            await self._loading  # it may have read the earlier set
+        await self._load()
+
     async def run(self) -> None:
         while True:
             await self._load()
@@ -107,7 +117,7 @@ class KeySet:
         """A failed fetch keeps the old keys. Any readable set replaces them, even an empty one."""
         try:
             if isinstance(self._source, Path):
-                document = await asyncio.to_thread(self._source.read_bytes)
+                document = await asyncio.to_thread(files.read_unwatched, self._source)
             else:
                 document = await download(self._source, seconds=3, most=_MOST_BYTES)
             keys, faults = parse_keys(document)
@@ -119,4 +129,6 @@ class KeySet:
             logger.warning("the JWKS has keys that are not trusted", cause="; ".join(faults[:5]))
         if self._keys and not keys:
             logger.warning("the JWKS has withdrawn all of its keys")
-        self._keys, self._faults, self._reachable = keys, faults, True
+        before, self._keys, self._faults, self._reachable = self._keys, keys, faults, True
+        if not all(self.holds(key) for _, _, key in before):
+            self.withdrawal.set()

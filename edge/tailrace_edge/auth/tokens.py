@@ -32,6 +32,7 @@ class Grant(Struct, frozen=True, gc=False):
     info: bytes | None  # JSON
     moderate: tuple[str, ...] = ()
     issued: float = 0  # its `iat`
+    signer: object = None  # the secret or public key that it was checked with
 
     def may_subscribe(self, channel: str) -> bool:
         return channel in self.subscribe or any(matches(pattern, channel) for pattern in self.subscribe)
@@ -65,6 +66,10 @@ _CLAIMS = msgspec.json.Decoder(_Claims)
 
 def expired() -> Problem:
     return Problem("token_expired", "the token has expired")
+
+
+def withdrawn() -> Problem:
+    return _bad("the key that signed it has been withdrawn")
 
 
 def _bad(why: str) -> Problem:
@@ -104,7 +109,7 @@ class Verifier:
     def verify(self, token: bytes) -> Grant:
         if len(token) > TOKEN_BYTES:
             raise _bad(f"it is longer than {TOKEN_BYTES} bytes")
-        payload = self._payload(token)
+        payload, signer = self._payload(token)
         try:
             claims = jsontext.decode(_CLAIMS, payload, "its claims")
             sender, rights = None if claims.sub in (None, "") else str(claims.sub), claims.tailrace
@@ -127,10 +132,15 @@ class Verifier:
         iat = claims.iat
         issued = iat if isinstance(iat, (int, float)) and iat <= now + CLOCK_SLACK_SECONDS else 0
         subscribe, publish = _each(rights.subscribe), _each(rights.publish)
-        return Grant(expires, sender, subscribe, publish, info, _each(rights.moderate), issued)
+        return Grant(expires, sender, subscribe, publish, info, _each(rights.moderate), issued, signer)
 
-    def _payload(self, token: bytes) -> bytes:
-        """The claims, if the signature is right. An algorithm is tried only with keys of its own kind."""
+    def still_trusts(self, grant: Grant) -> bool:
+        if isinstance(grant.signer, bytes):
+            return grant.signer in self._in_force.settings.secrets.token_secrets
+        return self._keys is not None and self._keys.holds(grant.signer)
+
+    def _payload(self, token: bytes) -> tuple[bytes, object]:
+        """The claims and the key that signed them. An algorithm is tried only with keys of its own kind."""
         try:
             algorithm, key_id = _algorithm_and_key_id(token.partition(b".")[0])
             if algorithm == "HS256":
@@ -140,12 +150,12 @@ class Verifier:
             keys = () if self._keys is None else self._keys.find(algorithm, key_id)
             for key in keys:
                 with suppress(jwt.InvalidSignatureError):
-                    return bytes(jwt.api_jws.decode(token, key, [algorithm]))
+                    return bytes(jwt.api_jws.decode(token, key, [algorithm])), key
         except (jwt.PyJWTError, RecursionError, ValueError):
             raise _bad("it is not a JWT") from None
         raise _bad("its signature is wrong" if keys else f"this edge has no {algorithm} key for it")
 
-    def _by_secret(self, token: bytes) -> bytes:
+    def _by_secret(self, token: bytes) -> tuple[bytes, bytes]:
         signed, _, signature = token.rpartition(b".")
         _, claims = signed.split(b".")
         secrets = self._in_force.settings.secrets.token_secrets
@@ -153,5 +163,5 @@ class Verifier:
             hasher = _keyed(secret).copy()
             hasher.update(signed)
             if hmac.compare_digest(signature.rstrip(b"="), urlsafe_b64encode(hasher.digest())[:-1]):
-                return urlsafe_b64decode(claims + b"==")
+                return urlsafe_b64decode(claims + b"=="), secret
         raise _bad("its signature is wrong" if secrets else "this edge has no HS256 key for it")

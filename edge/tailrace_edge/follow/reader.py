@@ -10,6 +10,7 @@ import anyio
 from tailrace_edge.hub.feed import Feed
 from tailrace_edge.hub.hub import Hub
 from tailrace_shared.blobs.fetching import Fetcher
+from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.model.chain import Stretch
 from tailrace_shared.model.positions import Position
@@ -82,6 +83,17 @@ class Reader:
         doorbell = self._doorbells.get(partition := self._log.keys.partition(channel))
         return feed.position if doorbell is not None and doorbell.is_listening(partition) else None
 
+    def give_rule(self, feed: Feed, rule: Rule) -> None:
+        """What the feed has kept may be hidden now, or be of the other mode."""
+        feed.rule, feed.counted = rule, None
+        self.hub.tails.drop(feed)
+        if rule.signals and self._listeners:
+            self._listeners[self._log.group_of(feed.key)].follow(feed.key)
+
+    async def listen_for_signals(self) -> None:
+        if self.expects_signals():
+            await asyncio.gather(*(each.start() for each in self._listeners.values()))
+
     def _with_signals(self) -> list[bytes]:
         return [key for key, feed in self.hub.feeds.items() if feed.rule.signals]
 
@@ -140,9 +152,11 @@ class Reader:
         stepping, self._stepping = self._stepping, True
         # Those that the call did not reach go first in the next, or a few long replays would fill every call.
         for feed, result in zip(reads, results, strict=True):
-            if result is None:
+            if result is None or reads[feed].rule is not feed.rule:
                 abandon_read(hub, feed)
         for feed, result in zip(reads, results, strict=True):
+            if feed.reading is None:
+                continue
             if isinstance(result, Unavailable):
                 self._log.report(result)
                 asyncio.get_running_loop().call_later(DAMAGED_RETRY_SECONDS, abandon_read, hub, feed)
@@ -163,7 +177,7 @@ class Reader:
             await asyncio.sleep(RETRY_SECONDS)
             abandon_read(self.hub, feed)
         else:
-            self.hub.finish_read(feed, stretch)
+            self.hub.finish_read(feed, stretch) if asked.rule is feed.rule else abandon_read(self.hub, feed)
 
     def _need_step(self) -> None:
         if not self._stepping:

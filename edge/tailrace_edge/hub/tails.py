@@ -13,7 +13,7 @@ class Tails:
     def __init__(self, clock: Callable[[], float], most_bytes: int) -> None:
         self.kept: OrderedDict[Feed, tuple[float, int]] = OrderedDict()  # with its last change, and its size
         self._clock = clock
-        self._room = most_bytes
+        self.room = most_bytes
 
     def trim(self, feed: Feed, most_bytes: int | None = None) -> None:
         """Keep no more than the log does, so that every edge gives one answer. Blobs have their own cache.
@@ -29,12 +29,12 @@ class Tails:
 
     def count(self, feed: Feed) -> None:
         """Call when a tail has changed. The tails that changed longest ago make room for it."""
-        self._room += self.kept.pop(feed, (0, 0))[1]
+        self.room += self.kept.pop(feed, (0, 0))[1]
         if feed.tail is None or not feed.tail.size:
             feed.tail = None
             return
-        self._room -= feed.tail.size
-        while self.kept and self._room < 0:
+        self.room -= feed.tail.size
+        while self.kept and self.room < 0:
             self.drop(next(iter(self.kept)))
         self.kept[feed] = self._clock(), feed.tail.size
 

@@ -5,7 +5,7 @@ import math
 import resource
 import sys
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tailrace_edge.auth.revocations import Revocations
@@ -21,7 +21,7 @@ from .opening import Openings
 from .presence.seating import Seating
 
 if TYPE_CHECKING:
-    from .session import Session
+    from .session import Session, Want
 
 TICK_SECONDS = 0.1
 # Each tick checks some buckets, and all within a tenth of the heartbeat, so that pings are spread out.
@@ -33,7 +33,9 @@ class Registry:
         self, hub: Hub, most: int | None, heartbeat: float, revocations: Revocations | None = None
     ) -> None:
         self.hub = hub
-        self.capacity = min(most or sys.maxsize, _open_files_for_clients())
+        self.set_capacity(most)
+        # For a while after a reload, it judges each new session again.
+        self.screen: Callable[[Session, Sequence[Want]], Sequence[Want] | None] | None = None
         self.heartbeat = heartbeat
         self.now = time.monotonic()  # as of the last tick, so that a delivery reads no clock
         self.draining = False
@@ -46,6 +48,19 @@ class Registry:
         self.openings = Openings(hub.clock)
         self.memory = SubscriptionMemory(self)
         self._buckets: list[dict[Session, None]] = [{} for _ in range(_BUCKETS)]
+
+    def set_capacity(self, most: int | None) -> None:
+        """Sessions that are already open stay."""
+        self.capacity = min(most or sys.maxsize, _open_files_for_clients())
+        metrics.CONNECTION_LIMIT.set(self.capacity)
+
+    def holds(self, session: "Session") -> bool:
+        return session in self._buckets[hash(session) % _BUCKETS]
+
+    def everyone(self) -> Iterator["Session"]:
+        """Sessions may come and go between two steps."""
+        for bucket in self._buckets:
+            yield from list(bucket)
 
     def admit(self, session: "Session") -> tuple[Closing, str] | None:
         """Add the session, or else return why not."""
@@ -78,7 +93,6 @@ class Registry:
         tick = min(TICK_SECONDS, self.heartbeat / 5)
         at_once = min(_BUCKETS, math.ceil(_BUCKETS * tick / (self.heartbeat / 10)))
         turn, behind = 0, [0] * _BUCKETS
-        metrics.CONNECTION_LIMIT.set(self.capacity)
         while True:
             await asyncio.sleep(tick)
             self.now = time.monotonic()
@@ -101,7 +115,7 @@ class Registry:
     async def drain(self, seconds: float) -> None:
         """Send everyone away at an even pace, so that the other edges are not hit all at once."""
         self.draining = True
-        everyone = [session for bucket in self._buckets for session in bucket]
+        everyone = list(self.everyone())
         began = time.monotonic()
         for number, session in enumerate(everyone):
             due = began + seconds * (number + 0.5) / len(everyone)

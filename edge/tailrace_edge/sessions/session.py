@@ -7,17 +7,20 @@ from typing import Any, ClassVar
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.auth.tokens import Grant
 from tailrace_edge.hub.feed import Deliver, Subscriber
+from tailrace_shared.config.locations.location import Location
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.http.budget import REASON
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model import events
 from tailrace_shared.model.events import Event, Page
 from tailrace_shared.model.positions import Position, Start
+from tailrace_shared.model.problems import Problem
 from tailrace_shared.telemetry import metrics
 
 from .registry import Registry
 
 NO_LOG = "Redis is not available"
+NEW_CONFIG = "the config has changed"
 CLOSE_REASONS = {Closing.DRAINING: "drain", Closing.BUSY: "busy", Closing.MISBEHAVED: "misbehaved"}
 
 Want = tuple[str, Rule, Start]  # a channel to subscribe to
@@ -55,7 +58,16 @@ class Session:
         """Write an aside to subscribers whose sessions all have this one's `deliver`."""
         self.deliver(subscribers, page)
 
+    def admitted_by(self) -> Location | None:
+        """None under /v1, where the rules say who may subscribe."""
+        return None
+
     def begin(self, wants: Sequence[Want]) -> None:
+        if self.registry.screen is not None:
+            if (allowed := self.registry.screen(self, wants)) is None:
+                self.turn_away(Closing.BUSY, NEW_CONFIG)
+                return
+            wants = allowed
         if (refusal := self.registry.admit(self)) is None:
             self.subscribe(wants)
         else:
@@ -112,6 +124,11 @@ class Session:
             self._unwatch(self.credential)
         self.credential = grant
         self.watch_token()
+
+    def distrust(self, why: Problem) -> None:
+        if isinstance(self.credential, Grant):
+            self._unwatch(self.credential)
+        self.credential = why
 
     def review(self, lapsed: bytes = b"") -> None:
         """End the subscriptions that the token does not cover, or with the code `lapsed` all that need it."""

@@ -36,7 +36,7 @@ EvictStalled = Callable[[Callable[[], bool], type[Counted]], None]
 class Fetcher:
     def __init__(self, blobs: Blobs | None, most_bytes: int, evict_stalled: EvictStalled) -> None:
         self._blobs = blobs
-        self._most = most_bytes
+        self.most_bytes = most_bytes
         self._evict_stalled = evict_stalled
         self._meter = Meter()
         self._cache: OrderedDict[Key, tuple[Large, float]] = OrderedDict()  # with when it was last used
@@ -103,7 +103,7 @@ class Fetcher:
     async def _gather(self, name: bytes, stretch: Stretch, seconds: float) -> dict[Key, Large | None]:
         fetched: dict[Key, Large | None] = {}
         fetches: dict[Key, asyncio.Task[Fetched]] = {}
-        room = self._most // 2
+        room = self.most_bytes // 2
         for entry in stretch.entries:
             if (reference := records.reference(entry.record)) is None:
                 continue
@@ -154,11 +154,11 @@ class Fetcher:
         meter = self._meter
         async with self._queue:
             overdue = time.monotonic() + WAIT_SECONDS
-            while meter.used and meter.used + size > self._most:
+            while meter.used and meter.used + size > self.most_bytes:
                 if self._cache:
                     self._cache.popitem(last=False)
                     continue
-                self._evict_stalled(lambda: meter.used + size <= self._most, Counted)
+                self._evict_stalled(lambda: meter.used + size <= self.most_bytes, Counted)
                 await asyncio.sleep(0.02)
                 # A traceback can hold a body in a cycle, and full collections are otherwise rare.
                 if (now := time.monotonic()) > max(overdue, self._collected_at + _COLLECT_SECONDS):

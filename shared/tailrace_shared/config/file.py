@@ -13,7 +13,7 @@ from tailrace_shared.model.names import check_event, covers
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.text import decode
 
-from . import values
+from . import files, values
 from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
 from .locations.reading import read_locations
 from .rules import UNNAMED_ONLY, Rate, Rule, Rules
@@ -78,11 +78,12 @@ _FIREHOSE: Readers = {"keep_for": values.duration}
 _TABLES: Readers = dict.fromkeys(
     ("channels", "defaults", "firehose", "limits", "locations", "webhooks"), lambda value: value
 )
+_HEADER = re.compile(rf"""^[ \t]*\[\[?[ \t]*["']?({"|".join(_TABLES)})\b""", re.MULTILINE | re.IGNORECASE)
 
 
 def load_config(path: Path) -> Settings:
     try:
-        return parse_config(decode(path.read_bytes()))
+        return parse_config(decode(files.read(path)))
     except OSError as error:
         raise SetupError(f"cannot read the config {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -96,6 +97,8 @@ def parse_config(text: str) -> Settings:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"not valid TOML: {error}{_odd_character(text, str(error))}") from None
+    except (RecursionError, ValueError):
+        raise SetupError("not valid TOML: a value is nested too deeply, or a number is too long") from None
     top = read_table(document, _TABLES, "the top level")
     tables = top.get("channels")
     if not isinstance(tables, list) or not tables:
@@ -122,7 +125,14 @@ def parse_config(text: str) -> Settings:
         locations=read_locations(top.get("locations", [])),
         firehose_keep_for=firehose.get("keep_for", FIREHOSE_KEEP_FOR),
         webhooks=read_webhooks(top.get("webhooks", []), rules),
-        written=Written(keys, frozenset(defaults), frozenset(given_limits), frozenset(firehose)),
+        written=Written(
+            keys,
+            frozenset(defaults),
+            frozenset(given_limits),
+            frozenset(firehose),
+            last_table=["", *_HEADER.findall(text)][-1].lower(),
+            ends_in_digit=text[-1:].isdigit(),
+        ),
     )
 
 

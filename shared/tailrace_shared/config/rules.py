@@ -61,6 +61,9 @@ class Rules:
         self.of = lru_cache(maxsize=4096)(self._of)
         self.for_backend = lru_cache(maxsize=4096)(self._for_backend)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Rules, (self.all,)  # for a worker, without the caches
+
     def covers(self, channel: str) -> bool:
         return first_match(self.all, channel) is not None
 

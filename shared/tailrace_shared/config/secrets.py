@@ -1,4 +1,4 @@
-"""Secrets, which come only from variables or from the files that `<NAME>_FILE` variables name."""
+"""Secrets, which come only from variables, or from files that `<NAME>_FILE` or a folder gives."""
 
 import os
 from collections.abc import Sequence
@@ -8,6 +8,9 @@ from pathlib import Path
 from tailrace_shared.model import text
 from tailrace_shared.model.problems import SetupError
 
+from . import files
+
+FOLDER = "TAILRACE_SECRETS_DIR"  # a file for each secret that is set, named as its variable
 KEY_BYTES = 16
 TOKEN_SECRET_BYTES = 32  # as RFC 7518 asks of HS256
 
@@ -16,12 +19,18 @@ def secret(name: str) -> str | None:
     value, path = os.environ.get(name), os.environ.get(f"{name}_FILE")
     if value and path:
         raise SetupError(f"{name} and {name}_FILE are both set; keep one")
+    in_folder = not (value or path) and (folder := os.environ.get(FOLDER))
+    if in_folder:
+        path = f"{folder}/{name}"
     if not path:
         return value or None
     try:
-        return text.decode(Path(path).read_bytes()).strip() or None
+        return text.decode(files.read(Path(path))).strip() or None
     except (OSError, UnicodeDecodeError) as error:
-        raise SetupError(f"cannot read {name}_FILE: {error}") from None
+        if in_folder and isinstance(error, FileNotFoundError) and Path(path).parent.is_dir():
+            return None
+        source = f"{name} from {FOLDER}" if in_folder else f"{name}_FILE"
+        raise SetupError(f"cannot read {source}: {error}") from None
 
 
 def secrets(name: str) -> list[bytes]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from tailrace_shared.connections.address import RedisAddress
+from tailrace_shared.connections.address import Login, RedisAddress
 
 from .fingerprint import fingerprint
 from .limits import Limits
@@ -23,15 +23,18 @@ class Secrets(Struct, frozen=True):
     edge_keys: Sequence[bytes] = ()
     hook_keys: Sequence[bytes] = ()
     token_secrets: Sequence[bytes] = ()
+    redis_logins: tuple[Login, Login] = None, None  # for Redis, and for Sentinel
 
 
 class Written(Struct, frozen=True):
-    """The keys that the file itself sets, by table."""
+    """The keys that the file itself sets, by table, and how it ends."""
 
     rules: Sequence[frozenset[str]] = ()
     defaults: frozenset[str] = frozenset()
     limits: frozenset[str] = frozenset()
     firehose: frozenset[str] = frozenset()
+    last_table: str = ""
+    ends_in_digit: bool = False
 
 
 class Settings(Struct, frozen=True, dict=True):
@@ -44,6 +47,7 @@ class Settings(Struct, frozen=True, dict=True):
     firehose_keep_for: int = FIREHOSE_KEEP_FOR  # ms
     webhooks: Sequence[Webhook] = ()
     written: Written = Written()
+    webhook_slots: dict[str, int] = {}  # in the metrics, which all workers share
 
     @cached_property
     def digest(self) -> str:

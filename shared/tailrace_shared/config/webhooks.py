@@ -1,12 +1,13 @@
 """Reading and checking the `[[webhooks]]` tables."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
 from tailrace_shared.model.names import covers, overlap
 from tailrace_shared.model.problems import SetupError
+from tailrace_shared.telemetry.metrics import WEBHOOK_SLOTS
 
 from . import values
 from .rules import Rule
@@ -29,6 +30,15 @@ def _name(value: object) -> str:
     return name
 
 
+def _check_url(webhook: Webhook) -> None:
+    import httpx  # here, since it is slow to load and most commands call no webhook
+
+    try:
+        httpx.URL(webhook.url).host  # noqa: B018
+    except (httpx.InvalidURL, UnicodeError):
+        raise SetupError(f"the url of the webhook {webhook.name!r} is not valid") from None
+
+
 _WEBHOOK: Readers = {
     "name": _name,
     "url": values.http_url,
@@ -49,6 +59,7 @@ def read_webhooks(tables: object, rules: Sequence[Rule]) -> tuple[Webhook, ...]:
             if key not in fields:
                 raise SetupError(f'{where} has no {key}; add a line such as {key} = "{example}"')
         webhook = Webhook(**fields)
+        _check_url(webhook)
         if webhook.name in webhooks:
             raise SetupError(f"two webhooks are named {webhook.name!r}; each keeps its cursor under its name")
         if webhook.occupancy and not _reaches(webhook.match, rules, lambda rule: rule.presence != "none"):
@@ -63,6 +74,13 @@ def read_webhooks(tables: object, rules: Sequence[Rule]) -> tuple[Webhook, ...]:
             )
         webhooks[webhook.name] = webhook
     return tuple(webhooks.values())
+
+
+def slots_for(webhooks: Sequence[Webhook], before: Mapping[str, int]) -> dict[str, int]:
+    """Each name's place in the metrics: the one that it had before, or else one that was free."""
+    used, start = set(before.values()), max(before.values(), default=-1) + 1
+    free = (slot for n in range(start, start + WEBHOOK_SLOTS) if (slot := n % WEBHOOK_SLOTS) not in used)
+    return {each.name: before[each.name] if each.name in before else next(free) for each in webhooks}
 
 
 def _reaches(pattern: str, rules: Sequence[Rule], wanted: Callable[[Rule], bool]) -> bool:

@@ -17,7 +17,9 @@ _CONNECT_SECONDS = 2
 _OTHER_NAME = (62, 64)  # OpenSSL's codes for a certificate that names another host, or another IP address
 
 
-class RedisAddress(Struct, frozen=True):
+class RedisAddress(Struct):
+    """A reload replaces the logins, so read them for each connection."""
+
     kind: Literal["single", "sentinel", "cluster"]
     nodes: tuple[Node, ...]
     service: str = ""

@@ -1,6 +1,6 @@
 """The history route, which the edge and the writer both serve."""
 
-from collections import defaultdict
+import functools
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -44,8 +44,7 @@ class History:
         self._in_force = in_force
         self._cache = cache
         self._reads: SharedReads[Document] = SharedReads()
-        patience = in_force.settings.limits.request_seconds
-        self._large: defaultdict[int, Queues] = defaultdict(lambda: Queues(patience))
+        self._large = functools.cache(lambda group, patience: Queues(patience))
 
     async def has_any(self, channel: str, rule: Rule) -> bool:
         """Whether the channel holds a message."""
@@ -107,6 +106,9 @@ class History:
     async def _read(self, query: Query) -> HistoryPage:
         with suppress(NotSmallError):
             return await query.read(self._log, SmallPage())
-        queues = self._large[self._log.group_of(query.channel)]  # a primary that hangs delays no other
+        # Each primary has its own, so that one that hangs delays no other.
+        queues = self._large(
+            self._log.group_of(query.channel), self._in_force.settings.limits.request_seconds
+        )
         async with LargePage(queues, query.channel, self._fetcher) as attempt:
             return await query.read(self._log, attempt)

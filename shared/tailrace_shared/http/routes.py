@@ -38,8 +38,7 @@ class Route(Struct, frozen=True):
 
 class Service:
     def __init__(self, routes: Iterable[Route], limits: Limits, origins: Origins | None = None) -> None:
-        self.limits = limits
-        self.most_header_bytes = limits.url_bytes + limits.header_bytes  # of a whole header block
+        self.set_limits(limits)
         self.tasks: set[asyncio.Task[None]] = set()
         # By method, for a path that the table lacks. The ASGI lane puts its blueprints here.
         self.other_routes: Callable[[bytes], dict[bytes, Route]] = lambda path: {}
@@ -47,10 +46,14 @@ class Service:
         self.locate: Callable[[Request], Route | Response | None] = lambda request: None
         self.other_paths: Container[bytes] = ()
         self._origins = origins  # None for a server that browsers must not call
-        self._surely_fits = min(limits.url_bytes, limits.header_bytes)
         self._paths: dict[bytes, dict[bytes, Route]] = {}
         for route in routes:
             self._paths.setdefault(route.path, {})[route.method] = route
+
+    def set_limits(self, limits: Limits) -> None:
+        self.limits = limits
+        self.most_header_bytes = limits.url_bytes + limits.header_bytes  # of a whole header block
+        self._surely_fits = min(limits.url_bytes, limits.header_bytes)
 
     def admit(self, request: Request, block_bytes: int) -> tuple[Route, int] | Response:
         """Judge a request by its headers: its route and the most that its body may hold, or the answer."""

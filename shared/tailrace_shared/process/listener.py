@@ -61,11 +61,11 @@ def listen(address: tuple[str, int], count: int, stall_seconds: int) -> list[soc
         cause = "the port is already in use" if error.errno == errno.EADDRINUSE else error.strerror
         raise SetupError(f"cannot listen on {address[0]}:{address[1]}: {cause}") from None
     for each in sockets:
-        _tune(each, stall_seconds)
+        tune(each, stall_seconds)
     return sockets
 
 
-def _tune(listener: socket.socket, stall_seconds: int) -> None:
+def tune(listener: socket.socket, stall_seconds: int) -> None:
     """Accepted sockets inherit these, so a connection costs no further system call."""
     listener.setblocking(False)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

@@ -16,7 +16,8 @@ import uvloop
 from msgspec import Struct, field
 from quart import Blueprint
 
-from tailrace_shared.config.settings import InForce, Options
+from tailrace_shared.config.settings import InForce, Options, Settings
+from tailrace_shared.config.watching import Source
 from tailrace_shared.http.asgi.lane import AsgiLane
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.locations import Locations
@@ -31,9 +32,10 @@ from tailrace_shared.telemetry import metrics, otlp
 from tailrace_shared.telemetry.instruments import VALUES
 
 from . import gauges
-from .listener import Acceptor, listen, raise_file_limit
+from .listener import Acceptor, listen, raise_file_limit, tune
 from .memory import release_memory
 from .probes import metrics_blueprint, probes_blueprint
+from .reloading import Reloader
 from .workers import SETUP_FAILED, Worker, run_workers
 
 logger = structlog.get_logger()
@@ -63,6 +65,9 @@ class Role(Protocol):
     async def prepare(self) -> None:
         """What must be done, once Redis has been reached, before the process is ready."""
 
+    async def reloaded(self, before: Settings) -> None:
+        """Bring whatever outlasts a request in line with the settings in force."""
+
     async def drain(self) -> None:
         """Send clients away. Requests are still served meanwhile."""
 
@@ -70,9 +75,12 @@ class Role(Protocol):
         """Whether accepted work is still running, apart from open requests."""
 
 
-def serve(name: str, options: Options, in_force: InForce, make_role: Callable[[Log], Role]) -> int:
+def serve(
+    name: str, options: Options, in_force: InForce, source: Source, make_role: Callable[[Log], Role]
+) -> int:
     """Run until told to stop, and return the exit status."""
     raise_file_limit()
+    reloader = Reloader(source, in_force, options.redis)
     stall_seconds = in_force.settings.limits.stall_seconds
     listeners = listen(options.bind, options.workers, stall_seconds)
     metrics_listener = listen(options.metrics_bind, 1, stall_seconds)[0] if options.metrics_bind else None
@@ -89,15 +97,21 @@ def serve(name: str, options: Options, in_force: InForce, make_role: Callable[[L
         status = 0
         try:
             VALUES.claim(worker.number)
+            reloader.take()
             with ExitStack() as cleanup:
                 otlp.start(name, cleanup)
-                uvloop.run(_Process(name, options, in_force, worker).run(make_role, metrics_listener))
+                uvloop.run(
+                    _Process(name, options, in_force, reloader, worker).run(make_role, metrics_listener)
+                )
         except* SetupError as errors:
             logger.error(f"the {name} cannot run", cause=_first(errors))
             status = SETUP_FAILED
         return status
 
-    return run_workers(listeners, work)
+    try:
+        return run_workers(listeners, work, reloader.watch)
+    finally:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # or Python would put back the default as it exits
 
 
 def _first(error: BaseException) -> str:
@@ -108,6 +122,7 @@ class _Process(Struct):
     _name: str
     _options: Options
     _in_force: InForce
+    _reloader: Reloader
     _worker: Worker
     _stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -126,12 +141,22 @@ class _Process(Struct):
             """Roughly, in bytes: the budget, and the fixed cost of connections and of requests in Quart."""
             return BUDGET.used + 1024 * len(sockets.poller.watched) + 40 * 1024 * len(asgi.tasks)
 
+        async def reloaded(before: Settings) -> None:
+            limits = self._in_force.settings.limits
+            service.set_limits(limits)
+            BUDGET.most, sockets.stall_seconds = limits.buffer_bytes, limits.stall_seconds
+            metrics.BUDGET_LIMIT.set(BUDGET.most)
+            await role.reloaded(before)
+            if not self._stopping.is_set():
+                tune(self._worker.listener, limits.stall_seconds)
+
         self._handle_signals(graceful := anyio.CancelScope())
         await asgi.app.startup()
         async with anyio.create_task_group() as tasks:
             for task in (log.run, *role.tasks()):
                 tasks.start_soon(task)  # type: ignore[arg-type]
             tasks.start_soon(self._become_ready, log, role)
+            tasks.start_soon(self._reloader.follow, reloaded)
             tasks.start_soon(_expire, sockets)
             tasks.start_soon(release_memory, held, lambda: self._in_force.settings.rules.of.cache_clear())
             a_turn = _FAST_ACCEPTS if options.fast_lane else _ASGI_ACCEPTS

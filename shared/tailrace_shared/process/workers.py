@@ -4,6 +4,7 @@ import mmap
 import os
 import signal
 import socket
+import threading
 import time
 from collections.abc import Callable, Sequence
 
@@ -15,6 +16,8 @@ logger = structlog.get_logger()
 SETUP_FAILED = 78  # a worker's exit status for a fault that a new worker would meet too
 _RESTART_SECONDS = 0.5  # at least this long between two starts of one worker
 _STOP = {signal.SIGTERM, signal.SIGINT}
+_AWAITED = {*_STOP, signal.SIGCHLD, signal.SIGALRM}
+_CHORE_SECONDS = 0.2
 
 
 class Worker(Struct):
@@ -34,13 +37,19 @@ class Worker(Struct):
         return self._ready.find(b"\0", 0) < 0
 
 
-def run_workers(listeners: Sequence[socket.socket], work: Callable[[Worker], int]) -> int:
-    """Run `work` once for each listener, until a signal says stop. Returns the exit status."""
+def run_workers(
+    listeners: Sequence[socket.socket], work: Callable[[Worker], int], chore: Callable[[], None]
+) -> int:
+    """Run `work` once for each listener, until a signal says stop. Returns the exit status.
+
+    `chore` is repeated meanwhile, in one process and outside any event loop.
+    """
     ready = mmap.mmap(-1, len(listeners))
     if len(listeners) == 1:
+        threading.Thread(target=_repeat, args=[chore], daemon=True).start()
         return work(Worker(0, listeners[0], ready, None))
     watch, held = os.pipe()
-    signal.pthread_sigmask(signal.SIG_BLOCK, {*_STOP, signal.SIGCHLD})
+    signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     signal.signal(signal.SIGCHLD, lambda *_: None)  # some systems drop a signal that is ignored by default
     children: dict[int, tuple[int, float]] = {}
 
@@ -70,10 +79,13 @@ def run_workers(listeners: Sequence[socket.socket], work: Callable[[Worker], int
     for number in range(len(listeners)):
         start(number)
     stopping, result = False, 0
+    signal.setitimer(signal.ITIMER_REAL, _CHORE_SECONDS, _CHORE_SECONDS)  # no thread, since we fork
     while children:
-        if (received := signal.sigwait({*_STOP, signal.SIGCHLD})) in _STOP:
+        if (received := signal.sigwait(_AWAITED)) in _STOP:
             stop(received if stopping else signal.SIGTERM)
             stopping = True
+        elif received == signal.SIGALRM:
+            chore()
         while children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] not in children:
                 continue  # as process 1 we inherit orphans
@@ -88,3 +100,10 @@ def run_workers(listeners: Sequence[socket.socket], work: Callable[[Worker], int
                 ready[number] = ready[number] or status == 0  # a clean exit must not fail /readyz
                 start(number)
     return result
+
+
+def _repeat(chore: Callable[[], None]) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the main thread
+    while True:
+        time.sleep(_CHORE_SECONDS)
+        chore()

@@ -7,7 +7,7 @@ import mmap
 import secrets
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,7 +36,7 @@ class Values:
         self.own = self.rows[worker]
         for instrument in self.instruments:
             if instrument.kind == "gauge":
-                for slot in instrument.slots.values():
+                for slot in instrument.span:
                     self.own[slot] = 0
         self.inherited = list(self.own)
 
@@ -53,17 +53,19 @@ class Instrument:
     values: Iterable[str] = ("",)  # of the label
     role: str = ""  # "edge" or "writer", if only one has it
     across_workers: Callable[[Iterable[float]], float] = sum
+    spare: int = 0  # slots for `label_with`
 
     def __post_init__(self) -> None:
         self.name = f"tailrace_{self.name}"
         VALUES.instruments.append(self)
-        self.label_with(self.values)
-
-    def label_with(self, values: Iterable[str]) -> None:
-        """Give each of the label's values a slot. For values from the config, call this before forking."""
-        self.slots = {value: VALUES.width + index for index, value in enumerate(values)}
-        VALUES.width += len(self.slots)
+        self.slots = {value: VALUES.width + index for index, value in enumerate(self.values)}
+        self.span = range(VALUES.width, VALUES.width + len(self.slots) + self.spare)
+        VALUES.width = self.span.stop
         VALUES.own = [0.0] * VALUES.width
+
+    def label_with(self, places: Mapping[str, int]) -> None:
+        """For values from the config. Every worker must give a value the same place among the spare slots."""
+        self.slots = {value: self.span[place] for value, place in places.items()}
 
     def add(self, amount: float = 1, value: str = "") -> None:
         VALUES.own[self.slots[value]] += amount

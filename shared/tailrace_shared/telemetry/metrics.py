@@ -1,5 +1,6 @@
 """Every metric. No label holds a channel's name, or anything else that a client chooses."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from tailrace_shared.model.problems import STATUS
@@ -54,7 +55,8 @@ FIREHOSE_EVENTS = _on_writer("counter", "firehose_events", "Events read from the
 FIREHOSE_GAPS = _on_writer("counter", "firehose_gaps", "Gaps among them.", "scope", ("channel", "firehose"))
 FIREHOSE_WAITING = _on_writer("gauge", "firehose_waiting", "Readers that wait for the firehose to grow.")
 
-_by_webhook = partial(Instrument, label="webhook", values=(), role="writer")  # the config has the names
+WEBHOOK_SLOTS = 200  # for the names in the config, and as many that a reload puts in their place
+_by_webhook = partial(Instrument, label="webhook", values=(), role="writer", spare=WEBHOOK_SLOTS)
 WEBHOOK_EVENTS = _by_webhook("counter", "webhook_events", "Events that a webhook's receiver accepted.")
 WEBHOOK_FAILURES = _by_webhook("counter", "webhook_failures", "Requests to a webhook that got no 2xx.")
 WEBHOOK_LAG = _by_webhook(
@@ -76,3 +78,20 @@ BUDGET_USED = _highest("budget_used_bytes", "Budget in use in the fullest worker
 BUDGET_LIMIT = _highest("budget_limit_bytes", "One worker's budget: buffer_bytes.")
 EVICTIONS = Instrument("counter", "evictions", "Clients closed because a worker's budget ran out.")
 RESTARTS = Instrument("counter", "worker_restarts", "Workers that died and were replaced.")
+
+
+def _agreed(values: Iterable[float]) -> float:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else 0
+
+
+CONFIG_DIGEST = Instrument(
+    "gauge",
+    "config_digest",
+    "The config's digest as a number; 0 while workers differ.",
+    across_workers=_agreed,
+)
+RELOADS = Instrument(
+    "counter", "config_reloads", "Attempts to reload.", "result", ("applied", "failed"), across_workers=min
+)
+RELOAD_FAILING = _highest("config_reload_failing", "1 if the last reload refused a file.")

@@ -1,5 +1,6 @@
 """The `tailrace` command: a table of subcommands, each imported only when it is asked for."""
 
+import signal
 from importlib import import_module
 from keyword import iskeyword
 from typing import Any
@@ -14,6 +15,7 @@ _SECTIONS = {
         "dev": ("dev", "Run Redis, a writer, two edges and the demo on this machine."),
         "edge": ("serve", "Hold subscribers, and deliver to them."),
         "writer": ("serve", "Take publishes, and append them to Redis."),
+        "check": ("check", "Check a config file, and say what it would do."),
         "doctor": ("doctor", "Check this host, Redis and delivery, and print the fixes."),
     },
     "Messages": {
@@ -70,6 +72,8 @@ class _LazyGroup(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
+        if name in ("edge", "writer"):  # a SIGHUP during start-up waits, and is then a reload
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
         if name:
             module = import_module(f"{__name__}.{_COMMANDS[name][0]}")
             command = getattr(module, name + "_" * iskeyword(name))

@@ -6,6 +6,7 @@ import shutil
 import sys
 import sysconfig
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,8 +17,9 @@ from tailrace.cli.flags import LOG_LEVEL, Decorator, data_flag
 from tailrace.local.folder import API_KEY, DEFAULT_FOLDER, DEFAULT_STACK, DevFolder
 from tailrace.local.stack import DevOptions, Plan, plan_stack
 from tailrace.local.supervisor import supervise
-from tailrace_shared.config.file import load_config
 from tailrace_shared.config.rules import Rules
+from tailrace_shared.config.watching import Source, Watcher
+from tailrace_shared.telemetry.logs import configure_logs
 
 
 def _port_option(*names: str, default: int | list[int], help: str = "0 is any free port.") -> Decorator:
@@ -48,7 +50,8 @@ def dev(data_dir: Path, config: Path | None, **flags: Any) -> None:
     """Run Redis, a writer, two edges, the console and the demo page on loopback, until Ctrl-C.
 
     Messages, rules and generated secrets stay in the folder for the next run. A process that dies is started
-    again. Redis comes from --redis, else from PATH, else once from conda-forge.
+    again, and a change to the rules applies as you save it. Redis comes from --redis,
+    else from PATH, else once from conda-forge.
 
     \b
     Examples:
@@ -62,17 +65,29 @@ def dev(data_dir: Path, config: Path | None, **flags: Any) -> None:
     try:
         with folder.hold():
             rules = config or folder.rules(_report)
-            channel = _example_channel(load_config(rules).rules)
+            settings = (source := Source(rules)).load()
+            channel = _example_channel(settings.rules)
             plan = plan_stack(folder, rules, options, _report)
 
             def on_ready() -> None:
                 folder.announce(plan.stack)
                 click.echo(_welcome(plan, folder, rules, channel))
 
-            supervise(plan.stages, on_ready, _report)
+            configure_logs("console", "info")
+            supervise(plan.stages, on_ready, _report, partial(_must_reload, Watcher(source, settings), plan))
     except OSError as error:
         raise click.ClickException(str(error)) from error
     _report("Stopped.")
+
+
+def _must_reload(watcher: Watcher, plan: Plan, asked: bool) -> bool:
+    """The servers watch the file that they load. If that is a copy, the user's own is watched here."""
+    if plan.copy_rules is None:
+        return asked
+    if watcher.look(asked) and not watcher.reloads.faults:
+        with suppress(OSError, ValueError, LookupError):  # it has changed again, and will be read again
+            plan.copy_rules()
+    return asked
 
 
 def _report(text: str) -> None:
@@ -95,8 +110,10 @@ def _welcome(plan: Plan, folder: DevFolder, rules: Path, channel: str) -> str:
         key = f"$(cat {shlex.quote(str(folder.secret_file(API_KEY)))})"
     elif os.environ.get(API_KEY):
         key = f"${{{API_KEY}%%,*}}"  # the first of a list
-    else:
+    elif os.environ.get(f"{API_KEY}_FILE"):
         key = f'$(cut -d, -f1 "${API_KEY}_FILE")'
+    else:
+        key = f'$(cut -d, -f1 "$TAILRACE_SECRETS_DIR/{API_KEY}")'
     demo = f"  demo    {click.style(plan.demo, bold=True)}  (open it in two tabs)\n" if plan.demo else ""
     return f"""
 {click.style("Tailrace is running.", bold=True)} Ctrl-C stops it.

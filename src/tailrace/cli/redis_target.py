@@ -1,4 +1,4 @@
-"""What export, import and trim share: finding their Redis, and ending on a fault or a signal."""
+"""What export, import, trim and check share: finding their Redis, and ending on a fault or a signal."""
 
 import os
 import signal
@@ -17,6 +17,7 @@ from tailrace.local.redis_server import dev_redis
 from tailrace.transfer.text import BadInput
 from tailrace_shared.blobs.store import Blobs, Unreachable, check_blobs, open_blobs
 from tailrace_shared.config.redis_url import check_prefix, parse_address
+from tailrace_shared.connections.address import RedisAddress
 from tailrace_shared.connections.errors import Damaged, Full, Unavailable
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.transfer import TransferError
@@ -27,9 +28,10 @@ _STDERR = 2
 _CLEAR_BAR = "\r\x1b[2K\x1b[?25h"  # and show the cursor again
 
 
-async def open_log(flags: dict[str, Any], create: bool) -> tuple[PinnedLog, Blobs | None]:
+def find_redis(flags: dict[str, Any]) -> tuple[RedisAddress, str | None]:
+    """And the store for blobs that goes with it."""
     configure_logs("console", "error")  # a fault ends the command, and is told once
-    folder, blobs, prefix = DevFolder(flags["data_dir"]), flags.get("blobs"), check_prefix(flags["prefix"])
+    folder, blobs = DevFolder(flags["data_dir"]), flags.get("blobs")
     if _means_dev(folder):
         if not folder.running():
             raise SetupError(f"`tailrace dev` is not running from {folder.path}; start it, or give --redis")
@@ -38,6 +40,11 @@ async def open_log(flags: dict[str, Any], create: bool) -> tuple[PinnedLog, Blob
             raise SetupError("`tailrace dev` has no Redis of its own; give this command the same --redis")
     else:
         address = parse_address(flags["redis"], flags["redis_ca"])
+    return address, blobs
+
+
+async def open_log(flags: dict[str, Any], create: bool) -> tuple[PinnedLog, Blobs | None]:
+    prefix, (address, blobs) = check_prefix(flags["prefix"]), find_redis(flags)
     store = open_blobs(check_blobs(blobs, create) if blobs else None, prefix)
     pinned = PinnedLog(address, prefix, flags["partitions"])
     await pinned.open(create)

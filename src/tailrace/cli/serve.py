@@ -4,16 +4,12 @@ import sys
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
 from tailrace.cli.flags import flag, parse_threshold, parsed, server_flags, threshold_flag
 from tailrace.local.ticket import received_ticket
 from tailrace_shared.config import values
-from tailrace_shared.config.file import load_config
-from tailrace_shared.config.limits import MOST_INLINE_BYTES
-from tailrace_shared.config.secrets import TOKEN_SECRET_BYTES, strong_secrets
-from tailrace_shared.config.settings import InForce, Options, Secrets
-from tailrace_shared.model.problems import SetupError
+from tailrace_shared.config.settings import InForce, Options
+from tailrace_shared.config.watching import Source
 
 _EDGE_PORT, _WRITER_PORT, _METRICS_PORT = 8080, 8081, 9090
 _trusted_proxy_flag = flag(
@@ -37,18 +33,18 @@ class _Seconds(click.ParamType):  # type: ignore[type-arg]
         return seconds
 
 
-def _load(flags: dict[str, Any], port: int, secrets: Secrets, writing: bool) -> tuple[Options, InForce]:
+def _load(flags: dict[str, Any], port: int, writing: bool) -> tuple[Options, InForce, Source]:
     """What either server runs with, from the flags that both take and the config file."""
     # Imported here and below, so that --help is quick and neither server loads the other's code.
+    from tailrace.cli.sources import source_for
     from tailrace_shared.blobs.store import check_blobs
     from tailrace_shared.config.redis_url import check_prefix, parse_address
     from tailrace_shared.process.listener import parse_bind
     from tailrace_shared.telemetry.logs import configure_logs
 
     configure_logs(flags["log_format"], flags["log_level"])
-    config, blobs, metrics = load_config(flags["config"]), flags["blobs"], flags["metrics_bind"]
-    if config.limits.message_bytes > MOST_INLINE_BYTES and not blobs:
-        raise SetupError("a message_bytes above 1 MiB needs --blobs, to keep such bodies out of Redis")
+    source, blobs, metrics = source_for(flags, writing), flags["blobs"], flags["metrics_bind"]
+    settings = source.load()
     options = Options(
         blobs=check_blobs(blobs, create=writing) if blobs else None,
         bind=parse_bind(flags["bind"], port),
@@ -59,7 +55,7 @@ def _load(flags: dict[str, Any], port: int, secrets: Secrets, writing: bool) -> 
         fast_lane=not flags["no_fast_lane"],
         metrics_bind=parse_bind(metrics, _METRICS_PORT, "--metrics-bind") if metrics else None,
     )
-    return options, InForce(replace(config, secrets=secrets))
+    return options, InForce(settings), source
 
 
 def _listed(given: tuple[str, ...]) -> list[str]:
@@ -92,11 +88,7 @@ def edge(**flags: Any) -> None:
     from tailrace_shared.http.origins import Origins
     from tailrace_shared.http.proxies import Proxies
 
-    secrets = Secrets(
-        edge_keys=strong_secrets("TAILRACE_EDGE_KEY"),
-        token_secrets=strong_secrets("TAILRACE_TOKEN_SECRET", TOKEN_SECRET_BYTES),
-    )
-    options, in_force = _load(flags, _EDGE_PORT, secrets, writing=False)
+    options, in_force, source = _load(flags, _EDGE_PORT, writing=False)
     own = EdgeOptions(
         writer=parsed("--writer", values.http_url, flags["writer"]) if flags["writer"] else None,
         proxies=Proxies(_listed(flags["trusted_proxy"])),
@@ -107,7 +99,7 @@ def edge(**flags: Any) -> None:
         drain=flags["drain"],
         origins=Origins(_listed(flags["allow_origin"])),
     )
-    sys.exit(run_edge(options, in_force, own))
+    sys.exit(run_edge(options, in_force, source, own))
 
 
 @click.command()
@@ -138,23 +130,9 @@ def writer(**flags: Any) -> None:
       TAILRACE_API_KEY=$(openssl rand -hex 32) tailrace writer --config rules.toml
     """
     from tailrace_shared.http.proxies import Proxies
-    from tailrace_shared.http.signing import signing_key
     from tailrace_writer.app import WriterOptions, run_writer
 
-    if not (api_keys := strong_secrets("TAILRACE_API_KEY")):
-        raise SetupError("set TAILRACE_API_KEY (or TAILRACE_API_KEY_FILE) to the key that backends will send")
-    edge_keys = strong_secrets("TAILRACE_EDGE_KEY")
-    if set(edge_keys) & set(api_keys):
-        raise SetupError(
-            "TAILRACE_EDGE_KEY must differ from TAILRACE_API_KEY, or posts would skip every check"
-        )
-    hook_keys = [signing_key(secret) for secret in strong_secrets("TAILRACE_HOOK_SECRET")]
-    options, in_force = _load(flags, _WRITER_PORT, Secrets(api_keys, edge_keys, hook_keys), writing=True)
-    if in_force.settings.webhooks and not hook_keys:
-        raise SetupError(
-            "the config has a webhook, so set TAILRACE_HOOK_SECRET (or TAILRACE_HOOK_SECRET_FILE) to sign "
-            'its requests; make one with `echo "whsec_$(openssl rand -base64 32)"`'
-        )
+    options, in_force, source = _load(flags, _WRITER_PORT, writing=True)
     own = WriterOptions(
         wait_replicas=flags["wait_replicas"],
         blob_threshold=parse_threshold(flags["blob_threshold"]),
@@ -163,4 +141,4 @@ def writer(**flags: Any) -> None:
         console=flags["console"],
         dev_ticket=received_ticket(options.bind[0]),
     )
-    sys.exit(run_writer(options, in_force, own))
+    sys.exit(run_writer(options, in_force, source, own))

@@ -9,6 +9,7 @@ import tomli_w
 
 from tailrace.local.folder import DevFolder, write_private
 from tailrace.local.ports import address
+from tailrace_shared.config import files
 from tailrace_shared.model import text
 from tailrace_shared.model.names import covers
 
@@ -20,11 +21,9 @@ def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
 
     A copy, because the filter's port may change with each run, and the user's file is theirs.
     """
-    tables = _lowered(tomllib.loads(text.decode(config.read_bytes())))
+    tables = _lowered(tomllib.loads(text.decode(files.read_unwatched(config))))
     own = tables["channels"]
     patterns = [_lowered(rule)["match"] for rule in own]
-    if DEMO_CHANNELS in patterns:
-        return config
     rule = {
         "match": DEMO_CHANNELS,
         "subscribe": "anyone",
@@ -40,7 +39,8 @@ def with_demo_rule(folder: DevFolder, config: Path, port: int) -> Path:
     at = max((n for n, pattern in enumerate(patterns, 1) if covers(DEMO_CHANNELS, pattern)), default=0)
     heading = "# Written by each `tailrace dev`: your rules, and the demo's. Edits here are lost.\n\n"
     path = folder.path / "with-demo.toml"
-    write_private(path, heading + tomli_w.dumps(tables | {"channels": [*own[:at], rule, *own[at:]]}))
+    rules = own if DEMO_CHANNELS in patterns else [*own[:at], rule, *own[at:]]
+    write_private(path, heading + tomli_w.dumps(tables | {"channels": rules}))
     return path
 
 

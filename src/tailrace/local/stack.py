@@ -47,6 +47,7 @@ class Plan:
     redis: str  # which Redis, in words fit to print
     demo: str | None
     console: str  # a link that signs in
+    copy_rules: Callable[[], object] | None = None  # if the servers load a copy of the user's file
 
 
 def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Callable[[str], None]) -> Plan:
@@ -58,8 +59,9 @@ def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Cal
             *(("--edge-port", port) for port in options.edge_ports),
         ]
     )
+    copy_rules = partial(with_demo_rule, folder, config, demo_port)
     if not options.no_demo:
-        config = with_demo_rule(folder, config, demo_port)
+        config = copy_rules()
     stack = RunningStack(writer_port, edge_ports, key_in_folder=not secrets(API_KEY))
 
     # Three servers cannot share one metrics port.
@@ -83,7 +85,9 @@ def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Cal
         command = [*_PYTHON, "tailrace", role, "--config", str(config.absolute())]
         command += ["--bind", f"{HOST}:{port}", "--log-level", options.log_level, *flags]
         ready = partial(answers_ready, port)
-        return Service(f"The {role} on port {port}", command, environment, ready, if_slow="Is Redis there?")
+        return Service(
+            f"The {role} on port {port}", command, environment, ready, if_slow="Is Redis there?", reloads=True
+        )
 
     edge_flags = ["--writer", stack.writer, "--drain", "0"]
     ticket, for_writer = issue_ticket(environment)
@@ -102,7 +106,7 @@ def plan_stack(folder: DevFolder, config: Path, options: DevOptions, report: Cal
     site = [*_PYTHON, "hypercorn", "tailrace.demo.site:create_app()", "--bind", f"{HOST}:{demo_port}"]
     site += ["--workers", "0", "--log-level", "warning"]
     stages[-1].append(Service(f"The demo on port {demo_port}", site, for_demo, partial(accepts, demo_port)))
-    return Plan(stages, stack, which_redis, address(demo_port), console)
+    return Plan(stages, stack, which_redis, address(demo_port), console, copy_rules)
 
 
 def _without(environment: dict[str, str], *variables: str) -> dict[str, str]:

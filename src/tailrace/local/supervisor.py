@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tailrace_shared.model.problems import SetupError
@@ -31,13 +32,21 @@ class Service:
     is_ready: Callable[[], bool]
     log: Path | None = None  # where its output goes, if not to our stderr
     if_slow: str = ""  # what to check when it runs but never gets ready
+    reloads: bool = False  # on SIGHUP
 
 
 def supervise(
-    stages: Sequence[Sequence[Service]], on_ready: Callable[[], None], report: Callable[[str], None]
+    stages: Sequence[Sequence[Service]],
+    on_ready: Callable[[], None],
+    report: Callable[[str], None],
+    must_reload: Callable[[bool], bool],
 ) -> None:
-    """Start each stage once the one before is ready, and restart what dies. Stop them in reverse order."""
-    must_stop = _catch_stop_signals()
+    """Start each stage once the one before is ready, and restart what dies. Stop them in reverse order.
+
+    `must_reload` is asked often, and is told whether a SIGHUP has come.
+    """
+    hangups: list[int] = []
+    must_stop = _catch_signals(hangups)
     children: list[_Child] = []
     with ExitStack() as started:
         for services in stages:
@@ -53,19 +62,34 @@ def supervise(
         while not must_stop():
             for child in children:
                 child.restart_if_dead(report)
+            if must_reload(bool(hangups and hangups.pop())):
+                for child in children:
+                    child.reload()
             time.sleep(_TICK)
 
 
-def _catch_stop_signals() -> Callable[[], bool]:
-    """Returns a function that says whether a stop signal has come, or the terminal has closed."""
+def _catch_signals(hangups: list[int]) -> Callable[[], bool]:
+    """Returns a function that says whether a stop signal has come, or the terminal has closed.
+
+    SIGHUP alone does not tell, since it also asks for a reload.
+    """
     caught: list[int] = []
     # Under nohup, the user has asked us to outlive the terminal.
     nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    for number in [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT] + ([] if nohup else [signal.SIGHUP]):
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGQUIT:
         signal.signal(number, lambda number, frame: caught.append(number))
-    # Where make leads the session (`ssh -t host make run`), only make gets the terminal's SIGHUP.
-    needs_terminal = not nohup and os.isatty(_STDERR)
-    return lambda: bool(caught) or (needs_terminal and not os.isatty(_STDERR))
+    signal.signal(signal.SIGHUP, lambda number, frame: hangups.append(number))
+    needed = [] if nohup else [has for has in (partial(os.isatty, _STDERR), _has_terminal) if has()]
+    return lambda: bool(caught) or not all(has() for has in needed)
+
+
+def _has_terminal() -> bool:
+    """Whether we have a controlling terminal, wherever our output goes."""
+    try:
+        os.close(os.open(os.ctermid(), os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
 
 
 class _Child:
@@ -118,6 +142,10 @@ class _Child:
             self._backoff = _FIRST_BACKOFF if lasted else min(self._backoff * 2, _LONGEST_BACKOFF)
             self.restart_at = now + self._backoff
             report(f"{self._how_it_ended()}.")
+
+    def reload(self) -> None:
+        if self._service.reloads:
+            self.process.send_signal(signal.SIGHUP)
 
     def kill_group(self) -> None:
         """End the process and whatever it started, which would otherwise keep its port."""

@@ -93,7 +93,7 @@ def test_the_demos_rule_leaves_the_users_as_they_are(tmp_path, encoding):
     assert after.rules.all[0].filter_url == "http://127.0.0.1:9000/filter"
     assert (after.rules.all[1:], after.limits) == (before.rules.all, before.limits)
     own.write_text(text.replace('"*"', '"tailrace-demo:*"'), encoding)
-    assert with_demo_rule(DevFolder(tmp_path), own, 9000) == own
+    assert load_config(with_demo_rule(DevFolder(tmp_path), own, 9000)).rules.all == load_config(own).rules.all
 
 
 def test_a_rule_for_one_of_the_demos_channels_still_applies(tmp_path):
@@ -168,7 +168,7 @@ def test_a_busy_port_is_named(running, tmp_path):
 
 def test_every_way_of_stopping_ends_everything_and_keeps_the_history(tmp_path):
     terminal = Terminal(tmp_path)
-    stops = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    stops = [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT]
     whole, small = Dev(tmp_path), Dev(tmp_path, "--no-demo", edges=1)
     for turn, (stop, dev) in enumerate(zip(stops, [whole, small, small], strict=True)):
         with dev:

@@ -200,3 +200,40 @@ tests:
       - expr: count by (alertname, webhook) (ALERTS{alertstate="firing"})
         eval_time: 12m
         exp_samples: [{labels: '{alertname="TailraceWebhookLagging",webhook="site"}', value: 1}]
+  - name: ConfigsDiffer, only for longer than a rollout, and until the last server has the file
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_config_digest{job="edge",instance="e"}', values: 281474976710655x40}
+      - {series: 'tailrace_config_digest{job="writer",instance="w"}', values: 281474976710654x20 281474976710655x19}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 14m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="TailraceConfigsDiffer"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 22m
+        exp_samples: []
+  - name: ConfigsDiffer, between one server's workers
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_config_digest{job="t",instance="e"}', values: 0x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="TailraceConfigsDiffer"}', value: 1}]
+  - name: ReloadFailing, until the file is mended
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_config_reload_failing{job="t",instance="e"}', values: 0 1x9 0x9}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 7m
+        exp_samples: [{labels: '{alertname="TailraceReloadFailing"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: []

@@ -1,13 +1,36 @@
 """Who may use one of the writer's locations: a holder of the API key, or a program in `allow`."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from msgspec import Struct
+
+from tailrace_shared.config.locations.location import Location
 from tailrace_shared.config.secrets import is_among
 from tailrace_shared.config.settings import Secrets
 from tailrace_shared.http.locations import Located
-from tailrace_shared.http.proxies import Proxies
+from tailrace_shared.http.proxies import Address, Proxies
 from tailrace_shared.http.request import Request
 from tailrace_shared.model.problems import Problem
+
+
+class Ticket(Struct, frozen=True):
+    """What a caller showed, kept for as long as its WebSocket is open."""
+
+    location: Location
+    key: bytes | None
+    addresses: Sequence[Address]  # none if `allow` could never cover the caller
+
+    @classmethod
+    def of(cls, located: Located[Any], proxies: Proxies) -> "Ticket":
+        request = located.request
+        return cls(
+            located.location, request.bearer(), () if _is_from_page(request) else proxies.vouched(request)
+        )
+
+    def is_good_at(self, location: Location, secrets: Secrets) -> bool:
+        covered = [any(address in network for network in location.allow or ()) for address in self.addresses]
+        return is_among(self.key or b"", secrets.api_keys) or (bool(covered) and all(covered))
 
 
 def admit(located: Located[Any], secrets: Secrets, proxies: Proxies) -> None:

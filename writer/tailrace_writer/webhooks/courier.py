@@ -5,7 +5,6 @@ import random
 import secrets
 import time
 
-import httpx
 import structlog
 
 from tailrace_shared.config.settings import InForce
@@ -15,7 +14,7 @@ from tailrace_shared.http.client import NoAnswer, Outgoing
 from tailrace_shared.http.signing import signed_headers
 from tailrace_shared.model import events
 from tailrace_shared.model.digests import digest
-from tailrace_shared.model.problems import Problem, SetupError
+from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.firehose.reader import Firehose
 from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
@@ -45,10 +44,7 @@ class Courier:
         self._failures = 0  # in a row
         self._fitting = BATCH_EVENTS  # at the last batch's size; more would be read only to be dropped
         self.turn = asyncio.Lock()  # held from the marking of a request until its outcome is saved
-        try:
-            self._receiver = Outgoing(webhook.url)
-        except (httpx.InvalidURL, UnicodeError):
-            raise SetupError(f"the url of the webhook {webhook.name!r} is not valid") from None
+        self._receiver = Outgoing(webhook.url)
 
     async def run(self) -> None:
         await self.job.run({self._deliver: _STEP_SECONDS})

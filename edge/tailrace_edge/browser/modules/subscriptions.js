@@ -17,7 +17,8 @@ const HANDLERS = new Map([
 function ending(code) {
   if (code === "token_expired") return problem({ code, detail: "the token has expired", status: 401 });
   if (code === "token_revoked") return problem({ code, detail: "the token was revoked", status: 401 });
-  return problem({ code, detail: `the edge ended the subscription: ${code}`, status: 403 });
+  const status = code === "unauthorized" ? 401 : 403;
+  return problem({ code, detail: `the edge ended the subscription: ${code}`, status });
 }
 
 export class Subscriptions {

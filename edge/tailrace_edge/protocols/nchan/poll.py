@@ -36,7 +36,7 @@ class Answers:
     def __init__(self, location: NchanLocation) -> None:
         self.batches = location.longpoll_multipart_response != "off"
         self.seconds = location.subscriber_timeout / 1000
-        self._location = location
+        self.location = location
         self._etag = location.subscriber_message_id_custom_etag_header.title().encode()
         # Old clients need the browser's cache to echo an ID. A shared cache would bypass the application.
         self._caching = _VARY + b"cache-control: private\r\n" * bool(location.authorize_url)
@@ -49,7 +49,7 @@ class Answers:
         return cors + self._exposed + self._caching if cors else self._caching
 
     def position(self, id: bytes, gaps: Sequence[Event]) -> bytes:
-        lines = formats.id_lines(id, self._location.subscriber_compound_etag_message_id, self._etag)
+        lines = formats.id_lines(id, self.location.subscriber_compound_etag_message_id, self._etag)
         return lines + gap_line(gaps) + _EXPOSE_GAP if gaps else lines
 
     def messages(self, id: bytes, messages: Sequence[Event], gaps: Sequence[Event] = ()) -> Sequence[bytes]:
@@ -58,8 +58,8 @@ class Answers:
         if len(messages) == 1:
             return lines + formats.type_line(messages[0]), _body(messages[0])
         pieces: list[bytes] = []
-        if self._location.longpoll_multipart_response == "raw":
-            separator = self._location.subscriber_http_raw_stream_separator.encode()
+        if self.location.longpoll_multipart_response == "raw":
+            separator = self.location.subscriber_http_raw_stream_separator.encode()
             for event in messages:
                 pieces += (_body(event), separator)
             return lines, *joined(pieces)
@@ -106,6 +106,9 @@ class Poll(Session):
         # Without a position a client asks for the oldest again, so Nchan's empty answer loses it nothing.
         self._placed = wants[0][2] != EVERYTHING
         self.begin(wants)
+
+    def admitted_by(self) -> NchanLocation:
+        return self._answers.location
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
         self._cursor = Cursor([page.start for page in pages.values()])

@@ -51,6 +51,9 @@ class NchanStream(StreamSession):
         self.visit = visit
         self.cursor: Cursor | None = None  # only where its IDs cover several channels
 
+    def admitted_by(self) -> NchanLocation:
+        return self.location
+
     def ending(self, status: bytes) -> bytes:
         """The last words, where Nchan ends a subscription with `status`."""
         return b""

@@ -14,6 +14,7 @@ from tailrace_edge.sessions.erasures import erased
 from tailrace_edge.sessions.gaps import gap_line
 from tailrace_edge.sessions.opening import OPENING_BYTES, OPENING_SECONDS
 from tailrace_edge.sessions.session import CLOSE_REASONS, NO_LOG, Session, Want, position_of
+from tailrace_shared.config.locations.location import Location
 from tailrace_shared.http.budget import BUDGET, REASON, SMALL_BYTES
 from tailrace_shared.http.push_stream.answers import refused
 from tailrace_shared.http.response import Pending, Response
@@ -75,6 +76,9 @@ class Poll(Session):
         elif not terms.waits and not self._has_news():
             moved = self._gaps or not all(each.feed.is_level(each.position) for each in self.subscribers)
             self.finish() if moved else self._resolve(Response(304, b"", self._own_position()))
+
+    def admitted_by(self) -> Location:
+        return self.terms.wire.location
 
     def _hand_out_position(self) -> None:
         self.finish()

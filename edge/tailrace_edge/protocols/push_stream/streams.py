@@ -13,6 +13,7 @@ from tailrace_edge.sessions.erasures import erased
 from tailrace_edge.sessions.expiries import rounded
 from tailrace_edge.sessions.session import NO_LOG, Want, position_of
 from tailrace_edge.sessions.stream import StreamSession
+from tailrace_shared.config.locations.location import Location
 from tailrace_shared.http.stream import chunk
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model.counted import joined
@@ -45,6 +46,9 @@ class Stream(StreamSession):
     @property
     def headers(self) -> bytes:  # type: ignore[override]
         return self.wire.headers
+
+    def admitted_by(self) -> Location:
+        return self.wire.location
 
     def begin(self, wants: Sequence[Want]) -> None:
         super().begin(wants) if wants else self.turn_away(Closing.BUSY, NO_LOG)

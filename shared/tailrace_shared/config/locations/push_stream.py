@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from tailrace_shared.config import values
+from tailrace_shared.config import files, values
 from tailrace_shared.config.tables import Readers
 from tailrace_shared.model.text import decode
 
@@ -47,7 +47,7 @@ def _file_text(value: object) -> str:
     if not (path := Path(values.text(value))).is_absolute():
         raise ValueError("it must be an absolute path")
     try:
-        return decode(path.read_bytes())
+        return decode(files.read(path))
     except OSError as error:
         raise ValueError(f"cannot read it: {error.strerror}") from None
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 from http import HTTPStatus
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -135,15 +136,19 @@ def _close_frame(problem: Problem) -> bytes:
 
 
 class Socket:
-    """A WebSocket that only publishes. It is in `everyone` while it is open."""
+    """A WebSocket that only publishes. It is in `everyone`, with its `ticket`, while it is open."""
 
     def __init__(
-        self, located: Located[NchanLocation], publisher: Publisher, everyone: set[FrameQueue] | None = None
+        self,
+        located: Located[NchanLocation],
+        publisher: Publisher,
+        everyone: dict[FrameQueue, Any] | None = None,
+        ticket: object = None,
     ) -> None:
         self._located = _Target.of(located, publisher, "websocket").located
         self._publisher = publisher
         self._timer: asyncio.TimerHandle | None = None
-        self._everyone = set() if everyone is None else everyone
+        self._everyone, self._ticket = {} if everyone is None else everyone, ticket
         self.headers = META_LINE if offers_meta(located.request) else b""
 
     async def authorized(self, _: Request) -> "Socket | Response":
@@ -153,7 +158,7 @@ class Socket:
 
     def attach(self, sink: Sink, chunked: bool) -> None:
         self._sink, self._frames = sink, frames(self._located, self._publisher, sink, reply=True)
-        self._everyone.add(self._frames)
+        self._everyone[self._frames] = self._ticket
         self._ping_after(b"")  # the handshake goes out with the first write
 
     def _ping_after(self, data: bytes) -> None:
@@ -175,6 +180,6 @@ class Socket:
         """Replies are small, and the sink's own limits close a client that never reads them."""
 
     def closed(self, reason: str) -> None:
-        self._everyone.discard(self._frames)
+        self._everyone.pop(self._frames, None)
         if self._timer is not None:
             self._timer.cancel()

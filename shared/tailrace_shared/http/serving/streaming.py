@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from tailrace_shared.config.limits import Limits
 from tailrace_shared.http.request import Request
 from tailrace_shared.http.response import header_block
 from tailrace_shared.http.routes import Service
@@ -27,7 +26,7 @@ def begin_stream(connection: Socket, request: Request, stream: Stream, service: 
     chunked = request.takes_chunks and not request.websocket
     if request.websocket:
         block = switching(request, stream.headers)
-        connection.owner = (Inflating if request.extension else WebSocket)(connection, stream, service.limits)
+        connection.owner = (Inflating if request.extension else WebSocket)(connection, stream, service)
     else:
         framing, connection.trailer = (_CHUNKED, _LAST_CHUNK) if chunked else (b"", b"")
         block, cors = header_block(200, stream.headers, None), service.cors(request)
@@ -66,12 +65,13 @@ class Streaming(Struct, eq=False):
 
 class WebSocket(Streaming):
     INFLATES: ClassVar[bool] = False
-    _limits: Limits
+    _service: Service
     _inbox: Inbox | None = None  # only while a message is half read
 
     def data_received(self, data: bytes) -> None:
-        if self._inbox is not None or not (lone := lone_frame(data, self._limits.frame_bytes, self.INFLATES)):
-            inbox = self._inbox or Inbox(self._stream, self._socket, self._limits, self.INFLATES)
+        limits = self._service.limits
+        if self._inbox is not None or not (lone := lone_frame(data, limits.frame_bytes, self.INFLATES)):
+            inbox = self._inbox or Inbox(self._stream, self._socket, limits, self.INFLATES)
             self._inbox = inbox if inbox.feed(data) else None
         elif lone[0]:
             self._hang_up(lone[1])

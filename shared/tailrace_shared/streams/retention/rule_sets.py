@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import islice, product
 from operator import attrgetter
 
+import anyio
 import msgspec
 from msgspec.structs import replace
 
@@ -94,6 +95,7 @@ class Retention:
     def __init__(self, log: Log, in_force: InForce) -> None:
         self.asked = asyncio.Event()  # Redis has been asked for the earlier rules, whatever came of it
         self.recorded = asyncio.Event()  # Redis has answered
+        self._due = asyncio.Event()
         self._log = log
         self._in_force = in_force
         self.adopt(in_force.settings, [RuleSet(0, 1, [Rule("*")])])  # until Redis answers, keep everything
@@ -111,15 +113,23 @@ class Retention:
         """Like `of`, given the rule that the channel had when its message was accepted."""
         if (retention := self._by_rule.get(id(rule))) is not None:
             return retention
+        if (new := self._in_force.settings) is not self._settings and new.digest != self._settings.digest:
+            return b""  # the old rules may keep less, and the new ones have no undo period yet
         return self.of(channel) if rule.keep_messages or rule.keep_for or rule.keep_bytes else b""
 
     async def run(self) -> None:
         await self._log.opened.wait()
         while True:
+            self._due.clear()
             with self._log.reporting(Unavailable):
                 await self.refresh()
             self.asked.set()
-            await asyncio.sleep(ASK_SECONDS)
+            with anyio.move_on_after(ASK_SECONDS):
+                await self._due.wait()
+
+    def hurry(self) -> None:
+        """The settings have changed, and are to be recorded now."""
+        self._due.set()
 
     async def refresh(self) -> None:
         settings = self._in_force.settings

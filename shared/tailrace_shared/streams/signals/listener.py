@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
+import anyio
 import structlog
 
 from tailrace_shared.connections.connection import Connection, Refused
@@ -25,6 +26,7 @@ class SignalListener:
         self._group = group
         self._held = held
         self._heard = heard
+        self._wake = asyncio.Event()
         self._topics = Topics(Primary(log.topology, group), self._needed)
 
     def follow(self, channel: bytes) -> None:
@@ -37,7 +39,16 @@ class SignalListener:
             with suppress(Unavailable):  # the doorbell reports it
                 if is_wanted() and await self._topics.listen(fixed, self._received):
                     continue  # at once, since nothing covers for a lost signal
-            await asyncio.sleep(TICK_SECONDS)
+            with anyio.move_on_after(TICK_SECONDS):
+                await self._wake.wait()
+            self._wake.clear()
+
+    async def start(self) -> None:
+        """For when signals have just become wanted. Returns once it listens, or has tried for a while."""
+        with anyio.move_on_after(2 * TICK_SECONDS):
+            while self._topics.connection is None:
+                self._wake.set()
+                await asyncio.sleep(TICK_SECONDS / 20)
 
     def _needed(self) -> set[bytes]:
         log = self._log

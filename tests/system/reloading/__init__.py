@@ -1,0 +1,1 @@
+"""Changing the config and the secrets of running servers."""
