@@ -19,6 +19,7 @@ servers:
 tags:
   - {name: edge, description: "For clients. The channel's rule says whether a token is needed."}
   - {name: writer, description: "For backends, with the API key."}
+  - {name: console, description: "On a writer with `--console`."}
 security: [{}, {token: []}, {tokenInQuery: []}]
 
 paths:
@@ -668,6 +669,31 @@ paths:
           content: {text/javascript: {schema: {type: string}}}
         "304": {description: "`If-None-Match` names this version."}
         default: *problem
+  /console:
+    servers: *writer
+    get:
+      operationId: console
+      summary: The console, a page that calls the writer's routes
+      description: Its scripts and styles are under `/console/`.
+      tags: [console]
+      security: []
+      responses:
+        "200": {description: The page., content: {text/html: {schema: {type: string}}}}
+        "304": {description: "`If-None-Match` names this version."}
+        default: *problem
+  /console/ticket:
+    servers: *writer
+    post:
+      operationId: redeemTicket
+      summary: Exchange the ticket in the link of `tailrace dev` for the API key
+      description: Any other writer answers 404.
+      tags: [console]
+      security: [{ticket: []}]
+      responses:
+        "200":
+          description: The key.
+          content: {application/json: {schema: {type: object, required: [key], properties: {key: {type: string}}}}}
+        default: *problem
   /healthz:
     get:
       operationId: liveness
@@ -709,6 +735,7 @@ webhooks:
 components:
   securitySchemes:
     apiKey: {type: http, scheme: bearer, description: "The writer's `TAILRACE_API_KEY`."}
+    ticket: {type: http, scheme: bearer, description: "Random, and good until `tailrace dev` stops."}
     token: {type: http, scheme: bearer, bearerFormat: JWT, description: "A client's token, for an edge."}
     tokenInQuery: {type: apiKey, in: query, name: token, description: "The same, where a header cannot be set."}
 

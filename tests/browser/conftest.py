@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.programs import require
 
+from .console_tabs import console, console_stack, open_console  # noqa: F401 (fixtures)
 from .event_source import page  # noqa: F401 (a fixture)
 from .filtered import filtered_stack  # noqa: F401 (a fixture)
 from .firefox import running_firefox

@@ -70,9 +70,9 @@ export async function eachLine(method, route, query, signal, onLine) {
   });
 }
 
-/** For `.catch()`, where a 404 only means that there is no such thing. */
+/** For `.catch()`, where there being no such thing is no failure. A channel with no rule and no data is one. */
 export function nullIfAbsent(error) {
-  if (error.code === "not_found") return null;
+  if (error.code === "not_found" || error.code === "no_rule") return null;
   throw error;
 }
 

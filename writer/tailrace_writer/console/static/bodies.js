@@ -15,9 +15,11 @@ const UNSEEN = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 const visible = (text) =>
   text.replace(UNSEEN, (each) => `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-/** The writer gives text as a JSON string, and bytes as base64 in one. */
-export const kindOf = ({ data, encoding }) =>
-  encoding === "base64" ? "bytes" : data.startsWith('"') ? "text" : "json";
+/** The writer gives bytes as base64, and text as a JSON string. Only a stored type tells that from JSON. */
+export function kindOf({ data, encoding, content_type: type = "" }) {
+  if (encoding === "base64") return "bytes";
+  return data.startsWith('"') && !/^[^;]*[/+]json\s*(;|$)/i.test(type) ? "text" : "json";
+}
 
 export function decodeBase64(text) {
   const binary = atob(text),

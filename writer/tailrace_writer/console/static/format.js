@@ -30,7 +30,7 @@ export function duration(seconds) {
 
 export function relative(ms) {
   const seconds = (ms - Date.now()) / 1000;
-  if (Math.abs(seconds) < 5) return "now";
+  if (Math.abs(seconds) < 5) return "just now";
   const span = duration(Math.round(Math.abs(seconds)));
   return seconds < 0 ? `${span} ago` : `in ${span}`;
 }

@@ -140,7 +140,7 @@ function retract(message, then) {
     content: [
       origin(message),
       h("div.quote", bodyOf(message)),
-      warning("It leaves the history, and subscribers are told."),
+      warning("It will leave the history, and subscribers will be told."),
     ],
     async run() {
       await call("DELETE", "history", { channel: message.channel, id: message.id });

@@ -21,9 +21,11 @@ export const banEnd = ({ until }) => (until === null ? "until it is lifted" : `u
 
 /** `earlier` is the sender's ban, if there is one. */
 export function ban(sender, earlier, then) {
+  const terms = earlier?.until ? [["same", "As long as now"], ...TERMS] : TERMS;
+  const remaining = () => `${Math.max(1, Math.ceil((earlier.until - Date.now()) / 1000))}s`;
   ask({
     title: ["Ban ", name(sender)],
-    draft: ["ban", sender],
+    draft: ["ban", sender, terms.length],
     verb: "Ban",
     danger: true,
     content: [
@@ -35,7 +37,7 @@ export function ban(sender, earlier, then) {
       ),
       h(
         "div.fields",
-        field("For", select("term", TERMS, earlier?.until === null ? "forever" : "1d")),
+        field("For", select("term", terms, !earlier ? "1d" : earlier.until ? "same" : "forever")),
         field(
           "In channels",
           input("match", { value: earlier?.match ?? "*", required: true }),
@@ -51,7 +53,11 @@ export function ban(sender, earlier, then) {
         ),
     ],
     async run({ reason, term, match }) {
-      const body = JSON.stringify({ match: match.trim(), for: term, reason: reason.trim() || undefined });
+      const body = JSON.stringify({
+        match: match.trim(),
+        for: term === "same" ? remaining() : term,
+        reason: reason.trim() || undefined,
+      });
       await call("PUT", "bans", { sender }, { headers: { "Content-Type": "application/json" }, body });
       return ["Banned ", name(sender), "."];
     },
@@ -82,7 +88,7 @@ export function revoke(sender, then) {
         "p",
         "Subscriptions that need a token end. Your site can still sign a new token for them, which must have an iat.",
       ),
-      warning("Every token that ", name(sender), " has been given so far stops working."),
+      warning("Every token that ", name(sender), " has been given so far will stop working."),
     ],
     async run() {
       await call("POST", "revocations", { sender });
@@ -104,7 +110,7 @@ export function removeAll(sender, scope, period, then) {
         name(sender),
         " in ",
         channelsIn(scope.match),
-        `, from ${period}, is retracted.`,
+        `, from ${period}, will be retracted.`,
       ),
       h(
         "p",

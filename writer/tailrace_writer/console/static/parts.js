@@ -9,6 +9,12 @@ import { poll } from "./polling.js";
 const UNSEEN = /([\p{C}\p{Default_Ignorable_Code_Point}]|[^\S ]|^ | $|(?<= ) )/u;
 const TOAST_MS = 6000;
 
+// Keeps "5 s ago" true in lists that are not refreshed.
+setInterval(() => {
+  for (const time of document.querySelectorAll("time.relative"))
+    show(time, relative(Date.parse(time.dateTime)));
+}, 5000);
+
 /** A name that a user chose. */
 export function name(text) {
   const code = (character) =>
@@ -35,7 +41,7 @@ export const button = (label, onclick, look = "") =>
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
 export const code = (text) => h("code", text);
 export const when = (ms) =>
-  h("time", { datetime: new Date(ms).toISOString(), title: moment(ms) }, relative(ms));
+  h("time.relative", { datetime: new Date(ms).toISOString(), title: moment(ms) }, relative(ms));
 export const empty = (title, ...advice) => h("div.empty", h("p.title", title), h("p", advice));
 export const facts = (pairs) =>
   h(
@@ -59,7 +65,7 @@ export function table(columns, rows) {
   const cell = (content, index) =>
     h("td", { class: look(index), "data-title": titles[index] }, h("div", content));
   return h(
-    "table",
+    columns.length > 3 ? "table.wide" : "table",
     h(
       "thead",
       h(

@@ -18,6 +18,7 @@ export function channelScreen(query, signal) {
     rule = new Panel("Rule");
   const [history, refreshHistory] = historyPanel(query, signal, changed);
   const lockBadge = h("span");
+  const tools = h("span");
   let settings = null,
     messages = null;
 
@@ -27,7 +28,9 @@ export function channelScreen(query, signal) {
   }
 
   const refreshState = state.follow(signal, 5000, async () => {
-    const [info, { locked }] = await Promise.all([get("channels"), get("locks")]);
+    const answers = await Promise.all([get("channels"), get("locks")]).catch(nullIfAbsent);
+    if (!answers) return empty("Not in use");
+    const [info, { locked }] = answers;
     messages = info.messages;
     show(lockBadge, locked && badge("Locked", "warn"));
     return h(
@@ -55,18 +58,14 @@ export function channelScreen(query, signal) {
 
   rule.follow(signal, 10_000, async () => {
     const explanation = await get("rules");
-    settings = Object.fromEntries(
-      explanation.values.map(({ key, value }) => [key, value.replaceAll('"', "")]),
-    );
+    settings = Object.fromEntries(explanation.values.map(({ key, value }) => [key, value]));
+    const open = () => publish(channel, settings.mode === "latest", changed);
+    show(tools, explanation.rule && button("Publish", open, "primary"));
     return ruleOf(explanation);
   });
 
   return [
-    heading(
-      name(channel),
-      ["Channel ", lockBadge],
-      button("Publish", () => publish(channel, settings?.mode === "latest", changed), "primary"),
-    ),
+    heading(name(channel), ["Channel ", lockBadge], tools),
     h("div.split", history, h("div.side", state.element, present.element, rule.element)),
   ];
 }
@@ -115,7 +114,7 @@ function erase(channel, messages, then) {
     content: warning(
       "The whole history of ",
       name(channel),
-      ` is deleted: ${plural(messages, "message")} at the last count, and any since.`,
+      ` will be deleted: ${plural(messages, "message")} at the last count, and any since.`,
     ),
     async run(_, { headers }) {
       await call("DELETE", "channels", { channel }, { headers });

@@ -9,7 +9,7 @@ export function hiddenScreen(_, signal) {
   const panel = new Panel("About to be deleted");
   const row = ({ match, messages, deletes_at: at }) => [
     `${match} ${at}`,
-    link("channels", { search: match }, name(match)),
+    link("channels", { search: match }, code(name(match))),
     count(messages),
     at > Date.now() ? `${moment(at)}, ${relative(at)}` : "At the next sweep",
   ];

@@ -13,17 +13,7 @@ export function historyPanel({ name: channel, before, id }, signal, changed) {
     forced = false,
     shown;
   const state = h("span.badge.live", "Live");
-  const pause = button(
-    "Pause",
-    () => {
-      paused = !paused;
-      pause.textContent = paused ? "Resume" : "Pause";
-      state.textContent = paused ? "Paused" : "Live";
-      state.classList.toggle("live", !paused);
-      run();
-    },
-    "small",
-  );
+  const pause = button("Pause", togglePause, "small");
   const panel = new Panel(id ? "One message" : before ? "Older messages" : "Messages", state, pause);
   const read = revalidating("history", id ? { channel, id } : { channel, before, limit: PAGE }, signal);
 
@@ -46,16 +36,29 @@ export function historyPanel({ name: channel, before, id }, signal, changed) {
             "ol.messages",
             messages.toReversed().map((message) => messageItem(message, changed)),
           )
-        : nothing(),
+        : nothing(page),
       (newest || older) && h("div.pager", { key: "pager" }, newest, older),
     ];
   });
 
-  function nothing() {
+  function nothing(page) {
     if (id) return empty("This message is gone", "It was retracted, erased or trimmed.");
+    if (!page)
+      return empty(
+        "No such channel",
+        "It holds nothing, and no rule matches it. Check the name, or add a rule to the config.",
+      );
     return before
       ? empty("No older messages")
       : empty("No messages", "Publish one, or leave this open: new messages appear as they are stored.");
+  }
+
+  function togglePause() {
+    paused = !paused;
+    pause.textContent = paused ? "Resume" : "Pause";
+    state.textContent = paused ? "Paused" : "Live";
+    state.classList.toggle("live", !paused);
+    run();
   }
 
   function refresh() {

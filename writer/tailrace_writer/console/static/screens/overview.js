@@ -22,10 +22,10 @@ export function overviewScreen(_, signal) {
   const plots = [
     plot("Connections", { connections: "Open" }, amount),
     plot("Messages a second", { deliveries: "Delivered", publishes: "Published" }, amount),
-    plot("Delivery latency", { median: "Median", slowest: "99th percentile" }, duration, { least: 0.002 }),
+    plot("Delivery latency", { median: "Median", slowest: "p99" }, duration, { least: 0.002 }),
     plot("Redis memory", { memory: "Used" }, bytes, { least: 1024, base: 1024 }),
     plot("Connects a second", { connects: "New" }, amount),
-    plot("Trouble a second", { refusals: "Refusals", gaps: "Gaps" }, amount),
+    plot("Faults a second", { refusals: "Refusals", gaps: "Gaps" }, amount),
   ];
   showTiles(tiles, null, {});
 

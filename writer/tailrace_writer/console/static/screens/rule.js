@@ -25,7 +25,7 @@ export function ruleOf({ rule, skipped, values }) {
     return [
       empty(
         "No rule matches",
-        "Publishing and subscribing are refused until the config has a rule for this name. What it holds can still be moderated.",
+        "Publishing and subscribing are refused until the config has a rule for this name.",
       ),
       passed && h("div.padded", passed),
     ];

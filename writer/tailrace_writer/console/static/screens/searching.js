@@ -11,7 +11,7 @@ export function searchBar(screen, noun, text, start) {
   const box = input("text", {
     type: "search",
     value: text,
-    placeholder: "Part of a name, or a pattern with *",
+    placeholder: "Part of a name, or a * pattern",
   });
 
   function submit(_, pressed) {

@@ -13,18 +13,19 @@ const MOVES = [
   [
     "Skip request",
     (hook) => hook.skip_to,
-    () => "The events of the request that is failing are never delivered, and the receiver is not told.",
+    () =>
+      "The events of the request that is failing will never be delivered, and the receiver will not be told.",
   ],
   [
     "Skip all",
     (hook) => hook.lag > 0 && (hook.last_error || hook.lag >= BEHIND_SECONDS) && "now",
     (hook) =>
-      `All waiting events, the oldest from ${duration(hook.lag)} ago, are never delivered, and the receiver is not told.`,
+      `All waiting events, the oldest from ${duration(hook.lag)} ago, will never be delivered, and the receiver will not be told.`,
   ],
   [
     "Resend all",
     () => "0",
-    () => "The receiver gets every event that the firehose still holds, also those that it has had.",
+    () => "The receiver will get every event that the firehose still holds, also those that it has had.",
   ],
 ];
 
