@@ -160,7 +160,7 @@ async def test_retracting_and_erasing_ask_first_and_name_what_goes(console, cons
     await console.press("Retract", console.messages.filter(has_text="two"))
     await console.confirm("Retract")
     await console.shows("three", "one")
-    assert await console.page.evaluate("document.activeElement.closest('#screen') !== null")
+    await expect(console.page.locator("#screen :focus")).to_have_count(1)
 
     await console.press("Lock")
     await console.confirm("Lock")

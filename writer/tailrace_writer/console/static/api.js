@@ -39,7 +39,9 @@ export async function redeem(ticket) {
   key = (await call("POST", "../console/ticket", {}, { credential: ticket })).key;
 }
 
-/** Calls `/v1/ROUTE`, and gives its JSON or null. Names go in the query, where no proxy rewrites `..` or `//`. */
+/**
+ * Calls `/v1/ROUTE`, and gives its JSON or null. Names go in the query, where no proxy rewrites `..` or `//`.
+ */
 export async function call(method, route, query, options) {
   const text = (await read(method, route, query, options)).text;
   return text ? parseAnswer(text) : null;
@@ -70,7 +72,9 @@ export async function eachLine(method, route, query, signal, onLine) {
   });
 }
 
-/** For `.catch()`, where there being no such thing is no failure. A channel with no rule and no data is one. */
+/**
+ * For `.catch()`, where there being no such thing is no failure. A channel with no rule and no data is one.
+ */
 export function nullIfAbsent(error) {
   if (error.code === "not_found" || error.code === "no_rule") return null;
   throw error;

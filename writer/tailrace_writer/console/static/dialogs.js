@@ -8,8 +8,9 @@ import { button, toast } from "./parts.js";
 let current = null;
 
 /**
- * `run(values, {headers, signal, report})` makes the change, and gives the words that announce it. `headers` has the
- * idempotency key, `signal` aborts when the dialog closes, and `report` shows progress. `draft` names what is typed.
+ * `run(values, {headers, signal, report})` makes the change, and gives the words that announce it. `headers`
+ * has the idempotency key, `signal` aborts when the dialog closes, and `report` shows progress. `draft` names
+ * what is typed.
  */
 export function ask({ title, content, verb, danger = false, draft: id, run, then }) {
   const closed = new AbortController();

@@ -1,4 +1,5 @@
-// Builds and updates elements. A string is only ever a text node, so nothing that users wrote is parsed as markup.
+// Builds and updates elements. A string is only ever a text node, so nothing that users wrote is parsed as
+// markup.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -29,11 +30,12 @@ function nodes(content) {
 }
 
 /**
- * Makes `parent` look as if it held `content`, with the nodes that it has, so that a refresh keeps the focus and the
- * selection. An element with a `key` matches only the same key, and a `stateful` one is left as it is.
+ * Makes `parent` look as if it held `content`, with the nodes that it has, so that a refresh keeps the focus
+ * and the selection. An element with a `key` matches only the same key, and a `stateful` one is left as it
+ * is.
  */
 export function show(parent, ...content) {
-  const hadFocus = parent.contains(document.activeElement);
+  const focused = [...parent.children].findIndex((child) => child.contains(document.activeElement));
   const old = [...parent.childNodes];
   const keyed = new Map(old.map((node) => [node.key, node]));
   const plain = old.filter((node) => node.key === undefined);
@@ -48,8 +50,13 @@ export function show(parent, ...content) {
     if (node === next) next = next.nextSibling;
     else parent.insertBefore(node, next);
   }
-  if (hadFocus && document.activeElement === document.body)
-    parent.closest("section, main")?.querySelector("h1, h2")?.focus({ preventScroll: true });
+  if (focused >= 0 && document.activeElement === document.body) refocus(parent, focused);
+}
+
+/** The focused element has gone, so the focus goes to what took its place, or else to the heading. */
+function refocus(parent, index) {
+  const successor = (parent.children[index] ?? parent.lastElementChild)?.querySelector("a, button");
+  (successor ?? parent.closest("section, main")?.querySelector("h1, h2"))?.focus({ preventScroll: true });
 }
 
 function update(node, model) {

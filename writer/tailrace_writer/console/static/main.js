@@ -14,7 +14,8 @@ import { sendersScreen } from "./screens/senders.js";
 import { webhooksScreen } from "./screens/webhooks.js";
 import { startSession } from "./session.js";
 
-// A screen takes the fragment's parameters and a signal that aborts when the user leaves, and gives its elements.
+// A screen takes the fragment's parameters and a signal that aborts when the user leaves, and gives its
+// elements.
 const SCREENS = new Map([
   ["", overviewScreen],
   ["channels", (query, signal) => (query.name ? channelScreen : channelsScreen)(query, signal)],

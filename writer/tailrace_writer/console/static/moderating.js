@@ -21,7 +21,7 @@ export const banEnd = ({ until }) => (until === null ? "until it is lifted" : `u
 
 /** `earlier` is the sender's ban, if there is one. */
 export function ban(sender, earlier, then) {
-  const terms = earlier?.until ? [["same", "As long as now"], ...TERMS] : TERMS;
+  const terms = earlier?.until ? [["same", "Same end"], ...TERMS] : TERMS;
   const remaining = () => `${Math.max(1, Math.ceil((earlier.until - Date.now()) / 1000))}s`;
   ask({
     title: ["Ban ", name(sender)],

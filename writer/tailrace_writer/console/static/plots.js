@@ -15,7 +15,10 @@ function ceiling(value, base) {
   return power * [1, 2, 4, 6, 8, 10].find((step) => step * power >= value * 0.9999);
 }
 
-/** `series` maps a sample's field to its label. `least` is the lowest top of the axis. Gives the element, and `draw`. */
+/**
+ * `series` maps a sample's field to its label. `least` is the lowest top of the axis. Gives the element, and
+ * `draw`.
+ */
 export function plot(title, series, format, { least = 2, base = 10 } = {}) {
   const fields = Object.keys(series);
   const legend = h("ul.legend"),

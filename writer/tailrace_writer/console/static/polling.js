@@ -11,7 +11,10 @@ export function resumePolls() {
 
 document.addEventListener("visibilitychange", resumePolls);
 
-/** Runs `work` now, and `ms` after each run ends, until `signal` aborts. Gives a function that runs it at once. */
+/**
+ * Runs `work` now, and `ms` after each run ends, until `signal` aborts. Gives a function that runs it at
+ * once.
+ */
 export function poll(signal, ms, work) {
   let timer,
     running = false,

@@ -7,7 +7,9 @@ import { poll, resumePolls } from "./polling.js";
 
 let probing = null;
 
-/** Calls `onEnter` after each sign-in. The screen is only hidden meanwhile, so a refused key loses nothing. */
+/**
+ * Calls `onEnter` after each sign-in. The screen is only hidden meanwhile, so a refused key loses nothing.
+ */
 export function startSession(onEnter) {
   async function enter(attempt, explain) {
     byId("refusal").textContent = "";

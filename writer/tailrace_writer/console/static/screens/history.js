@@ -7,7 +7,10 @@ import { Panel, button, empty, link } from "../parts.js";
 
 const PAGE = 50;
 
-/** `changed` is called after the user has changed a message. Gives the element, and a function that refreshes it. */
+/**
+ * `changed` is called after the user has changed a message. Gives the element, and a function that refreshes
+ * it.
+ */
 export function historyPanel({ name: channel, before, id }, signal, changed) {
   let paused = false,
     forced = false,
