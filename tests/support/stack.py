@@ -91,6 +91,11 @@ class Stack:
         self._cleanup.callback(process.kill)
         return process
 
+    def other_config(self, config):
+        """The flags for a server that is to differ from the rest, which would reload the shared file."""
+        (path := self.folder / f"{uuid.uuid4().hex}.toml").write_text(config, encoding="utf-8")
+        return "--config", path
+
     def add_writer(self, *flags, **options):
         return self._add("writer", self.writers, [*self._writer_flags, *flags], **options)
 

@@ -50,19 +50,26 @@ class Reloader:
             post = pickle.dumps(self._watcher.reloads)
             self._board[: _HEADER.size + len(post)] = _HEADER.pack(len(post), zlib.crc32(post)) + post
 
-    def take(self) -> bool:
+    def inherit(self) -> None:
+        """A new worker begins with what the reading process had when it forked."""
+        self._adopt(self._watcher.reloads)
+
+    def _take(self) -> bool:
         """Put the newest post in force in this worker. Returns whether there was one."""
         if (header := self._board[: _HEADER.size]) == self._taken:
             return False
         size, checksum = _HEADER.unpack(header)
         if zlib.crc32(post := self._board[_HEADER.size : _HEADER.size + size]) != checksum:
             return False  # it is being written
-        reloads: Reloads = pickle.loads(post)
-        self._taken, self._reloads, after = header, reloads, reloads.settings
+        self._taken = header
+        self._adopt(pickle.loads(post))
+        return True
+
+    def _adopt(self, reloads: Reloads) -> None:
+        self._reloads, after = reloads, reloads.settings
         locations = reusing(self._in_force.settings.locations, after.locations)
         self._in_force.settings = replace(after, locations=locations)
         self._redis.login, self._redis.sentinel_login = after.secrets.redis_logins
-        return True
 
     async def follow(self, apply: Callable[[Settings], Awaitable[None]]) -> None:
         """`apply` is given the earlier settings. The metrics show a reload only once it has returned."""
@@ -72,6 +79,6 @@ class Reloader:
             metrics.RELOADS.set(self._reloads.failed, "failed")
             metrics.RELOAD_FAILING.set(bool(self._reloads.faults))
             before = self._in_force.settings
-            while not self.take():
+            while not self._take():
                 await asyncio.sleep(_LOOK_SECONDS)
             await apply(before)

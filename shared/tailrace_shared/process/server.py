@@ -97,7 +97,7 @@ def serve(
         status = 0
         try:
             VALUES.claim(worker.number)
-            reloader.take()
+            reloader.inherit()
             with ExitStack() as cleanup:
                 otlp.start(name, cleanup)
                 uvloop.run(

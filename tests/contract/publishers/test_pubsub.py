@@ -87,8 +87,8 @@ async def test_the_writer_goes_by_its_own_config(build_stack, config):
     narrow = location.format("narrow", "pubsub", "open:")
     stack = build_stack(config=config + narrow + location.format("listen", "subscriber", ""), edges=0)
     paths = ["narrow", "listen", "unknown"]
-    stack.config_path.write_text(config + "".join(location.format(path, "pubsub", "") for path in paths))
-    edge, channel = stack.add_edge(), unique("other")
+    wider = config + "".join(location.format(path, "pubsub", "") for path in paths)
+    edge, channel = stack.add_edge(*stack.other_config(wider)), unique("other")
     await stack.publish(channel, ["kept"])
     for path in paths:
         for method in ("POST", "DELETE"):

@@ -1,12 +1,14 @@
 """What a reload does to the clients that are connected."""
 
 import asyncio
+import json
 from contextlib import AsyncExitStack, contextmanager
 
 import pytest
 
 from tests.support import Ended, Sse, WebSocket, bearer, route, token, unique
 from tests.support.every_transport import TRANSPORTS
+from tests.support.guards import Key, key_set
 from tests.support.scraping import reaches
 from tests.support.tokens import TOKEN_SECRET
 
@@ -90,6 +92,18 @@ async def test_rotating_a_secret_drops_nobody_until_the_old_one_is_removed(live)
         assert (ended.type, ended.code, message.data) == ("unsubscribed", "unauthorized", 3)
         assert "withdrawn" in (await stale.command("subscribe", channel=channel)).detail
     await live.reload(TOKEN_SECRET=TOKEN_SECRET)
+
+
+async def test_a_key_that_leaves_a_jwks_file_takes_only_its_own_subscriptions(build_stack, tmp_path):
+    old, new, file = Key("ES256", "old"), Key("ES256", "new"), tmp_path / "jwks.json"
+    file.write_text(json.dumps(key_set(old, new)))
+    stack, channel = build_stack(edge_flags=["--jwks", file]), unique("private")
+    first, second = (Sse(stack.edge).subscribe(channel, token=k.token(subscribe=["*"])) for k in (old, new))
+    async with first as lost, second as kept:
+        file.write_text(json.dumps(key_set(new)))
+        assert (await lost.next()).code == "unauthorized"
+        await stack.publish(channel, [1])
+        assert await kept.data(1) == [1]
 
 
 async def test_presence_and_signals_follow_the_new_rule(live):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import EDGE_KEY, RULES, bearer, eventually, problem
 from tests.support.acl import PASSWORD, SETUSER, as_user
-from tests.support.receivers import caught_up, move, state, state_when, webhook
+from tests.support.receivers import caught_up, move, state, state_when
 from tests.support.scraping import metered, reaches
 from tests.support.topologies import RedisCluster
 
@@ -75,10 +75,8 @@ async def test_a_writer_with_other_rules_takes_over_and_the_paused_one_undoes_no
     await stack.publish("thread:a", [1])
     first = await receiver.next_call(after=0)
     await stack.publish("thread:a", [2])
-    stack.config_path.write_text(
-        stack.config_path.read_text().replace("keep_messages = 3", "keep_messages = 4")
-    )
-    old, new = stack.writer, metered(stack.add_writer)
+    other = stack.config_path.read_text().replace("keep_messages = 3", "keep_messages = 4")
+    old, new = stack.writer, metered(stack.add_writer, *stack.other_config(other))
     with old.paused():
         await reaches(new, lambda lag: lag > 0, "webhook_lag_seconds", webhook="site")
         receiver.open.set()  # its 204 waits in the paused writer's socket
@@ -106,10 +104,8 @@ async def test_a_stopping_writer_hands_over_within_the_documented_acl(hooked, re
     assert old.terminate() == 0
     assert stack.redis.call("HGET", RECORD, "holder") is None
     stack.writers.clear()
-    stack.config_path.write_text(RULES)
-    stack.add_writer(env=login)  # without the webhook
+    stack.add_writer(*stack.other_config(RULES), env=login)  # without the webhook
     await stack.publish("thread:a", [2])
-    stack.config_path.write_text(RULES + webhook("site", receiver.url))
     await caught_up(stack.add_writer(env=login))
     assert [each["data"] for call in receiver.calls for each in call.json()["events"]] == [1, 2]
 
