@@ -7,6 +7,7 @@ from redis import Redis
 
 from tests.support import unique
 from tests.support.terminal import Terminal
+from tests.support.topologies import RedisCluster
 
 from .conftest import OPEN
 
@@ -68,3 +69,12 @@ async def test_it_counts_what_the_file_would_delete_and_writes_nothing(build_sta
         assert "no message" in check(tmp_path, OPEN, "--redis", stack.redis.url)
         assert "nothing under" in check(tmp_path, OPEN, "--redis", stack.redis.url, "--prefix", "x", status=1)
         assert redis.info("persistence")["rdb_changes_since_last_save"] == changes
+
+
+@pytest.mark.slow
+async def test_it_counts_on_every_primary_of_a_cluster(build_stack, tmp_path):
+    with RedisCluster(tmp_path) as cluster:
+        stack = build_stack(redis=cluster, edges=0, config=OPEN)
+        for number in range(30):
+            await stack.publish(f"c:{number}", range(3))
+        assert "60 in 30 channels" in check(tmp_path, OPEN + "keep_messages = 1", "--redis", cluster.url)
