@@ -26,13 +26,15 @@ from tailrace_edge.sessions.asides import Asides
 from tailrace_edge.sessions.deflater import Deflater
 from tailrace_edge.sessions.presence.sending import Sender
 from tailrace_edge.sessions.presence.telling import Teller
+from tailrace_edge.sessions.rechecking import Rechecker
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.reporter import Reporter
 from tailrace_edge.sessions.signals import Signals
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.part_cache import PartCache
 from tailrace_shared.blobs.store import open_blobs
-from tailrace_shared.config.settings import InForce, Options
+from tailrace_shared.config.settings import InForce, Options, Settings
+from tailrace_shared.config.watching import Source
 from tailrace_shared.http.admission import AdmissionQueue
 from tailrace_shared.http.budget import BUDGET
 from tailrace_shared.http.counts import Counts
@@ -45,7 +47,7 @@ from tailrace_shared.process.server import serve
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.presence.directory import Directory
 from tailrace_shared.streams.signals.sender import SignalSender
-from tailrace_shared.streams.subscriber_count import answer_counts
+from tailrace_shared.streams.subscriber_count import EDGE_TOPICS, answer_surveys
 
 # Even with no clients, an edge gives retry hints for this long: a balancer's 502 would stop an EventSource.
 UNREADY_SECONDS = 5
@@ -62,8 +64,8 @@ class EdgeOptions(Struct, frozen=True):
     token_issuer: str | None
 
 
-def run_edge(options: Options, in_force: InForce, own: EdgeOptions) -> int:
-    return serve("edge", options, in_force, partial(Edge, options, in_force, own, Writes()))
+def run_edge(options: Options, in_force: InForce, source: Source, own: EdgeOptions) -> int:
+    return serve("edge", options, in_force, source, partial(Edge, options, in_force, own, Writes()))
 
 
 class Edge:
@@ -74,7 +76,7 @@ class Edge:
         keys = KeySet(own.jwks) if own.jwks else None
         verifier = Verifier(in_force, keys, own.token_audience, own.token_issuer)
         blobs = open_blobs(options.blobs, options.prefix)
-        log.parts = PartCache(blobs, limits.blob_bytes)
+        log.parts = self._parts = PartCache(blobs, limits.blob_bytes)
         fetcher = Fetcher(blobs, limits.blob_bytes, BUDGET.evict_stalled)
         reader = Reader(log, fetcher, limits.tail_bytes, lambda: in_force.settings.needs_watermarks)
         self._revocations = revocations = Revocations()
@@ -102,7 +104,10 @@ class Edge:
             forwarder=forwarder,
             publisher=LocationPosts(in_force, forwarder, own.proxies),
         )
+        self._keys, self._fetcher, self._reader = keys, fetcher, reader
+        self._rechecker = Rechecker(in_force, services.registry, services.access, verifier, reader.give_rule)
         self._members = Sender(services.registry.seating, services.directory)
+        reporter = Reporter(services.registry, in_force, options.bind[1])
         self._tasks: list[Callable[[], Awaitable[None]]] = [
             *(part.run for part in (reader, services.registry, fetcher, services.admission, keys) if part),
             log.parts.run,
@@ -111,8 +116,10 @@ class Edge:
             Marking(log, reader.hub, in_force).run,
             self._members.run,
             Teller(services.registry.seating, services.directory).run,
-            partial(answer_counts, log, services.registry.subscribers_of, Reporter(services.registry).report),
+            partial(answer_surveys, log, reporter.report, EDGE_TOPICS, services.registry.subscribers_of),
         ]
+        if keys:
+            self._tasks.append(partial(self._rechecker.follow_keys, keys.withdrawal))
 
     def routes(self) -> list[Route]:
         return V1(self._services).routes
@@ -133,6 +140,15 @@ class Edge:
 
     async def prepare(self) -> None:
         await self._revocations.tried.wait()  # not for success: open channels must outlast a shard's failure
+
+    async def reloaded(self, before: Settings) -> None:
+        registry, limits = self._services.registry, self._services.in_force.settings.limits
+        registry.set_capacity(limits.connections)
+        registry.hub.tails.room += limits.tail_bytes - before.limits.tail_bytes
+        self._fetcher.most_bytes = self._parts.blob_bytes = limits.blob_bytes
+        await asyncio.gather(self._rechecker.reloaded(before), self._reader.listen_for_signals())
+        if self._keys:
+            await self._keys.reload()
 
     async def drain(self) -> None:
         unready = asyncio.sleep(min(self._drain_seconds, UNREADY_SECONDS))

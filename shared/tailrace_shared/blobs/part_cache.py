@@ -62,7 +62,7 @@ class PartCache:
     def __init__(self, blobs: Blobs | None = None, blob_bytes: int = 0) -> None:
         self.meter = Meter()
         self._objects = Objects(blobs) if blobs else None
-        self._most = blob_bytes // SHARE
+        self.blob_bytes = blob_bytes
         self._kept: OrderedDict[Key, _Item] = OrderedDict()  # the least recently used first
         self._alive: WeakValueDictionary[Key, _Item] = WeakValueDictionary()
         self._fetches: dict[Key, asyncio.Task[_Item | str]] = {}
@@ -117,7 +117,7 @@ class PartCache:
             raise Unreachable("no --blobs")
         size, asked = _ITEM_BYTES + asleep.front, time.monotonic()
         async with self._newcomers:
-            while not self._makes_room(size, self._most // 2) and self.meter.used:
+            while not self._makes_room(size, self.blob_bytes // SHARE // 2) and self.meter.used:
                 await self._pause(asked)
             item.resize(size)
         if opened := await open_object(self._objects, channel, asleep):
@@ -128,7 +128,7 @@ class PartCache:
         """One object at a time may go over the budget, or reads could all wait for what the others hold."""
         row, asked = opened.header.rows[index], time.monotonic()
         size = _ITEM_BYTES + row.length + _ENTRY_BYTES * row.entries
-        while not self._makes_room(size, self._most):
+        while not self._makes_room(size, self.blob_bytes // SHARE):
             if self._overdrawn not in self._alive:
                 self._overdrawn = front
             if self._overdrawn == front:

@@ -13,11 +13,11 @@ from tailrace_shared.model.names import check_event, covers
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.model.text import decode
 
-from . import values
+from . import files, values
 from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
 from .locations.reading import read_locations
 from .rules import UNNAMED_ONLY, Rate, Rule, Rules
-from .settings import FIREHOSE_KEEP_FOR, Settings
+from .settings import FIREHOSE_KEEP_FOR, Settings, Written
 from .tables import Readers, read_table
 from .webhooks import read_webhooks
 
@@ -79,11 +79,12 @@ _FIREHOSE: Readers = {"keep_for": values.duration}
 _TABLES: Readers = dict.fromkeys(
     ("channels", "defaults", "firehose", "limits", "locations", "webhooks"), lambda value: value
 )
+_HEADER = re.compile(rf"""^[ \t]*\[\[?[ \t]*["']?({"|".join(_TABLES)})\b""", re.MULTILINE | re.IGNORECASE)
 
 
 def load_config(path: Path) -> Settings:
     try:
-        return parse_config(decode(path.read_bytes()))
+        return parse_config(decode(files.read(path)))
     except OSError as error:
         raise SetupError(f"cannot read the config {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -97,15 +98,17 @@ def parse_config(text: str) -> Settings:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"not valid TOML: {error}{_odd_character(text, str(error))}") from None
+    except (RecursionError, ValueError):
+        raise SetupError("not valid TOML: a value is nested too deeply, or a number is too long") from None
     top = read_table(document, _TABLES, "the top level")
     tables = top.get("channels")
     if not isinstance(tables, list) or not tables:
         raise SetupError('it needs at least one rule: a line [[channels]], then a line such as match = "*"')
-    limits = _limits(read_table(top.get("limits", {}), _LIMITS, "[limits]"))
+    limits = _limits(given_limits := read_table(top.get("limits", {}), _LIMITS, "[limits]"))
     defaults = read_table(top.get("defaults", {}), _RULE, "[defaults]")
     if "match" in defaults:
         raise SetupError("[defaults] cannot have a match; give each [[channels]] its own")
-    rules = []
+    rules, keys = [], []
     for number, table in enumerate(tables, 1):
         fields = read_table(table, _RULE, f"rule {number}")
         if "match" not in fields:
@@ -114,6 +117,7 @@ def parse_config(text: str) -> Settings:
         if rule.mode == "latest":
             rule = _as_latest(rule, fields if "mode" in fields else defaults | fields, number)
         rules.append(replace(rule, post_bytes=min(rule.post_bytes, limits.message_bytes)))
+        keys.append(frozenset(fields))
     _check_order(rules)
     firehose = read_table(top.get("firehose", {}), _FIREHOSE, "[firehose]")
     return Settings(
@@ -122,6 +126,14 @@ def parse_config(text: str) -> Settings:
         locations=read_locations(top.get("locations", [])),
         firehose_keep_for=firehose.get("keep_for", FIREHOSE_KEEP_FOR),
         webhooks=read_webhooks(top.get("webhooks", []), rules),
+        written=Written(
+            keys,
+            frozenset(defaults),
+            frozenset(given_limits),
+            frozenset(firehose),
+            last_table=["", *_HEADER.findall(text)][-1].lower(),
+            ends_in_digit=text[-1:].isdigit(),
+        ),
     )
 
 

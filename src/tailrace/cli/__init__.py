@@ -1,5 +1,6 @@
 """The `tailrace` command: a table of subcommands, each imported only when it is asked for."""
 
+import signal
 from importlib import import_module
 from keyword import iskeyword
 from typing import Any
@@ -14,6 +15,7 @@ _SECTIONS = {
         "dev": ("dev", "Run Redis, a writer, two edges and the demo on this machine."),
         "edge": ("serve", "Hold subscribers, and deliver to them."),
         "writer": ("serve", "Take publishes, and append them to Redis."),
+        "check": ("check", "Check a config file, and say what it would do."),
         "doctor": ("doctor", "Check this host, Redis and delivery, and print the fixes."),
     },
     "Messages": {
@@ -27,6 +29,13 @@ _SECTIONS = {
         "firehose": ("firehose", "Follow every channel whose rule has firehose = true."),
         "webhooks": ("firehose", "Show how far webhooks have got, or skip or rewind one."),
         "token": ("token", "Sign a token for subscribing, posting or moderating."),
+    },
+    "Looking inside": {
+        "status": ("inside", "Show every edge and writer, and Redis's memory."),
+        "channels": ("inside", "List or search the stored channels."),
+        "senders": ("inside", "List the connected senders, or show one."),
+        "rule": ("inside", "Show a channel's rule on a running writer, and why."),
+        "hidden": ("inside", "Show what shortened rules are about to delete."),
     },
     "Moderating": {
         "retract": ("moderation", "Take back messages, by ID or all of a sender's."),
@@ -64,6 +73,8 @@ class _LazyGroup(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
+        if name in ("edge", "writer"):  # a SIGHUP during start-up waits, and is then a reload
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
         if name:
             module = import_module(f"{__name__}.{_COMMANDS[name][0]}")
             command = getattr(module, name + "_" * iskeyword(name))

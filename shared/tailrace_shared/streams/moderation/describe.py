@@ -17,6 +17,7 @@ _DESCRIBE = load_script("moderation/describe")
 class Description(NamedTuple):
     messages: int
     last_id: str | None  # None for a channel that was never used, or is forgotten
+    erased: bool
 
 
 async def describe(log: Log, rules: Mapping[bytes, Rule]) -> dict[bytes, Description]:
@@ -31,11 +32,11 @@ async def describe(log: Log, rules: Mapping[bytes, Rule]) -> dict[bytes, Descrip
             if isinstance(answer[0], list):
                 asleep[channel] = Sleeping(log, channel, answer[0], rules[channel])
             else:
-                found[channel] = Description(answer[0], answer[1].decode() or None)
+                found[channel] = Description(answer[0], answer[1].decode() or None, bool(answer[2]))
 
     async def count(channel: bytes) -> None:
         sleeping = asleep.pop(channel)
-        found[channel] = Description(await sleeping.ask(Showing.count), str(sleeping.head.id))
+        found[channel] = Description(await sleeping.ask(Showing.count), str(sleeping.head.id), False)
 
     async def attempt() -> None:
         await asyncio.gather(*(ask(group, some) for group, some in log.grouped(rules, bytes).items()))
