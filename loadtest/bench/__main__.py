@@ -17,6 +17,7 @@ from loadtest.bench.catalogue import (
     COSTS,
     FLAT,
     GROWTH,
+    HIBERNATION,
     NOT_FOR,
     PRESENCE,
     TABLE,
@@ -38,6 +39,7 @@ GROUPS = {
     "protocols": list(AGAINST_V1),
     "comments": list(COMMENTS),
     "presence": list(PRESENCE),
+    "hibernation": list(HIBERNATION),
     "all": list(WORKS),
 }
 QUART_SHARE = 0.2  # of the load, and for one round: the whole would take most of the run
@@ -116,7 +118,7 @@ def main(
         }
         for turn in range(rounds):
             for server in reversed(fresh) if turn % 2 else fresh:
-                if turn == 0 or (server != "quart" and work not in LOADS):
+                if turn == 0 or (server != "quart" and work not in LOADS | HIBERNATION):
                     measure(work, server, fresh[server], profile)
         failed |= any(series.failures for series in fresh.values())
         known.setdefault(work, {}).update(fresh)

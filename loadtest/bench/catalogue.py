@@ -46,6 +46,10 @@ room-idle: 10,000 members on one worker, against as many subscribers with tokens
 rooms: Redis's commands over 6 s, with 100,000 rooms of one on 1,000 connections, and with one room.
 signals: 1,000 WebSockets get 20 messages a second, alone and then among up to 2,000 signals a second.
 latest: 10,000 updates at 1,000 a second, to 100 WebSockets that each read 2 KB a second.
+sleeping: 10,000 threads of 100 comments are stored, and then a changed rule puts them to sleep in a folder,
+    beside a bystander. That gives the rate, and the size awake. 90,000 more follow, and sleep as they come.
+waking: threads of 100 and of 100,000 sleep in a folder. New servers then reach it as a bucket, through a
+    counter that takes 20 ms for each answer. They read the threads, subscribe to them, and publish to them.
 load-*: one address presses an edge, while a bystander asks for live messages, pages and polls. A run fails
     if the edge grows by over 400 MB, a message or a page takes over a second, or the bystander is refused.
 
@@ -56,7 +60,7 @@ latency includes its queue. Nchan's connects vary twofold with what the machine 
 from collections.abc import Callable
 from functools import partial
 
-from loadtest.bench import comments, presence, visitors
+from loadtest.bench import comments, hibernation, presence, visitors
 from loadtest.bench.compression import deflate
 from loadtest.bench.flat import flat
 from loadtest.bench.loads import LOADS, press
@@ -125,6 +129,7 @@ PRESENCE: dict[str, Work] = {
     "signals": presence.signal_flood,
     "latest": presence.latest,
 }
+HIBERNATION: dict[str, Work] = {"sleeping": hibernation.sleeping, "waking": hibernation.waking}
 OURS_ALONE: dict[str, Work] = {
     "metrics": metrics,
     "million": million,
@@ -132,6 +137,7 @@ OURS_ALONE: dict[str, Work] = {
     **AGAINST_V1,
     **COMMENTS,
     **PRESENCE,
+    **HIBERNATION,
 }
 WORKS = TABLE | GROWTH | FLAT | {"hold": hold, "churn": churn} | OURS_ALONE
 WORKS |= {name: partial(press, load) for name, load in LOADS.items()}

@@ -25,8 +25,9 @@ def targets_table(results: Results, targets: Iterable[Target]) -> str:
     for target in targets:
         times = "" if target.absolute else "\N{MULTIPLICATION SIGN}"
         ratio = target.ratio(results)
+        has_bound = target.bound is not None
         values = [_cell(results, target, server) for server in SERVERS]
-        bound = f"{'≥' if target.at_least else '≤'} {target.bound:,g}{times}" if target.bound else "none"
+        bound = f"{'≥' if target.at_least else '≤'} {target.bound:,g}{times}" if has_bound else "none"
         bound += f" or {target.enough:,g}" if target.enough else ""
         compared = number(ratio) + times if times and ratio is not None else "-"
         rows.append([target.title, *values, compared, bound, target.verdict(results)])
@@ -44,7 +45,7 @@ def _cell(results: Results, target: Target, server: str) -> str:
 
 
 def write(results: Results, page: Path, readme: Path) -> None:
-    """Fills in `page` and `readme`, redraws the plot, and fills in the table of memory in storage.md."""
+    """Fills in `page` and `readme`, redraws the plot, and fills in the sizes in storage.md and hibernation.md."""
     shown = [*TARGETS, *(row for row in LONGER_WORKS if row.work in results)]
     machines = sorted({series.machine for row in shown for series in results.get(row.work, {}).values()})
     picture = page.with_suffix(".svg")
@@ -59,6 +60,10 @@ def write(results: Results, page: Path, readme: Path) -> None:
     _plot(results, picture, machines)
     if "memory" in results:
         _replace(page.with_name("storage.md"), [_memory(results["memory"]["fast"])])
+    if (asleep := results.get("sleeping", {}).get("fast")) and asleep.rounds:
+        rows = [[what, *map(number, sizes)] for what, sizes in sizing.archive(asleep).items()]
+        table = _table(["", *sizing.ARCHIVE_COLUMNS], rows)
+        _replace(page.parents[1] / "run/hibernation.md", [table], "sizing")
 
 
 def _memory(series: Series) -> str:

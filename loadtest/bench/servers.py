@@ -68,6 +68,8 @@ class Stack(ExitStack):
         self.speak("nchan" if self.nchan else "v1")
         self.rules = RULES
         self.launcher: str | None = None  # a script of this folder that stands in for `tailrace`
+        self.flags: list[object] = []  # more, for the writer and the edge
+        self.environment: dict[str, str] = {}
         self.edge_cores = SERVER_CORE
         self.pids: dict[str, list[int]] = {}
         self._priority: list[str] = []
@@ -90,7 +92,7 @@ class Stack(ExitStack):
         process = subprocess.Popen(
             [*self._priority, "taskset", "-c", cores, *map(str, command)],
             cwd=self.folder,
-            env=inherited | SECRETS,
+            env=inherited | SECRETS | self.environment,
             stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
             stdout=subprocess.PIPE if piped else subprocess.DEVNULL,
             text=True,
@@ -112,6 +114,14 @@ class Stack(ExitStack):
         else:
             roots |= self._start_tailrace(measured, workers, heartbeat, metrics)
         self.pids = {role: usage.family(pid) for role, pid in roots.items()}
+
+    def restart(self, measured: str) -> None:
+        """A new writer and a new edge on the same Redis, with the present `rules`, `flags` and `environment`."""
+        for role in self.pids.keys() - {"redis"}:
+            os.killpg(leader := self.pids.pop(role)[0], signal.SIGKILL)
+            os.waitid(os.P_PID, leader, os.WEXITED | os.WNOWAIT)
+        roots = self._start_tailrace(measured, 1, 25, False)
+        self.pids |= {role: usage.family(pid) for role, pid in roots.items()}
 
     def _start_nchan(self) -> int:
         text = Path(__file__).with_name("nchan.conf").read_text()
@@ -140,7 +150,7 @@ class Stack(ExitStack):
         ):
             cores, name = (self.edge_cores, "server") if role == measured else (LOAD_CORE, role)
             bind = ("--bind", f"127.0.0.1:{port}")
-            roots[name] = self.spawn(cores, *command, role, *flags, *bind, *extra).pid
+            roots[name] = self.spawn(cores, *command, role, *flags, *self.flags, *bind, *extra).pid
         for port in (self.pub_port, self.sub_port):
             self._wait_for(port, "/readyz")
         return roots

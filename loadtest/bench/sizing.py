@@ -2,7 +2,7 @@
 
 import math
 
-from loadtest.bench.results import Results
+from loadtest.bench.results import Results, Series
 
 CONNECTIONS, VISITS, DELIVERIES = 1_000_000, 3200, 165_000
 COLUMNS = ("edges' cores", "writers' cores", "Redis's cores", "all cores", "memory, GB")
@@ -11,6 +11,21 @@ SHAPES = {  # for each work: its channels, and the subscribers of each
     "channels": ("channels of 10", 10),
     "sparse": ("channels of one", 1),
 }
+ARCHIVE_THREADS = 10_000_000
+ARCHIVE_COLUMNS = ("a thread of 100 comments, bytes", "a billion comments in ten million threads, GB")
+_ARCHIVE_ROWS = {
+    "as published": "published_bytes",
+    "in Redis, awake": "redis_bytes_awake",
+    "in Redis, asleep": "redis_bytes_asleep",
+    "in the store": "store_bytes",
+    "in the store, as a file system's blocks": "block_bytes",
+}
+
+
+def archive(series: Series) -> dict[str, list[float | None]]:
+    """What years of comments take, in `ARCHIVE_COLUMNS`."""
+    sizes = {what: series.median(figure) for what, figure in _ARCHIVE_ROWS.items()}
+    return {what: [size, size and size * ARCHIVE_THREADS / 1e9] for what, size in sizes.items()}
 
 
 def costs(results: Results) -> dict[str, list[float | None]]:

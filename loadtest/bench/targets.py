@@ -133,6 +133,29 @@ _PRESENCE: dict[str, list[tuple[str, str, float | None]]] = {
     ],
 }
 
+_HIBERNATION: dict[str, list[tuple[str, str, float | None]]] = {
+    "sleeping": [
+        ("100,000 sleeping threads of 100 comments: bytes each in Redis", "redis_bytes_asleep", 400),
+        ("The same: their bytes in the store, against those in Redis while awake", "store_ratio", 0.333),
+        ("The same, in the file system's blocks", "blocks_ratio", None),
+        ("Putting threads to sleep: % of Redis's core", "redis_percent_of_a_core", 10),
+        ("Putting threads to sleep: another channel's slowest message, ms", "live_ms", None),
+    ],
+    "waking": [
+        ("The newest page of a sleeping thread of 100: fetches", "page_fetches_short", 1),
+        ("The same of a thread of 100,000: fetches", "page_fetches_long", 1),
+        ("The same: KB fetched", "page_kb_long", None),
+        ("The same for 1,000 readers at once: fetches", "crowd_fetches", 1),
+        ("A subscriber at a sleeping thread's head, and its count: fetches", "head_fetches", 0),
+        ("The same: threads woken", "head_woken", 0),
+        ("A publish to a sleeping thread of 100: round trips to Redis and the store", "round_trips_short", 5),
+        ("A publish to a sleeping thread of 100,000: seconds", "seconds_long", None),
+        ("The same: round trips to Redis and the store, with the writer's chores", "round_trips_long", None),
+        ("The same: another channel's slowest message, ms", "live_ms", 100),
+        ("The same: the writer's growth, MB", "writer_growth_mb", 32),
+    ],
+}
+
 # Shown below the targets, once they have been measured.
 LONGER_WORKS = [
     Target("3,200 connects a second: % of a core", "churn", "server_percent_of_a_core", None),
@@ -173,9 +196,10 @@ LONGER_WORKS = [
     ),
     *(
         _ours(title, work, figure, bound=bound)
-        for work, rows in _PRESENCE.items()
+        for work, rows in (_PRESENCE | _HIBERNATION).items()
         for title, figure, bound in rows
     ),
+    _ours("Putting threads to sleep in a folder: a second", "sleeping", "threads_per_s", bound=500, at_least=True),
 ]
 
 # For the README.
