@@ -45,7 +45,7 @@ def _cell(results: Results, target: Target, server: str) -> str:
 
 
 def write(results: Results, page: Path, readme: Path) -> None:
-    """Fills in `page` and `readme`, redraws the plot, and fills in the sizes in storage.md and hibernation.md."""
+    """Fills in `page` and `readme`, the plot, and the sizes in storage.md and hibernation.md."""
     shown = [*TARGETS, *(row for row in LONGER_WORKS if row.work in results)]
     machines = sorted({series.machine for row in shown for series in results.get(row.work, {}).values()})
     picture = page.with_suffix(".svg")

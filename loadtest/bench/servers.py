@@ -116,7 +116,7 @@ class Stack(ExitStack):
         self.pids = {role: usage.family(pid) for role, pid in roots.items()}
 
     def restart(self, measured: str) -> None:
-        """A new writer and a new edge on the same Redis, with the present `rules`, `flags` and `environment`."""
+        """A new writer and edge on the same Redis, with the present `rules`, `flags` and `environment`."""
         for role in self.pids.keys() - {"redis"}:
             os.killpg(leader := self.pids.pop(role)[0], signal.SIGKILL)
             os.waitid(os.P_PID, leader, os.WEXITED | os.WNOWAIT)

@@ -199,7 +199,13 @@ LONGER_WORKS = [
         for work, rows in (_PRESENCE | _HIBERNATION).items()
         for title, figure, bound in rows
     ),
-    _ours("Putting threads to sleep in a folder: a second", "sleeping", "threads_per_s", bound=500, at_least=True),
+    _ours(
+        "Putting threads to sleep in a folder: a second",
+        "sleeping",
+        "threads_per_s",
+        bound=500,
+        at_least=True,
+    ),
 ]
 
 # For the README.
