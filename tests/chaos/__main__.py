@@ -18,6 +18,7 @@ from .listening import WAYS
 from .records import Records
 from .run import Run
 from .setups import SETUPS
+from .sleepers import IN_FAULTS
 
 
 def tally(records):
@@ -92,7 +93,10 @@ def main():
     show("In all", totals)
     enough = totals["faults"] >= options.faults and totals["deliveries"] >= options.deliveries
     enough = enough and all(totals[f"publishes by {way}"] for way in WAYS)
-    print("The promise was broken." if totals["violations"] else "Passed." if enough else "Traffic stopped.")
+    enough = enough and all(totals[what] for what in IN_FAULTS)
+    print(
+        "The promise was broken." if totals["violations"] else "Passed." if enough else "Too little happened."
+    )
     return bool(totals["violations"]) or not enough
 
 

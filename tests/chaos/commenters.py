@@ -42,22 +42,22 @@ class Commenters:
                 self._run.records.surprises.append(str(surprise))
             self.busy -= 1
 
-    async def comment(self, sender, recent):
+    async def comment(self, sender, recent, channels):
         """Post, or change one of the `recent` messages. Some of those are retracted, erased or trimmed."""
         random = self._random
         large, dice = random.random() < 0.1, random.random()
         if dice < 0.45 or not recent:
-            channel = random.choice(list(self._records.channels))
+            channel = random.choice(channels)
             recent.append((channel, await self.post(sender, channel, large)))
         elif dice < 0.85:
             await self.edit(sender, *random.choice(recent[-8:]), large)
         else:
             await self.retract(sender, *random.choice(recent[-8:]))
 
-    async def spam(self, channel=None):
+    async def spam(self, channels):
         """Each spammer has a new name, since a delayed request to lift a ban could lift the next one."""
         sender = f"spammer{next(self._numbers)}"
-        channel = channel or self._random.choice(list(self._records.channels))
+        channel = self._random.choice(channels)
         first = await self.post(sender, channel)
 
         async def ban():

@@ -43,12 +43,39 @@ def transcribe(folder, channels):
     for name, *words in _commands(folder):
         if name.upper() == "XADD" and "}:s:" in words[0]:
             key, id, _, prev, _, _, _, record = words
-            if channel := channels.get(key.partition("}:s:")[2]):
+            # Waking appends a channel's entries again, and an edited message without its first body.
+            if (channel := channels.get(key.partition("}:s:")[2])) and not record.startswith("s"):
                 channel.entries.append(_entry(parse_id(id), parse_id(prev), record))
         elif name.upper() == "HSET" and "version" in words and "since" in words:
             for channel in channels:
                 if words[0] == f"tailrace:{{{partition_of(channel)}}}:meta":
                     channels[channel].openings.append(int(words[words.index("since") + 1]))
+
+
+def object_in(state):
+    """The object that a channel's state names, or None if it is awake."""
+    return (found := re.search(r" z(\w+),", state)) and found[1]
+
+
+def sleeps_and_wakes(folder):
+    """When each sleep and each wake took place. An erasure ends a sleep too, but is no wake.
+
+    An object is put on the retired list just before it is written, and again when no state names it.
+    """
+    listed, named, slept, woken = {}, {}, {}, {}
+    for name, *words in _commands(folder):
+        if name.upper() == "HSET" and words[0].endswith("}:retired"):
+            listed |= {
+                each: int(value.split()[0]) for each, value in zip(words[1::2], words[2::2], strict=True)
+            }
+        elif name.upper() == "SET" and "}:h:" in words[0]:
+            head, before, after = words[1].split()[0], named.pop(words[0], None), object_in(words[1])
+            if after:
+                named[words[0]] = head, after
+                slept.setdefault(after, listed.get(after, 0))
+            elif before and before[0] == head:
+                woken.setdefault(before[1], listed.get(before[1], 0))
+    return list(slept.values()), list(woken.values())
 
 
 def _entry(id, prev, record):

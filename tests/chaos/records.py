@@ -162,8 +162,12 @@ class Reader(Struct):
     joined: float = 0
     left: float | None = None
     whole: bool = True  # whether it began at the start, and so must have whole threads at each calm
+    channels: list[str] | None = None  # if it reads only some of the threads
     events: list[Told] = []
     passed_over: list[Told] = []  # what a webhook's receiver refused, or had had already
+
+    def reads(self, channel):
+        return self.channels is None or channel in self.channels
 
 
 class Ban(Struct):

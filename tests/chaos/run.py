@@ -22,6 +22,8 @@ from .journal import LARGE, PARTITIONS, transcribe
 from .publishers import ON_WRITERS, Publisher
 from .records import Calm, Channel, Records, now, same_place
 from .setups import SETUPS
+from .sleepers import in_faults
+from .store import Store
 from .subscribers import TRANSPORTS, Subscriber
 
 # Name: share of the messages, keep_messages, keep_for in seconds. Quiet channels show what the next
@@ -90,7 +92,9 @@ class Run:
     def perform(self, faults, deliveries):
         """Go on until there have been at least so many of both. Returns the records."""
         with self._setup.redis, self._cleanup:
-            self._threads = self._cleanup.enter_context(threads.Threads(self, self._setup, self._folder))
+            self._store = self._cleanup.enter_context(Store(self._folder, self._setup.on_s3))
+            site = threads.Threads(self, self._setup, self._folder, self._store.place)
+            self._threads = self._cleanup.enter_context(site)
             config = _rules() + rooms.CONFIG + listening.LOCATIONS + self._threads.config
             (self._folder / "tailrace.toml").write_text(config)
             for server in SERVERS:
@@ -106,7 +110,11 @@ class Run:
         self.records.surprises += listening.unserved(self.records)
         others = self.records.threads.channels | self.records.rooms.channels
         transcribe(self._folder / "redis", self.records.channels | others)
-        self.counts.update(exercised := {**threads.exercised(self.records), **rooms.exercised(self.records)})
+        exercised = {
+            **threads.exercised(self.records, self._folder / "redis"),
+            **rooms.exercised(self.records),
+        }
+        self.counts.update(exercised | in_faults(self.records.faults, self._folder / "redis"))
         self.records.surprises += [f"no {what}" for what in [*exercised, *REFUSALS] if not self.counts[what]]
         return self.records
 
@@ -120,8 +128,8 @@ class Run:
             self._redis_links.append(link := self._link(self._setup.redis))
             url = f"redis://127.0.0.1:{link.port}"
         flags = ["--config", self._folder / "tailrace.toml", "--redis", url, "--partitions", PARTITIONS]
-        flags += ["--blobs", self._threads.blobs]
-        env = {}
+        flags += self._store.place.options["flags"]
+        env = self._store.environment()
         if role == "writer":
             flags += [*self._setup.writer_flags, "--blob-threshold", LARGE - 1]
             env["TAILRACE_HOOK_SECRET"] = HOOK_SECRET
@@ -147,6 +155,7 @@ class Run:
             "client link": list(links.values()),
             "edge-to-writer link": self._writer_links,
             "Redis link": self._redis_links,
+            "store link": self._store.links,
         }
         sources = [
             RedisFaults(self._setup, self.random("Redis")),

@@ -24,15 +24,18 @@ class _Setup:
     keeps_acknowledged = False
     two_primaries = ()  # the faults in which the old primary and the new one both answer for a while
     writer_flags = ()
+    on_s3 = False  # the blob store is otherwise a folder, and has no faults
     can_be_proxied = False  # Sentinel and Cluster announce their nodes' own addresses
 
     def __init__(self, folder, random, channels):
         self._folder, self._random, self._channels = folder, random, channels
         self.redis = self._build()
 
+    def state(self, channel):
+        return (self._primary(channel).call("GET", _key("h", channel)) or b"").decode()
+
     def head(self, channel):
-        record = self._primary(channel).call("GET", _key("h", channel))
-        return parse_id(record.split()[0].decode()) if record else NOTHING
+        return parse_id(state.split()[0]) if (state := self.state(channel)) else NOTHING
 
     def newest(self, channel):
         """The text of the last entry, or None if there is none."""
@@ -174,6 +177,7 @@ class Replicated(Sentinel):
     """Sentinel with --wait-replicas 1, so that a failover loses only what was not acknowledged."""
 
     keeps_acknowledged = True
+    on_s3 = True
     writer_flags = ("--wait-replicas", 1)
 
 

@@ -93,7 +93,7 @@ def check_threads(records):
             yield "stuck publisher", "the threads", f"{calm.unanswered} had no answer at {calm.at:.0f}"
     for name, log in logs.items():
         truths = [(calm, log.at(calm.heads[name])) for calm in threads.calms]
-        for reader in threads.readers:
+        for reader in (each for each in threads.readers if each.reads(name)):
             events = events_of(reader, name)
             problems = [*_check_texts(events, log), *_check_texts(_of(reader.passed_over, name), log)]
             if reader.kind != "history":

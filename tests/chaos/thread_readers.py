@@ -55,16 +55,16 @@ async def insist(port, target, credential=None):
 
 class ThreadSubscriber(Subscriber):
     def _enrol(self, name):
-        self._reader = enrol(self._run.records, "subscriber", name)
+        self.reader = enrol(self._run.records, "subscriber", name, channels=list(self._subscriptions))
 
     def _note(self, event):
         if event["type"] in ("ping", "ok"):
             return
         if event["type"] not in (*_TYPES, "subscribed"):
-            raise Surprise(f"{self._reader.name}: {event}")
+            raise Surprise(f"{self.reader.name}: {event}")
         self._positions[event["channel"]] = event["id"]
         if event["type"] in _TYPES:
-            self._reader.events.append(told(event, known_everywhere(self._run.records)))
+            self.reader.events.append(told(event, known_everywhere(self._run.records)))
 
 
 async def follow_firehose(run, reader, ports, cursor, limit):

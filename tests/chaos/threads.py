@@ -8,17 +8,19 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from tests.support import API_KEY, Site, eventually, run, tailrace
+from tests.support import API_KEY, Site, clean_environment, eventually, run, tailrace
 
+from . import sleepers
 from . import thread_readers as readers
 from .commenters import Commenters, Refused
 from .http import Surprise
-from .journal import COMMENT, transcribe
+from .journal import COMMENT, sleeps_and_wakes, transcribe
 from .records import Calm, Channel, Inspection, now
 from .subscribers import PASSING, TRANSPORTS
 from .thread_checker import Thread, check_inspection, events_of, is_caught_up, lineages
 
-KEPT = {"thread:a": None, "thread:b": None, "thread:erased": None, "thread:short": 6}  # keep_messages
+BUSY = {"thread:a": None, "thread:b": None, "thread:erased": None, "thread:short": 6}  # keep_messages
+KEPT = BUSY | sleepers.KEPT
 AUTHORS = (None,) * 6 + ("ann", "bo", "cy") * 6  # None is the backend; faults hold most of them up
 _REPLAYED = 12  # entries, for a subscriber that returns
 _RULE = """
@@ -38,14 +40,15 @@ authors_may = ["edit", "retract"]
 class Threads(Site):
     """It is also the site that receives the webhook, for as long as its `with` block lasts."""
 
-    def __init__(self, run, setup, folder):
-        self._run, self._setup, self._folder = run, setup, folder
+    def __init__(self, run, setup, folder, place):
+        self._run, self._setup, self._folder, self._place = run, setup, folder, place
         self._records, self._receiver = run.records.threads, readers.Receiver(run)
         self._records.channels = {name: Channel(keep) for name, keep in KEPT.items()}
         super().__init__(self._receiver.answer)
-        (blobs := folder / "blobs").mkdir()
-        self.blobs = blobs
-        self.config = "".join(_RULE.format(name, keep or '"all"') for name, keep in KEPT.items())
+        self.config = "".join(
+            _RULE.format(name, keep or '"all"') + ("" if name in BUSY else sleepers.RULE)
+            for name, keep in KEPT.items()
+        )
         self.config += f'[[webhooks]]\nname = "site"\nurl = "{self.url}"\nmatch = "thread:*"\n'
 
     async def actors(self, writer_ports, edges):
@@ -53,13 +56,15 @@ class Threads(Site):
         run, self._writer_ports, self._edge_ports = self._run, writer_ports, list(edges)
         self._writing = writing = Commenters(run, writer_ports, self._edge_ports)
         start, _ = await readers.insist(writer_ports[0], "/v1/firehose", API_KEY)
+        self._sleepers = sleepers.Sleepers(run, self._setup, writing)
         return [
-            *(writing.keep_doing(writing.comment, 0.25, sender, []) for sender in AUTHORS),
-            *(writing.keep_doing(writing.spam, 2) for _ in range(3)),
+            *await self._sleepers.actors(edges),
+            *(writing.keep_doing(writing.comment, 0.25, sender, [], list(BUSY)) for sender in AUTHORS),
+            *(writing.keep_doing(writing.spam, 2, list(BUSY)) for _ in range(3)),
             writing.keep_doing(writing.erase, 4, "thread:erased"),
             *(
                 readers.ThreadSubscriber(
-                    run, f"{each} on threads", each, KEPT, {"last": 1000}, edges
+                    run, f"{each} on threads", each, BUSY, {"last": 1000}, edges
                 ).listen()
                 for each in TRANSPORTS
             ),
@@ -88,7 +93,8 @@ class Threads(Site):
     async def settle(self, faults, seconds):
         """The calm after these faults. Returns whether each step ended in time."""
         self._receiver.doubt(faults)
-        steps = self._calm, self._do_everything, self._calm, self._inspect
+        asleep = self._sleepers
+        steps = self._calm, asleep.all_asleep, self._do_everything, self._calm, self._inspect
         for step in steps:
             try:
                 async with asyncio.timeout(seconds):
@@ -105,12 +111,13 @@ class Threads(Site):
 
     async def _calm(self):
         """Nothing is written meanwhile, since a new entry would rescue a reader that missed a wake-up."""
-        live = [each for each in self._records.readers if each.left is None and each.kind != "history"]
+        live = [each for each in self._records.readers if each.left is None and each.whole]
         while True:
             await asyncio.sleep(0.2)
             if not self._writing.busy:
                 heads = await self._heads()
-                if all(is_caught_up(events_of(each, name), heads[name]) for each in live for name in KEPT):
+                pairs = ((each, name) for each in live for name in KEPT if each.reads(name))
+                if all(is_caught_up(events_of(each, name), heads[name]) for each, name in pairs):
                     break
         self._records.calms.append(Calm(now(), heads))
 
@@ -130,9 +137,11 @@ class Threads(Site):
 
         receiver.hold()
         try:
-            doomed = [await writing.post("ann", name, large=name == "thread:b") for name in KEPT]
+            doomed = [await writing.post("ann", name, large=name == "thread:b") for name in BUSY]
             await eventually(lambda: receiver.holding, "the webhook")
-            await asyncio.gather(*map(in_thread, KEPT, doomed), writing.spam("thread:a"))
+            await asyncio.gather(
+                *map(in_thread, BUSY, doomed), writing.spam(["thread:a"]), self._sleepers.wake()
+            )
         finally:
             await asyncio.sleep(0.01)  # the checker allows for an ID's rounding
             receiver.refuse()
@@ -147,6 +156,7 @@ class Threads(Site):
         logs = {name: Thread(each, self._run.records.faults, heads[name]) for name, each in channels.items()}
         exported, *_ = await asyncio.gather(asyncio.to_thread(self._export), self._read_anew(logs))
         at = self._records.calms[-1].at
+        await self._sleepers.still()
         self._records.inspections.append(Inspection("export", at, exported))
         for place, search in (("blobs", self._list_blobs), ("snapshot", self._search_snapshots)):
             self._records.inspections.append(inspection := Inspection(place, at, search()))
@@ -181,22 +191,24 @@ class Threads(Site):
                 reader.left = self._records.calms[-1].at
 
     def _export(self):
-        words = "export", "--redis", self._setup.redis.url, "--blobs", self.blobs, "--channel", "thread:*"
-        done = run(tailrace(*words, "--skip-lost-blobs"))  # Redis may have lost what replaced a blob
+        options = self._place.options
+        words = "export", "--redis", self._setup.redis.url, *options["flags"], "--channel", "thread:*"
+        # Redis may have lost what replaced a blob.
+        done = run(tailrace(*words, "--skip-lost-blobs"), env=clean_environment(options.get("env", {})))
         if done.returncode:
             self._run.records.surprises.append(f"the export failed: {done.stderr}")
         return set(COMMENT.findall(done.stdout))
 
     def _list_blobs(self):
-        return {f"{path.parent.name}/{path.name}" for path in self.blobs.glob("tailrace/*/*")}
+        return {path.removeprefix("tailrace/") for path in self._place.paths()}
 
     def _search_snapshots(self):
-        return {
-            text for each in self._setup.snapshots(KEPT) for text in COMMENT.findall(each.decode("latin-1"))
-        }
+        """With the objects that they name."""
+        stored = [*self._setup.snapshots(KEPT), *self._sleepers.objects(self._place)]
+        return {text for each in stored for text in COMMENT.findall(each.decode("latin-1"))}
 
 
-def exercised(records):
+def exercised(records, journals):
     """How often each thing happened that the checks rest on. If one never did, the run fails."""
     threads, counts = records.threads, Counter()
     for log in lineages(records).values():
@@ -219,4 +231,5 @@ def exercised(records):
     for place in ("export", "snapshot", "blobs"):
         counts[f"searches of the {place}"] = sum(each.place == place for each in threads.inspections)
     counts["bans"] = len(threads.bans)
+    counts["channels put to sleep"], counts["channels woken"] = map(len, sleeps_and_wakes(journals))
     return counts

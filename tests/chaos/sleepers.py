@@ -1,0 +1,96 @@
+"""Threads that nobody follows for long, so that they keep going to sleep and being woken."""
+
+import asyncio
+from contextlib import suppress
+from itertools import count
+
+from tests.support.stored_objects import plain_objects
+
+from . import thread_readers as readers
+from .commenters import Refused
+from .journal import object_in, sleeps_and_wakes
+from .records import now
+from .subscribers import TRANSPORTS
+
+ERASED = "thread:sleepy-erased"
+KEPT = {f"thread:sleepy{n}": None for n in range(6)} | {ERASED: None, "thread:sleepy-short": 6}
+RULE = 'hibernate_after = "1s"\n'
+_PAUSE_SECONDS = 3  # between a thread's changes, on average
+IN_FAULTS = ("channels put to sleep during a fault", "channels woken during a fault")
+
+
+def in_faults(faults, journals):
+    """One short storm may have none, so only the whole of a run's set-ups must have both."""
+    return {
+        what: sum(any(fault.start <= moment <= fault.end for fault in faults) for moment in moments)
+        for what, moments in zip(IN_FAULTS, sleeps_and_wakes(journals), strict=True)
+    }
+
+
+class Sleepers:
+    def __init__(self, run, setup, writing):
+        self._run, self._setup, self._writing = run, setup, writing
+        self._senders = {name: ("ann", None)[number % 2] for number, name in enumerate(KEPT)}
+        self._recent = {name: [] for name in KEPT}
+
+    async def actors(self, edges):
+        await asyncio.gather(*map(self._fill, KEPT))
+        writing = self._writing
+        return [
+            *(
+                writing.keep_doing(writing.comment, _PAUSE_SECONDS, sender, self._recent[name], [name])
+                for name, sender in self._senders.items()
+            ),
+            writing.keep_doing(writing.erase, 2 * _PAUSE_SECONDS, ERASED),
+            self._visit(edges),
+        ]
+
+    async def _fill(self, name):
+        for large in False, True, False:
+            self._recent[name].append((name, await self._writing.post(self._senders[name], name, large)))
+
+    async def _visit(self, edges):
+        """Subscribers that read a whole thread and leave, so seldom that each thread has time to sleep."""
+        random = self._run.random("visitors of sleepers")
+        for number in count():
+            await asyncio.sleep(random.uniform(0, 1))
+            await self._run.stormy.wait()
+            transport, name = random.choice(TRANSPORTS), random.choice(list(KEPT))
+            title = f"{transport} visitor {number} of a sleeper"
+            visitor = readers.ThreadSubscriber(self._run, title, transport, [name], {"last": 1000}, edges)
+            visitor.reader.whole = False
+            await visitor.visit()
+            visitor.reader.left = now()
+
+    async def wake(self):
+        """A post, an edit, a retraction and an erasure each meet threads that are asleep."""
+        writing = self._writing
+
+        async def change(number, name):
+            sender, (_, target) = self._senders[name], self._recent[name][-1]
+            with suppress(Refused):  # Redis may have lost the target
+                if name == ERASED:
+                    await writing.erase(name)
+                elif number % 3:
+                    await (writing.edit, writing.retract)[number % 3 - 1](sender, name, target)
+            self._recent[name].append((name, await writing.post(sender, name)))
+
+        await asyncio.gather(*map(change, count(), KEPT))
+
+    async def all_asleep(self):
+        """Redis may have lost some, and all, so an unknown thread first gets a post."""
+        for name, state in (await asyncio.to_thread(self._states)).items():
+            if not state or name == ERASED:
+                await self._writing.post(None, name)
+        await self.still()
+
+    async def still(self):
+        while not all(map(object_in, (await asyncio.to_thread(self._states)).values())):
+            await asyncio.sleep(0.2)
+
+    def _states(self):
+        return {name: self._setup.state(name) for name in KEPT}
+
+    def objects(self, place):
+        """What the sleeping threads hold now. An earlier object may keep removed text for the grace."""
+        return plain_objects(place, set(map(object_in, self._states().values()))).values()
