@@ -43,8 +43,7 @@ def transcribe(folder, channels):
     for name, *words in _commands(folder):
         if name.upper() == "XADD" and "}:s:" in words[0]:
             key, id, _, prev, _, _, _, record = words
-            # Waking appends a channel's entries again, and an edited message without its first body.
-            if (channel := channels.get(key.partition("}:s:")[2])) and not record.startswith("s"):
+            if channel := channels.get(key.partition("}:s:")[2]):
                 channel.entries.append(_entry(parse_id(id), parse_id(prev), record))
         elif name.upper() == "HSET" and "version" in words and "since" in words:
             for channel in channels:

@@ -15,7 +15,7 @@ from .subscribers import TRANSPORTS
 ERASED = "thread:sleepy-erased"
 KEPT = {f"thread:sleepy{n}": None for n in range(6)} | {ERASED: None, "thread:sleepy-short": 6}
 RULE = 'hibernate_after = "1s"\n'
-_PAUSE_SECONDS = 3  # between a thread's changes, on average
+_PAUSE_SECONDS = 4  # between a thread's changes, on average
 IN_FAULTS = ("channels put to sleep during a fault", "channels woken during a fault")
 
 

@@ -1,0 +1,1 @@
+"""Nothing is lost, whatever fails while a channel goes to sleep, sleeps or wakes."""
