@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.sleeping import KEYS, asleep, put_to_sleep
 
-from .threads import CHANGES, Thread, all_asleep, check_the_end
+from .threads import CHANGES, Thread, all_asleep, check_the_end, keep_awake
 from .traps import trapping
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
@@ -51,13 +51,6 @@ async def interfere(stack, trap, ending, changes):
     if kills:
         stack.redis.call("HSET", KEYS.hibernation(), "lease", 0)  # spares the wait for it to run out
         await asyncio.to_thread(held.start)
-
-
-def keep_awake(stack, threads):
-    """As a subscriber would, until the marks are deleted. So all the threads become due at one moment."""
-    marks = [KEYS.mark(thread.name.encode()) for thread in threads]
-    stack.redis.call("MSET", *(part for mark in marks for part in (mark, 2**50)))
-    return marks
 
 
 def rounds(steps, kind):
@@ -110,4 +103,4 @@ async def test_waking_loses_nothing(gated, kind):
                 await thread.check()
                 if thread.shown:
                     await put_to_sleep(stack, thread.name)
-    await check_the_end(threads[:: max(1, len(threads) // 12)])
+    await check_the_end(threads)

@@ -132,6 +132,13 @@ class Thread:
         assert got == self.expected(), self.name
 
 
+def keep_awake(stack, threads):
+    """As a subscriber would, until the marks are deleted. So all the threads become due at one moment."""
+    marks = [KEYS.mark(thread.name.encode()) for thread in threads]
+    stack.redis.call("MSET", *(part for mark in marks for part in (mark, 2**50)))
+    return marks
+
+
 async def all_asleep(threads):
     for thread in (each for each in threads if each.shown):
         await eventually(lambda: asleep(thread.stack, thread.name), f"{thread.name} to sleep", 60)  # noqa: B023
