@@ -71,7 +71,7 @@ async def test_an_absent_store_is_a_503_and_loses_nothing(gated, kind):
             stack.writer.request("PUT", route("history", thread.name, id=first), json=1),
             stack.writer.request("DELETE", route("history", thread.name, id=first)),
         ):
-            problem(answer, 503, "unavailable")
+            assert problem(answer) == (503, "unavailable")
         await erased.erase()
         counts = await stack.edge.request("GET", route("counts", channel=thread.name))
         assert counts.json()["counts"] == {thread.name: len(thread.shown)}
