@@ -18,9 +18,9 @@ from loadtest.bench import usage
 from loadtest.bench.bystander import Bystander
 from loadtest.bench.counted_store import CountedStore
 from loadtest.bench.meter import Figures
-from loadtest.bench.prose import comments
+from loadtest.bench.prose import comments, varied_words
 from loadtest.bench.servers import RunError, Stack
-from loadtest.bench.stored import PAGE
+from loadtest.bench.stored import COMMENT_BYTES, PAGE
 from loadtest.bench.works import scaled
 
 RULES = """
@@ -47,8 +47,10 @@ class _Threads:
 
     def __init__(self, stack: Stack, scale: float) -> None:
         self._stack, self._random = stack, random.Random(1)
-        self._pool = [msgspec.json.encode(each) for each in islice(comments(), scaled(_POOL, scale, 2000))]
-        self.mean_bytes = sum(map(len, self._pool)) / len(self._pool)
+        source = list(islice(comments(varied_words()), scaled(_POOL, scale, _BATCH)))
+        self.pool = list(map(msgspec.json.encode, source))
+        text, size = " ".join(each["data"]["text"] for each in source), COMMENT_BYTES - 2
+        self.bare = [msgspec.json.encode({"data": text[at * size : (at + 1) * size]}) for at in range(_BATCH)]
         self.folder = stack.folder / "blobs"
         stack.flags, stack.rules = ["--blobs", self.folder], RULES.format("never")
         stack.start("writer")
@@ -58,12 +60,12 @@ class _Threads:
         self._stack.rules = RULES.format(duration)
         self._stack.restart(measured)
 
-    def fill(self, numbers: Iterable[int], length: int = SHORT) -> None:
+    def fill(self, numbers: Iterable[int], length: int = SHORT, bare: bool = False) -> None:
         items = (
             b'{"channel":"%b",%b' % (name, each[1:])
             for name in (PAGE.format(n).encode() for n in numbers)
             for first in range(0, length, _BATCH)
-            for each in self._random.sample(self._pool, min(_BATCH, length - first))
+            for each in self._random.sample(self.bare if bare else self.pool, min(_BATCH, length - first))
         )
         while batch := list(islice(items, _BATCH)):
             answer = self._stack.call(self._stack.pub_port, "/v1/publish", b"[%b]" % b",".join(batch))
@@ -134,9 +136,10 @@ def sleeping(stack: Stack, scale: float) -> Figures:
     for number in random.Random(1).sample(range(total), 20):
         _page(stack, number, SHORT)
     size, blocks = (each / total for each in _sizes(threads.folder))
+    figures["bare_ratio"] = _bare_ratio(threads, range(total, total + max(first // 10, 20)))
     return figures | {
         "threads": total,
-        "published_bytes": threads.mean_bytes * SHORT,
+        "published_bytes": sum(map(len, threads.pool)) / len(threads.pool) * SHORT,
         "redis_bytes_awake": awake,
         "redis_bytes_asleep": asleep,
         "store_bytes": size,
@@ -144,6 +147,17 @@ def sleeping(stack: Stack, scale: float) -> Figures:
         "store_ratio": size / awake,
         "blocks_ratio": blocks / awake,
     }
+
+
+def _bare_ratio(threads: _Threads, numbers: range) -> float:
+    """Text alone compresses less than comments do, whose senders and field names are much alike."""
+    threads.sleep_after("never")
+    memory, keys, (stored, _) = threads.used_memory(), threads.keys(), _sizes(threads.folder)
+    threads.fill(numbers, bare=True)
+    awake = threads.used_memory() - memory
+    threads.sleep_after("1s")
+    threads.wait_asleep(keys + len(numbers))
+    return (_sizes(threads.folder)[0] - stored) / awake
 
 
 def _page(stack: Stack, number: int, limit: int = 50) -> None:

@@ -138,6 +138,7 @@ _HIBERNATION: dict[str, list[tuple[str, str, float | None]]] = {
         ("100,000 sleeping threads of 100 comments: bytes each in Redis", "redis_bytes_asleep", 400),
         ("The same: their bytes in the store, against those in Redis while awake", "store_ratio", 0.333),
         ("The same, in the file system's blocks", "blocks_ratio", None),
+        ("The same in bytes, for comments of 200 bytes of text and no sender", "bare_ratio", 0.333),
         ("Putting threads to sleep: % of Redis's core", "redis_percent_of_a_core", 10),
         ("Putting threads to sleep: another channel's slowest message, ms", "live_ms", None),
     ],

@@ -5,6 +5,7 @@ from contextlib import suppress
 import brotli
 
 from tailrace_shared.model.hibernation.header import unpack_header
+from tailrace_shared.model.hibernation.parts import CorruptError
 
 
 def object_paths(place):
@@ -14,10 +15,13 @@ def object_paths(place):
 
 
 def plain(data):
-    """All of an object's bytes, with its parts decompressed."""
-    header = unpack_header(data)
+    """All of an object's bytes, with its parts decompressed. A writer may have left only its start."""
+    try:
+        header = unpack_header(data)
+    except CorruptError:
+        return data
     parts = (data[at : at + row.size] for at, row in zip(header.starts(), header.rows, strict=True))
-    return header.pack() + b"".join(map(brotli.decompress, parts))
+    return header.pack() + b"".join(brotli.Decompressor().process(part) for part in parts)
 
 
 def plain_objects(place, names=None):
