@@ -57,7 +57,9 @@ class Job(Struct):
                 await resign(self.log, self.key, self.writer)
 
     async def _repeat(self, chore: Chore, pause: float) -> None:
-        while self.lease is not None:
-            with self.log.reporting(Unavailable), suppress(Unreachable):  # the blob store logs its faults
-                await chore(self.lease)
+        """Until `run` cancels it. A chore's own `renew` may fail, and `run` get the lease back unawares."""
+        while True:
+            if self.lease is not None:
+                with self.log.reporting(Unavailable), suppress(Unreachable):  # the blob store logs its faults
+                    await chore(self.lease)
             await asyncio.sleep(pause)
