@@ -15,7 +15,10 @@ from hypothesis.internal.conjecture import providers
 from .support import LANES, POSTERS, TRANSPORTS, Sse, Stack, WebSocket, unique
 
 pytest.register_assert_rewrite(
-    "tests.support.witnesses", "tests.support.both", "tests.support.model_firehose"
+    "tests.support.witnesses",
+    "tests.support.both",
+    "tests.support.both_asleep",
+    "tests.support.model_firehose",
 )
 
 _STACKS = pytest.StashKey[list]()

@@ -63,7 +63,7 @@ def write(results: Results, page: Path, readme: Path) -> None:
     if (asleep := results.get("sleeping", {}).get("fast")) and asleep.rounds:
         rows = [[what, *map(number, sizes)] for what, sizes in sizing.archive(asleep).items()]
         table = _table(["", *sizing.ARCHIVE_COLUMNS], rows)
-        _replace(page.parents[1] / "run/hibernation.md", [table], "sizing")
+        _replace(page.parents[1] / "run/hibernation.md", [table])
 
 
 def _memory(series: Series) -> str:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from itertools import count
 
+from tests.support import PATIENCE
 from tests.support.stored_objects import plain_objects
 
 from . import thread_readers as readers
@@ -34,8 +35,12 @@ class Sleepers:
         self._recent = {name: [] for name in KEPT}
 
     async def actors(self, edges):
-        await asyncio.gather(*map(self._fill, KEPT))
+        """The first storm finds some threads asleep, and the others about to be."""
         writing = self._writing
+        async with asyncio.timeout(2 * PATIENCE):
+            await asyncio.gather(*map(self._fill, KEPT))
+            await self.still()
+            await asyncio.gather(*(writing.post(None, name) for name in list(KEPT)[::3]))
         return [
             *(
                 writing.keep_doing(writing.comment, _PAUSE_SECONDS, sender, self._recent[name], [name])
@@ -59,7 +64,8 @@ class Sleepers:
             title = f"{transport} visitor {number} of a sleeper"
             visitor = readers.ThreadSubscriber(self._run, title, transport, [name], {"last": 1000}, edges)
             visitor.reader.whole = False
-            await visitor.visit()
+            with suppress(TimeoutError):  # others stay through a calm, which would keep the thread awake
+                await asyncio.wait_for(visitor.visit(), 1)
             visitor.reader.left = now()
 
     async def wake(self):
@@ -78,7 +84,7 @@ class Sleepers:
         await asyncio.gather(*map(change, count(), KEPT))
 
     async def all_asleep(self):
-        """Redis may have lost some, and all, so an unknown thread first gets a post."""
+        """A thread that Redis has lost, or that was erased last, needs a post before it can sleep."""
         for name, state in (await asyncio.to_thread(self._states)).items():
             if not state or name == ERASED:
                 await self._writing.post(None, name)

@@ -8,7 +8,7 @@ from tailrace_edge.hub.hub import Hub
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.stream import StreamSession
 from tailrace_shared.model.chain import ID_LAG_MS
-from tailrace_shared.model.positions import AfterEventId, Since, parse_position
+from tailrace_shared.model.positions import NOW, AfterEventId, Since, parse_position
 
 from .model import is_edit, is_message
 
@@ -66,6 +66,19 @@ class Edge:
         for feed in due:
             if (start := begin_read(self.hub, feed)) is not None:
                 self.answers.append((feed, self.log.read(start, count, ready)))
+
+    def read_without_the_store(self, count):
+        """As `Reader` does when a sleeping channel's parts are late: it serves those who need none."""
+        due, self.due = self.due, {}
+        for feed in due:
+            if (start := begin_read(self.hub, feed)) is None:
+                continue
+            if self.log.is_asleep() and self.log.read(start, count).entries:
+                if feed.own_read:
+                    abandon_read(self.hub, feed)
+                    continue
+                start = feed.reading = NOW
+            self.answers.append((feed, self.log.read(start, count)))
 
     def answer(self, fails=False):
         answers, self.answers = self.answers, []

@@ -54,7 +54,7 @@ class Both:
         self.model, self.rule, self.random = Channel(rule, START), rule, random
         self.log, self.primary, self._purge = log, log.primary(0), purge
         settings = Settings(Rules([rule]), Limits(burst_seconds=rule.burst / 1000), Secrets())
-        retention = Retention(log, InForce(settings))
+        self.retention = retention = Retention(log, InForce(settings))
         retention.adopt(settings, [])  # no earlier rule
         retention.asked.set()
         self.appender = Appender(log, retention, Room(log), 0)
@@ -195,6 +195,9 @@ class Both:
         later = Position(max(time, real.ms), real.n + 2)
         return random.choice([real, real, real, Position(time, 0), later, later.onward_to(real)])
 
+    async def read(self, reads):
+        return await stretches.read(self.log, reads)
+
     async def compare(self):
         """Returns the kinds of event that the reads brought."""
         model, log, rule, random = self.model, self.log, self.rule, self.random
@@ -202,7 +205,7 @@ class Both:
         last, before = random.choice([Last(0), Last(1), Last(3), EVERYTHING]), random.choice([None, at])
         since = Since(random.choice([at.ms, at.ms, at.ms + 1, random.choice([-1, 0, 10**30])]))
         other = random.choice([Oldest(1), Oldest(2), Oldest(32), *map(AfterEventId, [*EVENT_IDS, "\ud800"])])
-        live = await stretches.read(log, [stretches.Read(b"c", rule, s) for s in (at, last, since, other)])
+        live = await self.read([stretches.Read(b"c", rule, s) for s in (at, last, since, other)])
         history = await stretches.read_history(log, b"c", rule, at, count)
         page = await stretches.read_history(log, b"c", rule, stretches.Before(before), count, 10**6)
         kinds = set()

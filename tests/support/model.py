@@ -32,6 +32,7 @@ class Channel:
         self.head = self.born = None
         self.floor = 0  # entries below this number stay hidden, though a retraction made room
         self.promoted = False  # whether another primary wrote the head
+        self.slept_at = None  # the head with which it went to sleep; any later entry has woken it
         self.parity = 0  # of the milliseconds in this primary's IDs
         self.past = []  # every entry that this primary has had, over all the channel's lives
         self.edits = {}  # by a message's ID, its newest edit
@@ -47,6 +48,9 @@ class Channel:
         other.entries, other.past, other.promoted = list(self.entries), list(self.past), True
         other.parity, other.edits = 1 - self.parity, dict(self.edits)
         return other
+
+    def is_asleep(self):
+        return self.head is not None and self.head == self.slept_at
 
     def append(self, record):
         head = self.head or ORIGIN

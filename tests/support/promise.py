@@ -185,6 +185,18 @@ class Promise(RuleBasedStateMachine):
             edge.answer()
             edge.step(100)
 
+    @rule(asleep=st.booleans())
+    def sleep_or_wake(self, asleep):
+        self.log.slept_at = self.log.head if asleep else None
+
+    @rule(who=CLIENTS, edge=EDGES, start=st.sampled_from([NOW, EVERYTHING, Last(2)]), times=st.integers(1, 3))
+    def come_while_the_store_is_away(self, who, edge, start, times):
+        self.sleep_or_wake(True)
+        self.connect(who, edge, start)
+        for _ in range(times):
+            self.edges[edge].read_without_the_store(50)
+            self.work(edge, ["answer", "step"])
+
     @rule(edge=EDGES)
     def catch_up(self, edge):
         self.edges[edge].ring()

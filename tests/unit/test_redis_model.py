@@ -13,6 +13,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 from tests.support import PATIENCE, RedisServer
 from tests.support.both import KINDS, START, Both, all_on_our_clock, on_our_clock
+from tests.support.both_asleep import BothAsleep
 
 pytestmark = [pytest.mark.anyio, pytest.mark.redis_server]
 
@@ -50,15 +51,19 @@ def notices(redis):
         yield since
 
 
-@pytest.mark.parametrize("name", RULES)
-async def test_the_model_answers_as_the_scripts_do(redis, notices, monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "sleeps"),
+    [(name, False) for name in RULES] + [(name, True) for name in ("all", "three", "every limit")],
+)
+async def test_the_model_answers_as_the_scripts_do(redis, notices, monkeypatch, tmp_path, name, sleeps):
     all_on_our_clock(monkeypatch)
     redis.call("FLUSHALL")
     redis.call("RPUSH", "clock", START // 1000, 0)
     await (log := Log(parse_address(redis.url, None), "tailrace", 1)).open()
     random = Random(name)
     purge = on_our_clock(load_script("retention/purge"), monkeypatch)
-    both = Both(log, Rule("*", firehose=True, **RULES[name]), purge, random)
+    given = log, Rule("*", firehose=True, **RULES[name]), purge, random
+    both = BothAsleep(*given, tmp_path) if sleeps else Both(*given)
     monkeypatch.setattr(log, "now", both.now)  # a ban's end is reckoned outside the scripts
     await both.begin()
     await both.reader.begin()
@@ -76,19 +81,32 @@ async def test_the_model_answers_as_the_scripts_do(redis, notices, monkeypatch, 
         both.wait_long: 2,
         both.flush: 1,
     }
+    if sleeps:
+        weights[both.wake] = 3
     changes = random.choices(list(weights), list(weights.values()), k=STEPS)
     changes[STEPS // 2 : STEPS // 2] = both.publish, both.publish, both.edit_all_day
-    kinds = set()
+    kinds, met_asleep = set(), set()
     for change in changes:
+        if sleeps and await both.asleep():
+            met_asleep.add(change)
         await change()
         if (sent := notices()) and both.compare_notice(sent[-1]):
             both.reached.add("an entry in a notice")
+        if sleeps and random.random() < 0.7:
+            await both.sleep()
         for _ in range(2):
             kinds |= await both.compare()
     while await both.reader.read(100):
         pass
     assert kinds >= KINDS - ({"trimmed"} if name == "all" else set())
     assert both.reached >= {"an edit of an edited message", "not_found", "banned", "a retraction"}
+    assert not sleeps or met_asleep >= {
+        both.publish,
+        both.edit,
+        both.retract,
+        both.wake,
+        both.read_the_firehose,
+    }
     assert "an entry in a notice" in both.reached
     assert both.reader.types >= {"message", "edited", "retracted", "a gap in the firehose"}
     if name in ("one", "three"):
