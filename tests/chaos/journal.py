@@ -65,7 +65,8 @@ def sleeps_and_wakes(folder):
     for name, *words in _commands(folder):
         if name.upper() == "HSET" and words[0].endswith("}:retired"):
             listed |= {
-                each: int(value.split()[0].rstrip("!")) for each, value in zip(words[1::2], words[2::2], strict=True)
+                each: int(value.split()[0].rstrip("!"))
+                for each, value in zip(words[1::2], words[2::2], strict=True)
             }
         elif name.upper() == "SET" and "}:h:" in words[0]:
             head, before, after = words[1].split()[0], named.pop(words[0], None), object_in(words[1])

@@ -65,6 +65,7 @@ class Channel(Struct):
     keep_messages: int | None = None
     keep_for: int | None = None
     burst: int = 0  # ms for which a subscriber can read what keep_messages no longer keeps
+    sleeps: bool = False  # whether its rule has hibernate_after
     entries: list[Entry] = []
     acks: list[Ack] = []
     trims: list[Trim] = []

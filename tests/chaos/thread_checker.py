@@ -226,7 +226,8 @@ def check_inspection(inspection, log, head):
         if entry.type not in ("message", "edited") or not mark or (place == "snapshot" and entry.blob):
             continue
         if any(log.leads_to(each.id, head) for each in log.removers[entry.id]):
-            if mark in inspection.found:
+            # A blob that an object refers to stays for that object's grace, which is longer than a run.
+            if mark in inspection.found and not (place == "blobs" and log.channel.sleeps):
                 yield "removed text kept", f"{entry} is in the {place} at {inspection.at:.0f}"
         elif entry.id in live and mark not in inspection.found:
             message = live[entry.id]

@@ -43,7 +43,7 @@ class Threads(Site):
     def __init__(self, run, setup, folder, place):
         self._run, self._setup, self._folder, self._place = run, setup, folder, place
         self._records, self._receiver = run.records.threads, readers.Receiver(run)
-        self._records.channels = {name: Channel(keep) for name, keep in KEPT.items()}
+        self._records.channels = {name: Channel(keep, sleeps=name not in BUSY) for name, keep in KEPT.items()}
         super().__init__(self._receiver.answer)
         self.config = "".join(
             _RULE.format(name, keep or '"all"') + ("" if name in BUSY else sleepers.RULE)

@@ -1,4 +1,4 @@
-"""`Both`, with going to sleep and waking as steps. The model has neither, since nobody may be able to tell."""
+"""`Both`, with going to sleep and waking as steps. The model has neither: nobody may be able to tell."""
 
 import re
 

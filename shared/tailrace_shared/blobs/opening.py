@@ -1,4 +1,7 @@
-"""Going through a sleeping channel's object. All here raises `Unreachable` if the store is away."""
+"""Going through a sleeping channel's object. All here raises `Unreachable` if the store is away.
+
+What is corrupt is fetched a second time, as it may have been spoilt on the way, and a gap is for good.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -18,6 +21,7 @@ logger = structlog.get_logger(every=10)
 
 _THREAD_BYTES = 64 * 1024  # a longer part takes about a millisecond to unpack
 _USUAL_HEADER_BYTES = 4096
+_FETCHES = 2
 
 
 class Opened:
@@ -39,18 +43,19 @@ class Opened:
     async def part(self, index: int) -> Part | None:
         """The part of `header.rows[index]`, or None if it is missing or corrupt."""
         channel, row, start = self.header.channel, self.header.rows[index], self._starts[index]
-        data: bytes | None
-        if start + row.size <= len(self._front):
-            data = self._front[start : start + row.size]
-        elif (data := await _get(self._objects, channel, self._name, start, row.size)) is None:
-            return None
-        try:
-            return (
-                await asyncio.to_thread(row.unpack, data) if row.length > _THREAD_BYTES else row.unpack(data)
-            )
-        except CorruptError as error:
-            _report(channel, self._name, str(error))
-            return None
+        for fetch in range(_FETCHES):
+            data: bytes | None = self._front[start : start + row.size]
+            if fetch or start + row.size > len(self._front):
+                data = await _get(self._objects, channel, self._name, start, row.size)
+            if data is None:
+                return None
+            try:
+                is_long = row.length > _THREAD_BYTES
+                return await asyncio.to_thread(row.unpack, data) if is_long else row.unpack(data)
+            except CorruptError as error:
+                cause = str(error)
+        _report(channel, self._name, cause)
+        return None
 
     async def blobs(self) -> list[tuple[Position, str]] | None:
         """As `Part.blobs`, fetching only the parts that have any. None if one of those is damaged."""
@@ -65,16 +70,18 @@ class Opened:
 
 async def open_object(objects: Objects, channel: bytes, asleep: Asleep) -> Opened | None:
     """One fetch. None if the object is missing, or its header is corrupt."""
-    if (front := await _get(objects, channel, asleep.object, 0, asleep.front)) is None:
-        return None
-    try:
-        header = _header_in(front)
-        if header.channel != channel or header.asleep(asleep.object).size != asleep.size:
-            raise CorruptError("another object is in its place")
-    except CorruptError as error:
-        _report(channel, asleep.object, str(error))
-        return None
-    return Opened(objects, asleep.object, header, front)
+    for _ in range(_FETCHES):
+        if (front := await _get(objects, channel, asleep.object, 0, asleep.front)) is None:
+            return None
+        try:
+            header = _header_in(front)
+            if header.channel == channel and header.asleep(asleep.object).size == asleep.size:
+                return Opened(objects, asleep.object, header, front)
+            cause = "another object is in its place"
+        except CorruptError as error:
+            cause = str(error)
+    _report(channel, asleep.object, cause)
+    return None
 
 
 async def open_listed(objects: Objects, listed: Listed) -> Opened | None:

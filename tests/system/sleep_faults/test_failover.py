@@ -6,7 +6,7 @@ from copy import copy
 import pytest
 
 from tests.support import RedisServer, eventually
-from tests.support.sleeping import asleep, put_to_sleep
+from tests.support.sleeping import KEYS, asleep, put_to_sleep
 
 from .conftest import GRACE
 from .threads import Thread, all_asleep, check_the_end, keep_awake
@@ -19,6 +19,7 @@ AN_HOUR = 3600  # a grace must be longer than a failover takes
 
 async def detached_replica(stack, folder):
     """A replica that has all that the primary has now, and hears no more."""
+    await eventually(lambda: stack.redis.call("EXISTS", KEYS.objects(0)), "the mark of the objects")
     stack.redis.call("CONFIG", "SET", "repl-diskless-sync-delay", 0)
     replica = stack.own(RedisServer(folder, flags=["--replicaof", "127.0.0.1", stack.redis.port])).start()
     stack.redis.call("SET", "replicated", folder.name)
@@ -86,13 +87,10 @@ async def test_a_sleep_does_not_hide_what_only_the_new_primary_has(gated, tmp_pa
 
 
 async def test_a_failover_brings_a_sleeping_head_back(gated, tmp_path):
-    """From before a wake or from the middle of one, whatever the old primary did to the channel afterwards."""
+    """From before a wake or from the middle of one, whatever the old primary did afterwards."""
     stack = gated(writers=1, grace=AN_HOUR)
     changes = "publish", "edit", "retract", "erase"
     threads = [await Thread(stack, "due").fill() for _ in changes]
-    # A removed blob is deleted at once, so a failover that loses its removal leaves a gap, awake or asleep.
-    for thread in threads:
-        await thread.retract()
     half_awake = await Thread(stack, "due").fill(1010)
     await all_asleep([*threads, half_awake])
     first = [asleep(stack, thread.name) for thread in [*threads, half_awake]]

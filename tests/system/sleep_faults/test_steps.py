@@ -15,7 +15,7 @@ from .traps import trapping
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
-# By name: whether the reply is held and not the request, whether the writer dies, and whether that is dropped.
+# By name: whether the reply is held, the writer is killed, and what was held is lost.
 ENDINGS = {
     "late request": (False, False, False),
     "lost reply": (True, False, True),

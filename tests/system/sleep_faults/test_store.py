@@ -1,4 +1,4 @@
-"""The store is slow, absent, full or corrupt. Nothing is served as empty, and only what is damaged is lost."""
+"""The store is slow, absent, full or corrupt. Only what is damaged is lost."""
 
 import asyncio
 import resource
@@ -107,14 +107,12 @@ async def test_a_full_store_keeps_channels_awake(gated, kind):
     await check_the_end([earlier, due])
 
 
-async def test_damage_on_the_way_from_the_store_does_not_last(gated):
+async def test_damage_on_the_way_from_the_store_is_no_gap(gated):
     stack = gated("s3", writers=1)
     thread = await sleeper(stack)
     for gate in stack.store_gates:
         gate.garbles = 1
-    await thread.history(stack.edge)
-    await thread.check()
-    stack.store_gates[0].garbles = 1
+    assert await thread.history(stack.edge) == (thread.expected(), False)
     await thread.publish()
     await thread.check()
     assert [gate.garbles for gate in stack.store_gates] == [0, 0]

@@ -15,6 +15,7 @@ from tailrace_shared.streams.hibernation.marks import slack_of
 from tailrace_shared.streams.hibernation.sleeper import CHANNELS_A_CALL, Sleeper
 from tailrace_shared.streams.lease import Lease
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.retention.object_owners import mark_in_redis
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.retention.sweep import scan_channels
 
@@ -45,11 +46,18 @@ class Hibernation:
             while not self._in_force.settings.soonest_hibernation:
                 await asyncio.sleep(1)
             async with anyio.create_task_group() as tasks:
+                for partition in range(self._log.keys.partitions):
+                    tasks.start_soon(self._take_mark, partition)
                 tasks.start_soon(self._job.run, self._chores)
                 while self._in_force.settings.soonest_hibernation:
                     await asyncio.sleep(1)
                 tasks.cancel_scope.cancel()
             await self._job.resign()
+
+    async def _take_mark(self, partition: int) -> None:
+        """Early, since a failover that lost the mark with the first sleep would leave an object to nobody."""
+        with self._log.reporting(Unavailable):
+            await mark_in_redis(self._log, partition)
 
     async def _scan_if_due(self, lease: Lease) -> None:
         soonest, began = self._in_force.settings.soonest_hibernation, time.monotonic()

@@ -33,8 +33,6 @@ class Step(NamedTuple):
 
 
 class Steps:
-    """A wake makes damage last, and it may have been done on the way here. So damage is fetched twice."""
-
     def __init__(self, objects: Objects, channel: bytes, asleep: Asleep, head: Position) -> None:
         self._head = head
         self.asleep = asleep
@@ -44,7 +42,7 @@ class Steps:
         self._window: dict[int, Part | None] = {}
 
     async def step(self, number: int) -> Step:
-        opened = self._opened = self._opened or await self._open() or await self._open()
+        opened = self._opened = self._opened or await self._open()
         if opened is None:
             self.lost.add(LAST)
             first, offset = position(self.asleep.first_id.encode()), self.asleep.first_offset
@@ -69,11 +67,7 @@ class Steps:
         self._window = {}
         sizes = accumulate(row.length for row in opened.header.rows[first : first + _WINDOW_PARTS])
         indexes = range(first, first + max(1, sum(size <= _WINDOW_BYTES for size in sizes)))
-        for index, part in zip(indexes, await asyncio.gather(*map(opened.part, indexes)), strict=True):
-            if part is None and (again := await self._open()):
-                self._window[index] = await again.part(index)
-            else:
-                self._window[index] = part
+        self._window = dict(zip(indexes, await asyncio.gather(*map(opened.part, indexes)), strict=True))
 
     async def _salvage(self, opened: Opened, lost: int) -> Part:
         """What stands for a lost part: a gap at each end, and its edits of messages in whole parts."""
