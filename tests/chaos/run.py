@@ -14,7 +14,7 @@ from tests.support import LANES, Server, eventually
 from tests.support.guards import HOOK_SECRET
 from tests.support.proxy import Proxy
 
-from . import listening, rooms, threads
+from . import listening, rooms, sleepers, threads
 from .checker import SETTLED_MS
 from .commenters import REFUSALS
 from .faults import LINK_FAULTS, SERVER_FAULTS, WORKERS, OtherFaults, RedisFaults, kill_worker
@@ -22,7 +22,6 @@ from .journal import LARGE, PARTITIONS, transcribe
 from .publishers import ON_WRITERS, Publisher
 from .records import Calm, Channel, Records, now, same_place
 from .setups import SETUPS
-from .sleepers import in_faults
 from .store import Store
 from .subscribers import TRANSPORTS, Subscriber
 
@@ -110,11 +109,9 @@ class Run:
         self.records.surprises += listening.unserved(self.records)
         others = self.records.threads.channels | self.records.rooms.channels
         transcribe(self._folder / "redis", self.records.channels | others)
-        exercised = {
-            **threads.exercised(self.records, self._folder / "redis"),
-            **rooms.exercised(self.records),
-        }
-        self.counts.update(exercised | in_faults(self.records.faults, self._folder / "redis"))
+        slept, in_faults = sleepers.exercised(self.records.faults, self._folder / "redis")
+        exercised = {**threads.exercised(self.records), **rooms.exercised(self.records), **slept}
+        self.counts.update(exercised | in_faults)
         self.records.surprises += [f"no {what}" for what in [*exercised, *REFUSALS] if not self.counts[what]]
         return self.records
 

@@ -17,15 +17,15 @@ ERASED = "thread:sleepy-erased"
 KEPT = {f"thread:sleepy{n}": None for n in range(6)} | {ERASED: None, "thread:sleepy-short": 6}
 RULE = 'hibernate_after = "1s"\n'
 _PAUSE_SECONDS = 4  # between a thread's changes, on average
-IN_FAULTS = ("channels put to sleep during a fault", "channels woken during a fault")
+_DEEDS = ("channels put to sleep", "channels woken")
+IN_FAULTS = tuple(f"{deed} during a fault" for deed in _DEEDS)
 
 
-def in_faults(faults, journals):
-    """One short storm may have none, so only the whole of a run's set-ups must have both."""
-    return {
-        what: sum(any(fault.start <= moment <= fault.end for fault in faults) for moment in moments)
-        for what, moments in zip(IN_FAULTS, sleeps_and_wakes(journals), strict=True)
-    }
+def exercised(faults, journals):
+    """The counts that each set-up must have, and those that one short storm may lack but no whole run."""
+    moments = sleeps_and_wakes(journals)
+    during = [sum(any(fault.start <= at <= fault.end for fault in faults) for at in each) for each in moments]
+    return dict(zip(_DEEDS, map(len, moments), strict=True)), dict(zip(IN_FAULTS, during, strict=True))
 
 
 class Sleepers:

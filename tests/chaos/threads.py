@@ -14,7 +14,7 @@ from . import sleepers
 from . import thread_readers as readers
 from .commenters import Commenters, Refused
 from .http import Surprise
-from .journal import COMMENT, sleeps_and_wakes, transcribe
+from .journal import COMMENT, transcribe
 from .records import Calm, Channel, Inspection, now
 from .subscribers import PASSING, TRANSPORTS
 from .thread_checker import Thread, check_inspection, events_of, is_caught_up, lineages
@@ -208,7 +208,7 @@ class Threads(Site):
         return {text for each in stored for text in COMMENT.findall(each.decode("latin-1"))}
 
 
-def exercised(records, journals):
+def exercised(records):
     """How often each thing happened that the checks rest on. If one never did, the run fails."""
     threads, counts = records.threads, Counter()
     for log in lineages(records).values():
@@ -231,5 +231,4 @@ def exercised(records, journals):
     for place in ("export", "snapshot", "blobs"):
         counts[f"searches of the {place}"] = sum(each.place == place for each in threads.inspections)
     counts["bans"] = len(threads.bans)
-    counts["channels put to sleep"], counts["channels woken"] = map(len, sleeps_and_wakes(journals))
     return counts

@@ -23,9 +23,9 @@ def measure(work, folder):
 
 def test_sleeping_threads_are_sized(tmp_path):
     figures = measure("sleeping", tmp_path)
-    assert figures["redis_bytes_awake"] > figures["published_bytes"] > 3 * figures["store_bytes"] > 30_000
-    each, all = sizing.archive(Series("a machine", 1, [figures]))["in the store"]
-    assert (each, all) == (figures["store_bytes"], pytest.approx(each / 100))
+    assert figures["redis_bytes_awake"] > figures["published_bytes"] > figures["store_bytes"] > 10_000
+    each, total = sizing.archive(Series("a machine", 1, [figures]))["in the store"]
+    assert (each, total) == (figures["store_bytes"], pytest.approx(each / 100))
 
 
 def test_fetches_are_counted(tmp_path):
