@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from tailrace.cli.flags import PATH, data_flag, redis_flags
+from tailrace.cli.flags import PATH, blobs_flag, data_flag, redis_flags
 from tailrace.cli.output import inert
 from tailrace.cli.progress import counted
 from tailrace_shared.config.explaining import Explanation, explain
@@ -29,6 +29,7 @@ _MOST_SKIPPED = 20
 @click.argument("file", type=PATH)
 @click.option("--explain", "channels", multiple=True, metavar="CHANNEL", help="Show its rule. Repeatable.")
 @redis_flags
+@blobs_flag
 @data_flag
 def check(file: Path, channels: tuple[str, ...], **flags: Any) -> None:
     """Check a config file as a server would, and exit 1 if it is not valid.
@@ -92,12 +93,19 @@ def _explanation(found: Explanation) -> Iterator[str]:
 def _forecast(settings: Settings, flags: dict[str, Any]) -> "Forecast":
     # Imported here, so that a plain check is quick.
     from tailrace.cli.redis_target import explained, find_redis
+    from tailrace_shared.blobs.part_cache import PartCache
+    from tailrace_shared.blobs.store import check_blobs, open_blobs
     from tailrace_shared.config.redis_url import check_prefix
     from tailrace_shared.streams.retention.forecast import forecast, open_to_read
 
     async def run() -> "Forecast":
-        log = await open_to_read(find_redis(flags)[0], check_prefix(flags["prefix"]))
-        return await forecast(log, settings.rules.all)
+        prefix, (address, place) = check_prefix(flags["prefix"]), find_redis(flags)
+        log, blobs = (
+            await open_to_read(address, prefix),
+            open_blobs(check_blobs(place) if place else None, prefix),
+        )
+        log.parts = PartCache(blobs, settings.limits.blob_bytes)
+        return await forecast(log, settings.rules.all, has_store=blobs is not None)
 
     with explained("The file is valid, but its deletions were not counted."):
         return asyncio.run(run())
@@ -109,7 +117,7 @@ def _losses(found: "Forecast", settings: Settings) -> Iterator[str]:
         undo = settings.limits.undo_seconds
         when = f"hidden at once and deleted after {spell_duration(undo * 1000)}" if undo else "with no undo"
         yield f"It would delete {counted(total, 'message')}, {when}:"
-    else:
+    elif not found.asleep:
         yield "It would delete no message."
     for rule in settings.rules.all:
         if loss := found.losses.get(rule.match):
@@ -117,6 +125,8 @@ def _losses(found: "Forecast", settings: Settings) -> Iterator[str]:
             yield f"  {loss.messages:,} in {counted(loss.channels, 'channel')} under {rule.match!r}{already}"
     if found.unmatched:
         yield f"No rule matches {counted(found.unmatched, 'stored channel')}, whose messages would stay."
+    if found.asleep:
+        yield f"Not counted: {counted(found.asleep, 'sleeping channel')} that may lose some. Give --blobs."
     if found.damaged:
         first = found.damaged[0].decode(errors="replace")
         yield f"Not counted: {counted(len(found.damaged), 'damaged channel')}, such as {first!r}."

@@ -9,7 +9,7 @@ from tests.support import RULES, Stack, eventually, unique
 from tests.support.blob_stores import Folder
 from tests.support.sleeping import KEYS, asleep
 
-from .stores import files_of, flags, large, slept
+from .stores import files_of, flags, large, slept, unmounted
 
 pytestmark = pytest.mark.anyio
 
@@ -119,20 +119,28 @@ async def test_a_shortened_rule_is_counted_then_trims_and_a_longer_one_keeps(bui
 
     store, names = tmp_path / "blobs", ["count:a", "count:fits", "size:a", "age:a", "longer:a"]
     old = config(count="", size="", age="", longer='keep_for = "1h"')
-    stack = build_stack(edges=0, config=old, flags=["--blobs", store])
+    stack = build_stack(edges=0, config=old, flags=["--blobs", store], writer_flags=["--blob-grace", 5])
     ids = {name: await stack.publish(name, range(4 if "fits" in name else 10)) for name in names}
     await stack.retract("count:fits", ids["count:fits"][1])
+    new = config(count="keep_messages = 3", size="keep_bytes = 16", age='keep_for = "1ms"', longer="")
+    (tmp_path / "new.toml").write_text(new)
+    forecast = terminal.run("check", "new.toml", *flags(stack.redis, store))
     fields = await slept(stack, *names)
-    stack.config_path.write_text(
-        config(count="keep_messages = 3", size="keep_bytes = 16", age='keep_for = "1ms"', longer="")
-    )
-    stack.writer.restart()
+    assert "23 messages" in forecast
+    assert terminal.run("check", "new.toml", *flags(stack.redis, store)) == forecast
+    assert "Give --blobs" in terminal.run("check", "new.toml", "--redis", stack.redis.url)
 
-    def hidden():
-        return {each["rule"]: each["messages"] for each in stack.writer.records() if "deletes_at" in each}
+    async def hidden():
+        answer = (await stack.writer.request("GET", "/v1/hidden")).json()
+        return {each["match"]: each["messages"] for each in answer["hidden"]}
 
-    await eventually(lambda: len(hidden()) == 3, "the sweep")
-    assert hidden() == {"count:*": 7, "size:*": 6, "age:*": 10}
+    stack.writer.kill()
+    with unmounted(store):
+        stack.config_path.write_text(new)
+        stack.writer.restart()
+        await eventually(lambda: "the sweep needs the blob store" in stack.writer.log, "a sweep")
+        assert await hidden() == {}
+    assert await eventually(hidden, "another sweep") == {"count:*": 7, "size:*": 6, "age:*": 10}
     assert [asleep(stack, name) for name in names] == fields
     assert stack.redis.call("PTTL", KEYS.of(b"longer:a").state) == -1
 

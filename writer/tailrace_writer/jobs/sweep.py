@@ -10,7 +10,7 @@ import anyio
 import structlog
 
 from tailrace_shared.blobs.objects import Objects
-from tailrace_shared.blobs.store import Blobs
+from tailrace_shared.blobs.store import Blobs, Unreachable
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.streams.firehose.listing import grace_of, trim_firehose
@@ -34,6 +34,7 @@ logger = structlog.get_logger()
 EVERY_SECONDS = 3600
 LISTS_EVERY_SECONDS = 2
 ORPHANS_EVERY_SECONDS = 3600
+_AGAIN_SECONDS = 60  # after a sweep that found the blob store away
 _MISSED_WATCHES = 5  # in a row, after which a list's grace period starts again
 _DISAGREEMENT_SECONDS = 600  # longer than a rollout takes
 _RECORDED = {"retention": True, "orphans": False, "parked": False, "objects": False}
@@ -88,8 +89,9 @@ class Sweep:
             await sweep.doubt_old_positions(log)
         await retention.refresh()
         sets, deleted, hidden = retention.sets, Counter[str](), Counter[tuple[str, int]]()
+        unread = 0  # sleeping channels
         async for each in sweep_channels(log, retention, self._waker):
-            count += 1
+            count, unread = count + 1, unread + isinstance(each.fault, Unreachable)
             deleted[each.rule.match] += each.deleted
             if each.hidden:
                 hidden[each.rule.match, retention.undo_ends(each.channel, each.rule)] += each.hidden
@@ -99,11 +101,15 @@ class Sweep:
             await sweep.doubt_old_positions(log)
         await sweep.forget_old_rings(log)
         await retention.refresh()
-        if retention.sets == sets:  # otherwise an undo period has ended meanwhile, and the sweep starts again
+        # The sweep starts again if an undo period has ended meanwhile, or if its counts are short.
+        if retention.sets == sets and not unread:
             await record_hidden(log, hidden)
             await self._job.renew(finished="retention")
         _report(+deleted, hidden)
         logger.info("swept the channels", channels=count, seconds=round(time.monotonic() - began, 1))
+        if unread:
+            logger.warning("the sweep needs the blob store for sleeping channels", channels=unread)
+            await asyncio.sleep(min(self._grace, _AGAIN_SECONDS))
 
     async def _trim_firehose(self) -> None:
         """Even if no rule has a firehose now, and as for bursts even while the rules differ."""

@@ -1,9 +1,11 @@
 #!lua flags=no-writes
 -- Count the stored messages that a retention does not keep.
 -- KEYS: for each channel its five.  ARGV: for each the retention to try, and the one in force.
--- Returns for each a failure's reason, or {the messages, those of them that the retention in force hides too}.
+-- Returns for each a failure's reason, or {the messages, those of them that the retention in force hides too};
+-- or {its facts} if it is asleep.
 --include lua/channel
 --include lua/retention
+--include read/sleeping
 
 local function not_shown(keys, head, retention)
   local first = retention and first_entry(keys, '-')
@@ -13,7 +15,8 @@ local function not_shown(keys, head, retention)
 end
 
 local function forecast(keys, tried, present)
-  local head = load_head(keys)
+  local head = load_head(keys, true)
+  if head and head.asleep then return {facts_of(head)} end
   local lost = head and not_shown(keys, head, retention_of(tried)) or 0
   return {lost, lost > 0 and math.min(lost, not_shown(keys, head, retention_of(present))) or 0}
 end

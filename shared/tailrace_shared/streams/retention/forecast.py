@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
+from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.config.rules import NO_RULE, Rule, first_match
 from tailrace_shared.connections.address import RedisAddress
+from tailrace_shared.model.hibernation.showing import Showing
 from tailrace_shared.model.problems import SetupError
 from tailrace_shared.streams.keys import KNOWN_FORMATS
 from tailrace_shared.streams.log import Log
+from tailrace_shared.streams.read.sleeping import Sleeping, for_each
 from tailrace_shared.streams.scripts import load_script
 
 from .rule_sets import rule_sets, spelled
@@ -30,6 +34,7 @@ class Forecast(Struct):
     losses: dict[str, Loss] = {}  # by the rule's match
     unmatched: int = 0  # stored channels that no rule matches
     damaged: list[bytes] = []  # channels that could not be counted
+    asleep: int = 0  # channels that only their objects could tell of, and no store was given
 
 
 async def open_to_read(address: RedisAddress, prefix: str) -> Log:
@@ -48,7 +53,8 @@ async def open_to_read(address: RedisAddress, prefix: str) -> Log:
     return log
 
 
-async def forecast(log: Log, rules: Sequence[Rule]) -> Forecast:
+async def forecast(log: Log, rules: Sequence[Rule], has_store: bool = False) -> Forecast:
+    """`has_store` says that `log.parts` has one, whose faults then end the count."""
     present = next((each.rules for each in (await rule_sets(log))[1] if not each.replaced), ())
     found, seen = Forecast(), set[bytes]()
     async for names in scan_channels(log, _KEYS_A_SCAN):
@@ -61,19 +67,36 @@ async def forecast(log: Log, rules: Sequence[Rule]) -> Forecast:
                 by_partition[log.keys.partition(name)].append((name, rule))
         for partition, some in by_partition.items():
             for at in range(0, len(some), _CHANNELS_A_CALL):
-                await _count(log, partition, some[at : at + _CHANNELS_A_CALL], present, found)
+                await _count(log, partition, some[at : at + _CHANNELS_A_CALL], present, found, has_store)
     return found
 
 
 async def _count(
-    log: Log, partition: int, some: list[tuple[bytes, Rule]], present: Sequence[Rule], found: Forecast
+    log: Log,
+    partition: int,
+    some: list[tuple[bytes, Rule]],
+    present: Sequence[Rule],
+    found: Forecast,
+    has_store: bool,
 ) -> None:
     keys: list[bytes] = []
     retentions: list[bytes] = []
     for name, rule in some:
         keys += log.keys.of(name)
-        retentions += spelled(rule), spelled(first_match(present, name.decode(errors="replace")) or NO_RULE)
+        retentions += spelled(rule), spelled(_rule_of(present, name))
     answers = await log.primary(partition).run(_FORECAST, keys, retentions)
+
+    async def count_asleep(index: int) -> None:
+        (name, rule), [facts], answers[index] = some[index], answers[index], [0, 0]
+        try:
+            if lost := await _not_shown(log, name, facts, rule):
+                answers[index] = lost, min(lost, await _not_shown(log, name, facts, _rule_of(present, name)))
+        except Unreachable:
+            if has_store:
+                raise
+            found.asleep += 1
+
+    await for_each(count_asleep, [at for at, each in enumerate(answers) if isinstance(each[0], list)])
     for (name, rule), answer in zip(some, answers, strict=True):
         if isinstance(answer, bytes):
             found.damaged.append(name)
@@ -82,3 +105,13 @@ async def _count(
             loss.messages += answer[0]
             loss.hidden += answer[1]
             loss.channels += 1
+
+
+def _rule_of(rules: Sequence[Rule], name: bytes) -> Rule:
+    return first_match(rules, name.decode(errors="replace")) or NO_RULE
+
+
+async def _not_shown(log: Log, name: bytes, facts: list[Any], rule: Rule) -> int:
+    """As in forecast.lua. The state tells, unless the rule's limit falls among the channel's entries."""
+    sleeping = Sleeping(log, name, facts, rule)
+    return 0 if sleeping.head.expired else sleeping.head.asleep.messages - await sleeping.ask(Showing.count)

@@ -15,7 +15,7 @@ from tailrace_shared.streams.read.sleeping import Sleeping, for_each
 from .rule_sets import Retention
 from .sweep import CHANNELS_A_CALL, Swept, apply_rules, scan_channels
 
-_SHUNNED_SECONDS = 60  # after a fault of the store, or each channel would wait for its own timeout
+_SHUNNED_SECONDS = 60  # after a slow fault of the store, or each channel would wait for its own timeout
 
 
 async def sweep_channels(log: Log, retention: Retention, waker: Waker) -> AsyncIterator[Swept]:
@@ -24,8 +24,9 @@ async def sweep_channels(log: Log, retention: Retention, waker: Waker) -> AsyncI
 
     async def tend(each: Swept) -> None:
         nonlocal away
+        began = time.monotonic()
         try:
-            if away and time.monotonic() < away[1]:
+            if away and began < away[1]:
                 each.fault = away[0]
             elif await _judge(log, retention, each):
                 async with waker.briefly(each.channel):
@@ -35,7 +36,7 @@ async def sweep_channels(log: Log, retention: Retention, waker: Waker) -> AsyncI
             if isinstance(problem, Unavailable) and not isinstance(problem, Damaged):
                 raise
             each.fault = problem.with_traceback(None)
-            if isinstance(problem, Unreachable):
+            if isinstance(problem, Unreachable) and time.monotonic() - began > 1:
                 away = problem, time.monotonic() + _SHUNNED_SECONDS
 
     async for names in scan_channels(log, CHANNELS_A_CALL):
