@@ -142,7 +142,7 @@ async def test_the_head_and_the_count_need_no_store(store, rule, count):
     for start in at(LENGTH), NOW, Since(at(LENGTH).ms + 1):
         assert await store.replay(start, rule) == []
     assert await store.replay(at(LENGTH), Rule("*", keep_messages=1, mode="latest")) == []
-    assert await describe(store.log, {b"c": rule}) == {b"c": (count, str(at(LENGTH)))}
+    assert await describe(store.log, {b"c": rule}) == {b"c": (count, str(at(LENGTH)), False)}
     if count:
         with pytest.raises(Unreachable):
             await store.page(rule=rule)
