@@ -11,6 +11,7 @@ from tailrace_shared.streams.read.sleeping import Sleeping, for_each
 from tailrace_shared.streams.retention.rule_sets import spelled
 from tailrace_shared.streams.scripts import load_script
 
+_ERASURE_BYTES = 3  # of ERASURE in lua/channel.lua
 _DESCRIBE = load_script("moderation/describe")
 
 
@@ -36,7 +37,8 @@ async def describe(log: Log, rules: Mapping[bytes, Rule]) -> dict[bytes, Descrip
 
     async def count(channel: bytes) -> None:
         sleeping = asleep.pop(channel)
-        found[channel] = Description(await sleeping.ask(Showing.count), str(sleeping.head.id), False)
+        messages, head = await sleeping.ask(Showing.count), sleeping.head
+        found[channel] = Description(messages, str(head.id), not messages and head.largest <= _ERASURE_BYTES)
 
     async def attempt() -> None:
         await asyncio.gather(*(ask(group, some) for group, some in log.grouped(rules, bytes).items()))
