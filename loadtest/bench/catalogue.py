@@ -46,8 +46,9 @@ room-idle: 10,000 members on one worker, against as many subscribers with tokens
 rooms: Redis's commands over 6 s, with 100,000 rooms of one on 1,000 connections, and with one room.
 signals: 1,000 WebSockets get 20 messages a second, alone and then among up to 2,000 signals a second.
 latest: 10,000 updates at 1,000 a second, to 100 WebSockets that each read 2 KB a second.
-sleeping: 10,000 threads of 100 comments are stored, and then a changed rule puts them to sleep in a folder,
-    beside a bystander. That gives the rate, and the size awake. 90,000 more follow, and sleep as they come.
+sleeping: 5,000 threads of 100 comments are stored, and then a changed rule puts them to sleep in a folder,
+    beside a bystander. That gives the rate, and the size awake. 95,000 more follow, and sleep as they come.
+    Last, the first step is repeated with comments of bare text.
 waking: threads of 100 and of 100,000 sleep in a folder. New servers then reach it as a bucket, through a
     counter that takes 20 ms for each answer. They read the threads, subscribe to them, and publish to them.
 load-*: one address presses an edge, while a bystander asks for live messages, pages and polls. A run fails

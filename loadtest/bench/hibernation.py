@@ -19,7 +19,7 @@ from loadtest.bench.bystander import Bystander
 from loadtest.bench.counted_store import CountedStore
 from loadtest.bench.meter import Figures
 from loadtest.bench.prose import comments, varied_words
-from loadtest.bench.servers import RunError, Stack
+from loadtest.bench.servers import CORES, RunError, Stack
 from loadtest.bench.stored import COMMENT_BYTES, PAGE
 from loadtest.bench.works import scaled
 
@@ -49,6 +49,7 @@ class _Threads:
         self._stack, self._random = stack, random.Random(1)
         source = list(islice(comments(varied_words()), scaled(_POOL, scale, _BATCH)))
         self.pool = list(map(msgspec.json.encode, source))
+        # Text alone compresses less than comments do, whose senders and field names are much alike.
         text, size = " ".join(each["data"]["text"] for each in source), COMMENT_BYTES - 2
         self.bare = [msgspec.json.encode({"data": text[at * size : (at + 1) * size]}) for at in range(_BATCH)]
         self.folder = stack.folder / "blobs"
@@ -105,26 +106,34 @@ def _sizes(folder: Path) -> tuple[int, int]:
     return size, blocks
 
 
-def sleeping(stack: Stack, scale: float) -> Figures:
-    threads, first, total = _Threads(stack, scale), scaled(10_000, scale, 20), scaled(100_000, scale, 40)
-    empty, other_keys = threads.used_memory(), threads.keys()
-    threads.fill(range(first))
-    awake = (threads.used_memory() - empty) / first
-
+def _going_to_sleep(stack: Stack, threads: _Threads, numbers: range, bare: bool = False) -> Figures:
+    """Store threads, and then have a changed rule put them all to sleep."""
+    threads.sleep_after("never")
+    memory, other_keys, (stored, _) = threads.used_memory(), threads.keys(), _sizes(threads.folder)
+    threads.fill(numbers, bare=bare)
+    awake, full, count = threads.used_memory() - memory, threads.keys(), len(numbers)
     threads.sleep_after("1s")
     with Bystander(stack) as bystander:
-        full = threads.keys()
-        _wait(lambda: threads.keys() < full - first // 100, "no thread went to sleep")
-        began, before, left = time.monotonic(), stack.cpu_us(), first - (full - threads.keys())
-        threads.wait_asleep(other_keys + first)
-        seconds = time.monotonic() - began
-        cpu = stack.cpu_since(before, first, "thread")
-    figures = cpu | {
-        "threads_per_s": max(left, 1) / seconds,
-        "redis_percent_of_a_core": cpu["redis_us_per_thread"] * first / seconds / 1e4,
+        _wait(lambda: threads.keys() < full - count // 100, "no thread went to sleep")
+        began, before, left = time.monotonic(), stack.cpu_us(), max(1, count - (full - threads.keys()))
+        threads.wait_asleep(other_keys + count)
+        rate, cpu = left / (time.monotonic() - began), stack.cpu_since(before, left, "thread")
+    return cpu | {
+        "threads_per_s": rate,
+        "redis_percent_of_a_core": cpu["redis_us_per_thread"] * rate / 1e4,
         "live_ms": bystander.worst["live_ms"],
+        "redis_bytes_awake": awake / count,
+        "store_ratio": (_sizes(threads.folder)[0] - stored) / awake,
     }
 
+
+def sleeping(stack: Stack, scale: float) -> Figures:
+    threads, first, total = _Threads(stack, scale), scaled(5000, scale, 20), scaled(100_000, scale, 40)
+    empty, other_keys = threads.used_memory(), threads.keys()
+    figures = _going_to_sleep(stack, threads, range(first))
+
+    one_core, stack.edge_cores = stack.edge_cores, ",".join(map(str, CORES))  # no rate is measured here
+    threads.sleep_after("1s")
     with ThreadPoolExecutor(2) as pool:  # so that one batch is made while another is stored
         for start in range(first, total, 1000):
             most = other_keys + start + _MOST_AWAKE
@@ -132,32 +141,22 @@ def sleeping(stack: Stack, scale: float) -> Figures:
             numbers = range(start, min(start + 1000, total))
             list(pool.map(threads.fill, (numbers[::2], numbers[1::2])))
     threads.wait_asleep(other_keys + total)
-    asleep = (threads.used_memory() - empty) / total
+    asleep, stack.edge_cores = (threads.used_memory() - empty) / total, one_core
     for number in random.Random(1).sample(range(total), 20):
         _page(stack, number, SHORT)
     size, blocks = (each / total for each in _sizes(threads.folder))
-    figures["bare_ratio"] = _bare_ratio(threads, range(total, total + max(first // 10, 20)))
+
+    bare = _going_to_sleep(stack, threads, range(total, total + first), bare=True)
     return figures | {
         "threads": total,
         "published_bytes": sum(map(len, threads.pool)) / len(threads.pool) * SHORT,
-        "redis_bytes_awake": awake,
         "redis_bytes_asleep": asleep,
         "store_bytes": size,
         "block_bytes": blocks,
-        "store_ratio": size / awake,
-        "blocks_ratio": blocks / awake,
+        "store_ratio": size / figures["redis_bytes_awake"],
+        "blocks_ratio": blocks / figures["redis_bytes_awake"],
+        **{f"bare_{name}": value for name, value in bare.items()},
     }
-
-
-def _bare_ratio(threads: _Threads, numbers: range) -> float:
-    """Text alone compresses less than comments do, whose senders and field names are much alike."""
-    threads.sleep_after("never")
-    memory, keys, (stored, _) = threads.used_memory(), threads.keys(), _sizes(threads.folder)
-    threads.fill(numbers, bare=True)
-    awake = threads.used_memory() - memory
-    threads.sleep_after("1s")
-    threads.wait_asleep(keys + len(numbers))
-    return (_sizes(threads.folder)[0] - stored) / awake
 
 
 def _page(stack: Stack, number: int, limit: int = 50) -> None:

@@ -138,7 +138,7 @@ _HIBERNATION: dict[str, list[tuple[str, str, float | None]]] = {
         ("100,000 sleeping threads of 100 comments: bytes each in Redis", "redis_bytes_asleep", 400),
         ("The same: their bytes in the store, against those in Redis while awake", "store_ratio", 0.333),
         ("The same, in the file system's blocks", "blocks_ratio", None),
-        ("The same in bytes, for comments of 200 bytes of text and no sender", "bare_ratio", 0.333),
+        ("The same in bytes, for comments of 200 bytes of text and no sender", "bare_store_ratio", 0.333),
         ("Putting threads to sleep: % of Redis's core", "redis_percent_of_a_core", 10),
         ("Putting threads to sleep: another channel's slowest message, ms", "live_ms", None),
     ],
@@ -200,12 +200,12 @@ LONGER_WORKS = [
         for work, rows in (_PRESENCE | _HIBERNATION).items()
         for title, figure, bound in rows
     ),
-    _ours(
-        "Putting threads to sleep in a folder: a second",
-        "sleeping",
-        "threads_per_s",
-        bound=500,
-        at_least=True,
+    *(
+        _ours(title, "sleeping", figure, bound=500, at_least=True)
+        for title, figure in (
+            ("Threads put to sleep in a folder, a second", "threads_per_s"),
+            ("The same, for comments of 200 bytes of text and no sender", "bare_threads_per_s"),
+        )
     ),
 ]
 
