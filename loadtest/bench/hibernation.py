@@ -4,7 +4,7 @@ import json
 import random
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection, HTTPResponse
@@ -81,12 +81,12 @@ class _Threads:
         info = self.redis.info("memory")
         return int(info["used_memory"] - info["mem_clients_normal"])
 
-    def awake(self) -> int:
-        return sum(1 for _ in self.redis.scan_iter("*:s:comments:*", 10_000))
+    def awake(self) -> Iterator[bytes]:
+        """Their streams' keys."""
+        yield from self.redis.scan_iter("*:s:comments:*", 1000)
 
-    def wait_asleep(self, keys: int) -> None:
-        """The number of keys tells cheaply when the end is near: all but the threads' are under `keys`."""
-        _wait(lambda: self.keys() <= keys + 100 and not self.awake(), "the threads did not go to sleep")
+    def wait_asleep(self) -> None:
+        _wait(lambda: not any(self.awake()), "the threads did not go to sleep")
 
 
 def _wait(condition: Callable[[], bool], complaint: str) -> None:
@@ -109,14 +109,15 @@ def _sizes(folder: Path) -> tuple[int, int]:
 def _going_to_sleep(stack: Stack, threads: _Threads, numbers: range, bare: bool = False) -> Figures:
     """Store threads, and then have a changed rule put them all to sleep."""
     threads.sleep_after("never")
-    memory, other_keys, (stored, _) = threads.used_memory(), threads.keys(), _sizes(threads.folder)
+    memory, (stored, _) = threads.used_memory(), _sizes(threads.folder)
     threads.fill(numbers, bare=bare)
-    awake, full, count = threads.used_memory() - memory, threads.keys(), len(numbers)
+    awake, streams, count = threads.used_memory() - memory, list(set(threads.awake())), len(numbers)
+    some, exists = streams[:100], threads.redis.exists  # asking after all would add to Redis's work
     threads.sleep_after("1s")
     with Bystander(stack) as bystander:
-        _wait(lambda: threads.keys() < full - count // 100, "no thread went to sleep")
-        began, before, left = time.monotonic(), stack.cpu_us(), max(1, count - (full - threads.keys()))
-        threads.wait_asleep(other_keys + count)
+        _wait(lambda: exists(*some) < len(some), "no thread went to sleep")
+        began, before, left = time.monotonic(), stack.cpu_us(), max(1, exists(*streams))
+        _wait(lambda: not (exists(*some) or exists(*streams)), "the threads did not go to sleep")
         rate, cpu = left / (time.monotonic() - began), stack.cpu_since(before, left, "thread")
     return cpu | {
         "threads_per_s": rate,
@@ -140,7 +141,7 @@ def sleeping(stack: Stack, scale: float) -> Figures:
             _wait(lambda: threads.keys() < most, "the threads did not go to sleep")  # noqa: B023
             numbers = range(start, min(start + 1000, total))
             list(pool.map(threads.fill, (numbers[::2], numbers[1::2])))
-    threads.wait_asleep(other_keys + total)
+    threads.wait_asleep()
     asleep, stack.edge_cores = (threads.used_memory() - empty) / total, one_core
     for number in random.Random(1).sample(range(total), 20):
         _page(stack, number, SHORT)
@@ -204,7 +205,7 @@ def waking(stack: Stack, scale: float) -> Figures:
     threads.fill([warm, short, *rest])
     threads.fill([long, crowded], length)
     threads.sleep_after("1s")
-    threads.wait_asleep(threads.keys())
+    threads.wait_asleep()
     store = CountedStore(stack, threads.folder)
     threads.sleep_after("1h")  # so that a thread which wakes stays awake
     _page(stack, warm)
@@ -227,7 +228,7 @@ def waking(stack: Stack, scale: float) -> Figures:
         "page_kb_long": sum(fetched) / 1024,
         "crowd_fetches": len(fetches(_crowd, crowded, scaled(1000, scale, 10))),
         "head_fetches": sum(len(fetches(_visit_head, number)) for number in rest[:_TRIES]),
-        "head_woken": threads.awake() - 1,
+        "head_woken": len(set(threads.awake())) - 1,
         # Chores add some now and then, so the least of several is taken.
         "round_trips_short": min(round_trips(_publish, number, SHORT) for number in rest[_TRIES:]),
     }
