@@ -95,6 +95,79 @@ def test_a_channel_that_is_opened_in_so_many_words_needs_no_signal(watch, path):
     assert watcher.look(False) and watcher.reloads.settings.rules.of("private:1").subscribe == "anyone"
 
 
+RULES = CONFIG.partition("[[locations]]")[0]
+PLAIN = RULES + '[[channels]]\nmatch = "chat:*"\n'
+COUNTED = PLAIN + "keep_messages = 500"
+LOCATION = '[[locations]]\npath = "/sub/{channel}"\nprotocol = "nchan"\nrole = "subscriber"\n'
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("before", "after", "rests"),
+    [
+        (PLAIN, PLAIN.replace('"1h"', '"5m"'), False),
+        (PLAIN, PLAIN.replace("[defaults]", '[defaults]\npublish = "token"'), False),
+        (PLAIN, PLAIN.replace("chat:*", "room:*"), False),
+        (PLAIN, RULES, False),
+        (RULES, RULES.replace('subscribe = "token"\n', ""), False),
+        (COUNTED, COUNTED.replace("1000", "10"), False),
+        (CONFIG, CONFIG.replace("[limits]\n", "[limits]\nurl_bytes = 9000\n"), False),
+        (COUNTED, COUNTED.replace("500", "200"), True),
+        (RULES, PLAIN, True),
+        (RULES, COUNTED, True),
+        (RULES, RULES + LOCATION, True),
+        (RULES, PLAIN.replace('match = "news"', 'match = "sport"'), True),
+    ],
+)
+def test_an_ordinary_edit_in_place_needs_no_signal(watch, path, monkeypatch, before, after, rests, newline):
+    monkeypatch.setattr(watching, "REST_SECONDS", 0)
+    path.write_text(before)
+    watcher = watch(path)
+    path.write_text(after, newline=newline)
+    assert not (rests and watcher.look(False))
+    assert watcher.look(False) and watcher.reloads.faults == ()
+    assert watcher.reloads.settings.digest == parse_config(after).digest
+    assert not watcher.look(False)
+
+
+def test_a_script_that_pauses_while_it_adds_a_location_opens_nothing(watch, path, monkeypatch):
+    monkeypatch.setattr(watching, "REST_SECONDS", 3600)
+    path.write_text(RULES)
+    watcher = watch(path)
+    path.write_text(RULES + LOCATION)
+    assert not watcher.look(False) and not watcher.look(False)
+    path.write_text(RULES + LOCATION + GUARD)
+    assert not watcher.look(False)
+    assert watcher.look(True) and watcher.reloads.settings.locations[0].authorize_url
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (COUNTED, COUNTED[:-1]),
+        (RULES, RULES.replace("1000", "2000").partition('subscribe = "token"')[0]),
+        (RULES, RULES.partition('match = "private')[0] + 'match = "inserted:*"\n'),
+        (
+            RULES
+            + LOCATION
+            + 'host = "staff"\nallow = ["::1"]\n'
+            + LOCATION
+            + 'allow = ["::2"]\nhost = "www"\n',
+            RULES + LOCATION + 'host = "staff"\n',
+        ),
+        (RULES, PLAIN + "# only members may re"),
+        (RULES, PLAIN.ljust(4096, "\n")),
+        ("[limits]\nundo_seconds = 0\n" + PLAIN, "[limits]\nundo_seconds = 0\n" + COUNTED),
+    ],
+)
+def test_an_edit_that_looks_cut_waits_for_a_signal(watch, path, before, after):
+    path.write_text(before)
+    watcher = watch(path)
+    path.write_text(after)
+    assert watcher.look(False) and "half written" in watcher.reloads.faults[0]
+    assert watcher.reloads.settings.digest == parse_config(before).digest
+
+
 def test_a_swapped_link_is_noticed_as_kubernetes_makes_it(watch, tmp_path):
     for version, text in ("a", CONFIG), ("b", CONFIG.replace("1000", "2000")):
         (tmp_path / version).mkdir()

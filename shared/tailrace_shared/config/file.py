@@ -16,6 +16,7 @@ from tailrace_shared.model.text import decode
 from . import files, values
 from .limits import ENVELOPE_BYTES, MOST_MESSAGE_BYTES, Limits
 from .locations.reading import read_locations
+from .outline import outline
 from .rules import UNNAMED_ONLY, Rate, Rule, Rules
 from .settings import FIREHOSE_KEEP_FOR, Settings, Written
 from .tables import Readers, read_table
@@ -78,7 +79,6 @@ _FIREHOSE: Readers = {"keep_for": values.duration}
 _TABLES: Readers = dict.fromkeys(
     ("channels", "defaults", "firehose", "limits", "locations", "webhooks"), lambda value: value
 )
-_HEADER = re.compile(rf"""^[ \t]*\[\[?[ \t]*["']?({"|".join(_TABLES)})\b""", re.MULTILINE | re.IGNORECASE)
 
 
 def load_config(path: Path) -> Settings:
@@ -130,8 +130,7 @@ def parse_config(text: str) -> Settings:
             frozenset(defaults),
             frozenset(given_limits),
             frozenset(firehose),
-            last_table=["", *_HEADER.findall(text)][-1].lower(),
-            ends_in_digit=text[-1:].isdigit(),
+            outline(text),
         ),
     )
 

@@ -10,6 +10,7 @@ from tailrace_shared.connections.address import Login, RedisAddress
 from .fingerprint import fingerprint
 from .limits import Limits
 from .locations.location import Location
+from .outline import Outline
 from .rules import Rules
 from .webhooks import Webhook
 
@@ -27,14 +28,13 @@ class Secrets(Struct, frozen=True):
 
 
 class Written(Struct, frozen=True):
-    """The keys that the file itself sets, by table, and how it ends."""
+    """The keys that the file itself sets, by table, and their order."""
 
     rules: Sequence[frozenset[str]] = ()
     defaults: frozenset[str] = frozenset()
     limits: frozenset[str] = frozenset()
     firehose: frozenset[str] = frozenset()
-    last_table: str = ""
-    ends_in_digit: bool = False
+    outline: Outline = Outline()
 
 
 class Settings(Struct, frozen=True, dict=True):

@@ -10,6 +10,7 @@ from tailrace_shared.model.problems import SetupError
 
 from .explaining import source_of, spell
 from .locations.changes import admits_all
+from .outline import ending
 from .rules import NO_RULE, Rule, first_match
 from .settings import Secrets, Settings
 
@@ -44,18 +45,30 @@ def _check_keys(name: str, old: Sequence[bytes], new: Sequence[bytes], may_be_cu
         )
 
 
-def harm_if_cut(before: Settings, after: Settings) -> str | None:
-    return next(_harms(before, after), None)
+class MayStillGrow(Exception):
+    """The file was added to, and a script that writes it line by line may only have paused."""
+
+
+def check_config(name: str, before: Settings, after: Settings, has_rested: bool) -> None:
+    """For a file that was written in place, and that no signal vouches for."""
+    outline = after.written.outline
+    end = ending(before.written.outline, outline)
+    if end == "kept" or not (harm := next(_harms(before, after), None)):
+        return
+    if end == "lost" or (outline.ends_in_number and not after.limits.undo_seconds):
+        raise SetupError(f"{name} may be half written: {harm}; if it is whole, send SIGHUP")
+    if not has_rested:
+        raise MayStillGrow(harm)
 
 
 def _harms(before: Settings, after: Settings) -> Iterator[str]:
     written, last = after.written, after.rules.all[-1]
     loosened = {key for rule in after.rules.all for key in _loosened(before, rule)}
-    if written.last_table == "channels":
+    if written.outline.last_table == "channels":
         for key in _loosened(before, last):
             if source_of(after, len(after.rules.all) - 1, key) != "rule":
                 yield f"the last rule (match = {last.match!r}) has no {key}, so it is {spell(last, key)}"
-    if written.last_table == "locations":
+    if written.outline.last_table == "locations":
         location = after.locations[-1]
         if location.on_edge and not any(admits_all(each, location) for each in before.locations):
             yield "the last location lets in clients that were not let in before"
@@ -66,7 +79,7 @@ def _harms(before: Settings, after: Settings) -> Iterator[str]:
     less_undo = after.limits.undo_seconds < before.limits.undo_seconds
     if less_undo and "undo_seconds" not in written.limits:
         yield "[limits] has lost its undo_seconds"
-    if written.ends_in_digit and (less_undo or loosened.intersection(_KEEPS)):
+    if written.outline.ends_in_number and (less_undo or loosened.intersection(_KEEPS)):
         yield "it keeps less than before, and ends in a number with no line break"
 
 

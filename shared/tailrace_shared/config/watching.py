@@ -14,12 +14,13 @@ from tailrace_shared.model.problems import SetupError
 from . import files
 from .file import load_config
 from .settings import Secrets, Settings
-from .truncation import check_secrets, harm_if_cut
+from .truncation import MayStillGrow, check_config, check_secrets
 from .webhooks import slots_for
 
 logger = structlog.get_logger()
 
 QUIET_SECONDS = 1  # for which no file may change before any is read without a signal
+REST_SECONDS = 5  # the same, for a config that would do harm if more of it were still to come
 
 T = TypeVar("T")
 
@@ -55,6 +56,7 @@ class Watcher:
         self._source = source
         self._seen = dict(files.WATCHED)
         self._changed_at = 0.0
+        self._must_rest = False
         self._always_busy = set(filter(files.is_being_written, files.WATCHED))  # as every file seems on NFS
         self._in_place = False  # the config was last changed by writing into it, and not by a rename
 
@@ -65,14 +67,21 @@ class Watcher:
             old, new = self._seen.get(self._source.config), stamps.get(self._source.config)
             if not old or not new or old[:2] != new[:2]:
                 self._in_place = not old or not new or old.identity == new.identity
-            self._seen, self._changed_at = stamps, time.monotonic()
+            self._seen, self._changed_at, self._must_rest = stamps, time.monotonic(), False
         changed = [path for path, stamp in stamps.items() if stamp != files.WATCHED[path]]
         if not asked and not (changed and self._are_finished(changed)):
             return False
         for path in self._source.fixed.keys() & changed:
             logger.warning("this change needs a restart", setting=self._source.fixed[path], file=str(path))
+        earlier = dict(files.WATCHED)
         files.WATCHED.update(stamps)
-        settings, faults = self._read(asked)
+        try:
+            settings, faults = self._read(asked)
+        except MayStillGrow as doubt:
+            logger.info("waiting in case more is written", cause=str(doubt), seconds=REST_SECONDS)
+            files.WATCHED.update(earlier)
+            self._must_rest = True
+            return False
         if not asked and any(files.stamp(path) != stamp for path, stamp in stamps.items()):
             return False  # written to meanwhile, so there will be another attempt
         self._in_place = self._in_place and bool(faults)
@@ -80,7 +89,7 @@ class Watcher:
         return True
 
     def _are_finished(self, changed: list[Path]) -> bool:
-        if time.monotonic() - self._changed_at < QUIET_SECONDS:
+        if time.monotonic() - self._changed_at < (REST_SECONDS if self._must_rest else QUIET_SECONDS):
             return False
         if busy := next(filter(files.is_being_written, set(changed) - self._always_busy), None):
             what = "a changed file is still open for writing; close it, or send SIGHUP"
@@ -94,6 +103,8 @@ class Watcher:
         def attempt(read: Callable[[], T], otherwise: T) -> T:
             try:
                 return read()
+            except MayStillGrow:
+                raise
             except SetupError as error:
                 faults.append(str(error))
             except Exception as error:  # such as nesting without end; no file may stop a server
@@ -106,8 +117,8 @@ class Watcher:
 
         def read_config() -> Settings:
             after = replace(load_config(source.config), secrets=secrets)
-            if self._in_place and not asked and (harm := harm_if_cut(before, after)):
-                raise SetupError(f"{source.config} may be half written: {harm}; if it is whole, send SIGHUP")
+            if self._in_place and not asked:
+                check_config(str(source.config), before, after, has_rested=self._must_rest)
             source.check(after)
             return replace(after, webhook_slots=slots_for(after.webhooks, before.webhook_slots))
 

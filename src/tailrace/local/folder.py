@@ -24,7 +24,7 @@ TOKEN_SECRET = "TAILRACE_TOKEN_SECRET"
 HOOK_SECRET = "TAILRACE_HOOK_SECRET"
 
 _RULES = """\
-# Channel rules for `tailrace dev`. Edit them, then start it again.
+# Channel rules for `tailrace dev`. A change applies as you save it.
 # The first rule that matches wins, so put yours above this one.
 
 [[channels]]
