@@ -72,6 +72,34 @@ async def test_older_pages_and_one_message(console, console_stack, channel):
     await expect(console.messages).to_have_count(50)
 
 
+async def test_the_keyboard_reaches_lock_and_ban_before_the_messages(console, console_stack, channel):
+    await console_stack.publish(channel, range(3))
+    await console.go("channels", name=channel)
+    await console.shows("2", "1", "0")
+    await expect(lock := console.page.get_by_role("button", name="Lock")).to_be_visible()
+    await console.page.get_by_role("button", name="Publish").press("Tab")
+    await expect(lock).to_be_focused()
+    await console.go("senders", name=unique("u"))
+    await expect(ban := console.page.get_by_role("button", name="Ban", exact=True)).to_be_visible()
+    await console.page.keyboard.press("Tab")
+    await expect(ban).to_be_focused()
+
+
+async def test_escaped_letters_are_shown_and_edited_as_letters(console, console_stack, channel):
+    value = {"t": "Zoë 你好 😀 \\u00e9 \u202e"}
+    shown = r'"t": "Zoë 你好 😀 \\u00e9 \u202e"'
+    await console_stack.post(channel, content=json.dumps(value), headers={"Content-Type": "application/json"})
+    member = token(sub="u17", info="Zoë", subscribe=["*"])
+    async with WebSocket(console_stack.edge).subscribe(channel, token=member):
+        await console.go("channels", name=channel)
+        await expect(console.panel("Present").get_by_role("listitem")).to_have_text('u17"Zoë"')
+    await console.shows(f"{{{shown}}}")
+    await console.press("Edit")
+    await expect(console.dialog.get_by_label("Message")).to_have_value(f"{{\n  {shown}\n}}")
+    await console.confirm("Save")
+    assert await console_stack.stored(channel) == [value]
+
+
 async def test_the_rule_is_explained_and_members_are_listed(console, console_stack, channel):
     async with WebSocket(console_stack.edge).subscribe(
         channel, token=token(sub="u17", info=MARKUP, subscribe=["*"])

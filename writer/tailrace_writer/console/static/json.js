@@ -2,6 +2,8 @@
 
 const WORD = /[^\s,:[\]{}"]+/y;
 const MOST_INDENTS = 8; // deeper values stay on one line
+const ESCAPE = /\\(?:ud[89ab]..\\ud[c-f]..|u[\da-f]{4}|.)/gi; // a surrogate pair counts as one
+const LEGIBLE = /^[\p{L}\p{M}\p{N}\p{P}\p{S}\u200c\u200d]$/u;
 
 const opens = (token) => token === "{" || token === "[";
 const closes = (token) => token === "}" || token === "]";
@@ -48,6 +50,13 @@ export function parseAnswer(text) {
   return JSON.parse(result + text.slice(copied));
 }
 
+/** Python and PHP escape every letter beyond ASCII, which nobody can read. The JSON means the same. */
+const legible = (token) =>
+  token.replace(ESCAPE, (escape) => {
+    const character = JSON.parse(`"${escape}"`);
+    return character > "\x7f" && LEGIBLE.test(character) ? character : escape;
+  });
+
 /** Yields the tokens of `source`, and the white space that lays them out. */
 export function* laidOut(source, oneLine = false) {
   let depth = 0,
@@ -60,7 +69,7 @@ export function* laidOut(source, oneLine = false) {
     else if (previous === ",") yield gap(depth, " ");
     else if (previous === ":") yield " ";
     depth += opens(token) - closes(token);
-    yield (previous = token);
+    yield legible((previous = token));
   }
 }
 

@@ -66,7 +66,7 @@ export function channelScreen(query, signal) {
 
   return [
     heading(name(channel), ["Channel ", lockBadge], tools),
-    h("div.split", history, h("div.side", state.element, present.element, rule.element)),
+    h("div.split", h("div.side", state.element), history, h("div.side", present.element, rule.element)),
   ];
 }
 

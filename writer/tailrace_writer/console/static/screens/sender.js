@@ -63,11 +63,7 @@ export function senderScreen({ name: sender }, signal) {
 
   return [
     heading(name(sender), "Sender"),
-    h(
-      "div.split.side-first",
-      messagesPanel(sender, signal),
-      h("div.side", standing.element, connections.element),
-    ),
+    h("div.split", h("div.side", standing.element, connections.element), messagesPanel(sender, signal)),
   ];
 }
 
