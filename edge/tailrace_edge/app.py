@@ -31,6 +31,7 @@ from tailrace_edge.sessions.reporter import Reporter
 from tailrace_edge.sessions.signals import Signals
 from tailrace_shared.blobs.fetching import Fetcher
 from tailrace_shared.blobs.store import open_blobs
+from tailrace_shared.config.locations.changes import Lineage
 from tailrace_shared.config.settings import InForce, Options, Settings
 from tailrace_shared.config.watching import Source
 from tailrace_shared.http.admission import AdmissionQueue
@@ -78,6 +79,7 @@ class Edge:
         self._revocations = revocations = Revocations()
         forwarder = Forwarder(own.writer, in_force, writes.note)
         pages = NewestPages(reader, writes, in_force)
+        lineage = Lineage(in_force.settings.locations)
         asides = Asides(reader.is_delivering)
         signals = Signals(reader.hub, asides, SignalSender(log, in_force))
         reader.signalled, reader.expects_signals = signals.heard, lambda: in_force.settings.has_signals
@@ -98,10 +100,12 @@ class Edge:
             counts=Counts(log),
             directory=Directory(log, in_force),
             forwarder=forwarder,
-            publisher=LocationPosts(in_force, forwarder, own.proxies),
+            publisher=LocationPosts(in_force, forwarder, own.proxies, lineage),
         )
         self._keys, self._fetcher, self._reader = keys, fetcher, reader
-        self._rechecker = Rechecker(in_force, services.registry, services.access, verifier, reader.give_rule)
+        self._rechecker = Rechecker(
+            in_force, services.registry, services.access, verifier, lineage, reader.give_rule
+        )
         self._members = Sender(services.registry.seating, services.directory)
         reporter = Reporter(services.registry, in_force, options.bind[1])
         self._tasks: list[Callable[[], Awaitable[None]]] = [

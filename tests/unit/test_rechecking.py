@@ -13,6 +13,7 @@ from tailrace_edge.sessions import rechecking
 from tailrace_edge.sessions.registry import Registry
 from tailrace_edge.sessions.session import Session
 from tailrace_shared.config.file import parse_config
+from tailrace_shared.config.locations.changes import Lineage
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.model.positions import NOW, Position
 
@@ -44,7 +45,9 @@ class Worker:
         self.registry = Registry(Hub(time.monotonic, lambda feed: None, lambda: None, 2**20), None, 25)
         verifier = Verifier(in_force, None, None, None)
         access = Access(in_force, verifier, Revocations(), None)
-        self.rechecker = rechecking.Rechecker(in_force, self.registry, access, verifier, self.give_rule)
+        self.rechecker = rechecking.Rechecker(
+            in_force, self.registry, access, verifier, Lineage(()), self.give_rule
+        )
 
     def give_rule(self, feed, rule):
         feed.rule = rule

@@ -8,7 +8,7 @@ import pytest
 
 from tailrace_shared.config import files, watching
 from tailrace_shared.config.file import parse_config
-from tailrace_shared.config.locations.changes import Lineage
+from tailrace_shared.config.locations.changes import Lineage, allows_all, reusing
 from tailrace_shared.config.secrets import strong_secrets
 from tailrace_shared.config.settings import Secrets
 from tailrace_shared.config.watching import Source, Watcher
@@ -257,6 +257,7 @@ GUARD = 'authorize_url = "https://example.com/auth"\n'
         (SUB, [SUB, 'path = "/sub/private/{channel}"\n' + GUARD], True),
         (SUB, ['path = "/sub/private/{channel}"\n' + GUARD, SUB], False),
         (SUB, ['path_regex = "private(?P<channel>.*)"\n' + GUARD, SUB], False),
+        (SUB, [SUB + "max_channel_subscribers = 1\nclient_max_body_size = 100"], True),
         (SUB, [SUB + GUARD], False),
         (SUB, [SUB + 'channel = "site:{channel}"'], False),
         (SUB, [SUB + 'access_control_allow_origin = "https://example.com"'], False),
@@ -265,5 +266,5 @@ GUARD = 'authorize_url = "https://example.com/auth"\n'
 )
 def test_a_location_keeps_its_clients_only_if_it_would_admit_them_all(before, after, stays):
     lineage = Lineage(old := locations(before))
-    lineage.follow(locations(*after))
-    assert (old[0] in lineage.heirs) == stays
+    lineage.follow(reusing(old, locations(*after)))
+    assert (old[0] in lineage.heirs and allows_all(lineage.heirs[old[0]], old[0])) == stays

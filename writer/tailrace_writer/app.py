@@ -87,7 +87,7 @@ class Writer:
         processes = Processes(log, in_force, surveyor, bans, options.bind[1])
         self._inside = Inside(in_force, log, self._admin, retention, ChannelPages(log, in_force), processes)
         firehose = Firehose(log, fetcher, in_force)
-        self._polls = FirehosePolls(firehose)
+        self._polls = FirehosePolls(firehose, self._admin.admit)
         self._webhooks = Webhooks(log, firehose, in_force, directory)
         self._nchan = Nchan(channels, own.proxies)
         push_stream = PushStream(channels, Lister(log, in_force, surveyor), own.proxies)
@@ -112,7 +112,7 @@ class Writer:
             *signal_routes(self._signalling),
             *admin_routes(self._admin),
             *inside_routes(self._inside, self._admin.admit),
-            *firehose_routes(self._polls, self._admin.admit),
+            *firehose_routes(self._polls),
             *webhook_routes(self._webhooks, self._admin.admit),
             *edit_routes(self._editing),
             *bar_routes(self._bars, self._admin.admit),

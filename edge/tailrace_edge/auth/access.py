@@ -11,7 +11,7 @@ from tailrace_shared.model.problems import Problem, quoted
 from tailrace_shared.model.signals import named
 
 from .revocations import Revocations
-from .tokens import Grant, Verifier, expired
+from .tokens import Grant, Verifier, expired, withdrawn
 
 # What a client has shown: a good token, a bad one (which matters only where one is needed), or none.
 Credential = Grant | Problem | None
@@ -28,6 +28,11 @@ class Access:
 
     def verify(self, token: bytes) -> Grant:
         return self.revocations.check(self._verifier.verify(token))
+
+    def confirm(self, grant: Grant) -> None:
+        """For work that has waited since its token was checked."""
+        if not self._verifier.still_trusts(self.revocations.check(grant)):
+            raise withdrawn()
 
     def credential(self, request: Request) -> Credential:
         token = request.bearer() if b"authorization" in request.headers else None

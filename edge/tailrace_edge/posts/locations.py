@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from tailrace_shared.config.locations.changes import Lineage
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.http.locations import Located
 from tailrace_shared.http.proxies import Proxies
@@ -23,6 +24,7 @@ class LocationPosts(Struct):
     in_force: InForce
     _forwarder: Forwarder
     _proxies: Proxies
+    _lineage: Lineage
 
     def most_bytes(self, channels: Sequence[str]) -> int:
         return min([self.in_force.settings.rules.of(channel).post_bytes for channel in channels])
@@ -52,7 +54,8 @@ class LocationPosts(Struct):
         channels: Sequence[str],
         message: Verbatim | None = None,
     ) -> list[ChannelInfo]:
-        relayed = Relayed(action, name_of(located.location), list(channels), located.client, message)
+        location = self._lineage.heirs.get(located.location, located.location)  # a socket outlasts a reload
+        relayed = Relayed(action, name_of(location), list(channels), located.client, message)
         headers = {HEADER: b"1", b"content-type": b"application/msgpack"}
         if traceparent := located.request.headers.get(b"traceparent"):
             headers[b"traceparent"] = traceparent

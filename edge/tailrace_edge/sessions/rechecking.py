@@ -8,7 +8,7 @@ from typing import TypeVar
 from tailrace_edge.auth.access import Access
 from tailrace_edge.auth.tokens import Grant, Verifier, withdrawn
 from tailrace_edge.hub.feed import Feed, Subscriber
-from tailrace_shared.config.locations.changes import Lineage
+from tailrace_shared.config.locations.changes import Lineage, allows_all
 from tailrace_shared.config.locations.location import Location
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce, Settings
@@ -34,6 +34,7 @@ class Rechecker:
         registry: Registry,
         access: Access,
         verifier: Verifier,
+        lineage: Lineage,
         give_rule: Callable[[Feed, Rule], None],
     ) -> None:
         self._in_force = in_force
@@ -41,7 +42,7 @@ class Rechecker:
         self._access = access
         self._verifier = verifier
         self._give_rule = give_rule
-        self._lineage = Lineage(in_force.settings.locations)
+        self._lineage = lineage
         self._late_until = 0.0
 
     async def reloaded(self, before: Settings) -> None:
@@ -71,7 +72,7 @@ class Rechecker:
         self._check_signer(session)
         try:
             if (location := session.admitted_by()) is not None:
-                self._check_location(location)
+                self._check_location(location, session)
             wants = [(channel, self._rule_for(session, channel), start) for channel, _, start in wants]
         except Problem:
             return None
@@ -96,16 +97,15 @@ class Rechecker:
             self._check_subscribers(session)
             return
         try:
-            self._check_location(location)
+            self._check_location(location, session)
             for subscriber in session.subscribers:
                 self._rule_for(session, subscriber.feed.channel)
-        except Problem:
-            session.dismiss(
-                Closing.DRAINING, NEW_CONFIG
-            )  # the protocol's refusal comes when the client returns
+        except Problem:  # the protocol's refusal comes when the client returns
+            session.dismiss(Closing.DRAINING, NEW_CONFIG)
 
-    def _check_location(self, location: Location) -> None:
-        if location not in self._lineage.heirs:
+    def _check_location(self, location: Location, session: Session) -> None:
+        heir = self._lineage.heirs.get(location)
+        if heir is None or not (allows_all(heir, location) or heir.covers(session.addresses)):
             raise Problem("forbidden", NEW_CONFIG)
 
     def _check_signer(self, session: Session) -> None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from tailrace_edge.auth.access import Credential
 from tailrace_edge.auth.tokens import Grant
 from tailrace_edge.hub.feed import Deliver, Subscriber
-from tailrace_shared.config.locations.location import Location
+from tailrace_shared.config.locations.location import Addresses, Location
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.http.budget import REASON
 from tailrace_shared.http.websocket.frames import Closing
@@ -31,6 +31,7 @@ class Session:
     transport: ClassVar[str] = "ws"
     takes_asides: ClassVar[bool] = False  # its protocol has events without a position
     deliver: Deliver
+    addresses: Addresses = ()  # for a location's `allow`; a subclass that keeps them gives it a slot
 
     def __init__(self, registry: Registry, credential: Credential) -> None:
         self.registry = registry

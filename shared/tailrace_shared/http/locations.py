@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 from msgspec import Struct
 from werkzeug.http import parse_cookie
 
-from tailrace_shared.config.locations.location import Location
+from tailrace_shared.config.locations.location import Addresses, Location
 from tailrace_shared.config.locations.templates import Template, Variable
 from tailrace_shared.config.settings import InForce
 from tailrace_shared.model.names import matches
@@ -31,6 +31,7 @@ class Located(Struct, Generic[L]):
     match: re.Match[str]  # of the location's path
     client: str  # the address, looking through trusted proxies
     own: Mapping[str, str] = {}  # the protocol's own variables
+    addresses: Addresses = ()  # that an edge has judged by the location's `allow`, if it has one
 
     def fill(self, template: Template) -> str:
         return "".join([part if isinstance(part, str) else self.value(part) for part in template])
@@ -112,16 +113,12 @@ class Locations(Struct):
                     server = "the edges" if location.on_edge else "the writer"
                     raise Problem("not_found", f"this is a {location.role} location, served by {server}")
                 request.cors = b""
-                if self._on_edge and not self._allows(location, request):
-                    raise Problem("forbidden", "this location does not allow the client's address")
+                if self._on_edge and location.allow is not None:
+                    located.addresses = self._proxies.claimed(request)
+                    if not location.covers(located.addresses):
+                        raise Problem("forbidden", "this location does not allow the client's address")
                 return self._protocols[location.protocol](located)
         return None
-
-    def _allows(self, location: Location, request: Request) -> bool:
-        return (networks := location.allow) is None or all(
-            address is not None and any(address in network for network in networks)
-            for address in self._proxies.claimed(request)
-        )
 
 
 def _normal_path(raw: bytes) -> str:

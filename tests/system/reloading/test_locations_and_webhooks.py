@@ -51,6 +51,53 @@ async def test_only_a_removed_or_tightened_location_loses_its_clients(live, prot
         assert [await heard(each) for each in sockets] == ["1", "1", None, None, "1"]
 
 
+@pytest.mark.parametrize("protocol", ["nchan", "push-stream"])
+async def test_a_narrowed_allow_closes_only_the_addresses_that_it_leaves_out(live, protocol):
+    def at(network):
+        return OPEN + location("sub", 'transports = ["websocket"]', f'allow = "{network}"', protocol=protocol)
+
+    path = f"/sub/{(channel := unique())}"
+    await live.reload(at("0.0.0.0/0"))
+    forwarded = connect(live.edge, path, additional_headers={"x-forwarded-for": "192.0.2.1"})
+    async with connect(live.edge, path) as kept, forwarded as lost:
+        await reaches(live.edge, 2, "connections")
+        await live.reload(at("127.0.0.0/8"))
+        await live.publish(channel, [1])
+        assert [await heard(kept), await heard(lost)] == ["1", None]
+
+
+async def test_an_unchanged_location_loses_its_clients_to_a_guarded_one_above_it(live):
+    channel, below = unique(), location("sub")
+    await live.reload(OPEN + below)
+    async with connect(live.edge, f"/sub/private/{channel}") as socket:
+        await reaches(live.edge, 1, "connections")
+        await live.reload(OPEN + location("sub/private", 'allow = "10.0.0.0/8"') + below)
+        await live.publish(f"private/{channel}", ["secret"])
+        assert await heard(socket) is None
+
+
+async def test_a_socket_goes_on_publishing_at_a_location_that_has_gained_a_host(live):
+    rules = f'{OPEN}publish = "anyone"\n'
+    await live.reload(rules + location("both", 'host = "127.0.0.1"', role="pubsub"))
+    async with connect(live.edge, f"/both/{unique()}") as socket:
+        await reaches(live.edge, 1, "connections")
+        await live.reload(rules + location("both", 'host = ["127.0.0.1", "example.com"]', role="pubsub"))
+        await socket.send("hello")
+        assert await heard(socket) == "hello"
+
+
+async def test_a_waiting_firehose_poll_gets_nothing_once_its_key_is_withdrawn(live):
+    other = "another-api-key-of-a-backend"
+    await live.reload(f"{OPEN}firehose = true\n", API_KEY=f"{API_KEY},{other}")
+    now = (await live.writer.request("GET", "/v1/firehose")).json()["cursor"]
+    path = f"/v1/firehose?timeout=300&after={now}"
+    poll = asyncio.create_task(live.writer.request("GET", path, headers=bearer(other)))
+    await reaches(live.writer, 1, "firehose_waiting")
+    await live.reload(API_KEY=API_KEY)
+    await live.publish(unique(), ["secret"])
+    assert (await poll).status_code == 401
+
+
 async def test_a_client_that_was_being_authorized_does_not_slip_in_after_its_location_has_gone(live):
     with Receiver() as site:
         site.reply = 200, b""

@@ -5,10 +5,12 @@ import json
 from contextlib import AsyncExitStack, contextmanager
 
 import pytest
+import websockets
 
-from tests.support import Ended, Sse, WebSocket, bearer, route, token, unique
+from tests.support import PATIENCE, Ended, Sse, WebSocket, bearer, route, token, unique
 from tests.support.every_transport import TRANSPORTS
 from tests.support.guards import Key, key_set
+from tests.support.receivers import Receiver
 from tests.support.scraping import reaches
 from tests.support.tokens import TOKEN_SECRET
 
@@ -92,6 +94,25 @@ async def test_rotating_a_secret_drops_nobody_until_the_old_one_is_removed(live)
         assert (ended.type, ended.code, message.data) == ("unsubscribed", "unauthorized", 3)
         assert "withdrawn" in (await stale.command("subscribe", channel=channel)).detail
     await live.reload(TOKEN_SECRET=TOKEN_SECRET)
+
+
+async def test_a_post_that_waits_behind_another_is_refused_once_its_secret_is_withdrawn(live):
+    channel = unique()
+    with Receiver() as judge:
+        judge.open.clear()
+        filtered = 'publish = "token"', f'filter_url = "{judge.url}"', 'filter_timeout = "30s"'
+        await live.reload(rule("*", *filtered), TOKEN_SECRET=f"{TOKEN_SECRET},{NEW_SECRET}")
+        signed = token(publish=["*"], key=NEW_SECRET)
+        async with websockets.connect(f"{live.edge.ws_url}/v1/ws?token={signed}", proxy=None) as socket:
+            for ref in 1, 2:
+                await socket.send(json.dumps({"op": "publish", "ref": ref, "channel": channel, "data": ref}))
+            await (await socket.ping())  # so the edge has taken both
+            await judge.next_call(0)
+            await live.reload(TOKEN_SECRET=TOKEN_SECRET)
+            judge.open.set()
+            answers = [json.loads(await asyncio.wait_for(socket.recv(), PATIENCE)) for _ in range(2)]
+    assert [each.get("code") for each in answers] == [None, "unauthorized"]
+    assert await live.stored(channel) == [1]
 
 
 async def test_a_key_that_leaves_a_jwks_file_takes_only_its_own_subscriptions(build_stack, tmp_path):

@@ -16,7 +16,8 @@ DEFAULT_SECONDS, MOST_SECONDS = 25, 300
 
 
 class FirehosePolls:
-    def __init__(self, firehose: Firehose) -> None:
+    def __init__(self, firehose: Firehose, admit: Callable[[Request], int]) -> None:
+        self.admit = admit
         self._firehose = firehose
         self._draining: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -39,10 +40,11 @@ class FirehosePolls:
         else:
             after = await self._firehose.resolve(after)
             batch = await self._firehose.read(after, match, limit, seconds=seconds, stop=self._draining)
+            self.admit(request)  # again, since a reload may have withdrawn its key while it waited
         return Response.of_pieces(
             listed(b'{"events":[', batch.events, b'],"cursor":"%b"}' % batch.cursor.encode())
         )
 
 
-def firehose_routes(polls: FirehosePolls, admit: Callable[[Request], int]) -> list[Route]:
-    return [Route(b"GET", b"/v1/firehose", polls.poll, admit=admit)]
+def firehose_routes(polls: FirehosePolls) -> list[Route]:
+    return [Route(b"GET", b"/v1/firehose", polls.poll, admit=polls.admit)]

@@ -29,8 +29,7 @@ class Ticket(Struct, frozen=True):
         )
 
     def is_good_at(self, location: Location, secrets: Secrets) -> bool:
-        covered = [any(address in network for network in location.allow or ()) for address in self.addresses]
-        return is_among(self.key or b"", secrets.api_keys) or (bool(covered) and all(covered))
+        return is_among(self.key or b"", secrets.api_keys) or location.covers(self.addresses)
 
 
 def admit(located: Located[Any], secrets: Secrets, proxies: Proxies) -> None:
@@ -43,14 +42,14 @@ def admit(located: Located[Any], secrets: Secrets, proxies: Proxies) -> None:
 
 
 def _why_not(located: Located[Any], proxies: Proxies) -> str | None:
-    if not (networks := located.location.allow):
+    if not located.location.allow:
         return "this location has no allow"
     if _is_from_page(located.request):
         return "allow does not cover a request from a web page"
     if not (addresses := proxies.vouched(located.request)):
         return "allow covers a forwarded request only if a --trusted-proxy gives its client's address"
     for address in addresses:
-        if not any(address in network for network in networks):
+        if not located.location.covers([address]):
             return f"this location's allow does not cover {address}"
     return None
 

@@ -121,10 +121,12 @@ class _Subscription(Struct):
             if registry.subscribers_of(channel.encode()) >= most:
                 return refused(Problem("forbidden", f"{quoted(channel)} has its limit of {most} subscribers"))
         if self.transport not in _POLLS:
-            return self._stream()
+            stream = self._stream()
+            stream.addresses = self.located.addresses
+            return stream
         return Poll(registry, self.wants, location, waits=self.transport == "longpoll").answer
 
-    def _stream(self) -> Stream:
+    def _stream(self) -> NchanStream:
         located, services, wants = self.located, self.services, self.wants
         location, visit = located.location, None
         publishes = self.transport == "websocket" and location.publishes_by("websocket")

@@ -31,7 +31,7 @@ UNBUFFERED = b"x-accel-buffering: no\r\ncache-control: no-store, no-transform\r\
 class NchanStream(StreamSession):
     """As it stands, the raw stream and the chunked one."""
 
-    __slots__ = ("cursor", "location", "visit")
+    __slots__ = ("addresses", "cursor", "location", "visit")
 
     transport = "stream"
     headers = UNBUFFERED + INERT

@@ -95,28 +95,32 @@ class PushStream:
     def _open(self, located: Here, asked: Asked, wants: Sequence[Want]) -> Pending | Stream:
         services, location, request = self._services, located.location, located.request
         transport, bookmarks = location.transports[0], resuming.takes_bookmarks(located)
+        modes = (transport, request.headers.get(b"x-nginx-pushstream-mode", b"").lower().decode("latin-1"))
+        stream: streams.Stream
         if transport == "websocket":
             frames = format_of(formats.WebSocket, location)
             if location.websocket_allow_publish or location.role == "pubsub":
-                return websocket.PublishingWebSocket(services, wants, frames, asked, bookmarks, located)
-            return websocket.WebSocket(services, wants, frames, asked, bookmarks)
-        modes = (transport, request.headers.get(b"x-nginx-pushstream-mode", b"").lower().decode("latin-1"))
-        if "polling" in modes or "long-polling" in modes:
+                stream = websocket.PublishingWebSocket(services, wants, frames, asked, bookmarks, located)
+            else:
+                stream = websocket.WebSocket(services, wants, frames, asked, bookmarks)
+        elif "polling" in modes or "long-polling" in modes:
             callback = _callback(request)
             kind = formats.PolledEvents if transport == "eventsource" else formats.Polled
             wire = cast(formats.Polled, format_of(formats.Jsonp if callback else kind, location))
             waits, is_js = "long-polling" in modes, resuming.is_pushstream_js(located)
             terms = Terms(wire, asked, waits, callback, is_js, bookmarks)
             return (MultiPoll if len(wants) > 1 else Poll)(services, wants, terms).answer
-        if transport == "eventsource":
+        elif transport == "eventsource":
             events = format_of(formats.EventSource, location, _padding(located))
-            return streams.EventStream(services, wants, events, asked, bookmarks)
-        if b"streamid=" in request.target:
-            # Chromium tells neither a frame nor its parent that a chunked document was cut off.
-            request.takes_chunks = False
-        return streams.Stream(
-            services, wants, format_of(formats.Format, location, _padding(located)), asked, bookmarks
-        )
+            stream = streams.EventStream(services, wants, events, asked, bookmarks)
+        else:
+            if b"streamid=" in request.target:
+                # Chromium tells neither a frame nor its parent that a chunked document was cut off.
+                request.takes_chunks = False
+            plain = format_of(formats.Format, location, _padding(located))
+            stream = streams.Stream(services, wants, plain, asked, bookmarks)
+        stream.addresses = located.addresses
+        return stream
 
 
 def _refusal(request: Request, problem: Problem) -> Response | Stream:

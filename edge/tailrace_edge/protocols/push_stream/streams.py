@@ -30,7 +30,7 @@ _Spelled = tuple[Event, Message | None, list[bytes]]  # an event, and its messag
 class Stream(StreamSession):
     """With no `wants`, the client is told to come back."""
 
-    __slots__ = ("_asked", "_bookmarks", "_ends_at", "_since", "services", "started", "wire")
+    __slots__ = ("_asked", "_bookmarks", "_ends_at", "_since", "addresses", "services", "started", "wire")
     transport = "stream"
 
     def __init__(

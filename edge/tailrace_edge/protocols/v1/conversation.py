@@ -231,7 +231,7 @@ class Conversation(Struct, eq=False):
                 if outage is not None:  # this post would overtake the one that its client sends again
                     raise Problem(outage.code, outage.detail)
                 if isinstance(credential, Grant):  # a slow filter can keep a post waiting for minutes
-                    self.socket.services.access.revocations.check(credential)
+                    self.socket.services.access.confirm(credential)
                 receipt = await self.socket.services.forwarder.send(post)
                 answer = commands.held(ref) if receipt.held else commands.ok(ref, receipt.id)
             except Exception as error:

@@ -14,6 +14,7 @@ _FORM_ONLY = re.compile(
     r"(eventsource|ping_message|last)_.*|.*_(template|template_file|ttl|ping_interval|heartbeat|agent)"
     r"|subscriber_.*|(un)?subscribe_(url|headers)|longpoll_multipart_response|upstream_timeout"
     r"|default_type|channel_deleted_message_text|timeout_with_body|channel_info_on_publish"
+    r"|client_max_body_size|max_channel_subscribers|max_subscribers_per_channel"  # for new requests only
 ).fullmatch
 _OFF_IS_OPEN = (
     *("host", "when", "authorize_url", "authorize_headers", "publisher_upstream_url"),
@@ -27,18 +28,28 @@ _LITERAL_START = re.compile(r"(?:\\A|\^)((?:[\w/-]|\\\W)*)(?![*?{])").match
 
 def admits_all(new: Location, old: Location) -> bool:
     """Whether `new` serves every client that `old` does, with the same channels and rights."""
+    return allows_all(new, old) and _takes_over(new, old)
+
+
+def allows_all(new: Location, old: Location) -> bool:
+    """Whether an edge's location lets in every address that it did before."""
+    if new.allow is None or old.allow is None:
+        return new.allow is None
+    return all(_is_within(each, new.allow) for each in old.allow)
+
+
+def _takes_over(new: Location, old: Location) -> bool:
+    """Like `admits_all`, apart from `allow`, by which each client is judged alone."""
     return type(new) is type(old) and all(
         (was := getattr(old, key)) == (now := getattr(new, key)) or _is_looser(key, was, now)
         for key in old.__struct_fields__
-        if key != "allow" or old.on_edge  # a writer keeps its callers' addresses, and judges each
+        if key != "allow"
     )
 
 
 def _is_looser(key: str, was: Any, now: Any) -> bool:
     if _FORM_ONLY(key) or (key in _OFF_IS_OPEN and not now) or (key in _ON_IS_OPEN and now):
         return True
-    if key == "allow":
-        return was is not None and (now is None or all(_is_within(each, now) for each in was))
     if key in _LISTS:
         return bool(was and now) and ("*" in now or set(was) <= set(now))
     if _MAXIMA(key):
@@ -51,7 +62,7 @@ def _is_within(network: Any, networks: Sequence[Any]) -> bool:
 
 
 class Lineage:
-    """Each location, present or earlier, whose clients may stay, with the one that now has its place."""
+    """Each location, present or earlier, with its heir. Its clients may stay if the heir's `allow` agrees."""
 
     def __init__(self, locations: Sequence[Location]) -> None:
         self.heirs = {each: each for each in locations}
@@ -70,7 +81,7 @@ def _successors(before: Sequence[Location], after: Sequence[Location]) -> Iterat
     for index, old in enumerate(before):
         above.update(map(_matcher, before[index - 1 : index]))
         for new, matcher in zip(after, matchers, strict=True):
-            if new.path.pattern == old.path.pattern and admits_all(new, old):
+            if new.path.pattern == old.path.pattern and _takes_over(new, old):
                 yield old, new
                 break
             if matcher not in above and _may_share_requests(new, old):
@@ -101,6 +112,11 @@ def _start(pattern: str) -> str:
 
 
 def reusing(before: Sequence[Location], after: Sequence[Location]) -> tuple[Location, ...]:
-    """`after`, with the earlier object for each unchanged location, since formats are cached by identity."""
-    known = {astuple(each): each for each in reversed(before)}
-    return tuple(known.pop(astuple(each), each) for each in after)
+    """`after`, with the earlier object for each unchanged location, since formats are cached by identity.
+
+    One that another location now covers is not reused, or its earlier clients would pass for new ones.
+    """
+    if list(map(astuple, before)) == list(map(astuple, after)):
+        return tuple(before)
+    same = {new: old for old, new in _successors(before, after) if astuple(old) == astuple(new)}
+    return tuple(same.get(each, each) for each in after)

@@ -1,7 +1,8 @@
 """What the locations of both protocols have in common."""
 
 import re
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from collections.abc import Sequence
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 from typing import ClassVar
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ from tailrace_shared.config.tables import Readers
 from .templates import Template, Variable, template, variable
 
 CHANNEL = Variable("channel")
+
+Addresses = Sequence[IPv4Address | IPv6Address | None]  # all that may be one client's; None is unreadable
 
 
 def _path(value: object) -> re.Pattern[str]:
@@ -60,6 +63,13 @@ class Location(Struct, frozen=True, kw_only=True, eq=False):
     # On a writer these callers need no API key. On an edge only they are served, unless this is None.
     allow: tuple[IPv4Network | IPv6Network, ...] | None = None
     client_max_body_size: int = MOST_MESSAGE_BYTES  # of a publisher's request; the other limits apply too
+
+    def covers(self, addresses: Addresses) -> bool:
+        """Whether `allow` holds them all. A client with no known address is never covered."""
+        return bool(addresses) and all(
+            address is not None and any(address in network for network in self.allow or ())
+            for address in addresses
+        )
 
     @property
     def on_edge(self) -> bool:
