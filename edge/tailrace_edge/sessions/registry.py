@@ -5,7 +5,7 @@ import math
 import resource
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tailrace_edge.auth.revocations import Revocations
@@ -81,10 +81,6 @@ class Registry:
             self.alarms.cancel(session)
             metrics.CONNECTIONS.add(-1, session.transport)
             metrics.CLOSES.add(1, reason)
-
-    def buckets(self) -> Sequence[Collection["Session"]]:
-        """Every session, in parts that are quick to copy."""
-        return self._buckets
 
     def subscribers_of(self, channel: bytes) -> int:
         return len(feed.subscribers) if (feed := self.hub.feeds.get(channel)) else 0

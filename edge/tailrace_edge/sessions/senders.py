@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterator
+from itertools import islice
 
 from tailrace_edge.auth.tokens import Grant
 from tailrace_shared.model.names import matches
@@ -31,7 +32,7 @@ class Senders:
     async def _one(self, report: Report, sender: str, most: int) -> None:
         sessions, channels = list(self._registry.holders.of(sender)), set[str]()
         report.senders[sender] = len(sessions)
-        async for some in _slices([sessions]):
+        async for some in _slices(iter(sessions)):
             for session in some:
                 channels.update(each.feed.channel for each in session.subscribers)
                 if len(channels) > most:
@@ -42,7 +43,7 @@ class Senders:
     async def _first(self, report: Report, pattern: str, after: str, most: int) -> None:
         """The first `most` senders in order of their names."""
         first: list[str] = []
-        async for some in _slices(map(list, self._registry.buckets())):
+        async for some in _slices(self._registry.everyone()):
             names = {
                 name
                 for session in some
@@ -56,13 +57,10 @@ class Senders:
         report.senders = {name: len(self._registry.holders.of(name)) for name in first}
 
 
-async def _slices(lists: Iterable[list[Session]]) -> AsyncIterator[list[Session]]:
+async def _slices(sessions: Iterator[Session]) -> AsyncIterator[list[Session]]:
     """Rests as long as the caller worked, so that deliveries keep half of the worker."""
-    began, since_rest = time.monotonic(), 0
-    for sessions in lists:
-        for at in range(0, len(sessions), SLICE):
-            if since_rest >= SLICE:
-                await asyncio.sleep(time.monotonic() - began)
-                began, since_rest = time.monotonic(), 0
-            yield (some := sessions[at : at + SLICE])
-            since_rest += len(some)
+    began = time.monotonic()
+    while some := list(islice(sessions, SLICE)):
+        yield some
+        await asyncio.sleep(time.monotonic() - began)
+        began = time.monotonic()
