@@ -12,7 +12,7 @@ import click
 from tailrace.cli.flags import parse_threshold, together
 from tailrace.cli.output import note
 from tailrace.cli.progress import counted, progress_bar, share_read
-from tailrace.cli.redis_target import explained, open_log
+from tailrace.cli.redis_target import explained, note_wait, open_log
 from tailrace.transfer.comments import sources
 from tailrace.transfer.comments.chunks import chunks
 from tailrace.transfer.comments.mending import Mender
@@ -113,9 +113,11 @@ async def _store(db: sqlite3.Connection, tally: Tally, threshold: int, flags: di
         if names:
             note(f"Channels would have names such as {', '.join(names)}.")
         return 0
-    importer = Importer(
-        pinned, blobs, threshold, lambda channel, reason: note(f"Stopped at {quoted(channel)}: {reason}.")
-    )
+
+    def on_refused(channel: str, reason: str) -> None:
+        note(f"Stopped at {quoted(channel)}: {reason}.")
+
+    importer = Importer(pinned, blobs, threshold, on_refused, note_wait)
     try:
         with progress_bar("Importing", lambda: (importer.added / max(1, tally.new), f"{importer.added:,}")):
             for chunk in chunks(db, flags["event"]):

@@ -10,7 +10,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from tailrace.cli.output import BROKEN_PIPE, inert
+from tailrace.cli.output import BROKEN_PIPE, inert, note
 from tailrace.cli.target import NoAnswer
 from tailrace.local.folder import DevFolder
 from tailrace.local.redis_server import dev_redis
@@ -56,6 +56,10 @@ async def open_log(
     pinned.log.parts = PartCache(store, Limits().blob_bytes)
     await pinned.open(create)
     return pinned, store
+
+
+def note_wait() -> None:
+    note("Waiting for the writers to put quiet channels to sleep. If this stalls, their log has the cause.")
 
 
 def _means_dev(folder: DevFolder) -> bool:

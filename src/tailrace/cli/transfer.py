@@ -18,7 +18,7 @@ from tailrace.cli.flags import blobs_flag, data_flag, parse_threshold, redis_fla
 from tailrace.cli.import_comments import COMMENT_FLAGS, comment_flags, import_comments
 from tailrace.cli.output import note
 from tailrace.cli.progress import counted, progress_bar, share_read
-from tailrace.cli.redis_target import explained, open_log
+from tailrace.cli.redis_target import explained, note_wait, open_log
 from tailrace.transfer.export_file import (
     EXTENDED,
     OUTGROWN,
@@ -177,7 +177,7 @@ def _import_export(
     async def run() -> Importer:
         threshold, reader = parse_threshold(flags["blob_threshold"]), Reader(text)
         pinned, blobs = await open_log(flags, create=True)
-        importer, carried = Importer(pinned, blobs, threshold, on_refused), Counter[type]()
+        importer, carried = Importer(pinned, blobs, threshold, on_refused, note_wait), Counter[type]()
         restrictions = Restrictions(pinned, patterns)
         try:
             with progress_bar("Importing", lambda: (share_read(file), count(importer))):

@@ -25,6 +25,7 @@ from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room, cost_of
 from tailrace_shared.streams.scripts import load_script
 
+from .headroom import Headroom
 from .pinned import PinnedLog
 from .sleeping import LostError, SleepingChannels
 from .unrestored import Unrestored
@@ -39,10 +40,15 @@ _Due = tuple[Chunk, bytes, Sequence[Step]]  # a chunk, the head that it continue
 
 
 class Importer:
-    """`on_refused` is told each channel that is left alone, and why."""
+    """`on_refused` is told each channel that is left alone, and why. `on_wait` is as for `Headroom`."""
 
     def __init__(
-        self, pinned: PinnedLog, blobs: Blobs | None, threshold: int, on_refused: Callable[[str, str], None]
+        self,
+        pinned: PinnedLog,
+        blobs: Blobs | None,
+        threshold: int,
+        on_refused: Callable[[str, str], None],
+        on_wait: Callable[[], None],
     ) -> None:
         self.channels = self.refused = self.added = 0
         self._sleeping = SleepingChannels(blobs)
@@ -51,6 +57,7 @@ class Importer:
         self._blobs = blobs
         unruled = Retention(self._log, InForce(Settings(Rules([]), Limits())))  # a wake trims nothing
         self._waker = Waker(self._log, unruled, Room(self._log), blobs)
+        self._headroom = Headroom(pinned, on_wait)
         self._threshold = threshold
         self._on_refused = on_refused
         self._waiting: dict[str, Chunk] = {}
@@ -69,8 +76,10 @@ class Importer:
         self._bytes += sum(len(step.record) for step in chunk.steps)
         self._steps += len(chunk.steps)
         full = self._bytes >= CALL_BYTES or self._steps >= CALL_STEPS or len(self._waiting) >= CALL_CHANNELS
-        if full or chunk.head is None:
+        if full or chunk.head is None or self._headroom.is_short:
             await self.flush()
+        if chunk.head is not None and self._headroom.is_short:
+            await self._headroom.make()
 
     async def flush(self) -> None:
         waiting, self._waiting, self._bytes, self._steps = self._waiting, {}, 0, 0
@@ -84,6 +93,8 @@ class Importer:
         """`since` has a time for each of the source's partitions, or is None if channels were left out."""
         await self.flush()
         await self._pinned.confirm()
+        if self.added:
+            await self._headroom.hurry()
         if since is None or self.refused:
             return
         metas = self._log.keys.metas
@@ -154,7 +165,8 @@ class Importer:
                 arguments += (bytes(step.id), bytes(step.prev), await self._stored_form(chunk, step))
                 arguments.append(jsontext.encode(records.sender(step.record)) if step.is_edit else b"")
         size = sum(len(each) for each in arguments if isinstance(each, bytes))
-        await self._pinned.require_room(group, cost_of(size, sum(len(steps) for *_, steps in due), len(due)))
+        cost = cost_of(size, sum(len(steps) for *_, steps in due), len(due))
+        self._headroom.note(group, await self._pinned.require_room(group, cost), cost)
         answers = await self._pinned.run(group, _IMPORT, keys, arguments)
         for (chunk, _, steps), answer in zip(due, answers, strict=True):
             if isinstance(answer, bytes):

@@ -17,7 +17,7 @@ from tailrace_shared.streams.format import require_format_2
 from tailrace_shared.streams.keys import KNOWN_FORMATS
 from tailrace_shared.streams.log import PATIENCE_SECONDS, Log, Patience
 from tailrace_shared.streams.retention.rule_sets import rule_sets
-from tailrace_shared.streams.room import Room
+from tailrace_shared.streams.room import Gauge, Room
 
 T = TypeVar("T")
 
@@ -50,11 +50,12 @@ class PinnedLog:
         """`script` must be safe to repeat."""
         return await self._on_primary(partition, Connection.run, script, keys, arguments)
 
-    async def require_room(self, partition: int, cost: int) -> None:
+    async def require_room(self, partition: int, cost: int) -> Gauge:
         """Raise `Full` if a write of this cost could make Redis evict."""
         gauge = await self._on_primary(partition, self._room.gauge, cost)
         if not gauge.admits(cost, from_client=False):
             raise Full
+        return gauge
 
     async def require_format_2(self) -> None:
         try:
