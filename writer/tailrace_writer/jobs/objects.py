@@ -1,5 +1,8 @@
 """The sweep's chores for sleeping channels' objects, and for their blobs."""
 
+import asyncio
+import time
+
 from tailrace_shared.blobs.objects import Objects
 from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.connections.errors import Damaged, Unavailable
@@ -11,7 +14,9 @@ from tailrace_shared.streams.retention.parked_blobs import unpark
 
 from .job import Chore, Job
 
-RETIRED_EVERY_SECONDS = 300
+RETIRED_EVERY_SECONDS = 1
+MOST_RETIRED_SECONDS = 300
+IDLE = 9  # times as long as a paced pass took, so that frequent passes take a hundredth of Redis's time
 PARKED_EVERY_SECONDS = 3600
 STRAYS_EVERY_SECONDS = 86_400  # a listing of ten million objects takes 10,000 requests
 
@@ -23,7 +28,7 @@ class ObjectChores:
         self._lifetimes = Lifetimes(log, Objects(blobs), grace, pause)
         self.all: dict[Chore, float] = {
             self._watch: watch_seconds,
-            self._tend_retired: min(RETIRED_EVERY_SECONDS, max(1, grace / 60)),
+            self._tend_retired: RETIRED_EVERY_SECONDS,
             self._unpark: 1,
             self._retire_orphans: 1,
         }
@@ -36,9 +41,12 @@ class ObjectChores:
                 await self._lifetimes.watch(partition)
 
     async def _tend_retired(self, _: Lease) -> None:
+        """As often as is cheap, since until then a rebuild would bring back text that was just removed."""
+        began = time.monotonic()
         for partition in range(self._log.keys.partitions):
             with self._log.reporting(Unavailable):
                 await self._lifetimes.tend_retired(partition)
+        await asyncio.sleep(min(IDLE * (time.monotonic() - began), self._grace / 60, MOST_RETIRED_SECONDS))
 
     async def _unpark(self, lease: Lease) -> None:
         if lease.is_due("parked", min(self._grace / 2, PARKED_EVERY_SECONDS)):

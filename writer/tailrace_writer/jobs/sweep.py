@@ -1,6 +1,7 @@
 """The sweep, a job: it applies rules to idle channels, and frees bursts, removed bytes, blobs and bans."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -27,7 +28,7 @@ from tailrace_shared.streams.retention.sweep_asleep import sweep_channels
 from tailrace_shared.streams.room import Room
 
 from .job import Chore, Job
-from .objects import ObjectChores
+from .objects import IDLE, ObjectChores
 
 logger = structlog.get_logger()
 
@@ -35,6 +36,7 @@ EVERY_SECONDS = 3600
 LISTS_EVERY_SECONDS = 2
 ORPHANS_EVERY_SECONDS = 3600
 _AGAIN_SECONDS = 60  # after a sweep that found the blob store away
+_SWEEPS_A_GRACE = 24  # each may rewrite a sleeping channel, whose old object then stays for the grace
 _MISSED_WATCHES = 5  # in a row, after which a list's grace period starts again
 _DISAGREEMENT_SECONDS = 600  # longer than a rollout takes
 _RECORDED = {"retention": True, "orphans": False, "parked": False, "objects": False}
@@ -66,6 +68,8 @@ class Sweep:
             lambda _: bans.mend(): LISTS_EVERY_SECONDS,
         }
         self._grace, self._objects = grace, None
+        self._took = 0.0  # seconds, by the last sweep
+        self._told_at = -math.inf  # of the last sweep that was logged
         if blobs is not None:
             watch = min(60, max(1, grace / 60))
             self._objects = ObjectChores(log, self._job, blobs, grace, watch, _MISSED_WATCHES * watch)
@@ -78,10 +82,14 @@ class Sweep:
             tasks.start_soon(self._trim_firehose)
             await self._job.run(self._chores)
 
+    def _seconds_between_sweeps(self) -> float:
+        """A sleeping channel's text expires only through the sweep, so a short grace needs frequent ones."""
+        if self._objects is None or not (self._objects.in_use and self._retention.is_limited):
+            return EVERY_SECONDS
+        return min(max(self._grace / _SWEEPS_A_GRACE, IDLE * self._took), self._grace, EVERY_SECONDS)
+
     async def _sweep_channels(self, lease: Lease) -> None:
-        # A sleeping channel's text expires only through the sweep, so a short grace needs frequent ones.
-        hurried = self._objects is not None and self._objects.in_use and self._retention.is_limited
-        if not lease.is_due("retention", min(self._grace, EVERY_SECONDS) if hurried else EVERY_SECONDS):
+        if not lease.is_due("retention", self._seconds_between_sweeps()):
             return
         log, retention, began, count = self._log, self._retention, time.monotonic(), 0
         new_rules = not lease.finished["retention"] and lease.changed != lease.began
@@ -105,8 +113,13 @@ class Sweep:
         if retention.sets == sets and not unread:
             await record_hidden(log, hidden)
             await self._job.renew(finished="retention")
-        _report(+deleted, hidden)
-        logger.info("swept the channels", channels=count, seconds=round(time.monotonic() - began, 1))
+        self._took = time.monotonic() - began
+        # The extra sweeps of a short grace would fill the log.
+        is_news = +deleted or not lease.finished["retention"]
+        if is_news or time.monotonic() - self._told_at >= min(self._grace, EVERY_SECONDS):
+            self._told_at = began
+            _report(+deleted, hidden)
+            logger.info("swept the channels", channels=count, seconds=round(self._took, 1))
         if unread:
             logger.warning("the sweep needs the blob store for sleeping channels", channels=unread)
             await asyncio.sleep(min(self._grace, _AGAIN_SECONDS))
