@@ -1,6 +1,7 @@
 """`tailrace edge` and `tailrace writer`: flags and variables in, a running server out."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -20,16 +21,18 @@ _trusted_proxy_flag = flag(
 class _Seconds(click.ParamType):  # type: ignore[type-arg]
     name = "seconds"
 
-    def __init__(self, least: float) -> None:
-        self._least = least
+    def __init__(self, least: float, most_days: int = 1) -> None:
+        self._least, self._most_days = least, most_days
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        try:
+        seconds = -1.0
+        with suppress(ValueError):
+            seconds = values.duration(value) / 1000
+        with suppress(ValueError):
             seconds = float(str(value).strip().lower().removesuffix("s"))
-        except ValueError:
-            seconds = -1
-        if not self._least <= seconds <= 86400:
-            self.fail(f"{value!r} is not a number of seconds from {self._least} to 86400", param, ctx)
+        if not self._least <= seconds <= self._most_days * 86400:
+            span = f"from {self._least}s to {self._most_days}d"
+            self.fail(f"{value!r} is not a number of seconds, or a time such as 5m, {span}", param, ctx)
         return seconds
 
 
@@ -114,9 +117,10 @@ def edge(**flags: Any) -> None:
 @threshold_flag
 @flag(
     "--blob-grace",
-    default=86400,
-    type=_Seconds(1),
-    help="Delete our own blob that no message refers to once it is this old.",
+    default="1d",
+    type=_Seconds(1, most_days=90),
+    metavar="TIME",
+    help="How long a woken channel's object, or an unused blob, stays for a failover or a backup.",
 )
 @_trusted_proxy_flag
 @flag("--console", is_flag=True, help="Serve the operators' console at /console.")
