@@ -19,6 +19,7 @@ from tailrace.cli.target import Target, reporting_errors, with_target
 from tailrace.doctor.findings import Finding
 from tailrace.doctor.redis_servers import examine_redis
 from tailrace.doctor.round_trip import CHANNEL, RoundTrip
+from tailrace.doctor.sleeping import unexamined_sleeping
 from tailrace.doctor.stray_blobs import examine_blobs
 from tailrace.doctor.system import Host, sending
 from tailrace.doctor.webhooks import examine_webhooks
@@ -141,10 +142,14 @@ def _redis(target: Target, flags: dict[str, Any]) -> Sections:
         return
     if flags["strays"] and not place:
         raise click.UsageError("--strays needs --blobs.")
-    yield from asyncio.run(examine_redis(address, Needs(prefix, flags["wait_replicas"] > 0))).items()
+    sections = asyncio.run(examine_redis(address, Needs(prefix, flags["wait_replicas"] > 0)))
+    yield from sections.items()
+    failed = {each.check for findings in sections.values() for each in findings if each.verdict == "fail"}
     if place:
         blobs = Blobs(place := check_blobs(place), prefix)
         yield f"Blobs in {place}", asyncio.run(examine_blobs(address, prefix, blobs, flags["strays"]))
+    elif "connection" not in failed and (findings := asyncio.run(unexamined_sleeping(address, prefix))):
+        yield "Blobs", findings
 
 
 def _message(target: Target, flags: dict[str, Any]) -> Sections:

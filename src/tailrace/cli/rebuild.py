@@ -15,8 +15,8 @@ from tailrace_shared.model.problems import SetupError
 from tailrace_shared.streams.transfer.rebuilder import Outcome, Rebuilder, adopt_store
 
 _WHY: dict[Outcome, str] = {
-    "other": "Redis has an older state of it, or a new channel of that name. To read it, rebuild into an"
-    " empty Redis, and export it from there",
+    "other": "Redis has an older state of it, or a new channel of that name. To have it, rebuild into a"
+    " spare, empty Redis, export it from there, and import it here",
     "stale": "it was erased, or had a message retracted or edited, after its object was written."
     " --with-stale brings it back, with that text",
     "damaged": "its newest object is damaged. Restore that from a backup of the store",
@@ -39,7 +39,7 @@ _WHY: dict[Outcome, str] = {
 def rebuild(with_stale: bool, adopts: bool, **flags: Any) -> None:
     """Bring back the sleeping channels of a lost Redis, from their objects in the blob store.
 
-    Run it before the writers start: it leaves alone any channel that Redis has. So it is safe to run again.
+    Stop the writers first: it leaves alone any channel that Redis has. So it is safe to run again.
     It names each channel that it cannot bring back, and the exit status is then 1.
 
     \b

@@ -1,13 +1,17 @@
 """Whether the store has every sleeping channel's object, and objects that no writer will delete."""
 
+from contextlib import suppress
 from typing import TextIO
 
 from tailrace.doctor.findings import Finding, in_bytes, judged
 from tailrace_shared.blobs.objects import Listed, Objects
 from tailrace_shared.blobs.store import Blobs, Unreachable
-from tailrace_shared.model.problems import quoted
+from tailrace_shared.connections.address import RedisAddress
+from tailrace_shared.model.problems import Problem, SetupError, quoted
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.audit import audit
+from tailrace_shared.streams.retention.object_owners import marks_of
+from tailrace_shared.telemetry.logs import configure_logs
 
 _CHECK = "sleeping channels"
 _AWAY = "correct --blobs, or mount the store; if it is lost for good, run `tailrace rebuild --adopt-store`"
@@ -16,6 +20,21 @@ _STRAYS = (
     "if Redis was lost, `tailrace rebuild` brings their channels back; if no Redis or backup needs them, "
     "list them with --strays FILE and delete them"
 )
+
+
+async def unexamined_sleeping(address: RedisAddress, prefix: str) -> list[Finding]:
+    """Without --blobs, lest a report pass for good while the store is lost. This only reads."""
+    configure_logs("console", "error")
+    with suppress(Problem, SetupError):  # the checks of Redis tell of these
+        log = Log(address, prefix, None)
+        await log.topology.refresh()
+        if not (partitions := await log.primary(0).call(b"HGET", log.keys.metas[0], b"partitions")):
+            return []
+        log = Log(address, prefix, int(partitions))
+        await log.topology.refresh()
+        if await marks_of(log, placed=True):
+            return [Finding(_CHECK, "warn", "not checked: they are in the blob store", "give --blobs")]
+    return []
 
 
 async def examine_sleeping(log: Log, blobs: Blobs, paths: TextIO | None) -> list[Finding]:

@@ -43,7 +43,8 @@ def test_the_advised_settings_pass_and_nothing_is_written(terminal, redis):
     assert [each["check"] for each in findings] == CHECKS + TRIALS
     commands = {name.removeprefix("cmdstat_") for name in redis.call("INFO", "commandstats")}
     tried = {"eval", "time", "xread", "subscribe", "publish", "spublish"}
-    assert commands <= {"info", "config|get", *tried, "ping", "client|setinfo"}  # the last two are the test's
+    reads = {"info", "config|get", "hget"}
+    assert commands <= {*reads, *tried, "ping", "client|setinfo"}  # the last two are the test's
     assert redis.call("INFO")["rdb_changes_since_last_save"] == 0
 
 

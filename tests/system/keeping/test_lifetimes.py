@@ -145,7 +145,8 @@ async def test_a_shortened_rule_is_counted_then_trims_and_a_longer_one_keeps(bui
     assert stack.redis.call("PTTL", KEYS.of(b"longer:a").state) == -1
 
     stack.writer.kill()  # or its sweep would share the work
-    assert "--blobs: needed" in terminal.run("trim", "--redis", stack.redis.url, status=3)
+    said = terminal.run("trim", "--redis", stack.redis.url, status=3)
+    assert "--blobs: needed" in said and "the writer" not in said
     said = terminal.run("trim", *flags(stack.redis, store))
     assert "7 entries of 1 channel" in said and "6 entries of 1 channel" in said
     after = [asleep(stack, name) for name in names]

@@ -72,6 +72,8 @@ async def test_an_empty_store_is_the_wrong_one_until_it_is_adopted(build_stack, 
     stack = build_stack(edges=0, redis_flags=ADVISED, flags=["--blobs", store])
     await stack.publish(channel, [0])
     await slept(stack, channel)
+    findings = doctor(terminal, "--redis", stack.redis.url, only=["redis"], status=0)
+    assert [each["fix"] for each in findings if each["check"] == "sleeping channels"] == ["give --blobs"]
     with unmounted(store):
         assert problem(await stack.post(channel, json=1)) == (503, "unavailable")
         assert examined(terminal, stack, store, status=1)["sleeping channels"][0] == "fail"

@@ -157,7 +157,7 @@ class Waker:
         self, channel: bytes, need: Need, asleep: Asleep, head: Position, number: int, share: Share | None
     ) -> None:
         if self._objects is None:
-            logger.error("a sleeping channel cannot be woken", fix="give the writer --blobs", every=10)
+            logger.error("a sleeping channel cannot be woken", fix="give this process --blobs", every=10)
             raise Unreachable("the writer has no --blobs")
         if not await self._has_room(channel, asleep.size, need):  # which spares a fetch
             raise Full
