@@ -4,7 +4,6 @@ What is corrupt is fetched a second time, as it may have been spoilt on the way,
 """
 
 import asyncio
-from collections.abc import AsyncIterator
 
 import structlog
 
@@ -33,12 +32,6 @@ class Opened:
         self._name = name
         self._front = front
         self._starts = header.starts()
-
-    async def parts(self, after: int = 0) -> AsyncIterator[Part | None]:
-        """The parts that hold entries numbered above `after`, oldest first. None stands for a damaged one."""
-        for index, row in enumerate(self.header.rows):
-            if row.last.n > after:
-                yield await self.part(index)
 
     async def part(self, index: int) -> Part | None:
         """The part of `header.rows[index]`, or None if it is missing or corrupt."""

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Self
 
+KEEP_FOR = 4  # its place among a state's fields
+
 
 class Asleep(NamedTuple):
     object: str  # its name, without commas or spaces

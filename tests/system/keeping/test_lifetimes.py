@@ -13,7 +13,7 @@ from .stores import files_of, flags, large, slept, unmounted
 
 pytestmark = pytest.mark.anyio
 
-FLEETING = '[[channels]]\nmatch = "fleeting:*"\nkeep_for = "6s"\n'
+FLEETING = '[limits]\nundo_seconds = 0\n[[channels]]\nmatch = "fleeting:*"\n'
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +33,10 @@ def stack(watch, hasty):
 @pytest.mark.slow
 async def test_only_what_nothing_refers_to_leaves_the_store(stack):
     place, store = stack.place, stack.place.path
-    kept, retracted, erased, forgotten, expired = channels = [
-        *(unique("all") for _ in range(4)),
-        unique("fleeting"),
-    ]
-    ids = {name: await stack.publish(name, [large(f"{name} {n}") for n in range(2)]) for name in channels[:4]}
-    await slept(stack, *channels[:4])
-    await stack.publish(expired, [large(expired)])
-    await slept(stack, expired)
+    channels = [unique(kind) for kind in ("all", "all", "all", "fleeting", "fleeting")]
+    kept, retracted, erased, forgotten, expired = channels
+    ids = {name: await stack.publish(name, [large(f"{name} {n}") for n in range(2)]) for name in channels}
+    await slept(stack, *channels)
     [own] = files_of(store, kept)
     foreign = shutil.copy(own, own.with_suffix("." + new_object_name("0" * 10)))
     orphan = shutil.copy(own, own.with_suffix("." + new_object_name(own.suffix[1:11])))
@@ -55,9 +51,10 @@ async def test_only_what_nothing_refers_to_leaves_the_store(stack):
     await stack.retract(retracted, ids[retracted][0])
     await stack.erase(erased)
     stack.redis.call("DEL", KEYS.of(forgotten.encode()).state)
+    stack.config_path.write_text(f'{RULES}{FLEETING}keep_for = "1ms"\n')
     for name in channels[1:]:
         await eventually(lambda name=name: not files_of(store, name), f"the object of {name} to go")
-    for text in f"<{retracted} 0>", f"<{erased} ", f"<{forgotten} ", f"<{expired}>":
+    for text in f"<{retracted} 0>", f"<{erased} ", f"<{forgotten} ", f"<{expired} ":
         await eventually(lambda text=text: not place.holding(text), f"the blobs of {text} to go")
     await eventually(lambda: not orphan.exists() and witness not in place.paths(), "the orphans to go")
     assert files_of(store, kept) == {own, foreign}

@@ -11,6 +11,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.retention.object_lifetimes import Lifetimes
 from tailrace_shared.streams.retention.object_owners import marks_of
 from tailrace_shared.streams.retention.parked_blobs import unpark
+from tailrace_shared.streams.retention.rule_sets import Retention
 
 from .job import Chore, Job
 
@@ -22,10 +23,19 @@ STRAYS_EVERY_SECONDS = 86_400  # a listing of ten million objects takes 10,000 r
 
 
 class ObjectChores:
-    def __init__(self, log: Log, job: Job, blobs: Blobs, grace: float, watch_seconds: float, pause: float):
+    def __init__(
+        self,
+        log: Log,
+        retention: Retention,
+        job: Job,
+        blobs: Blobs,
+        grace: float,
+        watch_seconds: float,
+        pause: float,
+    ):
         self.in_use = False  # a channel has gone to sleep in this Redis
         self._log, self._job, self._grace = log, job, grace
-        self._lifetimes = Lifetimes(log, Objects(blobs), grace, pause)
+        self._lifetimes = Lifetimes(log, retention, Objects(blobs), grace, pause)
         self.all: dict[Chore, float] = {
             self._watch: watch_seconds,
             self._tend_retired: RETIRED_EVERY_SECONDS,
@@ -52,7 +62,7 @@ class ObjectChores:
         if lease.is_due("parked", min(self._grace / 2, PARKED_EVERY_SECONDS)):
             for partition in range(self._log.keys.partitions):
                 with self._log.reporting(Damaged):
-                    await unpark(self._log, partition)
+                    await unpark(self._log, self._lifetimes.objects, partition)
             await self._job.renew(finished="parked")
 
     async def _retire_orphans(self, lease: Lease) -> None:

@@ -72,7 +72,9 @@ class Sweep:
         self._told_at = -math.inf  # of the last sweep that was logged
         if blobs is not None:
             watch = min(60, max(1, grace / 60))
-            self._objects = ObjectChores(log, self._job, blobs, grace, watch, _MISSED_WATCHES * watch)
+            self._objects = ObjectChores(
+                log, retention, self._job, blobs, grace, watch, _MISSED_WATCHES * watch
+            )
             self._chores |= _blob_chores(log, retention, self._job, blobs, grace, watch) | self._objects.all
 
     async def run(self) -> None:

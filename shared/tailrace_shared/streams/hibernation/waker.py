@@ -14,7 +14,7 @@ import structlog
 from tailrace_shared.blobs.objects import Objects
 from tailrace_shared.blobs.store import Blobs, Unreachable
 from tailrace_shared.connections.connection import Argument
-from tailrace_shared.connections.errors import Full
+from tailrace_shared.connections.errors import Damaged, Full
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.positions import Position
@@ -47,7 +47,13 @@ class Need(IntEnum):
 
     POST = 0
     PUBLISH = 1
-    REMOVAL = 2  # no limit
+    SWEEP = 2  # no limit; but nobody has asked for it, so it must not make a damaged object's gap permanent
+    REMOVAL = 3  # no limit
+
+
+class DamagedObject(Damaged):
+    def __init__(self) -> None:
+        super().__init__("a sleeping channel's object is damaged")
 
 
 class Waker:
@@ -79,15 +85,18 @@ class Waker:
             except Full:
                 if shared >= need:
                     raise
+            except DamagedObject:
+                if need == Need.SWEEP:
+                    raise
 
     @asynccontextmanager
-    async def briefly(self, channel: bytes) -> AsyncIterator[None]:
+    async def briefly(self, channel: bytes, need: Need = Need.REMOVAL) -> AsyncIterator[None]:
         """For bulk work: a sleeping channel is awake in the block, even on a full Redis, and asleep after it.
 
         If it cannot go back, that is raised only when Redis is short of room, where the work must stop.
         """
         async with self._bulk:
-            was_asleep = await self.wake(channel, Need.REMOVAL)
+            was_asleep = await self.wake(channel, need)
             try:
                 yield
             finally:
@@ -164,10 +173,11 @@ class Waker:
         steps, has_staged = Steps(self._objects, channel, asleep, head), False
         while True:
             step = await steps.step(number)
-            if not await self._has_room(channel, step.left, need):
+            is_spared = bool(steps.lost) and need == Need.SWEEP
+            if is_spared or not await self._has_room(channel, step.left, need):
                 if has_staged:
                     await self._discard(channel)
-                raise Full
+                raise DamagedObject if is_spared else Full
             async with (share or Share(0)).turn():
                 found = await self._run(channel, asleep.object, number, step.following, *step.arguments)
             if isinstance(found, int):
@@ -200,7 +210,7 @@ class Waker:
                 if not await free_surplus(self._log, self._retention, self._room.partitions_on(connection)):
                     return False
 
-        return need == Need.REMOVAL or await self._log.with_retries(attempt)
+        return need >= Need.SWEEP or await self._log.with_retries(attempt)
 
     async def _discard(self, channel: bytes) -> None:
         with suppress(Problem):  # the keys expire anyway
@@ -228,4 +238,5 @@ def _report(channel: bytes, steps: Steps) -> None:
             channel=channel.decode(errors="replace"),
             object=steps.asleep.object,
             lost_parts="all" if LAST in steps.lost else len(steps.lost),
+            fix="copy the object within --blob-grace, if it is to be salvaged",
         )

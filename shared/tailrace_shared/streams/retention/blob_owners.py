@@ -13,7 +13,7 @@ from .parked_blobs import park
 from .rule_sets import Retention
 from .sweep import FIELDS_A_CALL, Pace, apply_rules, scan_list
 
-OWNER = b"owner"  # the one field of a list of blobs that is not a blob
+OWNER, _PARKED = b"owner", b"parked"  # the fields of a list of blobs that are not blobs
 _UNUSED, _ASLEEP = 1, 2  # answers of absent.lua
 _MARK = load_script("retention/blob_mark")
 _WATCH = load_script("retention/blob_watch")
@@ -37,7 +37,7 @@ async def watch(
     With a `key`, it is that record's mark in place of the blobs'.
     """
     connection = await log.primary(partition).connection()
-    keys = key or log.keys.blobs(partition), log.keys.parked(partition)
+    keys = [key] if key else [log.keys.blobs(partition), log.keys.parked(partition)]
     match await connection.run(_WATCH, keys, [connection.server, int(pause * 1000), *names]):
         case [mark, watched, unlisted] if watched >= grace * 1000:
             return mark.decode(), [name.decode() for name in unlisted]
@@ -62,6 +62,7 @@ async def delete_unused(
     key, primary, pace = log.keys.blobs(partition), log.primary(partition), Pace()
     async for listed in scan_list(log, partition, key, FIELDS_A_CALL):
         listed.pop(OWNER, None)
+        listed.pop(_PARKED, None)
         if not listed:
             continue
         entries = [entry.partition(b" ")[::2] for entry in listed.values()]

@@ -1,6 +1,7 @@
 """Deleting the objects that no state names any more, after their grace."""
 
 import time
+from collections import Counter
 from contextlib import suppress
 from itertools import groupby
 
@@ -12,22 +13,26 @@ from tailrace_shared.blobs.objects import Listed, Objects
 from tailrace_shared.blobs.opening import open_listed
 from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.connections.errors import Damaged
+from tailrace_shared.model.asleep import KEEP_FOR
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
 from .blob_owners import watch
 from .census import Names, sleepers
 from .object_owners import mark_in_redis, marks_of
+from .rule_sets import Retention
 from .sweep import FIELDS_A_CALL, Pace, scan_list
 
 logger = structlog.get_logger()
 
 _RETIRED, _STALE = load_script("retention/retired"), load_script("retention/stale")
 _ORPHAN = load_script("retention/orphan")
+_YOUNG_SECONDS = 1800  # short, so that the daily hunt finds an erased channel's orphan while it has a state
 
 
 class Lifetimes(Struct):
     log: Log
+    retention: Retention
     objects: Objects
     grace: float  # seconds
     pause: float  # seconds between two calls of `watch`, after which a partition's grace starts again
@@ -69,35 +74,43 @@ class Lifetimes(Struct):
 
         The scan only picks the suspects. Each is looked up again, and then still has its grace.
         """
-        marks, named, before = await marks_of(self.log), Names(), (time.time() - self.grace) * 1000
+        marks, named = await marks_of(self.log), Names()
+        before = (time.time() - min(self.grace, _YOUNG_SECONDS)) * 1000
         if not marks:
             return
         await self.objects.require_markers(await marks_of(self.log, placed=True))  # before the long scan
         async for found in sleepers(self.log):
             for asleep in found.values():
                 named.add(asleep.object)
-        retired = 0
+        verdicts = Counter[bytes]()
         async for some in self.objects.listing():
             for each in some:
                 ours = mark_of(each.name) in marks and written_at(each.name) < before
                 if ours and (each.is_flag or each.name not in named):
                     with self.log.reporting(Damaged):
-                        retired += await self._retire(each, marks[mark_of(each.name)])
-        if retired:
+                        verdicts[await self._retire(each, marks[mark_of(each.name)])] += 1
+        if retired := verdicts[b"retired"]:
             logger.info("retired objects that no channel refers to", objects=retired)
+        if unknown := verdicts[b"unknown"]:
+            what = "the store has sleeping channels that Redis has lost"
+            logger.warning(what, objects=unknown, fix="run `tailrace rebuild`", every=3600)
 
-    async def _retire(self, listed: Listed, partition: int) -> bool:
+    async def _retire(self, listed: Listed, partition: int) -> bytes:
+        """Returns the answer of orphan.lua, if it was asked."""
         log, key = self.log, self.log.keys.retired(partition)
         if await log.primary(partition).call(b"HGET", key, listed.name):
-            return False
+            return b""
         if (opened := await open_listed(self.objects, listed)) is None:
             logger.warning("an object that no channel refers to is damaged", path=listed.path, every=60)
-            return False
+            return b""
         channel = opened.header.channel
         if digest_of(channel) != listed.digest or log.keys.partition(channel) != partition:
-            return False
+            return b""
         keys = *log.keys.of(channel), key
-        verdict = await log.primary(partition).run(_ORPHAN, keys, (channel, listed.name))
+        rule, header = self.retention.rule_of(channel), opened.header
+        keep_for = rule.keep_for if rule else int(header.state.split()[KEEP_FOR])
+        until = 0 if listed.is_flag else header.rows[-1].last.ms + keep_for if keep_for else b""
+        verdict: bytes = await log.primary(partition).run(_ORPHAN, keys, (channel, listed.name, until))
         if verdict == b"named" and listed.is_flag:  # a failover has lost the change
             await self.objects.unflag(listed)
-        return bool(verdict == b"retired")
+        return verdict

@@ -35,10 +35,12 @@ async def object_mark(log: Log, objects: Objects, partition: int) -> str:
     """The mark for new objects' names. It is not cached, because flushing Redis replaces it.
 
     Its marker is placed only once. Placed again, it would make an empty folder pass for the right store.
+    For the same reason it is placed only beside the other partitions' markers.
     """
     key, primary = log.keys.objects(partition), log.primary(partition)
     mark = await mark_in_redis(log, partition)
     if await primary.call(b"HGET", key, b"placed") != mark:
+        await objects.require_markers(await marks_of(log, placed=True))
         await objects.place_marker(mark.decode())
         await primary.run(_SET, [key], [b"placed", b"*", mark])  # a full Redis refuses a plain HSET
     return mark.decode()

@@ -1,6 +1,7 @@
 """The blobs of sleeping channels. They are *parked* on a second list, which the sweep seldom reads."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from tailrace_shared.blobs.objects import Objects
 from tailrace_shared.blobs.opening import open_object
@@ -8,7 +9,7 @@ from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
-from .census import asleep_of
+from .census import asleep_of, states_of
 from .sweep import FIELDS_A_CALL, Pace, scan_list
 
 _MOVE = load_script("retention/move_blobs")
@@ -44,16 +45,24 @@ async def park(log: Log, objects: Objects, partition: int, listed: Mapping[bytes
     return unused
 
 
-async def unpark(log: Log, partition: int) -> None:
-    """List the blobs again whose channels have left the object that they were parked for."""
+async def unpark(log: Log, objects: Objects, partition: int) -> None:
+    """List the blobs again whose channels have left the object that they were parked for.
+
+    If Redis has lost a channel's state, its blobs stay for as long as its object does, for a rebuild.
+    """
     key, pace = log.keys.parked(partition), Pace()
     async for parked in scan_list(log, partition, key, FIELDS_A_CALL):
         rows = {blob: value.split(b" ", 2) for blob, value in parked.items() if value.count(b" ") >= 2}
-        asleep = await asleep_of(log, {channel for *_, channel in rows.values()})
+        states = await states_of(log, {channel for *_, channel in rows.values()})
+        await pace.rest()
         moves: list[bytes] = []
         for blob, (name, id, channel) in rows.items():
-            if channel not in asleep or asleep[channel].object.encode() != name:
-                moves += blob, b"%b %b" % (id, channel)
+            with suppress(Unreachable):
+                state = states[channel]
+                stays = (
+                    name in state if state else await objects.get(channel, name.decode(), 0, 1) is not None
+                )
+                moves += () if stays else (blob, b"%b %b" % (id, channel))
+        pace = Pace()  # the store's time is not Redis's
         if moves:
             await log.primary(partition).run(_MOVE, (key, log.keys.blobs(partition)), moves)
-        await pace.rest()

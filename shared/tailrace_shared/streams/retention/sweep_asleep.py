@@ -4,21 +4,27 @@ import time
 from collections.abc import AsyncIterator
 from functools import partial
 
+import structlog
+
 from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.model.hibernation.showing import Keeps, Showing
 from tailrace_shared.model.problems import Problem
-from tailrace_shared.streams.hibernation.waker import Waker
+from tailrace_shared.streams.hibernation.waker import DamagedObject, Need, Waker
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.read.sleeping import Sleeping, for_each
 
 from .rule_sets import Retention
 from .sweep import CHANNELS_A_CALL, Swept, apply_rules, scan_channels
 
+logger = structlog.get_logger()
+
 _SHUNNED_SECONDS = 60  # after a slow fault of the store, or each channel would wait for its own timeout
 
 
-async def sweep_channels(log: Log, retention: Retention, waker: Waker) -> AsyncIterator[Swept]:
+async def sweep_channels(
+    log: Log, retention: Retention, waker: Waker, need: Need = Need.SWEEP
+) -> AsyncIterator[Swept]:
     """Apply the rules to every stored channel. A channel may come twice."""
     away: tuple[Unreachable, float] | None = None
 
@@ -29,13 +35,20 @@ async def sweep_channels(log: Log, retention: Retention, waker: Waker) -> AsyncI
             if away and began < away[1]:
                 each.fault = away[0]
             elif await _judge(log, retention, each):
-                async with waker.briefly(each.channel):
+                async with waker.briefly(each.channel, need):
                     for awake in await apply_rules(log, retention, [each.channel]):
                         each.deleted, each.hidden, each.fault = awake.deleted, awake.hidden, awake.fault
         except Problem as problem:
             if isinstance(problem, Unavailable) and not isinstance(problem, Damaged):
                 raise
             each.fault = problem.with_traceback(None)
+            if isinstance(problem, DamagedObject):
+                logger.warning(
+                    "a sleeping channel is not trimmed, because its object is damaged",
+                    channel=each.channel.decode(errors="replace"),
+                    fix="restore the object, or run `tailrace trim` to make its gap permanent",
+                    every=10,
+                )
             if isinstance(problem, Unreachable) and time.monotonic() - began > 1:
                 away = problem, time.monotonic() + _SHUNNED_SECONDS
 

@@ -8,7 +8,7 @@ from tailrace_shared.config.rules import Rules
 from tailrace_shared.config.settings import InForce, Settings
 from tailrace_shared.connections.errors import Damaged
 from tailrace_shared.model.problems import Problem, SetupError
-from tailrace_shared.streams.hibernation.waker import Waker
+from tailrace_shared.streams.hibernation.waker import Need, Waker
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.room import Room
 
@@ -25,7 +25,7 @@ async def trim_now(log: Log, blobs: Blobs | None = None) -> dict[str, tuple[int,
     await retention.refresh()
     deleted: dict[str, tuple[int, int]] = {}
     faults: list[Problem] = []
-    async for each in sweep_channels(log, retention, Waker(log, retention, Room(log), blobs)):
+    async for each in sweep_channels(log, retention, Waker(log, retention, Room(log), blobs), Need.REMOVAL):
         if each.fault is not None:
             faults.append(each.fault)
         elif each.deleted:

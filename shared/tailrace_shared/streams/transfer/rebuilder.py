@@ -11,6 +11,7 @@ from tailrace_shared.blobs.object_names import digest_of, mark_of, written_at
 from tailrace_shared.blobs.objects import Listed, Objects
 from tailrace_shared.blobs.opening import Opened, open_listed
 from tailrace_shared.connections.connection import Argument
+from tailrace_shared.model.asleep import KEEP_FOR
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.read.sleeping import for_each
 from tailrace_shared.streams.read.stretches import position
@@ -23,7 +24,6 @@ from .pinned import PinnedLog
 
 Outcome = Literal["rebuilt", "present", "other", "stale", "damaged"]
 _REBUILD = load_script("transfer/rebuild")
-_KEEP_FOR = 4  # its place among a state's fields
 
 
 class Rebuilder:
@@ -89,7 +89,10 @@ class Rebuilder:
         elif chosen not in whole or (blobs := await opened[chosen].blobs()) is None:
             outcome = "damaged"
         else:
-            others = [each.name for each in files if each.name != chosen.name and not each.is_flag]
+            # With another mark and another birth, it is another installation's channel, or a lost Redis's.
+            kin = {each for each in opened if _birth(opened[each]) == _birth(opened[chosen])}
+            kin |= {each for each in files if mark_of(each.name) == mark_of(chosen.name) and not each.is_flag}
+            others = [each.name for each in kin - {chosen}]
             outcome = await self._write(opened[chosen], chosen.name, blobs, others)
         self._count(outcome, channel.decode(errors="replace"))
 
@@ -109,7 +112,7 @@ class Rebuilder:
         await self._format
         # The rule may have been lengthened since the object was written, so its keep_for must delete nothing.
         fields = header.state.split(b" ")
-        fields[_KEEP_FOR] = b"0"
+        fields[KEEP_FOR] = b"0"
         state = header.asleep(name).added_to(b" ".join(fields))
         arguments: list[Argument] = [header.channel, name, state, len(blobs)]
         arguments += [each for id, blob in blobs for each in (blob, bytes(id))]
@@ -139,10 +142,14 @@ def _head(opened: Opened) -> Position:
     return position(opened.header.state.partition(b" ")[0])
 
 
+def _birth(opened: Opened) -> list[bytes]:
+    return opened.header.state.split()[1:2]
+
+
 def _beside(state: bytes, opened: Opened) -> Outcome:
     """Whether the channel that Redis has is the object's, or a continuation of it."""
     head, _, rest = state.partition(b" ")
-    same_birth = rest.split()[:1] == opened.header.state.split()[1:2]
+    same_birth = rest.split()[:1] == _birth(opened)
     with suppress(ValueError):
         if same_birth and position(head) >= _head(opened):
             return "present"
