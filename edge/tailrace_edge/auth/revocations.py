@@ -24,7 +24,7 @@ class Revocations:
     def __init__(self) -> None:
         self.tried = asyncio.Event()  # Redis has been asked, whatever came of it
         self.on_revoked: Callable[[str], None] = lambda sender: None
-        self._read = False
+        self.is_read = False
         self._buckets: dict[int, tuple[array[int], array[int]]] = {}  # hashes, and the second for each
 
     async def run(self, log: Log) -> None:
@@ -60,10 +60,10 @@ class Revocations:
 
     def vouch_for(self, grant: Grant) -> Grant:
         """As `check`, but for use now, which needs all the revocations to have been read once."""
-        if not self._read and grant.sender is not None:
+        if not self.is_read and grant.sender is not None:
             raise Problem("unavailable", "this edge has not read the revocations yet; try again")
         return self.check(grant)
 
     def _on_read(self, whole: bool) -> None:
-        self._read |= whole
+        self.is_read |= whole
         self.tried.set()

@@ -23,6 +23,7 @@ class Seating:
         self.sampled_at = 0  # the second of the last sample, by Redis's clock
         self.read_at = 0  # likewise, of the rooms' states
         self._revocations = revocations
+        self._early: dict[Subscriber, Grant] = {}  # seated before any token could be vouched for
 
     def seat(
         self, subscriber: Subscriber, credential: Credential, wake: Callable[[], bool] | None = None
@@ -44,6 +45,7 @@ class Seating:
             if room := self.room_of(subscriber):
                 self.roster.leave(room, subscriber, time.monotonic())
                 self.owed.pop(subscriber, None)
+                self._early.pop(subscriber, None)
                 metrics.PRESENCE_SUBSCRIBERS.add(-1)
 
     def review(self, subscribers: Iterable[Subscriber], credential: Credential) -> None:
@@ -57,12 +59,18 @@ class Seating:
                     self.seat(subscriber, credential, new.wake)
 
     def sample(self, second: int) -> Values:
+        if self._revocations.is_read:
+            for subscriber, grant in list(self._early.items()):
+                self.review([subscriber], grant)
         self.samples, self.sampled_at = self.samples + 1, second
         return self.roster.sample(time.monotonic())
 
     def _seat_for(self, subscriber: Subscriber, grant: Credential, wake: Callable[[], bool] | None) -> Seat:
+        self._early.pop(subscriber, None)
         if not isinstance(grant, Grant):
             return Seat(wake=wake)
+        if not self._revocations.is_read:
+            self._early[subscriber] = grant
         feed = subscriber.feed
         covered = feed.rule.presence == "members" and self.covers(grant, feed.channel)
         return Seat(grant.sender or ANONYMOUS, covered, grant.info if covered else None, wake)
