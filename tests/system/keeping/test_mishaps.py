@@ -59,6 +59,21 @@ async def test_an_evicted_state_leaves_its_object_and_blobs_for_a_rebuild(stack,
     assert await stack.stored(channel) == [large(channel)]
 
 
+async def test_a_snapshot_whose_object_is_deleted_is_rebuilt_from_the_newer_one(stack, terminal):
+    await stack.publish(channel := unique("all"), [0])
+    [old] = await slept(stack, channel)
+    snapshot = stack.redis.call("GET", key := KEYS.of(channel.encode()).state)
+    await stack.publish(channel, [1])
+    [new] = await slept(stack, channel)
+    await eventually(lambda: len(files_of(stack.place.path, channel)) == 1, "the old object to go")
+    stack.redis.call("SET", key, snapshot)
+    await finished(stack, "objects")
+    assert not stack.redis.call("HGET", KEYS.retired(KEYS.partition(channel.encode())), new.object)
+    assert asleep(stack, channel) == old
+    terminal.run("rebuild", *flags(stack.redis, stack.place.path))
+    assert await stack.stored(channel) == [0, 1]
+
+
 async def test_an_evicted_list_of_parked_blobs_makes_no_orphans(stack):
     channel, key = await parked(stack)
     witness = stack.place.orphan_beside(min(stack.place.holding(f"<{channel}>")))

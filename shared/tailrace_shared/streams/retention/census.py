@@ -3,7 +3,11 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 
+from tailrace_shared.blobs.objects import Objects
 from tailrace_shared.model.asleep import Asleep
+from tailrace_shared.model.hibernation.header import Header
+from tailrace_shared.model.positions import parse_position
+from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
@@ -53,6 +57,17 @@ async def asleep_of(log: Log, names: Iterable[bytes]) -> dict[bytes, Asleep]:
         except ValueError:
             continue  # a damaged state, which the sweep reports
     return found
+
+
+async def is_outlived(objects: Objects, state: bytes, header: Header) -> bool:
+    """Whether a state names an object that is gone, and `header` is a later one's, as after a restore."""
+    try:
+        (head, born), (later, same) = (each.decode().split()[:2] for each in (state, header.state))
+        if not (asleep := Asleep.of(state)) or born != same or parse_position(later) < parse_position(head):
+            return False
+    except (ValueError, Problem):
+        return False  # a damaged state, which the sweep reports
+    return await objects.get(header.channel, asleep.object, 0, 1) is None
 
 
 async def sleepers(log: Log, rest: int = REST) -> AsyncIterator[dict[bytes, Asleep]]:

@@ -18,7 +18,7 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.scripts import load_script
 
 from .blob_owners import watch
-from .census import Names, sleepers
+from .census import Names, is_outlived, sleepers, states_of
 from .object_owners import mark_in_redis, marks_of
 from .rule_sets import Retention
 from .sweep import FIELDS_A_CALL, Pace, scan_list
@@ -96,7 +96,7 @@ class Lifetimes(Struct):
             logger.warning(what, objects=unknown, fix="run `tailrace rebuild`", every=3600)
 
     async def _retire(self, listed: Listed, partition: int) -> bytes:
-        """Returns the answer of orphan.lua, if it was asked."""
+        """Returns an answer like those of orphan.lua, or nothing."""
         log, key = self.log, self.log.keys.retired(partition)
         if await log.primary(partition).call(b"HGET", key, listed.name):
             return b""
@@ -108,6 +108,9 @@ class Lifetimes(Struct):
             return b""
         keys = *log.keys.of(channel), key
         rule, header = self.retention.rule_of(channel), opened.header
+        state = (await states_of(log, [channel]))[channel]
+        if not listed.is_flag and await is_outlived(self.objects, state, header):
+            return b"unknown"
         keep_for = rule.keep_for if rule else int(header.state.split()[KEEP_FOR])
         until = 0 if listed.is_flag else header.rows[-1].last.ms + keep_for if keep_for else b""
         verdict: bytes = await log.primary(partition).run(_ORPHAN, keys, (channel, listed.name, until))

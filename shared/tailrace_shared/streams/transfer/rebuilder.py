@@ -15,7 +15,7 @@ from tailrace_shared.model.asleep import KEEP_FOR
 from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.read.sleeping import for_each
 from tailrace_shared.streams.read.stretches import position
-from tailrace_shared.streams.retention.census import sleepers
+from tailrace_shared.streams.retention.census import is_outlived, sleepers
 from tailrace_shared.streams.retention.object_owners import marks_of
 from tailrace_shared.streams.room import cost_of
 from tailrace_shared.streams.scripts import load_script
@@ -79,10 +79,10 @@ class Rebuilder:
         chosen = max(
             opened, key=lambda each: (_head(opened[each]), each in whole, opened[each].header.written)
         )
-        channel = opened[chosen].header.channel
-        if has := await self._pinned.call(
-            self._log.keys.partition(channel), b"GET", self._log.keys.of(channel).state
-        ):
+        channel, keys = (header := opened[chosen].header).channel, self._log.keys
+        has = await self._pinned.call(keys.partition(channel), b"GET", keys.of(channel).state) or b""
+        is_listed = any(each.name.encode() in has for each in candidates)  # which spares a fetch
+        if has and (is_listed or not await is_outlived(self._objects, has, header)):
             outcome = _beside(has, opened[chosen])
         elif any(each.is_flag and each.name == chosen.name for each in files) and not self._with_stale:
             outcome = "stale"
@@ -93,7 +93,7 @@ class Rebuilder:
             kin = {each for each in opened if _birth(opened[each]) == _birth(opened[chosen])}
             kin |= {each for each in files if mark_of(each.name) == mark_of(chosen.name) and not each.is_flag}
             others = [each.name for each in kin - {chosen}]
-            outcome = await self._write(opened[chosen], chosen.name, blobs, others)
+            outcome = await self._write(opened[chosen], chosen.name, blobs, others, has)
         self._count(outcome, channel.decode(errors="replace"))
 
     async def _open(self, listed: Listed) -> Opened | None:
@@ -101,7 +101,7 @@ class Rebuilder:
         return opened if opened and digest_of(opened.header.channel) == listed.digest else None
 
     async def _write(
-        self, opened: Opened, name: str, blobs: list[tuple[Position, str]], others: list[str]
+        self, opened: Opened, name: str, blobs: list[tuple[Position, str]], others: list[str], replaced: bytes
     ) -> Outcome:
         header, keys = opened.header, self._log.keys
         partition = keys.partition(header.channel)
@@ -114,7 +114,7 @@ class Rebuilder:
         fields = header.state.split(b" ")
         fields[KEEP_FOR] = b"0"
         state = header.asleep(name).added_to(b" ".join(fields))
-        arguments: list[Argument] = [header.channel, name, state, len(blobs)]
+        arguments: list[Argument] = [header.channel, name, state, replaced, len(blobs)]
         arguments += [each for id, blob in blobs for each in (blob, bytes(id))]
         named = *keys.of(header.channel), keys.retired(partition), keys.blobs(partition)
         await self._pinned.require_room(partition, cost_of(len(state), 1 + len(blobs), 0))
