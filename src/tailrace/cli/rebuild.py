@@ -43,8 +43,9 @@ def rebuild(with_stale: bool, adopts: bool, **flags: Any) -> None:
     It names each channel that it cannot bring back, and the exit status is then 1.
 
     \b
-    Example:
+    Examples:
       tailrace rebuild --redis redis://new:6379 --blobs s3://bucket/tailrace
+      tailrace rebuild --redis redis://redis:6379 --blobs /mnt/new-disk/blobs --adopt-store
     """
 
     def on_skipped(outcome: Outcome, what: str) -> None:
