@@ -53,9 +53,9 @@ requires:
 
 Eight more threads are `sleepers`. They have `hibernate_after`, a change every few seconds, and subscribers
 who soon leave. They are held to all of the above, and the objects that a snapshot names count as part of it.
-Their earlier objects and removed blobs have a grace, whose end tests/system/sleep_faults covers. After each
-storm all must go to sleep, and are woken. The run fails unless channels slept and woke during faults. In the
-set-up `replicated`, the blob store is a real S3 server, whose links have faults too.
+Their earlier objects and removed blobs have a grace, whose end tests/system/hibernation/faults covers.
+After each storm all must go to sleep, and are woken. The run fails unless channels slept and woke during
+faults. In the set-up `replicated`, the blob store is a real S3 server, whose links have faults too.
 
 Two `rooms` have named and anonymous members on every transport, who come, go and move between edges. Half
 of them also follow a latest channel. `room_checker` requires:

@@ -1,0 +1,1 @@
+"""Sleeping channels under retention, export, rebuild and the deletion of objects."""
