@@ -39,6 +39,8 @@ SHORT_AT_ONCE, LONG_AT_ONCE, BRIEF_AT_ONCE = 16, 2, 4
 TURN_SECONDS = 20  # a wake that gets no turn in this time is given up
 _LONG_BYTES, _LONG_MESSAGES = 256 * 1024, 2000
 _REST = 2  # so that long wakes together take at most a third of Redis's time
+_STARTS = 3  # of one wake, whose staged keys Redis may evict each time
+_PROBE_SECONDS = 1  # between attempts to put back a channel that could not go back
 _WAKE = load_script("hibernation/wake")
 
 
@@ -47,7 +49,7 @@ class Need(IntEnum):
 
     POST = 0
     PUBLISH = 1
-    SWEEP = 2  # no limit; but nobody has asked for it, so it must not make a damaged object's gap permanent
+    SWEEP = 2  # as a publish; but nobody asked for it, so it must not make a damaged object's gap permanent
     REMOVAL = 3  # no limit
 
 
@@ -73,6 +75,7 @@ class Waker:
         # Bulk work retracts inside `briefly`, so retractions must not wait for its turns.
         self._bulk, self._removals = asyncio.Semaphore(BRIEF_AT_ONCE), asyncio.Semaphore(BRIEF_AT_ONCE)
         self._share = Share(_REST)
+        self._stranded: tuple[bytes, Problem, float] | None = None  # the last that could not go back
 
     async def wake(self, channel: bytes, need: Need = Need.PUBLISH) -> bool:
         """Returns whether the channel was asleep. Raises `Full`, or a 503."""
@@ -90,12 +93,17 @@ class Waker:
                     raise
 
     @asynccontextmanager
-    async def briefly(self, channel: bytes, need: Need = Need.REMOVAL) -> AsyncIterator[None]:
-        """For bulk work: a sleeping channel is awake in the block, even on a full Redis, and asleep after it.
+    async def briefly(
+        self, channel: bytes, need: Need = Need.REMOVAL, can_wait: bool = False
+    ) -> AsyncIterator[None]:
+        """For bulk work: a sleeping channel is awake in the block, and asleep after it.
 
-        If it cannot go back, that is raised only when Redis is short of room, where the work must stop.
+        While channels cannot go back, as when the store is full, each would stay in Redis. So no more are
+        woken if Redis is short of room, or if the work `can_wait`.
         """
         async with self._bulk:
+            if self._stranded and (can_wait or not await self._has_room(channel, 0, Need.POST)):
+                await self._require_way_back()
             was_asleep = await self.wake(channel, need)
             try:
                 yield
@@ -137,8 +145,17 @@ class Waker:
                     break
         except Problem as problem:
             logger.warning("a channel stays awake for now", cause=problem.detail, every=10)
+            self._stranded = channel, problem, time.monotonic()
             return problem
+        if self._stranded and self._stranded[0] == channel:
+            self._stranded = None
         return None
+
+    async def _require_way_back(self) -> None:
+        if self._stranded and time.monotonic() - self._stranded[2] > _PROBE_SECONDS:
+            await self._put_back(self._stranded[0])
+        if self._stranded:
+            raise self._stranded[1].with_traceback(None)
 
     async def _wake(self, channel: bytes, need: Need) -> bool:
         began = time.monotonic()
@@ -170,11 +187,12 @@ class Waker:
             raise Unreachable("the writer has no --blobs")
         if not await self._has_room(channel, asleep.size, need):  # which spares a fetch
             raise Full
-        steps, has_staged = Steps(self._objects, channel, asleep, head), False
+        steps, has_staged, starts = Steps(self._objects, channel, asleep, head), False, 0
         while True:
             step = await steps.step(number)
             is_spared = bool(steps.lost) and need == Need.SWEEP
-            if is_spared or not await self._has_room(channel, step.left, need):
+            starts += number == 0
+            if is_spared or starts > _STARTS or not await self._has_room(channel, step.left, need):
                 if has_staged:
                     await self._discard(channel)
                 raise DamagedObject if is_spared else Full
@@ -186,7 +204,7 @@ class Waker:
                 return
             asleep, number, has_staged = Asleep.parse(found[0]), found[2], True
             if asleep.object != steps.asleep.object:  # it has woken and slept again meanwhile
-                steps = Steps(self._objects, channel, asleep, position(found[1]))
+                steps, starts = Steps(self._objects, channel, asleep, position(found[1])), 0
 
     async def _run(self, channel: bytes, *step: Argument) -> int | tuple[bytes, bytes, int]:
         async def attempt() -> Any:
@@ -210,7 +228,7 @@ class Waker:
                 if not await free_surplus(self._log, self._retention, self._room.partitions_on(connection)):
                     return False
 
-        return need >= Need.SWEEP or await self._log.with_retries(attempt)
+        return need == Need.REMOVAL or await self._log.with_retries(attempt)
 
     async def _discard(self, channel: bytes) -> None:
         with suppress(Problem):  # the keys expire anyway

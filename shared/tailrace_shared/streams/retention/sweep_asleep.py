@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 
 from tailrace_shared.blobs.store import Unreachable
-from tailrace_shared.connections.errors import Damaged, Unavailable
+from tailrace_shared.connections.errors import Damaged, Full, Unavailable
 from tailrace_shared.model.hibernation.showing import Keeps, Showing
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.hibernation.waker import DamagedObject, Need, Waker
@@ -20,6 +20,13 @@ from .sweep import CHANNELS_A_CALL, Swept, apply_rules, scan_channels
 logger = structlog.get_logger()
 
 _SHUNNED_SECONDS = 60  # after a slow fault of the store, or each channel would wait for its own timeout
+_UNTRIMMED: dict[type[Problem], tuple[str, str]] = {  # why, and the fix
+    DamagedObject: (
+        "its object is damaged",
+        "restore the object, or run `tailrace trim` to make its gap permanent",
+    ),
+    Full: ("Redis has no room to wake it", "raise maxmemory"),
+}
 
 
 async def sweep_channels(
@@ -35,20 +42,16 @@ async def sweep_channels(
             if away and began < away[1]:
                 each.fault = away[0]
             elif await _judge(log, retention, each):
-                async with waker.briefly(each.channel, need):
+                async with waker.briefly(each.channel, need, can_wait=True):
                     for awake in await apply_rules(log, retention, [each.channel]):
                         each.deleted, each.hidden, each.fault = awake.deleted, awake.hidden, awake.fault
         except Problem as problem:
             if isinstance(problem, Unavailable) and not isinstance(problem, Damaged):
                 raise
             each.fault = problem.with_traceback(None)
-            if isinstance(problem, DamagedObject):
-                logger.warning(
-                    "a sleeping channel is not trimmed, because its object is damaged",
-                    channel=each.channel.decode(errors="replace"),
-                    fix="restore the object, or run `tailrace trim` to make its gap permanent",
-                    every=10,
-                )
+            if known := _UNTRIMMED.get(type(problem)):
+                what, name = f"a sleeping channel is not trimmed, because {known[0]}", each.channel
+                logger.warning(what, channel=name.decode(errors="replace"), fix=known[1], every=10)
             if isinstance(problem, Unreachable) and time.monotonic() - began > 1:
                 away = problem, time.monotonic() + _SHUNNED_SECONDS
 
