@@ -15,10 +15,11 @@ from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.read.sleeping import Sleeping, for_each
 
 from .rule_sets import Retention
-from .sweep import CHANNELS_A_CALL, Swept, apply_rules, scan_channels
+from .sweep import CHANNELS_A_CALL, Pace, Swept, apply_rules, scan_channels
 
 logger = structlog.get_logger()
 
+_TENDING_REST = 1  # since most of that time is the store's, and not Redis's
 _SHUNNED_SECONDS = 60  # after a slow fault of the store, or each channel would wait for its own timeout
 _UNTRIMMED: dict[type[Problem], tuple[str, str]] = {  # why, and the fix
     DamagedObject: (
@@ -55,9 +56,15 @@ async def sweep_channels(
             if isinstance(problem, Unreachable) and time.monotonic() - began > 1:
                 away = problem, time.monotonic() + _SHUNNED_SECONDS
 
-    async for names in scan_channels(log, CHANNELS_A_CALL):
+    pace = Pace()
+    async for names in scan_channels(log, CHANNELS_A_CALL, rest=0):
         swept = await apply_rules(log, retention, names)
-        await for_each(tend, [each for each in swept if each.asleep])
+        await pace.rest()
+        if asleep := [each for each in swept if each.asleep]:
+            tending = Pace(_TENDING_REST)
+            await for_each(tend, asleep)
+            await tending.rest()
+            pace = Pace()
         for each in swept:
             yield each
 

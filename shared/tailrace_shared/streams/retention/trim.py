@@ -24,15 +24,16 @@ async def trim_now(log: Log, blobs: Blobs | None = None) -> dict[str, tuple[int,
     retention = Retention(log, InForce(settings))
     await retention.refresh()
     deleted: dict[str, tuple[int, int]] = {}
-    faults: list[Problem] = []
+    first: Problem | None = None
+    faults = 0
     async for each in sweep_channels(log, retention, Waker(log, retention, Room(log), blobs), Need.REMOVAL):
         if each.fault is not None:
-            faults.append(each.fault)
+            first, faults = first or each.fault, faults + 1
         elif each.deleted:
             entries, channels = deleted.get(each.rule.match, (0, 0))
             deleted[each.rule.match] = entries + each.deleted, channels + 1
-    if faults:
-        first, others = faults[0], f"({len(faults)} such channels; the others were trimmed)"
+    if first is not None:
+        others = f"({faults} such channels; the others were trimmed)"
         if isinstance(first, Unreachable):
             raise Unreachable(f"{first.cause if blobs else 'needed for sleeping channels'} {others}")
         raise Damaged(f"{first.cause if isinstance(first, Damaged) else first.detail} {others}")
