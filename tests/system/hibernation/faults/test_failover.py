@@ -6,7 +6,8 @@ from copy import copy
 import pytest
 
 from tests.support import RedisServer, eventually
-from tests.support.sleeping import KEYS, asleep, put_to_sleep
+from tests.support.sleeping import KEYS, asleep
+from tests.system.hibernation.upkeep.stores import slept
 
 from .conftest import GRACE
 from .threads import Thread, all_asleep, check_the_end, keep_awake
@@ -102,7 +103,7 @@ async def test_a_failover_brings_a_sleeping_head_back(gated, tmp_path):
     await publishing
     for thread, change in zip(threads, changes, strict=True):
         await getattr(as_it_is(thread), change)()
-    await put_to_sleep(stack, threads[0].name)
+    await slept(stack, threads[0].name)  # unless the job has been quicker
     fail_over(stack, replica)
     assert [asleep(stack, thread.name) for thread in [*threads, half_awake]] == first
     for thread in *threads, half_awake:

@@ -9,8 +9,9 @@ import pytest
 from tailrace_shared.model.hibernation.header import unpack_header
 from tests.support import Sse, eventually, problem, route
 from tests.support.proxies import canned
-from tests.support.sleeping import asleep, put_to_sleep
+from tests.support.sleeping import KEYS, asleep, put_to_sleep
 from tests.support.stored_objects import object_paths
+from tests.system.hibernation.upkeep.stores import slept
 
 from .threads import Thread, check_the_end
 from .traps import trapping
@@ -21,9 +22,12 @@ CANNOT_SLEEP = "channels cannot go to sleep for now"
 
 
 async def sleeper(stack, length=8):
+    """The writer fetches an object to park its blobs, which must not be taken for a test's own fetch."""
     thread = await Thread(stack, "due").fill(length)
-    if not asleep(stack, thread.name):
-        await put_to_sleep(stack, thread.name)
+    await slept(stack, thread.name)
+    await eventually(
+        lambda: thread.name.encode() in b" ".join(stack.redis.call("HVALS", KEYS.parked(0))), "the parking"
+    )
     return thread
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from tailrace_shared.streams.hibernation.waker import BRIEF_AT_ONCE
 from tests.support import eventually, problem, route
+from tests.support.moderating import about, cut_short, publish_as
 from tests.support.sleeping import KEYS, asleep
 
 from .stores import slept
@@ -37,13 +38,19 @@ async def too_long_to_wake(stack, policy):
     return ids
 
 
-async def test_the_sweep_stops_waking_while_the_store_is_full(stack):
+async def too_large_to_go_back(stack):
     channels = [f"thread:{n}" for n in range(5 * BRIEF_AT_ONCE)]
     for channel in channels:
         await stack.publish(channel, [secrets.token_urlsafe(45_000) for _ in range(6)])
+    await publish_as(stack, "ann", channels)
     await slept(stack, *channels)
     resource.prlimit(stack.writer.pid, resource.RLIMIT_FSIZE, (200_000, resource.RLIM_INFINITY))
-    stack.config_path.write_text(f"{CONFIG}keep_messages = 5\n")
+    return channels
+
+
+async def test_the_sweep_stops_waking_while_the_store_is_full(stack):
+    channels = await too_large_to_go_back(stack)
+    stack.config_path.write_text(f"{CONFIG}keep_messages = 6\n")
 
     def awake():
         return sum(not asleep(stack, channel) for channel in channels)
@@ -55,7 +62,15 @@ async def test_the_sweep_stops_waking_while_the_store_is_full(stack):
     await eventually(has_swept_twice, "two sweeps")
     assert 0 < awake() <= BRIEF_AT_ONCE
     resource.prlimit(stack.writer.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    await eventually(lambda: {length(stack, channel) for channel in channels} == {5}, "the trimming")
+    await eventually(lambda: {length(stack, channel) for channel in channels} == {6}, "the trimming")
+
+
+async def test_removing_a_sender_stops_waking_when_both_the_store_and_redis_are_full(stack):
+    channels = await too_large_to_go_back(stack)
+    stack.redis.call("CONFIG", "SET", "maxmemory", 1)
+    *_, last = await cut_short(stack, "DELETE", about("senders", "ann"))
+    assert last["error"]["status"] == 503
+    assert 0 < sum(not asleep(stack, channel) for channel in channels) <= BRIEF_AT_ONCE
 
 
 @pytest.mark.parametrize("policy", ["noeviction", "allkeys-lru"])
