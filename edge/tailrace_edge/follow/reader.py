@@ -192,8 +192,11 @@ class Reader:
             self.hub.finish_read(feed, stretch) if asked.rule is feed.rule else abandon_read(self.hub, feed)
 
     async def _fetch_parts(self, feed: Feed, asked: Read, lacking: Lacking) -> None:
-        """If the parts are late, serve those at the head, who need none. The fetch goes on meanwhile."""
-        late = time.monotonic() + PARTS_SECONDS
+        """If the parts are late, serve those at the head, who need none. The fetch goes on meanwhile.
+
+        That is no answer for the others, so a session that is still opening is told in time to retry.
+        """
+        late, answered_at = time.monotonic() + PARTS_SECONDS, feed.answered_at
         with suppress(Unreachable, TimeoutError):
             async with asyncio.timeout(PARTS_SECONDS):
                 await lacking.fetch()
@@ -208,6 +211,7 @@ class Reader:
         if isinstance(result, Stretch):
             del lacking
             await self._fetch(feed, asked, result)
+            feed.answered_at = answered_at if asked.start == NOW else feed.answered_at
         else:
             abandon_read(self.hub, feed)
 

@@ -13,7 +13,7 @@ from tailrace_shared.model.events import Page
 if TYPE_CHECKING:
     from .session import Session
 
-OPENING_SECONDS = 4  # without an answer from Redis
+OPENING_SECONDS = 4  # without an answer from Redis, or from the store for a sleeping channel
 OPENING_BYTES = 1024 * 1024  # of first pages, held until every position is known
 
 

@@ -19,7 +19,7 @@ from tailrace_shared.telemetry import metrics
 
 from .registry import Registry
 
-NO_LOG = "Redis is not available"
+NO_LOG = "Redis or the blob store is not available"
 NEW_CONFIG = "the config has changed"
 CLOSE_REASONS = {Closing.DRAINING: "drain", Closing.BUSY: "busy", Closing.MISBEHAVED: "misbehaved"}
 

@@ -27,7 +27,7 @@ ASLEEP_A_READ = 128  # whose parts are fetched and held together
 
 
 class Shown(Struct):
-    """A channel is left out if its call's bytes did not reach it."""
+    """A channel is left out if its call's bytes did not reach it, or its parts wait their turn."""
 
     found: dict[bytes, Found] = field(default_factory=dict)
     faults: dict[bytes, Problem] = field(default_factory=dict)  # why a channel has shown nothing
@@ -45,20 +45,23 @@ class Bodies:
     async def read(self, spans: Mapping[bytes, Span], may_wait: bool) -> Shown:
         """Without `may_wait`, a channel shows only what precedes a blob that has to be fetched."""
         shown = await self._read_all(spans, {})
-        if may_wait and (
-            held := [shown.asleep[each] for each in spans if each in shown.asleep][:ASLEEP_A_READ]
-        ):
+        waited = [each for each in spans if each in shown.asleep][:ASLEEP_A_READ] if may_wait else []
+        if held := [shown.asleep[each] for each in waited]:
             with suppress(TimeoutError):
                 async with asyncio.timeout(WAIT_SECONDS):
                     await for_each(_fetch_parts, held)
             shown = await self._read_all(spans, {})
-        if not (shown.lacking and may_wait):
-            return shown
-        fetches = [
-            self._fetch(asked, spans[asked.channel], stretch) for asked, stretch in shown.lacking.values()
-        ]
-        fetched = dict(zip(shown.lacking, await asyncio.gather(*fetches), strict=True))
-        return await self._read_all(spans, fetched)  # any of the entries may have been retracted meanwhile
+        if shown.lacking and may_wait:
+            fetches = [
+                self._fetch(asked, spans[asked.channel], each) for asked, each in shown.lacking.values()
+            ]
+            fetched = dict(zip(shown.lacking, await asyncio.gather(*fetches), strict=True))
+            shown = await self._read_all(spans, fetched)  # any entry may have been retracted meanwhile
+        # While the oldest comes, the others are no fault: they wait for the next read.
+        if not (waited and waited[0] in shown.found):
+            late = Unreachable("a sleeping channel's parts have not come in time")
+            shown.faults |= dict.fromkeys(shown.asleep, late)
+        return shown
 
     async def _read_all(self, spans: Mapping[bytes, Span], fetched: Mapping[bytes, Stretch | None]) -> Shown:
         rules, shown = self._in_force.settings.rules, Shown()
@@ -72,7 +75,6 @@ class Bodies:
                     shown.faults[channel] = result
                 elif isinstance(result, Lacking):
                     shown.asleep[channel] = result
-                    shown.faults[channel] = Unreachable("a sleeping channel's parts have not come in time")
                 elif result is not None:
                     if result.refers and not self._fetcher.fill(result):
                         shown.lacking[channel] = asked, copy(result)

@@ -1,0 +1,100 @@
+"""A reader that needs the store gets an answer in time, and holds up nobody else for long."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.support import RULES, Sse, WebSocket, eventually, problem, route, unique
+from tests.support.blob_stores import Folder
+from tests.support.receivers import HOOK_ENV, Receiver, state, webhook
+from tests.support.sleeping import put_to_sleep
+from tests.support.stack import Stack
+
+pytestmark = pytest.mark.anyio
+
+CONFIG = f"""{RULES}
+[[channels]]
+match = "hook:*"
+firehose = true
+"""
+
+
+@pytest.fixture(scope="module")
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory, receiver):
+    folder, config = tmp_path_factory.mktemp("stack"), CONFIG + webhook("site", receiver.url, "hook:*")
+    place = Folder(folder / "store")
+    with Stack(folder, config=config, env=HOOK_ENV, **place.options) as stack:
+        stack.place = place
+        yield stack
+
+
+@pytest.fixture
+def stack(watch, running):
+    return watch(running)
+
+
+async def test_with_the_store_away_a_replay_is_refused_and_its_connection_goes_on(stack):
+    thread, other = unique(), unique()
+    ids = await stack.publish(thread, ["a", "b"])
+    await put_to_sleep(stack, thread)
+    async with WebSocket(stack.edge).open() as socket:
+        with stack.place.unreachable():
+            reply, poll = await asyncio.gather(
+                socket.command("subscribe", channel=thread, last=2),
+                stack.edge.request("GET", route("poll", thread, after=ids[0], timeout=1)),
+            )
+            assert (reply.type, reply.code) == ("error", "unavailable")
+            assert problem(poll) == (503, "unavailable")
+            assert (await socket.command("subscribe", channel=other)).type == "ok"
+            await socket.expect_subscribed([other])
+        assert (await socket.command("subscribe", channel=thread, last=2)).type == "ok"
+        await socket.expect_subscribed([other, thread])
+        assert await socket.data(2) == ["a", "b"]
+
+
+async def test_the_largest_ids_are_answered_as_when_awake(stack):
+    await stack.publish(thread := unique(), ["a", "b"])
+    most = "9" * 19
+
+    async def answers():
+        queries = {"id": f"1-{most}"}, {"after": f"{most}-{most}"}, {"before": f"{most}-{most}"}
+        pages = [await stack.edge.request("GET", route("history", thread, **each)) for each in queries]
+        async with Sse(stack.edge).subscribe(thread, after=f"{most}-{most}") as events:
+            return [(page.status_code, page.text) for page in pages], await events.next()
+
+    awake = await answers()
+    await put_to_sleep(stack, thread)
+    assert await answers() == awake
+
+
+async def test_a_webhook_repeats_a_request_of_many_sleeping_channels_in_one_attempt(stack, receiver):
+    """What an attempt has fetched is forgotten before the next, once the pauses have grown to a minute."""
+    threads = [unique("hook") for _ in range(400)]
+    await eventually(lambda: _has_cursor(stack), "the webhook to begin")
+    receiver.reply = (500, b"")
+    receiver.open.clear()
+    await stack.writer.request("POST", "/v1/publish", json=[{"channel": each, "data": 1} for each in threads])
+    first = await receiver.next_call(0)
+    assert len(json.loads(first.body)["events"]) == len(threads)
+    await put_to_sleep(stack, *threads)
+    errors = set()
+
+    async def is_repeated():
+        errors.add((await state(stack.writer))["last_error"])
+        return len(receiver.calls) > 1
+
+    receiver.open.set()
+    await eventually(is_repeated, "the request to be repeated")
+    assert errors <= {None, "status 500"}
+    assert receiver.calls[1].body == first.body
+
+
+async def _has_cursor(stack):
+    return (await state(stack.writer))["cursor"]
