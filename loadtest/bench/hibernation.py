@@ -114,18 +114,27 @@ def _going_to_sleep(stack: Stack, threads: _Threads, numbers: range, bare: bool 
     awake, streams, count = threads.used_memory() - memory, list(set(threads.awake())), len(numbers)
     some, exists = streams[:100], threads.redis.exists  # asking after all would add to Redis's work
     threads.sleep_after("1s")
-    with Bystander(stack) as bystander:
-        _wait(lambda: exists(*some) < len(some), "no thread went to sleep")
-        began, before, left = time.monotonic(), stack.cpu_us(), max(1, exists(*streams))
-        _wait(lambda: not (exists(*some) or exists(*streams)), "the threads did not go to sleep")
-        rate, cpu = left / (time.monotonic() - began), stack.cpu_since(before, left, "thread")
+    _wait(lambda: exists(*some) < len(some), "no thread went to sleep")
+    began, before, left = time.monotonic(), stack.cpu_us(), max(1, exists(*streams))
+    _wait(lambda: not (exists(*some) or exists(*streams)), "the threads did not go to sleep")
+    rate, cpu = left / (time.monotonic() - began), stack.cpu_since(before, left, "thread")
     return cpu | {
         "threads_per_s": rate,
         "redis_percent_of_a_core": cpu["redis_us_per_thread"] * rate / 1e4,
-        "live_ms": bystander.worst["live_ms"],
         "redis_bytes_awake": awake / count,
         "store_ratio": (_sizes(threads.folder)[0] - stored) / awake,
     }
+
+
+def _slowest_message(stack: Stack, threads: _Threads, numbers: range) -> float:
+    """In a pass of its own, since the bystander's requests would count as the cost of going to sleep."""
+    threads.sleep_after("never")
+    threads.fill(numbers)
+    streams, exists = list(set(threads.awake())), threads.redis.exists
+    threads.sleep_after("1s")
+    with Bystander(stack) as bystander:
+        _wait(lambda: not (exists(*streams[:100]) or exists(*streams)), "the threads did not go to sleep")
+    return bystander.worst["live_ms"]
 
 
 def sleeping(stack: Stack, scale: float) -> Figures:
@@ -149,6 +158,7 @@ def sleeping(stack: Stack, scale: float) -> Figures:
 
     bare = _going_to_sleep(stack, threads, range(total, total + first), bare=True)
     return figures | {
+        "live_ms": _slowest_message(stack, threads, range(total + first, total + 2 * first)),
         "threads": total,
         "published_bytes": sum(map(len, threads.pool)) / len(threads.pool) * SHORT,
         "redis_bytes_asleep": asleep,
