@@ -2,11 +2,12 @@
 
 import asyncio
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from tests.support import Sse, WebSocket, bearer, eventually, problem, route, token, unique
+from tests.support.events import Ended
 from tests.support.firehose import Backend, told
 from tests.support.push_stream import CONFIG as PUSH_STREAM
 from tests.support.push_stream import say, texts
@@ -179,8 +180,12 @@ async def test_with_the_store_away_history_is_refused_and_only_replays_wait(stac
     sse = Sse(stack.edge)
 
     async def replay(**start):
-        async with sse.subscribe(channel, **start) as events:
-            return await events.next()
+        async def attempt():
+            with suppress(Ended):  # after a few seconds, an EventSource is told to come back
+                async with sse.subscribe(channel, **start) as events:
+                    return await events.next()
+
+        return await eventually(attempt, "the replay")
 
     with away(stack):
         before = fetches(stack)
