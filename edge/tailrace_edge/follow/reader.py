@@ -15,7 +15,7 @@ from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.errors import Unavailable
 from tailrace_shared.model.chain import Stretch
-from tailrace_shared.model.positions import NOW, Position
+from tailrace_shared.model.positions import Position
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
 from tailrace_shared.streams.read.doorbell import Doorbell
 from tailrace_shared.streams.read.notices import Heard, Notices
@@ -23,7 +23,7 @@ from tailrace_shared.streams.read.sleeping import Lacking
 from tailrace_shared.streams.read.stretches import Read, read, read_again
 from tailrace_shared.streams.signals.listener import SignalListener
 
-from .schedule import ReadQueue, abandon_read, begin_read, recheck, take_notice
+from .schedule import ReadQueue, abandon_read, begin_read, recheck, start_at_head, take_notice
 from .watermarks import Watermarks
 
 SLICE = 512  # subscribers served in one turn of the event loop: about 3 ms of plain streams
@@ -201,17 +201,17 @@ class Reader:
             async with asyncio.timeout(PARTS_SECONDS):
                 await lacking.fetch()
             late = 0
-        if late and not feed.own_read:
-            asked = Read(feed.key, feed.rule, NOW)
-            feed.reading = NOW
         await asyncio.sleep(max(0, late - time.monotonic()))  # backoff, if the store has refused at once
+        if for_others := late and not feed.own_read:
+            asked = Read(feed.key, feed.rule, start_at_head(feed))
+            feed.reading = asked.start
         result = None
         with self._log.reporting(Unavailable):
             [result] = await read(self._log, [asked])
         if isinstance(result, Stretch):
             del lacking
             await self._fetch(feed, asked, result)
-            feed.answered_at = answered_at if asked.start == NOW else feed.answered_at
+            feed.answered_at = answered_at if for_others else feed.answered_at
         else:
             abandon_read(self.hub, feed)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tailrace_edge.hub.feed import Feed
 from tailrace_edge.hub.hub import Hub
 from tailrace_shared.model.chain import ID_LAG_MS, Stretch, is_known
-from tailrace_shared.model.positions import Position, Since, Start
+from tailrace_shared.model.positions import NOW, Position, Since, Start
 
 _LEAST_REPLAYS = 20  # in each call, so that new messages cannot starve them
 _NEAR_ENTRIES = 900  # under what one read brings
@@ -79,6 +79,14 @@ def _earliest_near(first: Start, others: Iterable[Start]) -> Start:
     if not isinstance(first, Position):
         return first
     return min(at for at in others if isinstance(at, Position) and 0 <= first.n - at.n < _NEAR_ENTRIES)
+
+
+def start_at_head(feed: Feed) -> Start:
+    """A read that needs no entry, and serves all who wait at the head or for a time after it."""
+    if feed.head is None or feed.stale or feed.rule.mode == "latest":  # there, any time reads the value
+        return NOW
+    times = [at.ms for at in feed.wanted if isinstance(at, Since) and at.ms > feed.head.ms]
+    return Since(min(times)) if times else NOW
 
 
 def abandon_read(hub: Hub, feed: Feed) -> None:

@@ -85,7 +85,7 @@ class Channels(Struct):
         self, located: Located[Any] | None, channels: Sequence[str], text: bytes = b""
     ) -> list[ChannelInfo]:
         """A channel with no messages is erased too if it may have subscribers: that is what ends them."""
-        infos, counted = await self._describe(channels, exact=True)
+        infos, counted = await self._describe(channels, exact=True, to_erase=True)
         for info in infos:
             held = info.channel in counted.counts or not counted.unanimous
             if held or info.head is not None:
@@ -93,8 +93,11 @@ class Channels(Struct):
                 await self.moderator.erase(info.channel.encode(), rule, None, held, text)
         return infos
 
-    async def _describe(self, channels: Sequence[str], exact: bool) -> tuple[list[ChannelInfo], Round]:
-        infos = await stored_info(self.log, self.in_force.settings.rules, channels)
+    async def _describe(
+        self, channels: Sequence[str], exact: bool, to_erase: bool = False
+    ) -> tuple[list[ChannelInfo], Round]:
+        """An erasure needs nothing of the blob store, so its report must not either."""
+        infos = await stored_info(self.log, self.in_force.settings.rules, channels, may_overcount=to_erase)
         counted = await self.surveyor.count(channels, exact)
         return self._with_subscribers(infos, counted), counted
 

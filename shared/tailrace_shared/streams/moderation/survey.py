@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.config.rules import Rules
 from tailrace_shared.model.channel_info import ChannelInfo
 from tailrace_shared.model.hibernation.showing import Showing
@@ -16,8 +17,13 @@ from tailrace_shared.streams.scripts import load_script
 _SURVEY = load_script("moderation/survey")
 
 
-async def stored_info(log: Log, rules: Rules, channels: Sequence[str]) -> list[ChannelInfo]:
-    """The channels' info, without their subscribers."""
+async def stored_info(
+    log: Log, rules: Rules, channels: Sequence[str], may_overcount: bool = False
+) -> list[ChannelInfo]:
+    """The channels' info, without their subscribers.
+
+    With `may_overcount`, a sleeping channel counts all that it holds if the store cannot tell what it shows.
+    """
     infos = [ChannelInfo(channel) for channel in channels]
     asleep: list[tuple[ChannelInfo, list[Any]]] = []
 
@@ -38,8 +44,13 @@ async def stored_info(log: Log, rules: Rules, channels: Sequence[str]) -> list[C
         info, (facts, recent) = each
         sleeping = Sleeping(log, info.channel.encode(), facts, rules.of(info.channel))
         info.head = sleeping.head.id
-        info.messages = await sleeping.ask(lambda showing: showing.count(sleeping.head.unstored))
-        info.in_use = info.messages > 0 or (bool(recent) and not await sleeping.ask(Showing.is_erased))
+        try:
+            info.messages = await sleeping.ask(lambda showing: showing.count(sleeping.head.unstored))
+            info.in_use = info.messages > 0 or (bool(recent) and not await sleeping.ask(Showing.is_erased))
+        except Unreachable:
+            if not may_overcount:
+                raise
+            info.messages, info.in_use = sleeping.head.asleep.messages, True
 
     async def attempt() -> None:
         groups = log.grouped(infos, lambda info: info.channel.encode())

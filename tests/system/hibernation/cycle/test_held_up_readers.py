@@ -2,21 +2,30 @@
 
 import asyncio
 import json
+import time
+from email.utils import formatdate
 
 import pytest
 
-from tests.support import RULES, Sse, WebSocket, eventually, problem, route, unique
+from tests.support import Sse, WebSocket, eventually, problem, route, unique
 from tests.support.blob_stores import Folder
+from tests.support.push_stream import CONFIG as PUSH_STREAM
 from tests.support.receivers import HOOK_ENV, Receiver, state, webhook
 from tests.support.sleeping import put_to_sleep
 from tests.support.stack import Stack
 
 pytestmark = pytest.mark.anyio
 
-CONFIG = f"""{RULES}
+CONFIG = f"""{PUSH_STREAM}
 [[channels]]
 match = "hook:*"
 firehose = true
+
+[[locations]]
+path = "/unstored/{{channel}}"
+protocol = "push-stream"
+role = "publisher"
+store_messages = false
 """
 
 
@@ -57,6 +66,32 @@ async def test_with_the_store_away_a_replay_is_refused_and_its_connection_goes_o
         assert (await socket.command("subscribe", channel=thread, last=2)).type == "ok"
         await socket.expect_subscribed([other, thread])
         assert await socket.data(2) == ["a", "b"]
+
+
+async def test_a_replay_that_waits_for_the_store_holds_up_no_reader_from_a_later_time(stack):
+    """Push stream's clients of several channels all resume from a time."""
+    [id] = await stack.publish(thread := unique(), ["a"])
+    await put_to_sleep(stack, thread)
+    later = int(id.partition("-")[0]) // 1000 + 1
+    await eventually(lambda: time.time() > later + 1, "the next second to be past")
+    since = {"If-Modified-Since": formatdate(later, usegmt=True)}
+    async with WebSocket(stack.edge).open() as socket:
+        with stack.place.unreachable():
+            await socket.socket.send(json.dumps({"op": "subscribe", "channel": thread, "last": 1}))
+            poll = await stack.edge.request("GET", f"/poll/{thread}", headers=since)
+            assert poll.status_code == 304
+            assert (await socket.reply()).code == "unavailable"
+
+
+async def test_a_location_deletes_a_channel_that_only_its_object_could_count(stack):
+    await stack.publish(thread := unique(), ["a", "b"])
+    await stack.writer.request("POST", f"/unstored/{thread}", content="c")
+    await stack.retract(thread, (await stack.publish(thread, ["d", "e"]))[0])
+    await put_to_sleep(stack, thread)
+    with stack.place.unreachable():
+        assert (await stack.writer.request("GET", f"/pub/{thread}")).status_code == 503
+        assert (await stack.writer.request("DELETE", f"/pub/{thread}")).status_code == 200
+        assert await stack.stored(thread) == []
 
 
 async def test_the_largest_ids_are_answered_as_when_awake(stack):
