@@ -3,20 +3,43 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeVar, TypeVarTuple
+from queue import SimpleQueue
+from threading import Semaphore, Thread
+from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 # A hung mount keeps every thread that touches it, so these are not the loop's own, which name lookups need.
-_THREADS = ThreadPoolExecutor(32, "folder")
+# Nor are they an executor's, for which a process waits before it exits.
+_UNSTARTED, _IDLE = Semaphore(32), Semaphore(0)
+_CALLS = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]()
 
 
 async def run(function: Callable[[*Ts], T], *arguments: *Ts) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_THREADS, function, *arguments)
+    if not _IDLE.acquire(blocking=False) and _UNSTARTED.acquire(blocking=False):
+        Thread(target=_serve, name="folder", daemon=True).start()
+    _CALLS.put((partial(function, *arguments), outcome := Future[T]()))
+    return await asyncio.wrap_future(outcome)
+
+
+def _serve() -> None:
+    while True:
+        _settle(*_CALLS.get())
+        _IDLE.release()
+
+
+def _settle(call: Callable[[], T], outcome: Future[T]) -> None:
+    if outcome.set_running_or_notify_cancel():
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+            del call, outcome  # or the traceback would hold an object's bytes in a cycle
 
 
 def sync(path: Path) -> None:

@@ -96,7 +96,7 @@ async def _store(db: sqlite3.Connection, tally: Tally, threshold: int, flags: di
     pinned, blobs = await open_log(flags, create=not flags["dry_run"])
     now, rules = await pinned.rules()
     with progress_bar("Comparing", lambda: (None, counted(tally.channels, "channel"))):
-        await Planner(db, tally, rules, now).plan(pinned, blobs)
+        await Planner(db, tally, rules, now).plan(pinned, blobs, _note_loss)
     _report_omissions(tally)
     _report_rules(tally, known=bool(rules))
     if tally.hidden and not flags["despite_rules"]:
@@ -126,6 +126,10 @@ async def _store(db: sqlite3.Connection, tally: Tally, threshold: int, flags: di
     finally:
         note(f"Imported {counted(importer.added, 'new comment')} into {there}.")
     return importer.refused
+
+
+def _note_loss(lost: str) -> None:
+    note(f"Counted as removed: {lost} is gone or damaged.")
 
 
 def _report_omissions(tally: Tally) -> None:

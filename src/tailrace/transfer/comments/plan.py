@@ -5,7 +5,7 @@ retraction or an erasure is such an entry, which is why no import can bring back
 """
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -40,8 +40,8 @@ class Planner:
         self._db, self._tally = db, tally
         self._rules, self._now = rules, now
 
-    async def plan(self, pinned: PinnedLog, blobs: Blobs | None) -> None:
-        exporter, last = Exporter(pinned, blobs, lambda lost: None), ""
+    async def plan(self, pinned: PinnedLog, blobs: Blobs | None, on_lost: Callable[[str], None]) -> None:
+        exporter, last = Exporter(pinned, blobs, on_lost), ""
         some = "SELECT DISTINCT channel FROM places WHERE channel > ? ORDER BY 1 LIMIT ?"
         while names := [name for (name,) in self._db.execute(some, (last, _CHANNELS_A_READ))]:
             last, unseen = names[-1], dict.fromkeys(names)

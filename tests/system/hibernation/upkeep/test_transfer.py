@@ -1,5 +1,6 @@
 """Export and import treat a sleeping channel as one that is awake."""
 
+import os
 import random
 
 import pytest
@@ -115,6 +116,19 @@ async def test_an_export_fails_rather_than_be_short(stack, store, terminal, tmp_
     assert "gone or damaged" in export(terminal, stack, store, channel, status=1)
 
 
+async def test_an_export_ends_though_its_folder_hangs(stack, store, terminal):
+    """Opening a named pipe blocks, as a network file system can."""
+    await stack.publish(channel := unique("all"), ["a"])
+    await slept(stack, channel)
+    [file] = files_of(store, channel)
+    moved = file.rename(store / "moved")
+    os.mkfifo(file)
+    try:
+        assert "no answer in time" in export(terminal, stack, store, channel, status=3)
+    finally:
+        moved.rename(file)
+
+
 async def test_an_import_wakes_only_what_it_adds_to(stack, store, terminal):
     def import_(text, status=0):
         with terminal.start("import", *flags(stack.redis, store)) as child:
@@ -159,3 +173,15 @@ async def test_comments_are_imported_once_into_a_sleeping_thread(stack, store, t
     assert asleep(stack, channel) == field
     import_(*posts)
     assert [data["text"] for data in await stack.stored(channel)] == ["c1", "c2", "c3"]
+
+
+async def test_an_import_of_comments_tells_of_those_that_the_store_has_lost(stack, store, terminal):
+    name = unique().partition(":")[2]
+    text = disqus(post(1, 10, "c1"), thread(1, name))
+    terminal.run("import", *flags(stack.redis, store), stdin=text)
+    await slept(stack, channel := f"comments:{name}")
+    files_of(store, channel).pop().unlink()
+    with terminal.start("import", *flags(stack.redis, store)) as child:
+        said = child.communicate(text, 60)[1].decode()
+    assert f"the object of the sleeping channel {channel!r} is gone or damaged" in said
+    await stack.erase(channel)  # so that no later test finds a damaged channel
