@@ -85,6 +85,10 @@ class Registry:
     def subscribers_of(self, channel: bytes) -> int:
         return len(feed.subscribers) if (feed := self.hub.feeds.get(channel)) else 0
 
+    def has_live_subscriber(self, channel: bytes) -> bool:
+        feed = self.hub.feeds.get(channel)
+        return feed is not None and any(each.live for each in feed.subscribers)
+
     async def run(self) -> None:
         tick = min(TICK_SECONDS, self.heartbeat / 5)
         at_once = min(_BUCKETS, math.ceil(_BUCKETS * tick / (self.heartbeat / 10)))

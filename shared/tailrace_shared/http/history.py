@@ -1,7 +1,7 @@
 """The history route, which the edge and the writer both serve."""
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Protocol
@@ -10,12 +10,11 @@ from tailrace_shared.blobs.fetching import FORMS, Fetcher
 from tailrace_shared.config.limits import Limits
 from tailrace_shared.config.rules import Rule
 from tailrace_shared.config.settings import InForce
-from tailrace_shared.model import records
 from tailrace_shared.model.cursors import start_in
-from tailrace_shared.model.positions import Last, Position, parse_position
+from tailrace_shared.model.positions import Position, parse_position
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.read.stretches import read_history
+from tailrace_shared.streams.moderation.survey import stored_info
 from tailrace_shared.telemetry import metrics
 
 from .documents import Document
@@ -46,12 +45,10 @@ class History:
         self._reads: SharedReads[Document] = SharedReads()
         self._large = functools.cache(lambda group, patience: Queues(patience))
 
-    async def has_any(self, channel: str, rule: Rule) -> bool:
-        """Whether the channel holds a message."""
-        stretch = await read_history(self._log, channel.encode(), rule, Last(1), 1)
-        return any(
-            entry.record[:1] not in (b"", records.ERASURE, records.RETRACTION) for entry in stretch.entries
-        )
+    async def empty(self, channels: Sequence[str]) -> list[str]:
+        """Those that hold no message for a new subscriber. A count needs no sleeping channel's object."""
+        infos = await stored_info(self._log, self._in_force.settings.rules, channels) if channels else []
+        return [info.channel for info in infos if not info.messages]
 
     async def read(self, request: Request, channel: str, rule: Rule) -> Response | Pending:
         """A backend's page."""

@@ -19,7 +19,6 @@ from tailrace_shared.http.stream import Stream
 from tailrace_shared.model.problems import Problem, quoted
 
 from . import formats, websocket
-from .existence import require_existing
 from .handshakes import Handshake
 from .http_streams import EventStream, MultipartStream
 from .poll import Poll, answers_at
@@ -98,11 +97,18 @@ class _Subscription(Struct):
         if location.authorize_url and (refusal := await application.authorize(self._described())):
             return refusal
         try:
-            if location.subscribe_existing_channels_only and self.wants:
-                await require_existing(self.services.registry, self.wants)
+            if location.subscribe_existing_channels_only:
+                await self._require_existing()
         except Problem as problem:
             return refused(problem)
         return self._enter()
+
+    async def _require_existing(self) -> None:
+        """As Nchan means it: each channel has a subscriber or a message."""
+        has_subscriber = self.services.registry.has_live_subscriber
+        unheld = [channel for channel, _, _ in self.wants if not has_subscriber(channel.encode())]
+        if missing := await self.services.history.empty(unheld):
+            raise Problem("forbidden", f"the channel {quoted(missing[0])} does not exist")
 
     def _described(self) -> Located[NchanLocation]:
         if not self.wants:

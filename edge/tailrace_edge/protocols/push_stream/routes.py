@@ -83,9 +83,9 @@ class PushStream:
     async def _stored(self, location: PushStreamLocation, wants: Sequence[Want]) -> Sequence[Want]:
         """None of them if Redis cannot say, for which each transport has its way to say "come back"."""
         try:
-            for name, rule, _ in wants:
-                if not _is_wildcard(location, name) and not await self._services.history.has_any(name, rule):
-                    raise Problem("forbidden", "Subscriber could not create channels.")
+            names = [name for name, _, _ in wants if not _is_wildcard(location, name)]
+            if await self._services.history.empty(names):
+                raise Problem("forbidden", "Subscriber could not create channels.")
         except Problem as problem:
             if problem.status != 503:
                 raise

@@ -26,6 +26,13 @@ path = "/unstored/{{channel}}"
 protocol = "push-stream"
 role = "publisher"
 store_messages = false
+
+[[locations]]
+path = "/existing/{{channel}}"
+protocol = "nchan"
+role = "subscriber"
+transports = "intervalpoll"
+subscribe_existing_channels_only = true
 """
 
 
@@ -92,6 +99,18 @@ async def test_a_location_deletes_a_channel_that_only_its_object_could_count(sta
         assert (await stack.writer.request("GET", f"/pub/{thread}")).status_code == 503
         assert (await stack.writer.request("DELETE", f"/pub/{thread}")).status_code == 200
         assert await stack.stored(thread) == []
+
+
+@pytest.mark.parametrize("location", ["existing", "guarded"])
+async def test_whether_a_channel_exists_needs_no_object(stack, location):
+    await stack.publish(thread := unique(), ["a"])
+    await put_to_sleep(stack, thread)
+    with stack.place.unreachable():
+        at_head = {"If-Modified-Since": formatdate(time.time() + 2, usegmt=True), "If-None-Match": "0"}
+        polls = [
+            stack.edge.request("GET", f"/{location}/{each}", headers=at_head) for each in (thread, unique())
+        ]
+        assert [poll.status_code for poll in await asyncio.gather(*polls)] == [304, 403]
 
 
 async def test_the_largest_ids_are_answered_as_when_awake(stack):
