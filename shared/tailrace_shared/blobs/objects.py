@@ -13,7 +13,7 @@ from tailrace_shared.config.limits import MIB
 
 from . import folders
 from .object_names import MARKERS, PATH, ROOT, STALE, digest_of, is_object_name, mark_of, path_of
-from .store import Blobs, Store
+from .store import Blobs, Store, Unreachable
 
 _FILES_A_CALL = 32
 _UPLOAD_BYTES = 5 * MIB  # S3's smallest part; two are in memory at a time
@@ -152,6 +152,14 @@ class Objects(Store):
             else:
                 with suppress(FileExistsError):
                     await folders.run(folders.write_new, self._folder, [(path, [text])])
+
+    async def is_there(self, *names: str) -> bool:
+        """After a fault with these objects: whether their store answers, so that others are worth trying."""
+        try:
+            await self.require_markers(set(map(mark_of, names)))
+        except Unreachable:
+            return False
+        return True
 
     async def require_markers(self, marks: Iterable[str]) -> None:
         for mark in marks:

@@ -20,6 +20,7 @@ _WHY: dict[Outcome, str] = {
     "stale": "it was erased, or had a message retracted or edited, after its object was written."
     " --with-stale brings it back, with that text",
     "damaged": "its newest object is damaged. Restore that from a backup of the store",
+    "unread": "the store would not give it. Run this again before the writers start",
 }
 
 

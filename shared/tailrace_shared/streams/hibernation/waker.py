@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from enum import IntEnum
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import structlog
 
@@ -41,6 +41,7 @@ _LONG_BYTES, _LONG_MESSAGES = 256 * 1024, 2000
 _REST = 2  # so that long wakes together take at most a third of Redis's time
 _STARTS = 3  # of one wake, whose staged keys Redis may evict each time
 _PROBE_SECONDS = 1  # between attempts to put back a channel that could not go back
+STRANDED_SECONDS = 600  # for which such a channel stops the sweep, since the fault may be its own
 _WAKE = load_script("hibernation/wake")
 
 
@@ -56,6 +57,13 @@ class Need(IntEnum):
 class DamagedObject(Damaged):
     def __init__(self) -> None:
         super().__init__("a sleeping channel's object is damaged")
+
+
+class _Stranded(NamedTuple):
+    channel: bytes
+    problem: Problem
+    since: float
+    tried_at: float
 
 
 class Waker:
@@ -75,7 +83,7 @@ class Waker:
         # Bulk work retracts inside `briefly`, so retractions must not wait for its turns.
         self._bulk, self._removals = asyncio.Semaphore(BRIEF_AT_ONCE), asyncio.Semaphore(BRIEF_AT_ONCE)
         self._share = Share(_REST)
-        self._stranded: tuple[bytes, Problem, float] | None = None  # the last that could not go back
+        self._stranded: _Stranded | None = None  # the last that could not go back
 
     async def wake(self, channel: bytes, need: Need = Need.PUBLISH) -> bool:
         """Returns whether the channel was asleep. Raises `Full`, or a 503."""
@@ -99,11 +107,13 @@ class Waker:
         """For bulk work: a sleeping channel is awake in the block, and asleep after it.
 
         While channels cannot go back, as when the store is full, each would stay in Redis. So no more are
-        woken if Redis is short of room, or if the work `can_wait`.
+        woken if Redis is short of room, or for a time if the work `can_wait`.
         """
         async with self._bulk:
-            if self._stranded and (can_wait or not await self._has_room(channel, 0, Need.POST)):
-                await self._require_way_back()
+            if self._stranded:
+                waits = can_wait and time.monotonic() - self._stranded.since < STRANDED_SECONDS
+                if waits or not await self._has_room(channel, 0, Need.POST):
+                    await self._require_way_back()
             was_asleep = await self.wake(channel, need)
             try:
                 yield
@@ -144,18 +154,21 @@ class Waker:
                 if await self._log.with_retries(partial(self.sleeper.sleep, [channel], now=True)):
                     break
         except Problem as problem:
-            logger.warning("a channel stays awake for now", cause=problem.detail, every=10)
-            self._stranded = channel, problem, time.monotonic()
+            name, cause = channel.decode(errors="replace"), getattr(problem, "cause", problem.detail)
+            logger.warning("a channel stays awake for now", channel=name, cause=cause, every=10)
+            last, now = self._stranded, time.monotonic()
+            since = last.since if last and last.channel == channel else now
+            self._stranded = _Stranded(channel, problem, since, now)
             return problem
-        if self._stranded and self._stranded[0] == channel:
+        if self._stranded and self._stranded.channel == channel:
             self._stranded = None
         return None
 
     async def _require_way_back(self) -> None:
-        if self._stranded and time.monotonic() - self._stranded[2] > _PROBE_SECONDS:
-            await self._put_back(self._stranded[0])
+        if self._stranded and time.monotonic() - self._stranded.tried_at > _PROBE_SECONDS:
+            await self._put_back(self._stranded.channel)
         if self._stranded:
-            raise self._stranded[1].with_traceback(None)
+            raise self._stranded.problem.with_traceback(None)
 
     async def _wake(self, channel: bytes, need: Need) -> bool:
         began = time.monotonic()

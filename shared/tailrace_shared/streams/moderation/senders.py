@@ -38,7 +38,8 @@ class Search(Struct):
     _with_finds: set[bytes] = field(default_factory=set)  # SCAN may name a channel twice
     _faults: int = 0
     _fault: str = ""
-    _away: Unreachable | None = None
+    _unread: Unreachable | None = None
+    _is_away: bool = False  # the whole store, so that no more objects are tried
 
     async def pages(self) -> AsyncGenerator[list[Found]]:
         """At most 100 messages and about 1 MiB at a time. The caller's work is paced too.
@@ -56,8 +57,8 @@ class Search(Struct):
                                 self._with_finds.update(found.channel for found in page)
                                 yield page
                 self.channels += len(ranges)
-        if self._away:
-            raise self._away
+        if self._unread:
+            raise self._unread
         if self._faults:
             raise Damaged(f"{self._fault} ({self._faults} such channels; the others were searched)")
 
@@ -102,6 +103,7 @@ class Search(Struct):
         """Until each sleeping range is done, or its channel has changed."""
         await for_each(self._skip_to_first, asleep := [each for each in ranges if each.asleep])
         for each in asleep:
+            field = each.asleep
             try:
                 if each.start and self.waker:
                     each.asleep = None
@@ -114,7 +116,7 @@ class Search(Struct):
                         if found := await self._read_asleep(each, search):
                             yield found
             except Unreachable as error:
-                self._away, each.start = error, b""
+                await self._pass_over(each, field, error)
             each.asleep = None
 
     async def _skip_to_first(self, each: Range) -> None:
@@ -125,11 +127,16 @@ class Search(Struct):
             if not (search.met_damage and await self._has_changed(each)):
                 each.start = found[0].entry if found else b""
         except Unreachable as error:
-            self._away, each.start = error, b""
+            await self._pass_over(each, each.asleep, error)
+
+    async def _pass_over(self, each: Range, field: Asleep | None, error: Unreachable) -> None:
+        self._unread, each.start = error, b""
+        if not (self._is_away or (field and self.objects and await self.objects.is_there(field.object))):
+            self._is_away = True
 
     def _in_object(self, each: Range) -> SleepingSearch:
-        if self._away or self.objects is None:
-            raise Unreachable(self._away.cause if self._away else "no --blobs")
+        if self._is_away or self.objects is None:
+            raise Unreachable(self._unread.cause if self._unread else "no --blobs")
         assert each.asleep is not None
         return SleepingSearch(
             self.objects, each.channel, each.asleep, jsontext.encode(self.sender), self.oldest

@@ -61,10 +61,11 @@ class Lifetimes(Struct):
             await pace.rest()
             for _, group in groupby(named, mark_of):  # a mark that lacks its marker holds up no other
                 names = list(group)
-                with suppress(Unreachable):
+                with suppress(Unreachable):  # a full store takes no flag, and must still be emptied
                     if stale := [name for name in names if verdicts[name] == b"stale"]:
                         await self.objects.flag_stale([(named[name], name) for name in stale])
                         await primary.run(_STALE, [key], stale)
+                with suppress(Unreachable):
                     if due := [name for name in names if verdicts[name] == b"delete"]:
                         await self.objects.delete([(named[name], name) for name in due])
                         await primary.call(b"HDEL", key, *due)
@@ -100,7 +101,13 @@ class Lifetimes(Struct):
         log, key = self.log, self.log.keys.retired(partition)
         if await log.primary(partition).call(b"HGET", key, listed.name):
             return b""
-        if (opened := await open_listed(self.objects, listed)) is None:
+        try:
+            opened = await open_listed(self.objects, listed)
+        except Unreachable:
+            if await self.objects.is_there(listed.name):
+                return b""  # until the next listing, which would otherwise start again at once
+            raise
+        if opened is None:
             logger.warning("an object that no channel refers to is damaged", path=listed.path, every=60)
             return b""
         channel = opened.header.channel

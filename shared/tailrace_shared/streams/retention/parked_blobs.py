@@ -31,6 +31,8 @@ async def park(log: Log, objects: Objects, partition: int, listed: Mapping[bytes
             opened = await open_object(objects, channel, asleep)
             referred = await opened.blobs() if opened else None
         except Unreachable:
+            if await objects.is_there(asleep.object):
+                continue
             break
         # A damaged object may yet be restored.
         needed = blobs if referred is None else blobs & {blob.encode() for _, blob in referred}

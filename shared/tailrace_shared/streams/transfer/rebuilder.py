@@ -10,6 +10,7 @@ from typing import Literal
 from tailrace_shared.blobs.object_names import digest_of, mark_of, written_at
 from tailrace_shared.blobs.objects import Listed, Objects
 from tailrace_shared.blobs.opening import Opened, open_listed
+from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.connections.connection import Argument
 from tailrace_shared.model.asleep import KEEP_FOR
 from tailrace_shared.model.positions import Position
@@ -22,7 +23,7 @@ from tailrace_shared.streams.scripts import load_script
 
 from .pinned import PinnedLog
 
-Outcome = Literal["rebuilt", "present", "other", "stale", "damaged"]
+Outcome = Literal["rebuilt", "present", "other", "stale", "damaged", "unread"]
 _REBUILD = load_script("transfer/rebuild")
 
 
@@ -47,7 +48,7 @@ class Rebuilder:
 
     async def run(self) -> None:
         async for channels in self._channels():
-            await for_each(self._channel, channels)
+            await for_each(self._try_channel, channels)
             self.listed = int(channels[-1][0].digest[:3], 16) / 16**3
         await self._pinned.confirm()
         if self.counts["rebuilt"]:  # a sweep is due, to give the states their expiry
@@ -64,6 +65,15 @@ class Rebuilder:
                     yield whole
         if held:
             yield [list(files) for _, files in groupby(held, lambda each: each.digest)]
+
+    async def _try_channel(self, files: list[Listed]) -> None:
+        try:
+            await self._channel(files)
+        except Unreachable as error:
+            if not await self._objects.is_there(*(each.name for each in files)):
+                raise
+            paths = " ".join(each.path for each in files if not each.is_flag)
+            self._count("unread", f"{paths} ({error.cause})")
 
     async def _channel(self, files: list[Listed]) -> None:
         # An empty file was cut short by a crash, and so was never any channel's.

@@ -111,6 +111,26 @@ async def test_a_full_store_keeps_channels_awake(gated, kind):
     await check_the_end([earlier, due])
 
 
+async def test_a_full_store_still_loses_the_objects_whose_grace_has_ended(gated):
+    """It cannot be told of a retraction in another channel, since that takes a new file."""
+    stack = gated("s3", writers=1, grace=600)
+    woken, changed = [await Thread(stack, "told").fill() for _ in range(2)]
+    due, _ = await slept(stack, woken.name, changed.name)
+    stack.store_gates[0].refusal = b"PUT ", canned(507)
+    await changed.retract(0)
+    await woken.publish()
+    stack.redis.call("HSET", KEYS.retired(0), due.object, f"1 {woken.name}")
+
+    def has_gone():
+        word, mark, _, *seen = stack.redis.call("HGET", KEYS.objects(0), "owner").split()
+        stack.redis.call(
+            "HSET", KEYS.objects(0), "owner", b" ".join([word, mark, b"1", *seen])
+        )  # long watched
+        return due.object not in object_paths(stack.place)
+
+    await eventually(has_gone, "the object to go")
+
+
 async def test_damage_on_the_way_from_the_store_is_no_gap(gated):
     stack = gated("s3", writers=1)
     thread = await sleeper(stack)
