@@ -15,7 +15,8 @@ if not head then return 0 end
 if head.asleep then
   for i = 4, #ARGV - 1, 2 do
     local ms, n = split(ARGV[i])
-    if ms >= head.born and ms <= head.ms and n <= head.n then return -1 end
+    -- After an eviction of the state, `born` may be later than a trimmed message whose edit remains.
+    if (ms >= head.born or head.edit) and ms <= head.ms and n <= head.n then return -1 end
   end
   return 0
 end

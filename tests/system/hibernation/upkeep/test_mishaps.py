@@ -126,3 +126,21 @@ async def test_a_rebuild_does_not_retire_another_installations_object(build_stac
     assert await stack.stored(channel) == ["ours"]
     retired = {name.decode() for name in stack.redis.call("HKEYS", key)}
     assert retired == {field.object, twin.suffix[1:]} - {asleep(stack, channel).object}
+
+
+async def test_an_edit_that_outlived_its_message_and_an_eviction_is_retracted_in_its_sleep(stack):
+    """A state that is made anew from the stream takes the channel for younger than that message."""
+    [id] = await stack.publish(channel := unique("keep3"), [0])
+
+    def is_later():
+        return stack.redis.call("TIME") > (int(id.partition("-")[0]) // 1000 + 1, 0)
+
+    await eventually(is_later, "a later ID")
+    await stack.publish(channel, [1])
+    await stack.publish(channel, [2])
+    await stack.edit(channel, id, "its edit stays")
+    await stack.publish(channel, [3, 4])
+    stack.redis.call("DEL", KEYS.of(channel.encode()).state)
+    await stack.edit(channel, (await stack.history(channel, server=stack.writer))["messages"][-1]["id"], 5)
+    await slept(stack, channel)
+    await stack.retract(channel, id)
