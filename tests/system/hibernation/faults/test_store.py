@@ -79,7 +79,7 @@ async def test_an_absent_store_is_a_503_and_loses_nothing(gated, kind):
         await erased.erase()
         counts = await stack.edge.request("GET", route("counts", channel=thread.name))
         assert counts.json()["counts"] == {thread.name: len(thread.shown)}
-        replaying = asyncio.create_task(thread.check_replay())
+        replaying = asyncio.create_task(thread.check_replay(reopens=True))
         await eventually(lambda: CANNOT_SLEEP in stack.writer.log, "the job to try")
         await due.check()
         assert not asleep(stack, due.name) and not replaying.done()

@@ -3,11 +3,11 @@
 import asyncio
 import re
 import uuid
-from contextlib import suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 
 import httpx
 
-from tests.support import Sse, clean_environment, eventually, route, run, tailrace, unique
+from tests.support import Ended, Sse, clean_environment, eventually, route, run, tailrace, unique
 from tests.support.sleeping import KEYS, asleep
 from tests.support.stored_objects import plain_objects
 
@@ -120,10 +120,17 @@ class Thread:
         info = await insist(self.writer, "GET", route("channels", self.name))
         assert (info["messages"], _number(info["last_id"])) == (len(self.shown), self.entries), self.name
 
-    async def check_replay(self):
-        """A subscriber from the start gets every message, and no gap."""
-        got, at = [], 0
-        async with Sse(self.stack.edge).subscribe(self.name, after="0") as events:
+    async def check_replay(self, reopens=False):
+        """A subscriber from the start gets every message, and no gap.
+
+        An edge ends a stream that the store keeps from opening. With `reopens`, the subscriber comes back.
+        """
+        got, at, events = [], 0, None
+        async with AsyncExitStack() as stream:
+            while events is None:
+                with suppress(Ended) if reopens else nullcontext():
+                    subscribing = Sse(self.stack.edge).subscribe(self.name, after="0")
+                    events = await stream.enter_async_context(subscribing)
             while at < self.entries:
                 event = await events.next()
                 assert event.type != "gap", event
