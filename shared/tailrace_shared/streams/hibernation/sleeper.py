@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import compress
 
 import structlog
 
@@ -124,14 +125,14 @@ class Sleeper:
     async def _store(
         self, connection: Connection, share: Share, partition: int, drafts: list[Draft]
     ) -> list[bytes]:
-        keys, mark = self._log.keys, await object_mark(self._log, self._objects, partition)
+        listed, names = await self._enlist(connection, partition, drafts)
+        if not (drafts := list(names)):
+            return []
         fields, objects = [], []
         for draft in drafts:
             assert draft.packed is not None
-            fields.append(field := draft.packed.header.asleep(new_object_name(mark)))
+            fields.append(field := draft.packed.header.asleep(names[draft]))
             objects.append(NewObject(draft.channel, field.object, field.size, draft.packed.chunks))
-        pairs: list[Argument] = [part for each in objects for part in (each.name, each.channel)]
-        listed = await connection.run(_ENLIST, [keys.metas[partition], keys.retired(partition)], pairs)
         await self._objects.put(objects)
         async with share.turn(metered := Metered(connection)):
             answers = await self._commit(metered, partition, listed, drafts, fields)
@@ -150,6 +151,18 @@ class Sleeper:
             with suppress(Unreachable):
                 await self._objects.delete(refused)
         return asleep
+
+    async def _enlist(
+        self, connection: Connection, partition: int, drafts: list[Draft]
+    ) -> tuple[int, dict[Draft, str]]:
+        """Returns the time, and an object's name for each channel that has not changed."""
+        keys, mark = self._log.keys, await object_mark(self._log, self._objects, partition)
+        names = {draft: new_object_name(mark) for draft in drafts}
+        named = [keys.metas[partition], keys.retired(partition), *(draft.keys.state for draft in drafts)]
+        arguments: list[Argument] = [a for each in drafts for a in (names[each], each.channel, each.state)]
+        listed, *answers = await connection.run(_ENLIST, named, arguments)
+        metrics.SLEEPS.add(answers.count(0), "changed")
+        return listed, dict(compress(names.items(), answers))
 
     async def _commit(
         self, connection: Metered, partition: int, listed: int, drafts: list[Draft], fields: list[Asleep]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.sleeping import KEYS, asleep, put_to_sleep
+from tests.support.stored_objects import plain_objects
 
 from .threads import CHANGES, Thread, all_asleep, check_the_end, keep_awake
 from .traps import trapping
@@ -83,6 +84,20 @@ async def test_going_to_sleep_loses_nothing(gated, kind):
             for thread in threads:
                 await thread.check()
     await check_the_end([thread for _, _, threads, *_ in plans for thread in threads])
+
+
+async def test_text_that_is_replaced_before_the_listing_never_reaches_the_store(gated):
+    """If the writer died before the commit, nothing would tell a rebuild that the object is stale."""
+    thread = Thread(stack := gated(), "due")
+    marks = keep_awake(stack, [thread])
+    await thread.fill()
+    async with trapping(stack, "commit", thread.name) as commit:
+        async with trapping(stack, "enlist", thread.name) as listing:
+            stack.redis.call("DEL", *marks)
+            await interfere(stack, listing, "late request", [(thread, "edit")])
+        await commit.sprung()
+        [stored] = plain_objects(stack.place).values()
+    assert [text for text in thread.removed if text.encode() in stored] == []
 
 
 @pytest.mark.parametrize("kind", WAKE)
