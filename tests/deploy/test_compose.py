@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser.conftest import browser  # noqa: F401 (a fixture)
+from tests.browser.conftest import browser, chromium  # noqa: F401 (fixtures)
 from tests.browser.event_source import LISTEN, page, sees, turned_away  # noqa: F401
 from tests.support import CHECKOUT, STREAMS, HttpPoster, clean_environment, problem, route, token
 

@@ -117,7 +117,7 @@ class Sweep:
             await self._job.renew(finished="retention")
         self._took = time.monotonic() - began
         # The extra sweeps of a short grace would fill the log.
-        is_news = +deleted or not lease.finished["retention"]
+        is_news = +deleted or lease.is_due("retention", EVERY_SECONDS)
         if is_news or time.monotonic() - self._told_at >= min(self._grace, EVERY_SECONDS):
             self._told_at = began
             _report(+deleted, hidden)
