@@ -54,28 +54,26 @@ async def interfere(stack, trap, ending, changes):
         await asyncio.to_thread(held.start)
 
 
-def rounds(steps, kind):
+def cases(steps):
+    return [(kind, step) for kind in steps for step in steps[kind]]
+
+
+def endings(step, kind):
     """A request that only reads does nothing when its writer is dead."""
-    return [
-        (step, ending)
-        for step in steps
-        for ending in ENDINGS
-        if "on its way" not in ending
-        or kind == "s3"
-        or step in ("enlist", "commit", ("wake", 1), ("wake", 3))
-    ]
+    writes = kind == "s3" or step in ("enlist", "commit", ("wake", 1), ("wake", 3))
+    return [ending for ending in ENDINGS if writes or "on its way" not in ending]
 
 
-@pytest.mark.parametrize("kind", SLEEP)
-async def test_going_to_sleep_loses_nothing(gated, kind):
+@pytest.mark.parametrize(("kind", "step"), cases(SLEEP))
+async def test_going_to_sleep_loses_nothing(gated, kind, step):
     stack, plans = gated(kind), []
-    for step, ending in rounds(SLEEP[kind], kind):
+    for ending in endings(step, kind):
         changes = [change for change in CHANGES if change != "export" or ending == "lost reply"]
         threads = [Thread(stack, "due") for _ in changes]
         marks = keep_awake(stack, threads)
         await asyncio.gather(*(thread.fill() for thread in threads))
-        plans.append((step, ending, threads, changes, marks))
-    for step, ending, threads, changes, marks in plans:
+        plans.append((ending, threads, changes, marks))
+    for ending, threads, changes, marks in plans:
         with naming(step, ending):
             async with trapping(stack, step, threads[0].name, reply=ENDINGS[ending][0]) as trap:
                 stack.redis.call("DEL", *marks)
@@ -83,7 +81,7 @@ async def test_going_to_sleep_loses_nothing(gated, kind):
             await all_asleep(threads[:1])
             for thread in threads:
                 await thread.check()
-    await check_the_end([thread for _, _, threads, *_ in plans for thread in threads])
+    await check_the_end([thread for _, threads, *_ in plans for thread in threads])
 
 
 async def test_text_that_is_replaced_before_the_listing_never_reaches_the_store(gated):
@@ -100,10 +98,10 @@ async def test_text_that_is_replaced_before_the_listing_never_reaches_the_store(
     assert [text for text in thread.removed if text.encode() in stored] == []
 
 
-@pytest.mark.parametrize("kind", WAKE)
-async def test_waking_loses_nothing(gated, kind):
-    stack, threads = gated(kind), []
-    for (step, skip), ending in rounds(WAKE[kind], kind):
+@pytest.mark.parametrize(("kind", "call"), cases(WAKE), ids=str)
+async def test_waking_loses_nothing(gated, kind, call):
+    stack, threads, (step, skip) = gated(kind), [], call
+    for ending in endings(call, kind):
         # A writer takes long to start, so one death meets several changes.
         several = [("export", "publish", "edit", "retract"), ("erase",)]
         for changes in several if ENDINGS[ending][1] else [(each,) for each in CHANGES[:-1]]:
