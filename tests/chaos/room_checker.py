@@ -1,5 +1,8 @@
 """What presence and latest channels promise, as a pure function of a run's records."""
 
+from collections import defaultdict
+from itertools import pairwise
+
 from .records import LATEST, LISTED, is_stand_in
 
 MENDED_MS = 30_000
@@ -7,9 +10,13 @@ MENDED_MS = 30_000
 
 def check_rooms(records):
     """Yields the kind, the place and the detail of each violation."""
-    rooms = records.rooms
+    rooms, copies = records.rooms, defaultdict(list)
+    entries = rooms.channels[LATEST].entries if rooms.channels else []
+    for id, text in sorted({(entry.id, entry.text) for entry in entries}):
+        copies[text].append(id)
+    yield from _check_stored_once(copies, records.faults)
     for member in rooms.members:
-        for kind, detail in [*_check_presence(member), *_check_values(member, records)]:
+        for kind, detail in [*_check_presence(member), *_check_values(member, copies, records.faults)]:
             yield kind, member.name, detail
     for call in rooms.roll_calls:
         yield from check_roll_call(rooms.members, call)
@@ -78,11 +85,16 @@ def _check_presence(member):
         lists[each.room] = _applied(listed, event)
 
 
-def _check_values(member, records):
-    if not member.values:
-        return
-    stored = {(entry.text, entry.id) for entry in records.rooms.channels[LATEST].entries}
-    ids = dict(sorted(stored))
+def _check_stored_once(copies, faults):
+    """A writer that has not answered yet stores a value again if Redis has lost the first copy."""
+    losses = [fault for fault in faults if fault.loses != "nothing"]
+    for text, ids in copies.items():
+        for first, second in pairwise(ids):
+            if not any(fault.start <= second[0] and first[0] <= fault.end for fault in losses):
+                yield "stored twice", LATEST, f"{text} as {first} and {second}"
+
+
+def _check_values(member, copies, faults):
     position = held = (0, 0)  # a stand-in rises although its value may be older, so the two are kept apart
     for seen in member.values:
         if seen.id <= position:
@@ -90,12 +102,12 @@ def _check_values(member, records):
         position = seen.id
         if seen.type == "gap":
             held = (0, 0)
-            lost = any(fault.loses != "nothing" and fault.start <= seen.at for fault in records.faults)
+            lost = any(fault.loses != "nothing" and fault.start <= seen.at for fault in faults)
             if seen.text != "reset" or not lost:
                 yield "needless gap", str(seen)
-        elif seen.text not in ids or not (is_stand_in(seen.id) or (seen.text, seen.id) in stored):
+        elif not (ids := [id for id in copies.get(seen.text, ()) if id == seen.id or is_stand_in(seen.id)]):
             yield "value never stored", str(seen)
         else:
-            if ids[seen.text] <= held:
+            if ids[-1] <= held:
                 yield "value went back", f"{seen} after {held}"
-            held = ids[seen.text]
+            held = next((id for id in ids if id > held), ids[-1])

@@ -97,7 +97,10 @@ class Rooms:
                 spawn(Member(self._run, name, transport, channels, sender, edges).drop_in())
 
     async def _update(self, port):
-        """Each value is sent once, so that it names one entry. The first does not wait for a storm."""
+        """Each value is sent once, so only a loss in Redis gives it a second entry.
+
+        The first does not wait for a storm.
+        """
         random = self._run.random("values")
         while True:
             await asyncio.sleep(random.choice([0, 0, 0.05, 0.3]))

@@ -145,7 +145,7 @@ class Run:
 
     async def _perform(self, faults, deliveries):
         edges, writers = self._servers["edge"], self._servers["writer"]
-        links = {server: self._link(server) for server in [*edges, *writers]}
+        links = self.client_links = {server: self._link(server) for server in [*edges, *writers]}
         servers = [(role, SERVER_FAULTS, list(members)) for role, members in self._servers.items()]
         servers += [(role, [kill_worker], members) for role, members in self._with_workers.items()]
         linked = {

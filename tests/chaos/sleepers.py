@@ -92,6 +92,8 @@ class Sleepers:
 
     async def still(self):
         while not all(map(object_in, (await asyncio.to_thread(self._states)).values())):
+            for link in self._run.client_links.values():  # or a visitor who has left would still count
+                link.cut_abandoned()
             await asyncio.sleep(0.2)
 
     def _states(self):

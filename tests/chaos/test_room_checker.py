@@ -113,3 +113,20 @@ def test_values_only_rise_and_end_with_the_newest(records, values, loses, expect
     records.rooms.members[0].values = values
     records.faults.append(Fault("Redis", 300, 400, loses))
     assert kinds(records) == expected
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        (Fault("Redis", 90, 102, "newest"), set()),
+        (Fault("Redis", 90, 102, "nothing"), {"stored twice"}),
+        (Fault("Redis", 90, 100, "newest"), {"stored twice"}),
+        (Fault("Redis", 105, 200, "newest"), {"stored twice"}),
+    ],
+)
+def test_a_value_is_stored_again_only_after_a_loss(records, fault, expected):
+    records.rooms.channels[LATEST].entries.append(Entry((104, 4), (103, 3), "v1"))
+    records.rooms.members[0].values = [value(1), value(3), value(1, (104, 4))]
+    records.rooms.roll_calls[0].newest = "v1"
+    records.faults.append(fault)
+    assert kinds(records) == expected

@@ -26,6 +26,7 @@ class Connection:
         self.flowing = threading.Event()
         self.flowing.set()
         self.silent = set()  # the sockets whose bytes, and whose closing, are passed on no more
+        self.abandoned = False  # the client has closed it, and the server has not been told
 
     def answer(self, data):
         """Answer in the server's place, and end the connection."""
@@ -76,6 +77,12 @@ class Proxy(socketserver.ThreadingTCPServer):
         for connection in list(self._connections):
             connection.cut()
 
+    def cut_abandoned(self):
+        """A server would find that these are dead, if the proxy did not acknowledge its bytes."""
+        for connection in list(self._connections):
+            if connection.abandoned:
+                connection.cut()
+
     def silence(self):
         """Open connections carry nothing ever again and never close, as when a NAT forgets them."""
         for connection in list(self._connections):
@@ -117,6 +124,7 @@ class Proxy(socketserver.ThreadingTCPServer):
             backwards = connection, server, client, self.on_reply
             (replies := threading.Thread(target=_carry, args=backwards, daemon=True)).start()
             _carry(connection, client, server, self.on_request)
+            connection.abandoned = client in connection.silent
             replies.join()
             self._connections.remove(connection)
 
