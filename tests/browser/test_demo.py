@@ -5,6 +5,7 @@
 import json
 import os
 import signal
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -12,6 +13,7 @@ from playwright.async_api import expect
 
 from tailrace import Draft
 from tests.support import eventually, require
+from tests.support.raw_http import RawHttp
 
 from .demo_tabs import dev, thread  # noqa: F401 (fixtures)
 
@@ -265,3 +267,13 @@ async def test_the_site_refuses_what_it_should(dev, thread):
         assert thread.name not in visitor.get("/bans").text
         assert thread.backend.ban_info(thread.name).reason == "the backend's own"
     assert thread.stored() == ["stays"]
+
+
+def test_a_refusal_keeps_the_connection_although_its_body_comes_late(dev):
+    site = SimpleNamespace(port=dev.demo_port, headers={})
+    with RawHttp(site) as late, RawHttp(site) as other:
+        refused = late.request("POST", "/delete", body=b"id=1-1")
+        late.send(refused[:-1])
+        for connection, data in (other, refused), (other, refused), (late, refused[-1:]), (late, refused):
+            connection.send(data)
+            assert connection.response().status_code == 403

@@ -142,6 +142,11 @@ def create_app() -> Quart:
         return await _failure(error.description or error.name, error.code or 500)
 
     @app.before_request
+    async def read_body() -> None:
+        """Hypercorn closes a connection, unannounced, if the answer is ready before the body has come."""
+        await request.get_data()
+
+    @app.before_request
     async def refuse_other_sites() -> None:
         if request.method == "POST" and _is_from_another_site():
             abort(403, "This request came from another site.")
