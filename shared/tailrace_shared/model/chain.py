@@ -50,7 +50,12 @@ class Stretch(Struct, gc=False):
 
 
 def follow(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:
-    """The page that takes a reader on from `start`. It is empty only at the head, or if `stretch.cut`."""
+    """The page that takes a reader on from `start`. It is empty only at the head, or if it is `Delayed`."""
+    page = _follow_any(name, start, stretch, keep_for)
+    return events.Delayed(page.start) if stretch.cut and not page.events else page
+
+
+def _follow_any(name: bytes, start: Start, stretch: Stretch, keep_for: int | None) -> Page:
     if stretch.latest:
         return _follow_latest(name, start, stretch, keep_for)
     if isinstance(start, Position):

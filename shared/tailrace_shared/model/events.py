@@ -94,6 +94,12 @@ class Page:
         return data
 
 
+class Delayed(Page):
+    """It is empty because the next message's blob has not come, and not because the reader has everything."""
+
+    __slots__ = ()
+
+
 class Perishable(Page):
     """A page that is soon stale, so that a slow client had better skip it than find it in a buffer."""
 

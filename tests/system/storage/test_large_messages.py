@@ -212,6 +212,14 @@ async def test_an_unreachable_store_delays_one_channel_and_then_delivers(stack, 
     assert await stack.stored(busy) == ["one"]
 
 
+async def test_a_poll_that_cannot_wait_for_a_blob_is_not_told_that_there_is_nothing(stack, channel):
+    [first, _] = await stack.publish(channel, ["before", large("large")])
+    target = route("poll", channel, after=first, timeout=0)
+    with stack.place.unreachable():
+        polls = await asyncio.gather(*(edge.request("GET", target) for edge in stack.edges))
+        assert {problem(each) for each in polls} == {(503, "unavailable")}
+
+
 async def test_what_is_retracted_while_it_is_waited_for_is_not_delivered(stack, channel):
     ids = await stack.publish(channel, [large("large"), "small"])
     with stack.place.unreachable():

@@ -1,7 +1,7 @@
 """Long polling: a session that ends with its first events."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import cast
 
 from tailrace_edge.auth.access import Credential
@@ -14,7 +14,7 @@ from tailrace_shared.http.compression import Body
 from tailrace_shared.http.response import JSON_HEADERS, Pending, refusal
 from tailrace_shared.http.websocket.frames import Closing
 from tailrace_shared.model import cursors
-from tailrace_shared.model.events import Event, Page, listed
+from tailrace_shared.model.events import Delayed, Event, Page, listed
 from tailrace_shared.model.positions import EVERYTHING, Last
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.telemetry import deliveries
@@ -56,6 +56,9 @@ class Poll(Session):
         self.begin(wants)
 
     def opened(self, pages: Mapping[Subscriber, Page]) -> None:
+        if not self._seconds and not self._newcomers and _are_only_late(pages.values()):
+            self.turn_away(Closing.BUSY, NO_LOG)  # an empty answer would say that there is nothing more
+            return
         self._all = self.subscribers
         greetings = [
             greeting(each, page) for each, page in pages.items() if each.feed.channel in self._newcomers
@@ -128,6 +131,10 @@ class Poll(Session):
 
 def _has_news(page: Page) -> bool:
     return any(event.json for event in page.events)
+
+
+def _are_only_late(pages: Collection[Page]) -> bool:
+    return any(isinstance(page, Delayed) for page in pages) and not any(map(_has_news, pages))
 
 
 def _cursor(subscribers: Sequence[Subscriber]) -> bytes:
