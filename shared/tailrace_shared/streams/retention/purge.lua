@@ -29,10 +29,13 @@ local from = last and '(' .. last[1] or '-'
 while entries > 0 and bytes > 0 do
   local raw = redis.call('XRANGE', stream, from, '+', 'COUNT', 1)[1]
   if not raw then
+    -- The clock may have ticked since `now`, so the state gives the exact time, unless Redis has evicted it.
     local left = redis.call('PTTL', stream)
+    local head = left >= 0 and load_head(keys)
+    local expiry = head and head.keep_for > 0 and head.ms + head.keep_for or now + left
     redis.call('RENAME', copy, stream)
     redis.call('ZREMRANGEBYSCORE', keys.notes, PURGING, PURGING)
-    if left < 0 then redis.call('PERSIST', stream) else redis.call('PEXPIREAT', stream, now + left) end
+    if left < 0 then redis.call('PERSIST', stream) else redis.call('PEXPIREAT', stream, expiry) end
     return 0
   end
   local record = raw[2][6] or ''
