@@ -63,6 +63,12 @@ def sweeps(writer):
 
 async def sweep(stack):
     """Make a sweep due, and wait for its end."""
+    if not sweeps(stack.writer):  # the writer's first may be under way, and past the test's channel
+        await _next_sweep(stack)
+    await _next_sweep(stack)
+
+
+async def _next_sweep(stack):
     done = sweeps(stack.writer)
     overdue = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], 'retention', 1)"
     stack.redis.call("EVAL", overdue, 1, "tailrace:{0}:sweep")

@@ -92,6 +92,8 @@ async def test_a_failover_brings_a_sleeping_head_back(gated, tmp_path):
     stack = gated(writers=1, grace=AN_HOUR)
     changes = "publish", "edit", "retract", "erase"
     threads = [await Thread(stack, "due").fill() for _ in changes]
+    for thread in threads[2:]:
+        await thread.retract()  # its large message, whose blob would go at once if it were removed later
     half_awake = await Thread(stack, "due").fill(1010)
     await all_asleep([*threads, half_awake])
     first = [asleep(stack, thread.name) for thread in [*threads, half_awake]]
