@@ -218,6 +218,9 @@ def waking(stack: Stack, scale: float) -> Figures:
     threads.wait_asleep()
     store = CountedStore(stack, threads.folder)
     threads.sleep_after("1h")  # so that a thread which wakes stays awake
+    # The writer's first search for orphans asks the store too, and must not be counted as a reader's fetches.
+    [job] = set(threads.redis.scan_iter("*:sweep", 1000))
+    _wait(lambda: threads.redis.hget(job, "objects") not in (None, b"0"), "the writer sought no orphans")
     _page(stack, warm)
     _publish(stack, warm, SHORT)
 
