@@ -97,6 +97,12 @@ def _wait(condition: Callable[[], bool], complaint: str) -> None:
         time.sleep(0.05)
 
 
+def _wait_gone(redis: Redis, streams: list[bytes]) -> None:
+    """Asking after all of them each time would add to Redis's work."""
+    exists = redis.exists
+    _wait(lambda: not (exists(*streams[:100]) or exists(*streams)), "the threads did not go to sleep")
+
+
 def _sizes(folder: Path) -> tuple[int, int]:
     """Bytes in files, and in the blocks of files and folders."""
     size = blocks = 0
@@ -112,11 +118,11 @@ def _going_to_sleep(stack: Stack, threads: _Threads, numbers: range, bare: bool 
     memory, (stored, _) = threads.used_memory(), _sizes(threads.folder)
     threads.fill(numbers, bare=bare)
     awake, streams, count = threads.used_memory() - memory, list(set(threads.awake())), len(numbers)
-    some, exists = streams[:100], threads.redis.exists  # asking after all would add to Redis's work
+    some, exists = streams[:100], threads.redis.exists
     threads.sleep_after("1s")
     _wait(lambda: exists(*some) < len(some), "no thread went to sleep")
     began, before, left = time.monotonic(), stack.cpu_us(), max(1, exists(*streams))
-    _wait(lambda: not (exists(*some) or exists(*streams)), "the threads did not go to sleep")
+    _wait_gone(threads.redis, streams)
     rate, cpu = left / (time.monotonic() - began), stack.cpu_since(before, left, "thread")
     return cpu | {
         "threads_per_s": rate,
@@ -130,10 +136,10 @@ def _slowest_message(stack: Stack, threads: _Threads, numbers: range) -> float:
     """In a pass of its own, since the bystander's requests would count as the cost of going to sleep."""
     threads.sleep_after("never")
     threads.fill(numbers)
-    streams, exists = list(set(threads.awake())), threads.redis.exists
+    streams = list(set(threads.awake()))
     threads.sleep_after("1s")
     with Bystander(stack) as bystander:
-        _wait(lambda: not (exists(*streams[:100]) or exists(*streams)), "the threads did not go to sleep")
+        _wait_gone(threads.redis, streams)
     return bystander.worst["live_ms"]
 
 

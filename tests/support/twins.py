@@ -6,7 +6,7 @@ from tailrace_shared.blobs.part_cache import PartCache
 from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.model.hibernation.packing import PART_BYTES, Packer
 from tailrace_shared.model.hibernation.parts import Stored
-from tailrace_shared.streams.read.stretches import position
+from tailrace_shared.model.positions import position
 from tailrace_shared.streams.scripts import _source
 
 MARK = "0123456789"

@@ -46,7 +46,7 @@ class History:
         self._large = functools.cache(lambda group, patience: Queues(patience))
 
     async def empty(self, channels: Sequence[str]) -> list[str]:
-        """Those that hold no message for a new subscriber. A count needs no sleeping channel's object."""
+        """Those that hold no message for a new subscriber. A sleeper's count seldom needs a fetch."""
         infos = await stored_info(self._log, self._in_force.settings.rules, channels) if channels else []
         return [info.channel for info in infos if not info.messages]
 

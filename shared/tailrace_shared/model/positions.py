@@ -93,6 +93,18 @@ ID = r"([0-9]{1,19})-([0-9]{1,19})"
 _ID = re.compile(ID)
 
 
+UNLINKED = Position(0, 0)
+
+
+def position(text: bytes) -> Position:
+    """An ID that is ours, and not a client's, so it has no limit on its digits."""
+    ms, _, n = text.partition(b"-")
+    try:
+        return Position(int(ms), int(n))
+    except ValueError:
+        return UNLINKED  # not written by us, so it links to nothing
+
+
 def parse_position(text: str) -> Position:
     match = _ID.fullmatch(text.strip())
     if match is None:

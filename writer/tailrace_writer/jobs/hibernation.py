@@ -67,7 +67,8 @@ class Hibernation:
             return
         scan = _Scan(self._log, self._retention, self._sleeper, self._refused)
         await scan.run()
-        was_whole, self._refused = not self._refused, self._refused | scan.refused if scan.refused else set()
+        was_whole = not self._refused
+        self._refused = (self._refused | scan.refused) if scan.refused else set()
         if scan.asleep:
             logger.info(
                 "put channels to sleep", channels=scan.asleep, seconds=round(time.monotonic() - began, 1)

@@ -6,7 +6,7 @@ from itertools import islice
 
 from tailrace_shared.model import records
 from tailrace_shared.model.chain import Entry, Stretch
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import Position, position
 
 from .header import Mark
 from .parts import ENDINGS, NO_MESSAGES, Stored, size_of
@@ -33,7 +33,7 @@ class Reading:
     def read(self, mode: bytes, at: bytes, count: int) -> Stretch:
         """The arguments are those of read.lua."""
         modes: dict[bytes, Callable[[bytes, int], None]] = {
-            b"after": lambda at, count: self._after(_position(at), count),
+            b"after": lambda at, count: self._after(position(at), count),
             b"since": self._since,
             b"label": self._label,
             b"latest": self._latest,
@@ -60,7 +60,7 @@ class Reading:
         self._collect(first, n, count)
 
     def _since(self, at: bytes, count: int) -> None:
-        if first := self._showing.oldest_offered(_position(at)):
+        if first := self._showing.oldest_offered(position(at)):
             self._collect(first, before_tombstones(self._view, first.n - 1, 0), count)
 
     def _label(self, label: bytes, count: int) -> None:
@@ -110,7 +110,7 @@ class Reading:
         self._collect(mark_of(entry), entry.id.n - 1, _PAGE_ENTRIES)
 
     def _page(self, at: bytes, count: int) -> None:
-        view, end = self._view, None if at == b"+" else _position(at)
+        view, end = self._view, None if at == b"+" else position(at)
         if window := self._window(end, count, 0):
             first, newest, there = window
             if self._head.edit or newest.id.n - first.n - there >= LONG_RUN:
@@ -198,11 +198,6 @@ class Reading:
             if (left := left - len(entry.shown) - outside / _BLOB_SHARE) <= 0:
                 break
         self._stretch.entries = linked(self._view, n, entries)
-
-
-def _position(text: bytes) -> Position:
-    """The place after the largest ID has more digits than `parse_position` takes."""
-    return Position(*map(int, text.split(b"-")))
 
 
 def _entry(entry: Stored) -> Entry:

@@ -8,9 +8,8 @@ from tailrace_shared.config.rules import Rule
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.firehose.references import Listing, Reference
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import Position, position
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.sweep import Pace
 from tailrace_shared.streams.scripts import load_script
 

@@ -7,9 +7,8 @@ from msgspec import Struct, field
 
 from tailrace_shared.model.hibernation.packing import Packed, Packer
 from tailrace_shared.model.hibernation.parts import Note, Stored
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import Position, position
 from tailrace_shared.streams.keys import ChannelKeys
-from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.scripts import load_script
 
 from .pacing import Metered

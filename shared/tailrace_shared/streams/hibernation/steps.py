@@ -16,8 +16,7 @@ from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.hibernation.parts import Note, Part, Stored
 from tailrace_shared.model.hibernation.view import LOST
-from tailrace_shared.model.positions import Position
-from tailrace_shared.streams.read.stretches import position
+from tailrace_shared.model.positions import Position, position
 
 LAST = -1
 _STEPS_A_PART = 10**6  # a step's number is its part's times this, plus its slice's

@@ -17,10 +17,9 @@ from tailrace_shared.connections.connection import Argument
 from tailrace_shared.connections.errors import Damaged, Full
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.asleep import Asleep
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import Position, position
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.retention.sweep import free_surplus
 from tailrace_shared.streams.room import BACKEND_SHARE, CLIENT_SHARE, Room

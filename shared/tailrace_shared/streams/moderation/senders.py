@@ -13,10 +13,10 @@ from tailrace_shared.connections.errors import Damaged
 from tailrace_shared.model import jsontext
 from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.names import matches
+from tailrace_shared.model.positions import position
 from tailrace_shared.streams.hibernation.waker import Waker
 from tailrace_shared.streams.log import Log
 from tailrace_shared.streams.read.sleeping import for_each
-from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.census import asleep_of, states_of
 from tailrace_shared.streams.retention.sweep import FIELDS_A_CALL, Pace, scan_keys
 from tailrace_shared.streams.scripts import load_script

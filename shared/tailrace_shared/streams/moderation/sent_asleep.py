@@ -11,8 +11,7 @@ from tailrace_shared.blobs.opening import Opened, open_object
 from tailrace_shared.model import records
 from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.hibernation.parts import Part
-from tailrace_shared.model.positions import Position
-from tailrace_shared.streams.read.stretches import position
+from tailrace_shared.model.positions import Position, position
 
 _MOST_FOUND = 100  # in a page, as in sent.lua
 _STRING = rb'"(?:[^"\\]|\\.)*"'

@@ -15,10 +15,9 @@ from typing import Any
 from tailrace_shared.connections.connection import Connection, Refused, pack_argument, pack_start
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
+from tailrace_shared.model.positions import position
 from tailrace_shared.streams.log import RETRY_SECONDS, Log
 from tailrace_shared.streams.scripts import load_script
-
-from .stretches import position
 
 PAUSE_SECONDS = 0.1  # between reads, while notices arrive: the most that a lost notice delays a message
 _BLOCK_MS = 1000

@@ -16,10 +16,10 @@ from tailrace_shared.connections.connection import Connection, Refused
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.chain import Entry, Stretch
+from tailrace_shared.model.positions import position
 from tailrace_shared.streams.log import Log
 
 from .doorbell import Doorbell
-from .stretches import position
 from .topics import TICK_SECONDS, Topics
 
 logger = structlog.get_logger()

@@ -10,7 +10,17 @@ from tailrace_shared.connections.connection import Argument, Connection, Refused
 from tailrace_shared.connections.errors import Damaged, Unavailable
 from tailrace_shared.connections.primary import Primary
 from tailrace_shared.model.chain import Entry, Stretch
-from tailrace_shared.model.positions import NOW, AfterEventId, Last, Oldest, Position, Since, Start
+from tailrace_shared.model.positions import (
+    NOW,
+    UNLINKED,
+    AfterEventId,
+    Last,
+    Oldest,
+    Position,
+    Since,
+    Start,
+    position,
+)
 from tailrace_shared.model.problems import Problem
 from tailrace_shared.model.records import REFERENCES
 from tailrace_shared.model.verbatim import event_id_label
@@ -24,7 +34,6 @@ PAGE_BYTES = 256 * 1024
 PAGE_ENTRIES = 1000
 CALL_BYTES = 2 * 1024 * 1024  # bounds how long one call blocks Redis, and then this process's loop
 _READ = load_script("read/read")
-_UNLINKED = Position(0, 0)
 _LATEST_MS = 2**50  # as in lua/channel.lua
 
 
@@ -186,7 +195,7 @@ async def _run(
 def stretch_of(now: int, answer: list[Any], latest: bool = False) -> Stretch:
     head, born, since, start, older, flat, notes, _ = answer
     entries, refers = [], False
-    last_text, last = None, _UNLINKED
+    last_text, last = None, UNLINKED
     for at in range(0, len(flat), 3):
         prev = last if flat[at + 1] == last_text else position(flat[at + 1])
         last_text, last = flat[at], position(flat[at])
@@ -199,11 +208,3 @@ def stretch_of(now: int, answer: list[Any], latest: bool = False) -> Stretch:
     head = last if head == last_text else position(head) if head else Position(now, 0)
     start = position(start) if start else None
     return Stretch(now, head, born, since, entries, start, bool(older), refers, False, older, latest)
-
-
-def position(text: bytes) -> Position:
-    ms, _, n = text.partition(b"-")
-    try:
-        return Position(int(ms), int(n))
-    except ValueError:
-        return _UNLINKED  # not written by us, so it links to nothing

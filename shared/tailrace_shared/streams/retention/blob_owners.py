@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from tailrace_shared.blobs import naming
 from tailrace_shared.blobs.objects import Objects
 from tailrace_shared.blobs.store import Blobs
+from tailrace_shared.model.positions import position
 from tailrace_shared.streams.log import Log
-from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.scripts import load_script
 
 from .parked_blobs import park

@@ -12,10 +12,9 @@ from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.model import records
 from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.names import chosen
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import Position, position
 from tailrace_shared.model.problems import quoted
 from tailrace_shared.model.transfer import MISSING, ORIGIN, TOMBSTONE, Channel, Chunk, Step, TransferError
-from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.scripts import load_script
 
 from .pinned import PinnedLog

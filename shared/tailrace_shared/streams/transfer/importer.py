@@ -14,12 +14,12 @@ from tailrace_shared.config.settings import InForce, Settings
 from tailrace_shared.connections.connection import Argument
 from tailrace_shared.model import jsontext, records
 from tailrace_shared.model.asleep import Asleep
+from tailrace_shared.model.positions import position
 from tailrace_shared.model.problems import quoted
 from tailrace_shared.model.transfer import ORIGIN, Chunk, Diverged, Existing, Step, TransferError, new_steps
 from tailrace_shared.streams.firehose.listing import firehose_for
 from tailrace_shared.streams.hibernation.waker import Waker
 from tailrace_shared.streams.read.sleeping import for_each
-from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.blob_owners import own_mark
 from tailrace_shared.streams.retention.rule_sets import Retention
 from tailrace_shared.streams.room import Room, cost_of

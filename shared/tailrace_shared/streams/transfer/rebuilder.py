@@ -13,9 +13,8 @@ from tailrace_shared.blobs.opening import Opened, open_listed
 from tailrace_shared.blobs.store import Unreachable
 from tailrace_shared.connections.connection import Argument
 from tailrace_shared.model.asleep import KEEP_FOR
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import Position, position
 from tailrace_shared.streams.read.sleeping import for_each
-from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.census import is_outlived, sleepers
 from tailrace_shared.streams.retention.object_owners import marks_of
 from tailrace_shared.streams.room import cost_of

@@ -12,10 +12,9 @@ from tailrace_shared.blobs.store import Blobs
 from tailrace_shared.model import records
 from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.hibernation.parts import Part, Stored
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import Position, position
 from tailrace_shared.model.problems import quoted
 from tailrace_shared.model.transfer import TransferError
-from tailrace_shared.streams.read.stretches import position
 
 _KEPT_BYTES = 16 * 2**20
 _LONG_RUN = 100  # as in lua/channel.lua

@@ -12,10 +12,9 @@ from tailrace_shared.config.rules import NO_RULE
 from tailrace_shared.model import records
 from tailrace_shared.model.asleep import Asleep
 from tailrace_shared.model.hibernation.showing import Showing
-from tailrace_shared.model.positions import Position
+from tailrace_shared.model.positions import Position, position
 from tailrace_shared.model.transfer import Chunk, Step
 from tailrace_shared.streams.read.sleeping import Sleeping
-from tailrace_shared.streams.read.stretches import position
 from tailrace_shared.streams.retention.rule_sets import spelled
 from tailrace_shared.streams.scripts import load_script
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support import Sse, WebSocket, eventually, problem, route, unique
 from tests.support.blob_stores import Folder
 from tests.support.push_stream import CONFIG as PUSH_STREAM
-from tests.support.receivers import HOOK_ENV, Receiver, state, webhook
+from tests.support.receivers import HOOK_ENV, state, webhook
 from tests.support.sleeping import put_to_sleep
 from tests.support.stack import Stack
 
@@ -34,12 +34,6 @@ role = "subscriber"
 transports = "intervalpoll"
 subscribe_existing_channels_only = true
 """
-
-
-@pytest.fixture(scope="module")
-def receiver():
-    with Receiver() as receiver:
-        yield receiver
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from tests.support.events import Ended
 from tests.support.firehose import Backend, told
 from tests.support.push_stream import CONFIG as PUSH_STREAM
 from tests.support.push_stream import say, texts
-from tests.support.receivers import HOOK_ENV, Receiver, webhook
+from tests.support.receivers import HOOK_ENV, webhook
 from tests.support.scraping import Scrape, metered
 from tests.support.sleeping import asleep, put_to_sleep
 from tests.support.stack import Stack
@@ -42,12 +42,6 @@ match = "value:*"
 subscribe = "anyone"
 mode = "latest"
 """
-
-
-@pytest.fixture(scope="module")
-def receiver():
-    with Receiver() as receiver:
-        yield receiver
 
 
 @pytest.fixture(scope="module")

@@ -5,24 +5,14 @@ import shutil
 import pytest
 
 from tailrace_shared.blobs.object_names import new_object_name
-from tests.support import RULES, Stack, eventually, unique
-from tests.support.blob_stores import Folder
+from tests.support import RULES, eventually, unique
 from tests.support.sleeping import KEYS, asleep
 
 from .stores import files_of, flags, large, slept, unmounted
 
 pytestmark = pytest.mark.anyio
 
-FLEETING = '[limits]\nundo_seconds = 0\n[[channels]]\nmatch = "fleeting:*"\n'
-
-
-@pytest.fixture(scope="module")
-def hasty(tmp_path_factory):
-    place = Folder(tmp_path_factory.mktemp("hasty") / "blobs")
-    options = {"config": RULES + FLEETING, "edges": 0, "writer_flags": ["--blob-grace", 2]}
-    with Stack(place.path.parent, **options, **place.options) as stack:
-        stack.place = place
-        yield stack
+CONFIG = f'{RULES}[limits]\nundo_seconds = 0\n[[channels]]\nmatch = "fleeting:*"\n'
 
 
 @pytest.fixture
@@ -51,7 +41,7 @@ async def test_only_what_nothing_refers_to_leaves_the_store(stack):
     await stack.retract(retracted, ids[retracted][0])
     await stack.erase(erased)
     stack.redis.call("DEL", KEYS.of(forgotten.encode()).state)
-    stack.config_path.write_text(f'{RULES}{FLEETING}keep_for = "1ms"\n')
+    stack.config_path.write_text(f'{CONFIG}keep_for = "1ms"\n')
     for name in channels[1:]:
         await eventually(lambda name=name: not files_of(store, name), f"the object of {name} to go")
     for text in f"<{retracted} 0>", f"<{erased} ", f"<{forgotten} ", f"<{expired} ":

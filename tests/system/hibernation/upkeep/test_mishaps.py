@@ -6,8 +6,7 @@ import pytest
 
 from tailrace_shared.blobs.object_names import new_object_name
 from tailrace_shared.blobs.store import Unreachable
-from tests.support import RULES, Stack, eventually, unique
-from tests.support.blob_stores import Folder
+from tests.support import RULES, eventually, unique
 from tests.support.sleeping import KEYS, asleep, waker_of
 
 from .stores import files_of, flags, large, slept, unmounted
@@ -15,15 +14,6 @@ from .stores import files_of, flags, large, slept, unmounted
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 CONFIG = f'{RULES}[limits]\nundo_seconds = 0\nburst_seconds = 0\n[[channels]]\nmatch = "aging:*"\n'
-
-
-@pytest.fixture(scope="module")
-def hasty(tmp_path_factory):
-    place = Folder(tmp_path_factory.mktemp("mishaps") / "blobs")
-    options = {"config": CONFIG, "edges": 0, "writer_flags": ["--blob-grace", 2]}
-    with Stack(place.path.parent, **options, **place.options) as stack:
-        stack.place = place
-        yield stack
 
 
 @pytest.fixture
